@@ -1,0 +1,50 @@
+cmake_minimum_required(VERSION 3.25)
+project(jitrig VERSION 0.1.0 LANGUAGES CXX
+        DESCRIPTION "Cross-architecture test harness for JIT debug information")
+
+option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+option(JITRIG_WERROR "Treat warnings as errors" OFF)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+  set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
+endif()
+if(JITRIG_BUILD_TESTS)
+  enable_testing()
+endif()
+
+include(cmake/Components.cmake)
+include(cmake/Dependencies.cmake)
+
+add_library(jitrig_headers INTERFACE)
+target_include_directories(jitrig_headers INTERFACE "${PROJECT_SOURCE_DIR}")
+
+include(emitters/library/Library.cmake)
+
+jitrig_component(targets targets EXCLUDE "/abi\\.cpp$"
+                 LINK jitrig_emit PkgConfig::capstone PkgConfig::unicorn)
+jitrig_component(emitters emitters/guest LINK jitrig_targets fmt::fmt)
+
+jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
+jitrig_component(report harness/report LINK jitrig_support nlohmann_json::nlohmann_json)
+jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
+jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
+jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine)
+jitrig_component(debugger harness/debugger LINK jitrig_report jitrig_targets)
+jitrig_component(scenario harness/scenario
+                 LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
+jitrig_component(runner harness/runner LINK jitrig_scenario jitrig_oracle jitrig_debugger)
+jitrig_component(check harness/check LINK jitrig_oracle jitrig_debugger)
+jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_runner jitrig_check CLI11::CLI11)
+
+if(JITRIG_BUILD_TESTS)
+  jitrig_component(testing testing LINK jitrig_support jitrig_emitters Catch2::Catch2)
+  target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
+                                                    JITRIG_BINARY_DIR="${PROJECT_BINARY_DIR}")
+endif()
+
+add_executable(jitrig harness/cli/main.cpp)
+target_link_libraries(jitrig PRIVATE jitrig_cli)
+jitrig_set_warnings(jitrig)

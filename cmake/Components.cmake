@@ -1,0 +1,53 @@
+# Sources are found by their place, so that a new file or target folder needs no edit here.
+
+function(jitrig_set_warnings target)
+  target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
+                                           $<$<BOOL:${JITRIG_WERROR}>:-Werror>)
+endfunction()
+
+# A unity build compiles each folder as one file, so file-local names must be unique in a folder.
+function(jitrig_group_by_folder target)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(RELATIVE_PATH folder BASE_DIRECTORY "${PROJECT_SOURCE_DIR}")
+    string(MAKE_C_IDENTIFIER "${folder}" group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP "${group}")
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
+endfunction()
+
+# jitrig_component(NAME FOLDER [EXCLUDE regex] [LINK library...])
+# Builds FOLDER's sources as jitrig_NAME, and its *_test.cpp files as NAME_test.
+function(jitrig_component name folder)
+  cmake_parse_arguments(PARSE_ARGV 2 arg "" "EXCLUDE" "LINK")
+  file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  set(tests ${sources})
+  list(FILTER tests INCLUDE REGEX "_test\\.cpp$")
+  list(FILTER sources EXCLUDE REGEX "_(test|fuzz)\\.cpp$")
+  if(arg_EXCLUDE)
+    list(FILTER sources EXCLUDE REGEX "${arg_EXCLUDE}")
+  endif()
+
+  if(sources)
+    add_library(jitrig_${name} STATIC ${sources})
+    target_link_libraries(jitrig_${name} PUBLIC jitrig_headers ${arg_LINK})
+    jitrig_set_warnings(jitrig_${name})
+    jitrig_group_by_folder(jitrig_${name})
+  else()
+    add_library(jitrig_${name} INTERFACE)
+    target_link_libraries(jitrig_${name} INTERFACE jitrig_headers ${arg_LINK})
+  endif()
+
+  if(JITRIG_BUILD_TESTS AND tests)
+    add_executable(${name}_test ${tests})
+    target_link_libraries(${name}_test PRIVATE jitrig_${name} jitrig_testing jitrig_catch_main)
+    # Optimising tests costs more time than it saves.
+    target_compile_options(${name}_test PRIVATE -O0)
+    set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
+    jitrig_set_warnings(${name}_test)
+    jitrig_group_by_folder(${name}_test)
+    catch_discover_tests(${name}_test TEST_PREFIX "${name}: "
+                         PROPERTIES LABELS unit SKIP_REGULAR_EXPRESSION "test skipped: ")
+  endif()
+endfunction()

@@ -1,0 +1,100 @@
+#pragma once
+
+// What a run found. The JSON report is this, field for field.
+
+#include "targets/bytes.hpp"
+
+#include <optional>
+#include <string>
+
+namespace jitrig {
+
+enum class Status : std::uint8_t { pass, fail, xfail, xpass, unsupported, timeout, error };
+
+/// The gravest first.
+enum class Severity : std::uint8_t { call_site, async, object, warning };
+
+/// Where the caller's value of one register is, for the drawing of a frame.
+struct RegisterPlace {
+  std::string name{};
+  std::string declared{}; ///< In readelf's notation: "c-16", "r3", "s" for unchanged.
+  std::string actual{};
+  /// From the true CFA, for a place on the stack.
+  std::optional<std::int64_t> declared_offset{};
+  std::optional<std::int64_t> actual_offset{};
+  bool wrong = false;
+};
+
+struct ListingLine {
+  std::uint64_t offset = 0;
+  std::string bytes{}; ///< In hex.
+  std::string text{};
+  bool executed = false;
+  bool wrong = false;
+  std::string declared_row{};                        ///< Such as "rsp+16 rbx=c-16 ra=c-8".
+  std::string true_row{};                            ///< Empty where execution did not show it.
+  std::optional<std::int64_t> sp_offset{};           ///< From the true CFA.
+  std::optional<std::int64_t> declared_cfa_offset{}; ///< Likewise.
+  std::vector<RegisterPlace> places{};
+};
+
+struct Finding {
+  std::string code{}; ///< Stable, such as "wrong-cfa".
+  Severity severity = Severity::async;
+  std::string function{};
+  std::vector<std::uint64_t> offsets{}; ///< Ascending, from the function's start.
+  std::vector<std::string> registers{};
+  std::string message{};
+  /// True when reading the code found it, and execution did not prove it.
+  bool is_static = false;
+  /// True when the scenario or the baseline expects it, so that it does not fail the run.
+  bool expected = false;
+  std::vector<ListingLine> listing{}; ///< The wrong instructions and their neighbours.
+  std::string backtrace{};            ///< What a real debugger showed at the first wrong one.
+};
+
+struct FunctionReport {
+  std::string name{};
+  Address start = 0;
+  std::uint64_t size = 0;
+  std::uint64_t instructions = 0; ///< How many distinct ones were checked.
+  std::vector<std::uint64_t> unchecked_offsets{};
+  std::string suggestion{}; ///< Corrected directives, verified against execution.
+};
+
+/// A scenario's expectation that did not hold.
+struct Failure {
+  std::string place{}; ///< "file:line:column" of the step.
+  std::string what{};
+  std::string expected{};
+  std::string found{};
+  std::string disassembly{}; ///< Around the stop.
+};
+
+/// How the checked program itself ended, apart from the verdict.
+struct ProgramEnd {
+  std::optional<int> exit_status{};
+  std::string signal{};
+};
+
+struct Result {
+  std::string scenario{}; ///< For `check` and `dump`, the file's name.
+  std::string target{};
+  std::string engine{};
+  std::string debugger{};
+  Status status = Status::error;
+  std::string reason{};
+  std::uint64_t instructions_checked = 0;
+  std::vector<FunctionReport> functions{};
+  std::vector<Finding> findings{};
+  std::vector<Failure> failures{};
+  /// What was not checked, and why: one sentence each.
+  std::vector<std::string> unchecked{};
+  std::optional<ProgramEnd> program{};
+  std::string transcript{}; ///< The debugger's.
+  std::string artifacts{};  ///< The folder that a failure's files were kept in.
+  std::string rerun{};      ///< A shell command.
+  double seconds = 0;
+};
+
+} // namespace jitrig

@@ -1,0 +1,149 @@
+#include "harness/support/files.hpp"
+
+#include "harness/support/error.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include <array>
+#include <cerrno>
+#include <cstring>
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+template <typename Buffer>
+Buffer read_whole(const std::filesystem::path& path, std::uint64_t limit) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
+  struct stat status{};
+  if (!file.is_open() || fstat(file.get(), &status) != 0) {
+    throw_system_error(fmt::format("cannot read {}", path.string()));
+  }
+  Buffer buffer;
+  // A pipe or a file in /proc has no size, so read until the end whatever the size says.
+  auto wanted = std::max<std::uint64_t>(static_cast<std::uint64_t>(status.st_size) + 1, 4096);
+  for (std::size_t filled = 0;;) {
+    if (std::max<std::uint64_t>(filled, static_cast<std::uint64_t>(status.st_size)) > limit) {
+      throw Error(fmt::format("{} is larger than the limit of {} bytes", path.string(), limit));
+    }
+    if (filled == buffer.size()) {
+      buffer.resize(wanted);
+      wanted *= 2;
+    }
+    const ssize_t count = read(file.get(), buffer.data() + filled, buffer.size() - filled);
+    if (count == 0) {
+      buffer.resize(filled);
+      return buffer;
+    }
+    if (count < 0 && errno != EINTR) {
+      throw_system_error(fmt::format("cannot read {}", path.string()));
+    }
+    filled += count > 0 ? static_cast<std::size_t>(count) : 0;
+  }
+}
+
+} // namespace
+
+void throw_system_error(std::string_view what) {
+  throw Error(fmt::format("{}: {}", what, std::strerror(errno)));
+}
+
+Bytes read_file(const std::filesystem::path& path, std::uint64_t limit) {
+  return read_whole<Bytes>(path, limit);
+}
+
+std::string read_text_file(const std::filesystem::path& path) {
+  return read_whole<std::string>(path, std::uint64_t{1} << 28U);
+}
+
+void write_file(const std::filesystem::path& path, ByteView bytes, FileMode mode) {
+  write_file(path, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()),
+             mode);
+}
+
+void write_file(const std::filesystem::path& path, std::string_view text, FileMode mode) {
+  const std::string failure = fmt::format("cannot write {}", path.string());
+  std::error_code ignored;
+  const auto status = std::filesystem::status(path, ignored);
+  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
+    // A device or a pipe, such as /dev/stdout, must be written to, not replaced.
+    const FileDescriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
+    if (!stream.is_open() || !stream.write_all(text)) {
+      throw_system_error(failure);
+    }
+    return;
+  }
+  const std::filesystem::path final_path =
+      std::filesystem::exists(status) ? std::filesystem::canonical(path) : path;
+  const std::string partial = fmt::format("{}.{}.part", final_path.string(), getpid());
+  const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                                 mode == FileMode::executable ? 0777 : 0666));
+  if (!file.is_open()) {
+    throw_system_error(failure);
+  }
+  if (!file.write_all(text) || rename(partial.c_str(), final_path.c_str()) != 0) {
+    const int cause = errno;
+    unlink(partial.c_str());
+    errno = cause;
+    throw_system_error(failure);
+  }
+}
+
+TemporaryDirectory::TemporaryDirectory() {
+  const char* parent = std::getenv("TMPDIR");
+  std::string name =
+      fmt::format("{}/jitrig-XXXXXX", parent != nullptr && *parent != 0 ? parent : "/tmp");
+  if (mkdtemp(name.data()) == nullptr) {
+    throw_system_error(fmt::format("cannot create the temporary directory {}", name));
+  }
+  path_ = std::filesystem::absolute(name);
+}
+
+TemporaryDirectory::~TemporaryDirectory() {
+  std::error_code ignored;
+  std::filesystem::remove_all(path_, ignored);
+}
+
+FileDescriptor::FileDescriptor(FileDescriptor&& other) noexcept
+    : number_(std::exchange(other.number_, -1)) {}
+
+FileDescriptor& FileDescriptor::operator=(FileDescriptor&& other) noexcept {
+  FileDescriptor taken(std::move(other));
+  std::swap(number_, taken.number_);
+  return *this;
+}
+
+FileDescriptor::~FileDescriptor() {
+  if (is_open()) {
+    close(number_);
+  }
+}
+
+bool FileDescriptor::write_all(std::string_view text) const {
+  while (!text.empty()) {
+    const ssize_t count = write(number_, text.data(), text.size());
+    if (count < 0 && errno != EINTR) {
+      return false;
+    }
+    text.remove_prefix(count > 0 ? static_cast<std::size_t>(count) : 0);
+  }
+  return true;
+}
+
+std::string FileDescriptor::read_all() const {
+  std::string text;
+  std::array<char, 16384> chunk{};
+  for (;;) {
+    const ssize_t count = read(number_, chunk.data(), chunk.size());
+    if (count > 0) {
+      text.append(chunk.data(), static_cast<std::size_t>(count));
+    } else if (count == 0 || errno != EINTR) {
+      return text;
+    }
+  }
+}
+
+} // namespace jitrig

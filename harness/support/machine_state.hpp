@@ -1,0 +1,62 @@
+#pragma once
+
+#include "targets/abi.hpp"
+
+#include <array>
+#include <bit>
+
+namespace jitrig {
+
+/// Values of `Abi::registers`, by slot, each zero-extended from the register's size.
+struct RegisterSet {
+  std::array<std::uint64_t, max_slots> values{};
+  SlotMask known = 0; ///< A register outside this set has no value, not the value zero.
+
+  bool has(Slot slot) const { return (known & slot_bit(slot)) != 0; }
+  std::optional<std::uint64_t> get(Slot slot) const {
+    return has(slot) ? std::optional(values[slot]) : std::nullopt;
+  }
+  void set(Slot slot, std::uint64_t value) {
+    values[slot] = value;
+    known |= slot_bit(slot);
+  }
+};
+
+constexpr SlotMask all_slots = ~SlotMask{0};
+
+template <typename Visitor> void for_each_slot(SlotMask mask, Visitor&& visit) {
+  for (; mask != 0; mask &= mask - 1) {
+    visit(static_cast<Slot>(std::countr_zero(mask)));
+  }
+}
+
+class Memory {
+public:
+  Memory() = default;
+  Memory(const Memory&) = delete;
+  Memory& operator=(const Memory&) = delete;
+  virtual ~Memory() = default;
+
+  /// Fills all of `into`, or returns false.
+  virtual bool read(Address address, std::span<std::uint8_t> into) = 0;
+  /// The bytes in place, valid until the guest runs or memory is next used. Null where the engine
+  /// does not hold them in one piece: `read` may still succeed.
+  virtual const std::uint8_t* view(AddressRange /*range*/) { return nullptr; }
+
+  std::optional<std::uint64_t> read_unsigned(Address address, std::size_t size, ByteOrder order) {
+    std::array<std::uint8_t, 8> buffer{};
+    const auto bytes = std::span(buffer).first(size);
+    return read(address, bytes) ? std::optional(load_unsigned(bytes, order)) : std::nullopt;
+  }
+};
+
+/// One stopped thread.
+class Machine : public Memory {
+public:
+  /// The next instruction to execute, with the mode bit.
+  virtual Address pc() = 0;
+  /// Holds at least those of `wanted` that the engine can read. Valid until the guest runs.
+  virtual const RegisterSet& registers(SlotMask wanted) = 0;
+};
+
+} // namespace jitrig

@@ -1,0 +1,48 @@
+#include "targets/capstone.hpp"
+
+#include <stdexcept>
+
+namespace jitrig {
+
+std::optional<std::pair<cs_arch, int>> capstone_riscv([[maybe_unused]] unsigned address_size) {
+#if CS_API_MAJOR >= 5
+  return std::pair{CS_ARCH_RISCV,
+                   CS_MODE_RISCVC | (address_size == 8 ? CS_MODE_RISCV64 : CS_MODE_RISCV32)};
+#else
+  return std::nullopt;
+#endif
+}
+
+Capstone::Capstone(cs_arch architecture, int mode) {
+  if (const cs_err error = cs_open(architecture, static_cast<cs_mode>(mode), &handle_);
+      error != CS_ERR_OK) {
+    throw std::runtime_error(std::string("cannot start Capstone: ") + cs_strerror(error));
+  }
+  cs_option(handle_, CS_OPT_DETAIL, CS_OPT_ON);
+  instruction_ = cs_malloc(handle_);
+}
+
+Capstone::~Capstone() {
+  cs_free(instruction_, 1);
+  cs_close(&handle_);
+}
+
+const cs_insn* Capstone::decode(ByteView code, Address address) {
+  const std::uint8_t* bytes = code.data();
+  std::size_t size = code.size();
+  return cs_disasm_iter(handle_, &bytes, &size, &address, instruction_) ? instruction_ : nullptr;
+}
+
+std::optional<std::string> Capstone::text(ByteView code, Address address) {
+  const cs_insn* instruction = decode(code, address);
+  if (instruction == nullptr) {
+    return std::nullopt;
+  }
+  std::string text = instruction->mnemonic;
+  if (instruction->op_str[0] != '\0') {
+    text.append(" ").append(instruction->op_str);
+  }
+  return text;
+}
+
+} // namespace jitrig

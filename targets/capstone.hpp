@@ -1,0 +1,35 @@
+#pragma once
+
+// The one place that includes Capstone, and absorbs the differences between versions 4 and 5.
+
+#include "targets/bytes.hpp"
+
+#include <capstone/capstone.h>
+
+#include <optional>
+#include <string>
+
+namespace jitrig {
+
+/// Capstone's RISC-V architecture and mode, where the installed version has them.
+std::optional<std::pair<cs_arch, int>> capstone_riscv(unsigned address_size);
+
+class Capstone {
+public:
+  /// `mode` is a set of `cs_mode` bits.
+  Capstone(cs_arch architecture, int mode);
+  Capstone(const Capstone&) = delete;
+  Capstone& operator=(const Capstone&) = delete;
+  ~Capstone();
+
+  /// One instruction with its details, valid until the next call. Null for an unknown one.
+  const cs_insn* decode(ByteView code, Address address);
+  std::optional<std::string> text(ByteView code, Address address);
+  csh handle() const { return handle_; }
+
+private:
+  csh handle_ = 0;
+  cs_insn* instruction_ = nullptr;
+};
+
+} // namespace jitrig
