@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/support/error.hpp"
 #include "harness/support/machine_state.hpp"
 #include "targets/target.hpp"
 
@@ -65,6 +66,12 @@ struct Mapping {
   std::uint64_t file_offset = 0;
 };
 
+/// The guest ran past `LaunchOptions::instruction_limit`.
+class InstructionLimit : public Error {
+public:
+  using Error::Error;
+};
+
 /// A guest process, stopped at its first instruction. As a `Machine` it is the selected thread,
 /// which is the one that stopped last. A dead emulator throws `Error`.
 class Engine : public Machine {
@@ -72,8 +79,13 @@ public:
   virtual const Target& target() const = 0;
 
   virtual Stop resume(Resume how) = 0;
-  /// Makes a running `resume` return soon. Safe from another thread.
+  /// Makes a running `resume` return soon, or else the next one. Safe from another thread.
   virtual void interrupt() = 0;
+  /// What `resume` last returned; a step before the first.
+  virtual const Stop& last_stop() const = 0;
+  /// Whether `Pace::every_instruction` now runs at millions of instructions a second, not
+  /// thousands. It can change as the guest runs.
+  virtual bool watching_is_cheap() const = 0;
 
   /// Breakpoints end `resume`; wake points only call the observer. Neither shows in memory. Both
   /// take addresses without the mode bit, and count repeated additions.
