@@ -1,0 +1,36 @@
+#pragma once
+
+// Which debuggers are installed, and what they can do.
+
+#include "targets/target.hpp"
+
+#include <filesystem>
+#include <optional>
+#include <string>
+
+namespace jitrig {
+
+enum class DebuggerKind : std::uint8_t { none, gdb, lldb };
+
+std::string_view name_of(DebuggerKind kind);
+std::optional<DebuggerKind> find_debugger_kind(std::string_view name);
+
+/// Builds to use in place of those on the PATH.
+struct DebuggerPrograms {
+  std::filesystem::path gdb{};
+  std::filesystem::path lldb{};
+};
+
+struct DebuggerProbe {
+  std::filesystem::path program{}; ///< Empty when it is not installed.
+  std::string version{};           ///< Such as "13.1".
+  std::string package{};           ///< The Debian package that has it.
+  /// One for each target asked about: why it cannot be debugged, or empty when it can.
+  std::vector<std::string> gaps{};
+};
+
+/// Starts the debugger once, however many targets there are.
+DebuggerProbe probe_debugger(DebuggerKind kind, std::span<const Target* const> targets,
+                             const DebuggerPrograms& programs = {});
+
+} // namespace jitrig
