@@ -1,0 +1,143 @@
+#pragma once
+
+#include "targets/abi.hpp"
+
+#include <filesystem>
+#include <memory>
+
+namespace jitrig {
+
+class CfiTable;
+
+/// The largest object that is read. libLLVM is an eighth of it.
+constexpr std::uint64_t max_object_size = std::uint64_t{1} << 30U;
+
+struct FunctionSymbol {
+  std::string_view name{};
+  AddressRange range{};  ///< The code, without the mode bit; never a function descriptor.
+  std::uint8_t mode = 0; ///< The mode bit of its addresses.
+  /// False when the symbol has no size. It then reaches to the end of the FDE that starts with it,
+  /// or else to the next function or the end of its section.
+  bool sized = true;
+};
+
+struct ObjectSymbol {
+  Address address = 0; ///< For a function, its code, with the mode bit.
+  std::uint64_t size = 0;
+};
+
+struct ObjectSection {
+  std::string_view name{};
+  std::uint32_t type = 0;  ///< SHT_...
+  std::uint64_t flags = 0; ///< SHF_...
+  AddressRange range{};    ///< Where it is in memory. Code has no mode bit.
+  Address declared_address = 0;
+  /// Relocated and uncompressed, unless it is code. Empty for NOBITS, and when they are missing.
+  ByteView bytes{};
+  bool bytes_missing = false; ///< The header promises bytes that the file does not have.
+
+  bool is_allocated() const;
+  bool is_code() const;
+};
+
+/// A PT_LOAD segment.
+struct ObjectSegment {
+  AddressRange range{};
+  std::uint64_t file_offset = 0;
+  ByteView bytes{}; ///< The part that the file holds.
+  bool writable = false;
+  bool executable = false;
+};
+
+struct LineRow {
+  Address address = 0;
+  std::uint32_t file = 0; ///< An index into `LineTable::files`.
+  std::uint32_t line = 0;
+  bool is_statement = true;
+  bool ends_sequence = false; ///< `address` is the first byte after a sequence.
+};
+
+struct LineTable {
+  std::vector<std::string> files{};
+  std::vector<LineRow> rows{};       ///< Ascending; an end comes before a start at its address.
+  std::vector<std::string> errors{}; ///< Why parts could not be read.
+
+  /// Null for an address outside every sequence.
+  const LineRow* find(Address address) const;
+};
+
+/// A relocation of unwind or debug data that could not be applied.
+struct RelocationProblem {
+  enum class Kind : std::uint8_t { overflow, unknown_type, malformed };
+
+  Kind kind = Kind::malformed;
+  std::string_view section{};
+  std::string message{};
+};
+
+/// An ELF executable, library or JIT debug object, for any target. Every address has the load bias
+/// added. Only the headers are read at first, and the rest when it is asked for. Copies are cheap
+/// and share all of it; views and references last as long as one copy does. Not thread-safe.
+class ObjectFile {
+public:
+  /// Throws `Error` for what is not ELF, is too large, has broken headers or is for no target of
+  /// ours. An object in the wrong byte order for its machine is read all the same.
+  explicit ObjectFile(Bytes bytes, Address load_bias = 0);
+  /// Maps the file. Errors name it.
+  static ObjectFile open(const std::filesystem::path& path, Address load_bias = 0);
+
+  /// `thumb` for an ARM file whose entry point has the mode bit, and otherwise `arm`.
+  const Abi& abi() const;
+  /// The header's, which differs from the ABI's only in a malformed object.
+  ByteOrder byte_order() const;
+  Address load_bias() const;
+  bool is_relocatable() const;          ///< ET_REL
+  bool is_position_independent() const; ///< ET_DYN
+  /// As in the header, so a descriptor's address where the ABI has them.
+  Address entry() const;
+  /// The file as it was given.
+  ByteView bytes() const;
+
+  /// By section number. A file without section headers gets those that its segments imply.
+  const std::vector<ObjectSection>& sections() const;
+  const ObjectSection* find_section(std::string_view name) const;
+  const std::vector<ObjectSegment>& segments() const;
+  /// PT_INTERP; empty when there is none.
+  std::string_view interpreter() const;
+  /// PT_DYNAMIC.
+  std::optional<AddressRange> dynamic_segment() const;
+  const std::vector<RelocationProblem>& relocation_problems() const;
+
+  /// From .symtab, or else .dynsym. Ascending; aliases are adjacent, the most public name first.
+  const std::vector<FunctionSymbol>& functions() const;
+  /// The function that holds an address without the mode bit, or null.
+  const FunctionSymbol* function_at(Address address) const;
+  /// A defined symbol of either table, data or function. Takes time in proportion to the tables,
+  /// and keeps nothing.
+  std::optional<ObjectSymbol> find_symbol(std::string_view name) const;
+
+  /// The executable sections, NOBITS ones too, ascending.
+  std::vector<AddressRange> code_ranges() const;
+  /// What the file holds of `range`, from its start: less, or nothing for NOBITS. The code of a
+  /// relocatable object is as it was before relocation.
+  ByteView bytes_at(AddressRange range) const;
+  /// Data within code, as the mapping symbols `$d` mark it, ascending.
+  const std::vector<AddressRange>& data_in_code() const;
+  /// The mode bit of the code at an address, by mapping symbols or else by its function.
+  std::optional<std::uint8_t> mode_at(Address address) const;
+
+  /// .eh_frame and .debug_frame.
+  const CfiTable& cfi() const;
+  /// Ascending. They are all that a stripped file says of its functions.
+  std::vector<AddressRange> fde_ranges() const;
+
+  const LineTable& lines() const;
+
+private:
+  struct Contents;
+  explicit ObjectFile(std::shared_ptr<Contents> contents);
+
+  std::shared_ptr<Contents> contents_;
+};
+
+} // namespace jitrig
