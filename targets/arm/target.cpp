@@ -1,0 +1,28 @@
+#include "targets/arm/family.hpp"
+
+namespace jitrig::arm {
+namespace {
+
+Target make_target(const Abi& abi, const char* instruction_set) {
+  return {.abi = abi,
+          .toolchain = {.clang_flags = {"--target=armv7a-linux-gnueabihf", instruction_set,
+                                        "-mfpu=vfpv3-d16", "-fno-pic"},
+                        .debian_triple = "arm-linux-gnueabihf",
+                        .debian_architecture = "armhf"},
+          .kernel = {.exit_group = 248,
+                     .getpid = 20,
+                     .kill = 37,
+                     .rt_sigaction = 174,
+                     .rt_sigreturn = 173,
+                     .flags_offset = 4,
+                     .flags_size = 4}};
+}
+
+} // namespace
+
+std::span<const Target> targets() {
+  static const std::array list{make_target(abis()[0], "-marm"), make_target(abis()[1], "-mthumb")};
+  return list;
+}
+
+} // namespace jitrig::arm
