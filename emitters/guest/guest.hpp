@@ -1,0 +1,74 @@
+#pragma once
+
+// A static Linux executable that acts as a JIT. Its own instructions copy code into memory that no
+// section covers, link the entries and call `__jit_debug_register_code`. It exits with status zero.
+
+#include "emitters/guest/program.hpp"
+
+namespace jitrig::guest {
+
+enum class Role : std::uint8_t {
+  jit,
+  host,
+  /// Host code that does bulk work, and always returns. Its first use is short, so an observer can
+  /// check that one and let the others run.
+  service,
+  /// Where a signal handler returns to. Debuggers know it by name or by its bytes: it has no rows.
+  signal_return,
+};
+
+/// The truth about a function, whatever its debug object was made to say. `address` has no mode
+/// bit, and `mode_bits` is always set. Compiled code has no `events` or `instruction_offsets`, and
+/// raw code none of the latter.
+struct BuiltFunction : emit::Function {
+  Role role = Role::jit;
+  std::string object{}; ///< Empty for host code.
+  Bytes code{};
+  std::vector<std::uint64_t> instruction_offsets{};
+  std::uint64_t body_offset = 0; ///< Where the prologue ends and the saved registers differ.
+  bool is_trace = false;
+  bool signs_return_address = false;
+  /// What it puts in the callee-saved registers that it saved. A recursive stub adds its argument
+  /// to the integer ones.
+  RegisterValues register_values{};
+
+  Address entry() const { return address | mode_bits.value_or(0); }
+  AddressRange range() const { return {address, address + size}; }
+  /// The first address of that line.
+  std::optional<Address> address_of_line(std::uint32_t line) const;
+};
+
+struct BuiltObject {
+  std::string name{};
+  Bytes bytes{};
+  Address address = 0; ///< Of the bytes, in the guest.
+  Address entry = 0;   ///< Of its `jit_code_entry`.
+};
+
+/// Two instructions of `main`. Each runs once, and no other action shares them.
+struct ActionSite {
+  Address begin = 0;
+  Address done = 0; ///< A nop, reached when the action is over.
+};
+
+struct Guest {
+  const Target* target = nullptr;
+  Bytes elf{};
+  std::vector<BuiltFunction> functions{}; ///< The program's, in order, then the host's own.
+  std::vector<BuiltObject> objects{};
+  std::vector<ActionSite> actions{};
+  /// Text for each file that a stub's or the host's line table names.
+  std::map<std::string, std::string> sources{};
+  Address descriptor = 0;    ///< `__jit_debug_descriptor`
+  Address register_code = 0; ///< `__jit_debug_register_code`, without the mode bit
+  bool uses_signals = false;
+
+  /// Null when there is none.
+  const BuiltFunction* find_function(std::string_view name) const;
+  const BuiltObject* find_object(std::string_view name) const;
+};
+
+/// Throws `ProgramError`.
+Guest build_guest(const Program& program, const Target& target);
+
+} // namespace jitrig::guest

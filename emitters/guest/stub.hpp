@@ -1,0 +1,63 @@
+#pragma once
+
+// A function, described once for every target. A stub takes one word, its *value*, works on it and
+// returns it, as the C function `long f(long)` would.
+
+#include "targets/assembler.hpp"
+
+#include <string>
+
+namespace jitrig::guest {
+
+struct FrameShape {
+  /// How many callee-saved registers to save and then overwrite. A target that has fewer saves all.
+  unsigned saves = 0;
+  unsigned floating_saves = 0;
+  std::vector<DwarfRegister> registers{}; ///< Further ones, from `RegisterRoles`' lists.
+  std::uint32_t locals = 0;               ///< Raised to what the body needs.
+  bool frame_pointer = false;             ///< Implied by `Statement::allocate`.
+  bool sign_return_address = false;       ///< Ignored where the ABI has no signatures.
+};
+
+enum class Condition : std::uint8_t { always, zero, nonzero };
+
+/// How a statement leaves the function.
+enum class Exit : std::uint8_t {
+  none,
+  ret,
+  tail_call, ///< To `Statement::destination`.
+  jump,      ///< To `Statement::destination`, a trace whose `parent` is this function.
+  resume,    ///< From a trace, to the statement after its parent's jump.
+  trap,      ///< Raises SIGILL.
+  never,     ///< The statement's call does not return, so nothing follows it.
+};
+
+/// Does each thing that is asked for, in the order of these members. An empty one is a nop.
+struct Statement {
+  std::uint32_t line = 0;             ///< Zero continues the previous line.
+  Condition when = Condition::always; ///< Tests the value, and may skip the whole statement.
+  std::optional<std::int64_t> set{};
+  std::int32_t add = 0; ///< Within 1,000 of zero.
+  unsigned nops = 0;
+  /// Moves the stack pointer down, or up when negative. Rounded to the stack's alignment. Not
+  /// inside a loop or a condition, where paths with different frames would join.
+  std::int32_t grow = 0;
+  std::uint32_t allocate = 0; ///< Like alloca: the amount comes from a register.
+  bool signal = false;        ///< Sends the process SIGALRM.
+  std::string call{};         ///< Passes the value, and takes the result as the new one.
+  bool indirect = false;      ///< Calls through a register.
+  unsigned repeat = 1;        ///< How often `body` runs, as a loop when more than once.
+  std::vector<Statement> body{};
+  Exit exit = Exit::none;
+  std::string destination{};
+};
+
+struct Stub {
+  FrameShape frame{};
+  /// Makes this a trace: it is entered by a jump from that stub, or from "interpreter", and runs in
+  /// its parent's frame. `frame` is then unused.
+  std::string parent{};
+  std::vector<Statement> body{}; ///< Running off its end returns.
+};
+
+} // namespace jitrig::guest
