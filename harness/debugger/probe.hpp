@@ -21,6 +21,10 @@ struct DebuggerPrograms {
   std::filesystem::path lldb{};
 };
 
+/// The absolute path of the program. Throws `Unsupported` when none is installed, and `Error` when
+/// the one in `programs` is missing.
+std::filesystem::path require_debugger(DebuggerKind kind, const DebuggerPrograms& programs);
+
 struct DebuggerProbe {
   std::filesystem::path program{}; ///< Empty when it is not installed.
   std::string version{};           ///< Such as "13.1".

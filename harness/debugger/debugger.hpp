@@ -1,0 +1,128 @@
+#pragma once
+
+// A real debugger, as named actions with structured answers.
+
+#include "harness/debugger/probe.hpp"
+#include "harness/debugger/transcript.hpp"
+#include "harness/support/error.hpp"
+
+#include <memory>
+#include <variant>
+
+namespace jitrig {
+
+/// The debugger declined an action, and can go on. Its death is a plain `Error`.
+class Refusal : public Error {
+public:
+  using Error::Error;
+};
+
+struct SourceLine {
+  std::string file{};
+  std::uint64_t line = 0;
+};
+
+/// A function's name, a source line, or an address without the mode bit.
+using Location = std::variant<std::string, SourceLine, Address>;
+
+struct Breakpoint {
+  std::uint64_t id = 0;
+  bool pending = false;
+};
+
+enum class Motion : std::uint8_t { run, step_into, step_over, step_instruction, finish };
+
+struct DebuggerStop {
+  enum class Reason : std::uint8_t { breakpoint, arrived, signal, exited, killed };
+
+  Reason reason = Reason::arrived;
+  Address pc = 0;
+  std::string signal{}; ///< Such as "SIGSEGV".
+  int exit_status = 0;
+
+  bool is_final() const { return reason == Reason::exited || reason == Reason::killed; }
+};
+
+struct StackFrame {
+  Address pc = 0;         ///< In a caller, where it will resume.
+  std::string function{}; ///< Empty when unknown.
+  SourceLine source{};
+  bool is_signal_trampoline = false;
+};
+
+/// "TRACE_1 x.lua:2", with "??" for an unknown function and "<signal>" for a trampoline.
+std::string describe(const StackFrame& frame);
+/// One numbered line a frame, with its address.
+std::string describe(const std::vector<StackFrame>& backtrace);
+
+struct SavedRegister {
+  std::string name{};
+  Address address = 0;
+};
+
+struct LineStart {
+  Address address = 0;
+  std::uint64_t line = 0; ///< Zero for none, and for a line of another file.
+};
+
+struct ShownInstruction {
+  Address address = 0;
+  std::string function{};
+  std::string text{};
+};
+
+/// Registers are named as in the target description. Frame 0 is the innermost.
+class Debugger {
+public:
+  Debugger() = default;
+  Debugger(const Debugger&) = delete;
+  Debugger& operator=(const Debugger&) = delete;
+  virtual ~Debugger() = default;
+
+  virtual std::string version() = 0;
+  /// Nothing when it can debug the target.
+  virtual std::optional<std::string> why_unsupported(const Target& target) = 0;
+  /// Once attached: nothing when it can take the signature off a return address.
+  virtual std::optional<std::string> why_no_signed_returns() = 0;
+
+  virtual void attach(const std::filesystem::path& socket) = 0;
+  virtual void detach() = 0;
+
+  /// A name or a line that is not known yet makes a pending breakpoint.
+  virtual Breakpoint add_breakpoint(const Location& location) = 0;
+  virtual void remove_breakpoint(const Breakpoint& breakpoint) = 0;
+  /// Passes on the signal that the guest last stopped with.
+  virtual DebuggerStop resume(Motion motion) = 0;
+
+  /// Goes past `main`.
+  virtual std::vector<StackFrame> backtrace(std::size_t most_frames) = 0;
+  /// The low 64 bits of each; nothing for one that the debugger cannot give.
+  virtual std::vector<std::optional<std::uint64_t>>
+  registers(std::size_t frame, const std::vector<std::string>& names) = 0;
+  /// Where the frame keeps its caller's registers. Nothing when the debugger has no such view.
+  virtual std::optional<std::vector<SavedRegister>> saved_registers(std::size_t frame) = 0;
+  virtual Bytes read_memory(AddressRange range) = 0;
+
+  virtual bool knows_function(const std::string& name) = 0;
+  /// Where the line changes in `code`, by address.
+  virtual std::vector<LineStart> line_table(const std::string& file, AddressRange code) = 0;
+  /// The text of the source line at `address`, as the debugger lists it.
+  virtual std::string list(Address address) = 0;
+  /// The whole function that the debugger believes to hold `address`.
+  virtual std::vector<ShownInstruction> disassemble(Address address) = 0;
+};
+
+struct DebuggerLaunch {
+  DebuggerPrograms programs{};
+  std::filesystem::path guest{}; ///< May be empty.
+  /// The debugger's working directory, where it finds source files. It must be writable.
+  std::filesystem::path directory{};
+  std::filesystem::path sysroot{};
+};
+
+/// Returns while the debugger is still starting. It reads no init files, loads no scripts and asks
+/// no server for symbols. Throws `Unsupported` when it is not installed.
+std::unique_ptr<Debugger> start_debugger(DebuggerKind kind, const DebuggerLaunch& launch,
+                                         Transcript& transcript);
+
+} // namespace jitrig
