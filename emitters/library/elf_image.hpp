@@ -26,8 +26,10 @@ struct ElfSection {
   Bytes contents{};
   /// The size in the header, where it is not that of `contents`, as for NOBITS.
   std::optional<std::uint64_t> size{};
-  /// Gives the section a PT_LOAD of its own, with the rights of its flags. Keep these ascending.
+  /// Gives the section a PT_LOAD of its own, with the rights of its flags.
   bool is_segment = false;
+
+  bool holds(Address place) const;
 };
 
 struct ElfSymbol {
@@ -63,7 +65,7 @@ struct ElfImage {
   /// Null when there is none.
   ElfSection* find(std::string_view name);
   /// The index of the allocated section that holds `address`, or `elf::shn_abs`.
-  std::uint16_t section_at(Address address) const;
+  std::uint16_t section_at(Address address, std::size_t among_first = elf::shn_loreserve) const;
 };
 
 /// Replaces `file`. The class, byte order, machine and flags are `abi`'s.

@@ -19,7 +19,8 @@ struct Line {
   std::uint64_t at = 0; ///< Bytes from the function's start.
   std::uint32_t line = 0;
   std::string file{}; ///< Empty for the function's own.
-  /// Marks where a breakpoint on the function belongs. DWARF 2 cannot say this, and drops it.
+  /// Marks where a breakpoint on the function belongs; without a mark, on its first instruction.
+  /// DWARF 2 cannot say this, and leaves the debugger to guess.
   bool ends_prologue = false;
 };
 
@@ -35,7 +36,8 @@ struct Function {
   std::uint64_t size = 0;
   std::string file{};
   std::vector<Line> lines{}; ///< Ascending by `at`.
-  /// Changes to the row that the ABI gives a function on entry, ascending by `at`.
+  /// Changes to the row that the ABI gives a function on entry, ascending by `at`. An `escape`
+  /// may count on a code alignment factor of 1, and a data factor of minus the size of an address.
   std::vector<FrameEvent> events{};
 
   /// False leaves the function out of the unwind table.
