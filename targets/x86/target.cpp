@@ -5,6 +5,9 @@ namespace jitrig::x86 {
 std::span<const Target> targets() {
   static const std::array list{
       Target{.abi = abis()[0],
+             .make_assembler = make_assembler,
+             .make_decoder = make_decoder,
+             .bind_engines = bind_engines,
              .toolchain = {.clang_flags = {"--target=x86_64-linux-gnu", "-fno-pic"},
                            .debian_triple = "x86_64-linux-gnu",
                            .debian_architecture = "amd64"},
@@ -17,6 +20,9 @@ std::span<const Target> targets() {
                         .flags_size = 8,
                         .restorer_offset = 16}},
       Target{.abi = abis()[1],
+             .make_assembler = make_assembler,
+             .make_decoder = make_decoder,
+             .bind_engines = bind_engines,
              .toolchain = {.clang_flags = {"--target=i686-linux-gnu", "-fno-pic"},
                            .debian_triple = "i686-linux-gnu",
                            .debian_architecture = "i386"},

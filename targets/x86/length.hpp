@@ -1,0 +1,13 @@
+#pragma once
+
+#include "targets/bytes.hpp"
+
+#include <optional>
+
+namespace jitrig::x86 {
+
+/// The size of a VEX or EVEX instruction, or of one in the 0F maps to which extensions are still
+/// being added. Capstone lacks many of these, and none of them changes the flow.
+std::optional<std::size_t> size_of_extension(ByteView code, bool is_64);
+
+} // namespace jitrig::x86
