@@ -190,6 +190,20 @@ std::uint32_t LoadStoreAssembler::floating_number(DwarfRegister reg) const {
   return reg - bank_size;
 }
 
+std::uint32_t LoadStoreAssembler::number_in(Access kind, DwarfRegister reg) const {
+  return kind >= Access::load_double ? floating_number(reg) : integer_number(reg);
+}
+
+void LoadStoreAssembler::load_system_call_constants(DwarfRegister first,
+                                                    std::span<const std::uint64_t> constants) {
+  if (constants.size() > 4) {
+    throw std::invalid_argument("a system call takes at most four constants");
+  }
+  for (const std::uint64_t constant : constants) {
+    load_constant(first++, constant);
+  }
+}
+
 std::uint64_t LoadStoreAssembler::distance_within(Address from, Address to, unsigned bits) {
   if (!fits_signed(static_cast<std::int64_t>(to - from), bits)) {
     throw std::invalid_argument("a branch cannot reach its target");

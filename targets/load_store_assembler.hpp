@@ -55,6 +55,9 @@ protected:
   /// The machine's number for a register. Throws when it is not of that bank.
   std::uint32_t integer_number(DwarfRegister reg) const;
   std::uint32_t floating_number(DwarfRegister reg) const;
+  std::uint32_t number_in(Access kind, DwarfRegister reg) const;
+  /// Into consecutive registers.
+  void load_system_call_constants(DwarfRegister first, std::span<const std::uint64_t> constants);
   /// `to` less `from`. Throws unless it fits in `bits`.
   static std::uint64_t distance_within(Address from, Address to, unsigned bits);
   /// Sets bits of the 4-byte instruction at the start of `code`.

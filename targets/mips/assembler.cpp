@@ -2,8 +2,6 @@
 #include "targets/mips/family.hpp"
 #include "targets/mips/registers.hpp"
 
-#include <stdexcept>
-
 namespace jitrig::mips {
 namespace {
 
@@ -76,15 +74,10 @@ public:
   }
 
   void system_call(std::uint32_t number, std::span<const std::uint64_t> constants) override {
-    if (constants.size() > 4) {
-      throw std::invalid_argument("a system call takes at most four constants");
-    }
+    load_system_call_constants(a0 + 1, constants);
     // o32 passes the fifth argument on the stack, above the room for the first four.
     const bool uses_stack = !is_64_bit() && constants.size() == 4;
     const std::int32_t stack_bytes = uses_stack ? 24 : 0;
-    for (DwarfRegister index = 0; index < constants.size(); ++index) {
-      load_constant(a0 + 1 + index, constants[index]);
-    }
     grow_frame(stack_bytes);
     if (uses_stack) {
       store_word(a0 + 4, {sp, 16});
@@ -174,8 +167,7 @@ private:
   void access_near(Access kind, DwarfRegister reg, MemoryOperand memory) override {
     // lw, ld, sw, sd, ldc1 and sdc1, in the order of `Access`.
     static constexpr std::array<std::uint32_t, 6> opcodes{0x23, 0x37, 0x2b, 0x3f, 0x35, 0x3d};
-    const std::uint32_t number =
-        kind >= Access::load_double ? floating_number(reg) : integer_number(reg);
+    const std::uint32_t number = number_in(kind, reg);
     word(opcodes[static_cast<std::size_t>(kind)] << 26U | integer_number(memory.base) << 21U |
          number << 16U | static_cast<std::uint16_t>(memory.offset));
   }

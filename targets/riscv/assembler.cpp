@@ -3,8 +3,6 @@
 #include "targets/riscv/immediates.hpp"
 #include "targets/riscv/registers.hpp"
 
-#include <stdexcept>
-
 namespace jitrig::riscv {
 namespace {
 
@@ -67,12 +65,7 @@ public:
   void jump_register(DwarfRegister to) override { compressed(0x8002 | rd(to)); }         // c.jr
 
   void system_call(std::uint32_t number, std::span<const std::uint64_t> constants) override {
-    if (constants.size() > 4) {
-      throw std::invalid_argument("a system call takes at most four constants");
-    }
-    for (DwarfRegister index = 0; index < constants.size(); ++index) {
-      load_constant(a0 + 1 + index, constants[index]);
-    }
+    load_system_call_constants(a0 + 1, constants);
     load_constant(a7, number);
     word(ecall);
   }
@@ -166,8 +159,7 @@ private:
                                                 {0x3007, 0x2002, c_ldsp, false},
                                                 {0x3027, 0xa002, c_sdsp, true}}};
     const Form& form = forms[static_cast<std::size_t>(kind)];
-    const std::uint32_t number =
-        kind >= Access::load_double ? floating_number(reg) : integer_number(reg);
+    const std::uint32_t number = number_in(kind, reg);
     if (memory.base == sp && form.compressed_offset.holds(memory.offset)) {
       compressed(form.compressed_opcode | number << (form.stores ? 2U : 7U) |
                  form.compressed_offset.encode(memory.offset));
