@@ -1,0 +1,12 @@
+#pragma once
+
+#include "targets/target.hpp"
+
+namespace jitrig::loongarch {
+
+std::span<const Abi> abis();
+std::unique_ptr<Assembler> make_assembler(const Abi& abi, Address origin);
+std::unique_ptr<Decoder> make_decoder(const Abi& abi);
+const EngineBinding& bind_engines(const Abi& abi);
+
+} // namespace jitrig::loongarch

@@ -1,0 +1,25 @@
+#include "targets/loongarch/family.hpp"
+
+namespace jitrig::loongarch {
+
+std::span<const Target> targets() {
+  // clang 19 uses the vector extension by default, and QEMU 7.2 lacks it.
+  static const std::array list{Target{
+      .abi = abis()[0],
+      .make_assembler = make_assembler,
+      .make_decoder = make_decoder,
+      .bind_engines = bind_engines,
+      .toolchain = {.clang_flags = {"--target=loongarch64-linux-gnu", "-fno-pic", "-mno-lsx"},
+                    .debian_triple = "loongarch64-linux-gnu",
+                    .debian_architecture = "loong64"},
+      .kernel = {.exit_group = 94,
+                 .getpid = 172,
+                 .kill = 129,
+                 .rt_sigaction = 134,
+                 .rt_sigreturn = 139,
+                 .flags_offset = 8,
+                 .flags_size = 8}}};
+  return list;
+}
+
+} // namespace jitrig::loongarch
