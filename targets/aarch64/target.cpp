@@ -5,6 +5,9 @@ namespace {
 
 Target make_target(const Abi& abi, Toolchain toolchain) {
   return {.abi = abi,
+          .make_assembler = make_assembler,
+          .make_decoder = make_decoder,
+          .bind_engines = bind_engines,
           .toolchain = std::move(toolchain),
           .kernel = {.exit_group = 94,
                      .getpid = 172,
