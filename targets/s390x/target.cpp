@@ -1,7 +1,24 @@
-#include "targets/target.hpp"
+#include "targets/s390x/family.hpp"
 
 namespace jitrig::s390x {
 
-std::span<const Target> targets() { return {}; }
+std::span<const Target> targets() {
+  static const std::array list{
+      Target{.abi = abis()[0],
+             .make_assembler = make_assembler,
+             .make_decoder = make_decoder,
+             .bind_engines = bind_engines,
+             .toolchain = {.clang_flags = {"--target=s390x-linux-gnu", "-fno-pic"},
+                           .debian_triple = "s390x-linux-gnu",
+                           .debian_architecture = "s390x"},
+             .kernel = {.exit_group = 248,
+                        .getpid = 20,
+                        .kill = 37,
+                        .rt_sigaction = 174,
+                        .rt_sigreturn = 173,
+                        .flags_offset = 8,
+                        .flags_size = 8}}};
+  return list;
+}
 
 } // namespace jitrig::s390x

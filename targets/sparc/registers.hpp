@@ -17,6 +17,9 @@ constexpr DwarfRegister i7 = 31;
 
 constexpr std::int32_t bias = 2047;
 
+/// The instruction that spills every window but the current one.
+constexpr std::uint32_t flushw = 0x81580000;
+
 /// Where a window's local or in register is spilled, from that window's stack pointer.
 constexpr std::int32_t spill_offset(DwarfRegister reg) {
   return bias + 8 * static_cast<std::int32_t>(reg - l0);

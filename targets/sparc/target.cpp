@@ -1,7 +1,26 @@
-#include "targets/target.hpp"
+#include "targets/sparc/family.hpp"
 
 namespace jitrig::sparc {
 
-std::span<const Target> targets() { return {}; }
+std::span<const Target> targets() {
+  static const std::array list{
+      Target{.abi = abis()[0],
+             .make_assembler = make_assembler,
+             .make_decoder = make_decoder,
+             .bind_engines = bind_engines,
+             .toolchain = {.clang_flags = {"--target=sparc64-linux-gnu", "-fno-pic"},
+                           .debian_triple = "sparc64-linux-gnu",
+                           .debian_architecture = "sparc64"},
+             .kernel = {.exit_group = 188,
+                        .getpid = 20,
+                        .kill = 37,
+                        .rt_sigaction = 102,
+                        .rt_sigreturn = 101,
+                        .flags_offset = 8,
+                        .flags_size = 8,
+                        .sa_siginfo = 0x200,
+                        .restorer_is_argument = true}}};
+  return list;
+}
 
 } // namespace jitrig::sparc

@@ -1,0 +1,15 @@
+#pragma once
+
+// The parts that target.cpp puts together.
+
+#include "targets/sparc/registers.hpp"
+#include "targets/target.hpp"
+
+namespace jitrig::sparc {
+
+std::span<const Abi> abis();
+std::unique_ptr<Assembler> make_assembler(const Abi& abi, Address origin);
+std::unique_ptr<Decoder> make_decoder(const Abi& abi);
+const EngineBinding& bind_engines(const Abi& abi);
+
+} // namespace jitrig::sparc
