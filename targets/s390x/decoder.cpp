@@ -270,6 +270,41 @@ bool decode_storage(Fields& fields) {
   return true;
 }
 
+/// Capstone 4 has no vector instructions. The first 16 vector registers overlay f0-f15.
+void decode_vector(Fields& fields) {
+  const unsigned operation = fields.opcode & 0xffU;
+  const unsigned first = fields.first + 16 * fields.field(36, 1);
+  const unsigned last = operation == 0x36 ? fields.second + 16 * fields.field(37, 1) : first; // vlm
+  switch (operation) {
+  case 0x08: // vsteb, vsteh, vsteg, vstef
+  case 0x09:
+  case 0x0a:
+  case 0x0b:
+    return fields.store(Fields::other_data, std::array{1U, 2U, 8U, 4U}.at(operation - 0x08),
+                        fields.place());
+  case 0x0e: // vst
+    return fields.store(Fields::other_data, 16, fields.place());
+  case 0x1a: // vsceg, vscef, vstm, vstl
+  case 0x1b:
+  case 0x3e:
+  case 0x3f:
+    return fields.store_somewhere();
+  case 0x21: // vlgv, lcbb
+  case 0x27:
+    return fields.opaque(fields.first);
+  case 0xca: // comparisons that only set the condition code
+  case 0xcb:
+  case 0xd8:
+  case 0xd9:
+  case 0xdb:
+    return;
+  default:
+    for (unsigned n = first; n <= last && n < 16; ++n) {
+      fields.opaque(floating(n));
+    }
+  }
+}
+
 class ZDecoder final : public Decoder {
 public:
   explicit ZDecoder(const Abi& abi) : abi_(abi) {}
@@ -283,9 +318,17 @@ public:
       return std::nullopt;
     }
     Fields fields(abi_, address, code.first(size));
-    if (!decode_flow(fields) && !decode_compare_and_branch(fields) && !decode_immediate(fields) &&
-        !decode_between_registers(fields) && !decode_storage(fields)) {
-      const std::optional<std::string> text = disassemble(code, address);
+    if (code[0] == 0xe7) {
+      decode_vector(fields);
+    } else if (code[0] == 0xe6) { // Vector decimals, whose operands are in odd places.
+      fields.unknown();
+    } else if (!decode_flow(fields) && !decode_compare_and_branch(fields) &&
+               !decode_immediate(fields) && !decode_between_registers(fields) &&
+               !decode_storage(fields)) {
+      std::optional<std::string> text = disassemble(code, address);
+      if (!text) {
+        text = text_without_capstone(fields);
+      }
       text ? add_other_effects(fields, *text) : fields.unknown();
     }
     return fields.take();

@@ -27,6 +27,9 @@ struct Fields : BaseIndexEffects {
   unsigned second = field(12, 4);
 };
 
+/// Enough of an instruction's text for `add_other_effects`, for some that Capstone may not know.
+std::optional<std::string> text_without_capstone(const Fields& fields);
+
 /// Adds the effects of an instruction that has no bearing on frames, from Capstone's text.
 void add_other_effects(Fields& fields, std::string_view text);
 

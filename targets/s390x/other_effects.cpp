@@ -30,8 +30,7 @@ constexpr std::string_view only_read =
     "clgrt* clfit* clgit* clt* clgt* ce cer cd cdr cxr ceb cebr cdb cdbr cxbr cdtr cxtr cedtr "
     "cextr "
     "keb* kdb* kxb* kdtr kxtr tm* tp tce* tcd* tcx* tdc* tdg* sfpc sfasr lfpc lfas srnm* spm sar "
-    "lam lamy pfd* bpp bprp niai ppa tend tabort sam* tam vtm vec* wfc wfcsb wfcdb wfcxb wfk wfksb "
-    "wfkdb wfkxb";
+    "lam lamy pfd* bpp bprp niai ppa tend tabort sam* tam";
 
 constexpr std::string_view write_general_pair = "m mr mfy mg mgrk ml mlr mlg mlgr d dr dl dlr dlg "
                                                 "dlgr dsg dsgr dsgf dsgfr flogr sldl slda srdl "
@@ -49,8 +48,8 @@ constexpr std::string_view advance_pairs =
 
 /// Those that store, though their first operand is a register and their name does not start "st".
 constexpr std::string_view store_besides =
-    "cs csy csg cds cdsy cdsg laa* lan lang lao laog lax laxg ntstg cvd* czdt czxt cpdt cpxt vst* "
-    "vsce* ex exrl";
+    "cs csy csg cds cdsy cdsg laa* lan lang lao laog lax laxg ntstg cvd* czdt czxt cpdt cpxt "
+    "ex exrl";
 
 /// Zero when the size or the address is not a plain one.
 unsigned store_size(const Fields& fields, std::string_view mnemonic) {
@@ -61,7 +60,7 @@ unsigned store_size(const Fields& fields, std::string_view mnemonic) {
       "stc stcy stch mvi mviy ni niy oi oiy xi xiy", "sth sthy sthh strvh mvhhi",
       "st sty ste stey stfh strv stfpc mvhi asi alsi cs csy laa laal lan lao lax stoc*",
       "strvg mvghi agsi algsi csg cds cdsy laag laalg lang laog laxg stck stckf stocg*",
-      "stpq cdsg stcke vst"};
+      "stpq cdsg stcke"};
   for (unsigned power = by_size.size(); power-- > 0;) {
     if (is_among(mnemonic, by_size.at(power))) {
       return 1U << power;
@@ -92,9 +91,9 @@ void write_named(Fields& fields, NamedRegister reg, std::string_view mnemonic) {
     if (is_among(mnemonic, write_general_pair) || is_among(mnemonic, advance_pairs)) {
       fields.opaque(reg.number ^ 1U);
     }
-  } else if ((reg.bank == 'f' || reg.bank == 'v') && reg.number < 16) {
+  } else if (reg.bank == 'f') {
     fields.opaque(floating(reg.number));
-    if (reg.bank == 'f' && is_among(mnemonic, write_floating_pair)) {
+    if (is_among(mnemonic, write_floating_pair)) {
       fields.opaque(floating(reg.number ^ 2U));
     }
   }
@@ -115,11 +114,6 @@ bool add_irregular_writes(Fields& fields, std::string_view mnemonic, std::string
     for (unsigned n = 0; n <= (fields.second - fields.first) % 16; ++n) {
       fields.opaque((fields.first + n) % 16);
     }
-  } else if (mnemonic == "vlm") {
-    const unsigned last = fields.second + 16 * fields.field(37, 1);
-    for (unsigned n = fields.first + 16 * fields.field(36, 1); n <= last; ++n) {
-      write_named(fields, {'v', n}, mnemonic);
-    }
   } else if (is_among(mnemonic, "trt trtr")) {
     fields.opaque(r1);
     fields.opaque(r2);
@@ -134,7 +128,36 @@ bool add_irregular_writes(Fields& fields, std::string_view mnemonic, std::string
   return true;
 }
 
+/// Instructions that real code uses and Capstone 4 lacks, each up to its first register's number.
+constexpr std::array<std::pair<unsigned, std::string_view>, 51> missing_from_capstone{
+    {{0x4400, "ex %r"},     {0x9a00, "lam"},       {0x9b00, "stam"},      {0xa800, "mvcle %r"},
+     {0xa900, "clcle %r"},  {0xb299, "srnm"},      {0xb29c, "stfpc"},     {0xb29d, "lfpc"},
+     {0xb2b0, "stfle"},     {0xb2e8, "ppa"},       {0xb2ec, "etnd %r"},   {0xb2f8, "tend"},
+     {0xb2fc, "tabort"},    {0xb308, "kebr"},      {0xb318, "kdbr"},      {0xb348, "kxbr"},
+     {0xb370, "lpdfr %f"},  {0xb371, "lndfr %f"},  {0xb373, "lcdfr %f"},  {0xb384, "sfpc"},
+     {0xb38c, "efpc %r"},   {0xb917, "llgtr %r"},  {0xb9e1, "popcnt %r"}, {0xb9e3, "selgr %r"},
+     {0xb9ed, "msgrkc %r"}, {0xb9f0, "selr %r"},   {0xb9fd, "msrkc %r"},  {0xbd00, "clm"},
+     {0xbe00, "stcm"},      {0xbf00, "icm %r"},    {0xc600, "exrl %r"},   {0xdc00, "tr"},
+     {0xdd00, "trt"},       {0xe317, "llgt %r"},   {0xe31f, "lrvh %r"},   {0xe33f, "strvh"},
+     {0xeb20, "clmh"},      {0xeb21, "clmy"},      {0xeb2c, "stcmh"},     {0xeb2d, "stcmy"},
+     {0xeb4c, "ecag %r"},   {0xeb80, "icmh %r"},   {0xeb81, "icmy %r"},   {0xec42, "lochi %r"},
+     {0xec46, "locghi %r"}, {0xec59, "risbgn %r"}, {0xed08, "keb"},       {0xed10, "tceb"},
+     {0xed11, "tcdb"},      {0xed12, "tcxb"},      {0xed18, "kdb"}}};
+
 } // namespace
+
+std::optional<std::string> text_without_capstone(const Fields& fields) {
+  for (const auto& [opcode, start] : missing_from_capstone) {
+    if (opcode == fields.opcode) {
+      const unsigned byte = opcode >> 8U;
+      const unsigned at = byte == 0xb2 || byte == 0xb3 || byte == 0xb9 ? 24 : 8;
+      const std::string rest =
+          std::to_string(fields.field(at, 4)) + ", %r" + std::to_string(fields.field(at + 4, 4));
+      return std::string(start) + (start.find('%') == std::string_view::npos ? "" : rest);
+    }
+  }
+  return std::nullopt;
+}
 
 void add_other_effects(Fields& fields, std::string_view text) {
   const std::string_view mnemonic = text.substr(0, text.find(' '));
@@ -143,9 +166,7 @@ void add_other_effects(Fields& fields, std::string_view text) {
     return;
   }
   const std::optional<NamedRegister> reg = leading_register(operands);
-  const bool compares_strings = mnemonic.starts_with("vstrc") || mnemonic.starts_with("vstrs");
-  const bool stores = !compares_strings &&
-                      (!reg || mnemonic.starts_with("st") || is_among(mnemonic, store_besides));
+  const bool stores = !reg || mnemonic.starts_with("st") || is_among(mnemonic, store_besides);
   if (stores) {
     const unsigned size = store_size(fields, mnemonic);
     size == 0 ? fields.store_somewhere() : fields.store(Fields::other_data, size, fields.place());
