@@ -7,6 +7,7 @@
 namespace jitrig::arm {
 
 constexpr DwarfRegister ip = 12, sp = 13, lr = 14, pc = 15, s0 = 64, d0 = 256;
+constexpr DwarfRegister system_call_register = 7;
 
 constexpr bool is_callee_saved_double(unsigned number) { return number >= 8 && number <= 15; }
 

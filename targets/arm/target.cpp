@@ -5,6 +5,9 @@ namespace {
 
 Target make_target(const Abi& abi, const char* instruction_set) {
   return {.abi = abi,
+          .make_assembler = make_assembler,
+          .make_decoder = make_decoder,
+          .bind_engines = bind_engines,
           .toolchain = {.clang_flags = {"--target=armv7a-linux-gnueabihf", instruction_set,
                                         "-mfpu=vfpv3-d16", "-fno-pic"},
                         .debian_triple = "arm-linux-gnueabihf",
