@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/support/error.hpp"
 #include "targets/abi.hpp"
 
 #include <filesystem>
@@ -8,17 +9,31 @@
 namespace jitrig {
 
 class CfiTable;
+class ExidxTable;
 
 /// The largest object that is read. libLLVM is an eighth of it.
 constexpr std::uint64_t max_object_size = std::uint64_t{1} << 30U;
+
+/// Longer names of symbols and sections are cut here.
+constexpr std::size_t max_name_length = 16'384;
+
+/// Well-formed ELF, but for no target of ours.
+class UnknownMachine : public Error {
+public:
+  using Error::Error;
+};
+
+bool has_elf_magic(ByteView bytes);
 
 struct FunctionSymbol {
   std::string_view name{};
   AddressRange range{};  ///< The code, without the mode bit; never a function descriptor.
   std::uint8_t mode = 0; ///< The mode bit of its addresses.
-  /// False when the symbol has no size. It then reaches to the end of the FDE that starts with it,
-  /// or else to the next function or the end of its section.
+  /// False when the symbol has no size. It then reaches to the next function, or to the end of its
+  /// FDE or its section.
   bool sized = true;
+  /// How far past its start callers in the same module enter it (PowerPC ELFv2).
+  std::uint8_t local_entry = 0;
 };
 
 struct ObjectSymbol {
@@ -32,7 +47,10 @@ struct ObjectSection {
   std::uint64_t flags = 0; ///< SHF_...
   AddressRange range{};    ///< Where it is in memory. Code has no mode bit.
   Address declared_address = 0;
-  /// Relocated and uncompressed, unless it is code. Empty for NOBITS, and when they are missing.
+  std::uint32_t link = 0;
+  std::uint32_t info = 0;
+  /// Unwind tables and allocated data are relocated and uncompressed; the rest is as in the file.
+  /// Empty for NOBITS, and when they are missing.
   ByteView bytes{};
   bool bytes_missing = false; ///< The header promises bytes that the file does not have.
 
@@ -49,6 +67,15 @@ struct ObjectSegment {
   bool executable = false;
 };
 
+/// A relocation of unwind or debug data that could not be applied.
+struct RelocationProblem {
+  enum class Kind : std::uint8_t { overflow, unknown_type, malformed };
+
+  Kind kind = Kind::malformed;
+  std::string_view section{};
+  std::string message{};
+};
+
 struct LineRow {
   Address address = 0;
   std::uint32_t file = 0; ///< An index into `LineTable::files`.
@@ -61,17 +88,14 @@ struct LineTable {
   std::vector<std::string> files{};
   std::vector<LineRow> rows{};       ///< Ascending; an end comes before a start at its address.
   std::vector<std::string> errors{}; ///< Why parts could not be read.
+  std::vector<RelocationProblem> relocation_problems{};
 
   /// Null for an address outside every sequence.
   const LineRow* find(Address address) const;
 };
 
-/// A relocation of unwind or debug data that could not be applied.
-struct RelocationProblem {
-  enum class Kind : std::uint8_t { overflow, unknown_type, malformed };
-
-  Kind kind = Kind::malformed;
-  std::string_view section{};
+struct DebugInfoProblem {
+  bool is_unterminated_abbreviations = false;
   std::string message{};
 };
 
@@ -115,6 +139,8 @@ public:
   /// A defined symbol of either table, data or function. Takes time in proportion to the tables,
   /// and keeps nothing.
   std::optional<ObjectSymbol> find_symbol(std::string_view name) const;
+  /// Every distinct definition, those that are not local first, as GDB prefers them.
+  std::vector<ObjectSymbol> find_symbols(std::string_view name) const;
 
   /// The executable sections, NOBITS ones too, ascending.
   std::vector<AddressRange> code_ranges() const;
@@ -123,6 +149,8 @@ public:
   ByteView bytes_at(AddressRange range) const;
   /// Data within code, as the mapping symbols `$d` mark it, ascending.
   const std::vector<AddressRange>& data_in_code() const;
+  /// The mode bit of the code at an address, by mapping symbols alone.
+  std::optional<std::uint8_t> mapped_mode_at(Address address) const;
   /// The mode bit of the code at an address, by mapping symbols or else by its function.
   std::optional<std::uint8_t> mode_at(Address address) const;
 
@@ -130,8 +158,11 @@ public:
   const CfiTable& cfi() const;
   /// Ascending. They are all that a stripped file says of its functions.
   std::vector<AddressRange> fde_ranges() const;
+  const ExidxTable& exidx() const;
 
   const LineTable& lines() const;
+  /// Checks the units' headers and their abbreviation tables.
+  std::optional<DebugInfoProblem> debug_info_problem() const;
 
 private:
   struct Contents;

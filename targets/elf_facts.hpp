@@ -1,0 +1,32 @@
+#pragma once
+
+// What reading a family's ELF objects takes, beyond the ABI.
+
+#include "targets/abi.hpp"
+
+namespace jitrig {
+
+/// A relocation that unwind tables or debug information may use.
+struct DataRelocation {
+  enum class Kind : std::uint8_t { absolute, pc_relative, truncating, add, subtract, hint };
+
+  std::uint32_t type = 0;
+  Kind kind = Kind::absolute;
+  std::uint8_t bits = 32; ///< The low bits of as many bytes as hold them.
+};
+
+struct ElfFacts {
+  std::vector<DataRelocation> relocations{};
+  /// Whether `r_info` is a 32-bit symbol followed by four bytes, the first type last (64-bit MIPS).
+  bool has_compound_relocations = false;
+  /// Whether the machine also exists in the other byte order.
+  bool is_bi_endian = false;
+  /// Whether objects may carry the unwind tables of ARM's exception-handling ABI.
+  bool has_exidx = false;
+  /// Whether `st_other` gives a function a second entry point (PowerPC ELFv2).
+  bool has_local_entries = false;
+};
+
+const ElfFacts& elf_facts(const Abi& abi);
+
+} // namespace jitrig
