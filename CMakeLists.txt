@@ -31,7 +31,7 @@ jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Thre
 jitrig_component(report harness/report LINK jitrig_support nlohmann_json::nlohmann_json)
 jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
 jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
-jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine)
+jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)
 jitrig_component(debugger harness/debugger LINK jitrig_report jitrig_targets)
 jitrig_component(scenario harness/scenario
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)

@@ -1,0 +1,87 @@
+#pragma once
+
+// What the oracle saw, kept by function and instruction. Findings are drawn from it at the end.
+
+#include "harness/oracle/code_map.hpp"
+#include "harness/unwind/row_evaluator.hpp"
+
+#include <set>
+
+namespace jitrig {
+
+/// An instruction is seen as the innermost frame and, if it is a call, from its callee.
+enum class View : std::uint8_t { interrupted, from_callee };
+
+/// One column that was wrong at one instruction.
+struct Mismatch {
+  enum class Kind : std::uint8_t {
+    wrong,        ///< The rule gives something else, or is right only by coincidence.
+    unusable,     ///< The rule cannot be evaluated; `detail` says why.
+    no_rows,      ///< In the CFA's column.
+    signed_state, ///< In the return address's column.
+    below_stack,  ///< The rule is right, but reads memory that a signal may overwrite.
+    /// The value is nowhere and the frame has not returned, so no table could be right.
+    lost,
+    /// The frame returned with the register changed, which is no fault of the table.
+    not_preserved,
+  };
+
+  Column column = no_slot;
+  Kind kind = Kind::wrong;
+  RegisterRule declared{}; ///< "Unchanged" for no rule. Not for the CFA.
+  std::optional<RegisterRule> actual{};
+  std::int64_t cfa_error = 0; ///< The declared CFA less the true one.
+  std::string detail{};
+  /// The register whose saved value overlaps the declared slot, and whether it is all of it.
+  Column occupant = no_slot;
+  bool occupies_whole = false;
+
+  /// The instructions over which the column keeps its declared rule, and whether the rule before
+  /// or after that stretch would have been right here.
+  AddressRange stretch{};
+  bool previous_rule_fits = false;
+  bool next_rule_fits = false;
+};
+
+/// Whether the table is to blame, and not merely fragile.
+inline bool is_table_fault(const Mismatch& mismatch) {
+  return mismatch.kind < Mismatch::Kind::below_stack;
+}
+
+struct Evidence {
+  std::shared_ptr<const PreparedRow> declared{}; ///< Null where there is no row.
+  std::string missing{};                         ///< Why, unless it is simply absent.
+  /// What execution showed, on the first visit or the latest one that showed a new mismatch. Its
+  /// CFA is on the stack pointer. A value that could not be found is `undefined`.
+  Row truth{};
+  /// The CFA less the frame pointer, where that pointed into the frame.
+  std::optional<std::int64_t> frame_pointer_offset{};
+  bool sp_offset_varies = false; ///< From visit to visit, as with run-time allocation.
+  std::optional<std::int64_t> declared_cfa_error{};
+  std::vector<Mismatch> mismatches{};
+  SlotMask recorded = 0; ///< The columns that need no second look.
+  SlotMask warned = 0;
+  bool checked = false; ///< False while nothing counts: never compared, or withdrawn.
+};
+
+struct FunctionRecord : CodeFunction {
+  bool under_test = false; ///< Others have evidence only as the callers of tested code.
+  SlotMask preserved = 0;
+  std::uint8_t mode = 0;
+  Bytes code{};          ///< As it was when first run.
+  bool retired = false;  ///< Its object is gone, or its code was replaced.
+  bool replaced = false; ///< Other code ran here before, under the same registration.
+  std::map<std::pair<std::uint64_t, View>, Evidence> evidence{}; ///< By offset.
+  std::set<std::uint64_t> executed{};
+  std::set<std::string> unchecked{}; ///< Why some of it could not be checked.
+};
+
+/// A frame as execution made it.
+struct TrueCaller {
+  Address return_address = 0; ///< With the mode bit. For a signal, the interrupted pc.
+  Address sp = 0;
+  RegisterSet registers{}; ///< The callee-saved ones, and the stack pointer.
+  bool interrupted = false;
+};
+
+} // namespace jitrig

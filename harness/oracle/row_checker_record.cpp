@@ -1,0 +1,283 @@
+// What the checker does the first time that it sees an instruction, or a new fault at one.
+
+#include "harness/oracle/row_checker.hpp"
+
+#include "harness/unwind/walk.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+/// How many rows away a column's rule is looked for.
+constexpr int max_neighbour_rows = 96;
+/// Anything further below the stack pointer is on another stack.
+constexpr Address max_depth_below_stack = 1U << 20U;
+
+RegisterRule rule_or_unchanged(const PreparedRow& row, Column column, DwarfRegister reg) {
+  const RegisterRule* rule = row.rule_for(column);
+  return rule != nullptr ? *rule : RegisterRule{.reg = reg, .kind = RegisterRule::Kind::same_value};
+}
+
+bool have_same_rule(const PreparedRow& one, const PreparedRow& other, const Mismatch& mismatch) {
+  if (mismatch.kind == Mismatch::Kind::signed_state) {
+    return one.row().return_address_signed == other.row().return_address_signed;
+  }
+  return mismatch.column == cfa_column ? one.row().cfa == other.row().cfa
+                                       : rule_or_unchanged(one, mismatch.column, 0) ==
+                                             rule_or_unchanged(other, mismatch.column, 0);
+}
+
+} // namespace
+
+std::optional<RegisterRule> RowChecker::locate(const Subject& subject, Column column) const {
+  using Kind = RegisterRule::Kind;
+  const Activation& frame = subject.frame;
+  const bool is_return_address = column == return_address_column;
+  const DwarfRegister reg = is_return_address ? abi_.return_column : abi_.registers[column].dwarf;
+  const std::uint8_t size = is_return_address ? abi_.address_size : abi_.registers[column].size;
+  const std::uint64_t bits =
+      is_return_address ? low_bits(size * 8U) & ~(abi_.signature_bits | abi_.ignored_return_bits)
+                        : preserved_bits_[column];
+  const std::uint64_t wanted = is_return_address ? frame.return_address - abi_.return_address_offset
+                                                 : frame.entry.values[column];
+  const auto is_wanted = [&](std::optional<std::uint64_t> value) {
+    return value && ((*value ^ wanted) & bits) == 0;
+  };
+  const auto is_stored_at = [&](Address address) {
+    return is_wanted(subject.machine.read_unsigned(address, size, abi_.byte_order));
+  };
+  const auto saved_at = [&](Address address) {
+    return RegisterRule{reg, Kind::offset,
+                        sign_extend(address - true_cfa(frame), abi_.address_size * 8U)};
+  };
+
+  const Address lowest = lowest_safe_address(subject);
+  // A popped slot in the red zone is as good as a live one only while the register is in use.
+  const Slot own = is_return_address ? abi_.slot_of(abi_.link_register.value_or(~0U)) : column;
+  const bool is_in_own = is_wanted(subject.registers.get(own)) &&
+                         !frame.provenance.refutes(column, {Place::Kind::in_register, own});
+  const Address lowest_live = subject.registers.values[sp_] + static_cast<Address>(abi_.stack_bias);
+  for (const Provenance::Home& home : frame.provenance.homes()) {
+    if (home.origin == column && home.address >= (is_in_own ? lowest_live : lowest) &&
+        home.address < true_cfa(frame) + std::max<Address>(abi_.linkage_size, 256) &&
+        is_stored_at(home.address)) {
+      return saved_at(home.address);
+    }
+  }
+  if (is_in_own) {
+    return RegisterRule{reg, Kind::same_value};
+  }
+  if (const Slot holder = frame.provenance.holder_of(column);
+      is_wanted(subject.registers.get(holder))) {
+    return RegisterRule{reg, Kind::in_register, abi_.registers[holder].dwarf};
+  }
+  for (const Provenance::Home& home : frame.provenance.homes()) {
+    if (home.origin == column && is_stored_at(home.address)) {
+      return saved_at(home.address);
+    }
+  }
+  // It was saved unseen. A value as common as zero could be anywhere, so that is not looked for.
+  constexpr Address max_search = 4096;
+  const Address top = true_cfa(frame) + abi_.linkage_size;
+  for (Address depth = size; (wanted & bits) != 0 && depth <= max_search && top - depth >= lowest;
+       depth += std::min<Address>(size, 4)) {
+    if (is_stored_at(top - depth)) {
+      return saved_at(top - depth);
+    }
+  }
+  return std::nullopt;
+}
+
+void RowChecker::record_truth(const Subject& subject, Evidence& evidence) const {
+  const Activation& frame = subject.frame;
+  const Address cfa = true_cfa(frame);
+  const Address sp = subject.registers.values[sp_];
+  const auto distance = [&](Address from) {
+    return sign_extend(cfa - from, abi_.address_size * 8U);
+  };
+  evidence.sp_offset_varies |= evidence.checked && evidence.truth.cfa.offset != distance(sp);
+  evidence.truth = {
+      .range = {abi_.without_mode(subject.site.pc), abi_.without_mode(subject.site.end())},
+      .cfa = {abi_.stack_pointer, distance(sp)},
+      .return_column = abi_.return_column,
+      .return_address_signed = frame.is_signed};
+  const SlotMask columns = (subject.site.function->preserved & frame.entry.known & ~frame.waived) |
+                           slot_bit(return_address_column);
+  for_each_slot(columns, [&](Column column) {
+    const DwarfRegister reg =
+        column == return_address_column ? abi_.return_column : abi_.registers[column].dwarf;
+    const RegisterRule rule =
+        locate(subject, column).value_or(RegisterRule{reg, RegisterRule::Kind::undefined});
+    if (rule.kind != RegisterRule::Kind::same_value) {
+      evidence.truth.rules.push_back(rule);
+    }
+  });
+  std::ranges::sort(evidence.truth.rules, {}, &RegisterRule::reg);
+
+  const Slot fp_slot = abi_.slot_of(abi_.frame_pointer);
+  const std::optional<Address> fp = subject.registers.get(fp_slot);
+  const bool points_into_frame = fp && *fp >= sp && *fp <= cfa && fp != frame.entry.get(fp_slot);
+  evidence.frame_pointer_offset = points_into_frame ? std::optional(distance(*fp)) : std::nullopt;
+  evidence.declared_cfa_error = evidence.declared && recovered_.values.has(cfa_column)
+                                    ? std::optional(-distance(recovered_.cfa))
+                                    : std::nullopt;
+}
+
+Mismatch RowChecker::describe_mismatch(const Subject& subject, const SiteView& seen, Column column,
+                                       const Recovered& at_true_cfa) const {
+  Mismatch mismatch{.column = column};
+  const Activation& frame = subject.frame;
+  if (column == cfa_column) {
+    if (seen.row == nullptr) {
+      mismatch.kind =
+          seen.evidence->missing.empty() ? Mismatch::Kind::no_rows : Mismatch::Kind::unusable;
+      mismatch.detail = seen.evidence->missing;
+    } else if (!recovered_.values.has(cfa_column)) {
+      mismatch.kind = Mismatch::Kind::unusable;
+      mismatch.detail = recovered_.stop->detail;
+    } else {
+      mismatch.cfa_error = sign_extend(recovered_.cfa - true_cfa(frame), abi_.address_size * 8U);
+    }
+    return mismatch;
+  }
+  const bool is_return_address = column == return_address_column;
+  const DwarfRegister reg = is_return_address ? abi_.return_column : abi_.registers[column].dwarf;
+  mismatch.declared = rule_or_unchanged(*seen.row, column, reg);
+  if (column == sp_) {
+    mismatch.actual = RegisterRule{reg, RegisterRule::Kind::val_offset, -abi_.cfa_above_caller_sp};
+  } else {
+    mismatch.actual = locate(subject, column);
+  }
+  const Place& place = at_true_cfa.places[column];
+  if (is_return_address && abi_.signature_bits != 0 && at_true_cfa.values.has(column) &&
+      ((at_true_cfa.values.values[column] ^ frame.return_address) &
+       ~(abi_.signature_bits | abi_.ignored_return_bits)) == 0 &&
+      !frame.provenance.refutes(column, place)) {
+    mismatch.kind = Mismatch::Kind::signed_state;
+  } else if (!mismatch.actual && (mismatch.declared.kind == RegisterRule::Kind::same_value ||
+                                  mismatch.declared.kind == RegisterRule::Kind::undefined)) {
+    mismatch.kind = Mismatch::Kind::lost;
+  } else if (at_true_cfa.values.has(column) && (seen.row->rule_for(column) != nullptr) &&
+             place.kind == Place::Kind::memory) {
+    const Address size = is_return_address ? abi_.address_size : abi_.registers[column].size;
+    for (const Provenance::Home& home : frame.provenance.homes()) {
+      if (home.origin != column && AddressRange{home.address, home.address + home.size}.overlaps(
+                                       {place.address, place.address + size})) {
+        mismatch.occupant = home.origin;
+        mismatch.occupies_whole = home.address == place.address && home.size == size;
+      }
+    }
+  }
+  return mismatch;
+}
+
+void RowChecker::compare_neighbours(const Subject& subject, const PreparedRow& row,
+                                    Mismatch& mismatch) {
+  const FunctionRecord& function = *subject.site.function;
+  Unwinder& unwinder = code_.unwinder(*function.module);
+  mismatch.stretch = row.row().range;
+  for (const bool forwards : {false, true}) {
+    Address& edge = forwards ? mismatch.stretch.end : mismatch.stretch.begin;
+    for (int count = 0;
+         count < max_neighbour_rows && function.range.contains(forwards ? edge : edge - 1);
+         ++count) {
+      auto found =
+          unwinder.find_row(InterruptedPc{(forwards ? edge : edge - abi_.instruction_alignment) |
+                                          (subject.site.pc & abi_.mode_mask)},
+                            subject.machine);
+      if (!std::holds_alternative<Row>(found)) {
+        break;
+      }
+      const PreparedRow neighbour(abi_, std::move(std::get<Row>(found)));
+      if (have_same_rule(row, neighbour, mismatch)) {
+        edge = forwards ? neighbour.row().range.end : neighbour.row().range.begin;
+        continue;
+      }
+      const RegisterSet& registers = subject.view == View::interrupted
+                                         ? subject.machine.registers(all_slots)
+                                         : subject.registers;
+      const Subject complete{subject.site, subject.view, registers, subject.frame, subject.machine};
+      Recovered recovered;
+      neighbour.evaluate(registers, subject.site.pc, subject.machine, recovered,
+                         mismatch.column == cfa_column ? std::nullopt
+                                                       : std::optional(true_cfa(subject.frame)));
+      (forwards ? mismatch.next_rule_fits : mismatch.previous_rule_fits) =
+          mismatch.kind == Mismatch::Kind::signed_state ||
+          (wrong_columns(complete, neighbour, recovered) & slot_bit(mismatch.column)) == 0;
+      break;
+    }
+  }
+}
+
+void RowChecker::record(const Subject& partial, const SiteView& seen, SlotMask wrong) {
+  // A copy, since reading more registers may change the set that `partial` refers to.
+  const RegisterSet registers =
+      partial.view == View::interrupted ? partial.machine.registers(all_slots) : partial.registers;
+  const Subject subject{partial.site, partial.view, registers, partial.frame, partial.machine};
+  Evidence& evidence = *seen.evidence;
+  FunctionRecord& function = *subject.site.function;
+  Activation& frame = subject.frame;
+  record_truth(subject, evidence);
+  if (!evidence.checked) {
+    evidence.checked = true;
+    frame.changes.push_back({&function, &evidence});
+  }
+  SlotMask fresh = wrong & ~evidence.recorded;
+  if (fresh == 0) {
+    return;
+  }
+  evidence.recorded |= fresh;
+
+  // A wrong CFA spoils every rule that depends on it. Blame only those that a right one does not
+  // mend.
+  Recovered at_true_cfa = recovered_;
+  if (seen.row != nullptr && (wrong & slot_bit(cfa_column)) != 0) {
+    seen.row->evaluate(registers, subject.site.pc, subject.machine, at_true_cfa, true_cfa(frame));
+    fresh &= wrong_columns(subject, *seen.row, at_true_cfa) | slot_bit(cfa_column);
+  }
+  bool is_fault = false;
+  for_each_slot(fresh, [&](Column column) {
+    Mismatch mismatch = describe_mismatch(subject, seen, column, at_true_cfa);
+    if (seen.row != nullptr && mismatch.kind != Mismatch::Kind::lost) {
+      compare_neighbours(subject, *seen.row, mismatch);
+    }
+    is_fault |= mismatch.kind != Mismatch::Kind::lost;
+    evidence.mismatches.push_back(std::move(mismatch));
+    frame.changes.push_back({&function, &evidence, column});
+  });
+  if (!subject.site.under_test && function.code.empty()) {
+    function.code = read_readable(subject.machine,
+                                  {function.range.begin, abi_.without_mode(subject.site.end())});
+  }
+  if (is_fault && on_sighting) {
+    on_sighting({function, abi_.without_mode(subject.site.pc) - function.range.begin, subject.view,
+                 std::max<std::uint64_t>(subject.site.visits, 1) - 1, frame, subject.machine});
+  }
+}
+
+void RowChecker::record_reads_below_stack(const Subject& subject, const SiteView& seen,
+                                          SlotMask wrong) {
+  if ((wrong & slot_bit(cfa_column)) != 0) {
+    return;
+  }
+  Evidence& evidence = *seen.evidence;
+  const Address lowest = lowest_safe_address(subject);
+  const SlotMask columns =
+      (subject.site.function->preserved & seen.row->ruled()) | slot_bit(return_address_column);
+  for_each_slot(columns & recovered_.values.known & ~wrong & ~evidence.warned, [&](Column column) {
+    const Place& place = recovered_.places[column];
+    if (place.kind == Place::Kind::memory && place.address < lowest &&
+        lowest - place.address < max_depth_below_stack) {
+      evidence.warned |= slot_bit(column);
+      evidence.mismatches.push_back({.column = column,
+                                     .kind = Mismatch::Kind::below_stack,
+                                     .declared = *seen.row->rule_for(column)});
+      subject.frame.changes.push_back({subject.site.function, &evidence, column});
+    }
+  });
+}
+
+} // namespace jitrig

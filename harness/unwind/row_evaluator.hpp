@@ -1,0 +1,91 @@
+#pragma once
+
+#include "harness/unwind/unwinder.hpp"
+
+namespace jitrig {
+
+/// A slot, or one of the two things that a row describes beside registers.
+using Column = Slot;
+constexpr Column cfa_column = 62;
+constexpr Column return_address_column = 63;
+
+/// What a caller still has with no rule for it: the callee-saved registers, and those that describe
+/// the machine rather than a frame, such as AArch64's vg.
+SlotMask carried_slots(const Abi& abi);
+
+/// Where a rule led.
+struct Place {
+  enum class Kind : std::uint8_t { computed, memory, in_register };
+
+  Kind kind = Kind::computed;
+  Slot slot = no_slot;
+  Address address = 0;
+};
+
+/// What a row recovers. A register outside `PreparedRow::ruled` is not mentioned.
+struct Recovered {
+  Address cfa = 0;
+  /// By column. The stack pointer is always tried, and the return address is as it was stored.
+  RegisterSet values{};
+  std::array<Place, max_slots> places{};
+  /// Columns whose rule needs a register that has no value, or memory that cannot be read.
+  SlotMask lack_register = 0;
+  SlotMask lack_memory = 0;
+  /// The lowest address that a rule read.
+  Address lowest_read = 0;
+  /// Why the CFA, or else the return address, has no value.
+  std::optional<UnwindStop> stop{};
+};
+
+/// A row with its registers looked up once, for evaluation at every instruction.
+class PreparedRow {
+public:
+  PreparedRow(const Abi& abi, Row row);
+
+  const Row& row() const { return row_; }
+  /// The registers that evaluation may read.
+  SlotMask inputs() const { return inputs_; }
+  /// The registers that have a rule other than "unchanged".
+  SlotMask ruled() const { return ruled_; }
+  /// The rule for a column other than the CFA's; null for none. For parts, the first one's.
+  const RegisterRule* rule_for(Column column) const;
+
+  /// `cfa`, when given, replaces the row's own.
+  void evaluate(const RegisterSet& registers, Address pc, Memory& memory, Recovered& out,
+                std::optional<Address> cfa = std::nullopt) const;
+  /// Where execution resumes, given the return address as it was stored.
+  Address resume_address(std::uint64_t stored) const;
+
+private:
+  struct Step {
+    RegisterRule::Kind kind = RegisterRule::Kind::undefined;
+    Column column = no_slot;
+    Slot source = no_slot;
+    std::uint8_t size = 0;
+    std::uint8_t shift = 0;
+    bool is_part = false;
+    std::int32_t rule = -1; ///< An index into the row's rules.
+    std::int64_t offset = 0;
+    std::uint64_t bits = ~std::uint64_t{0};
+  };
+
+  void add_step(Step step, const RegisterRule& rule);
+  std::optional<Address> evaluate_cfa(const RegisterSet& registers, Address pc, Memory& memory,
+                                      Recovered& out) const;
+  void evaluate_step(const Step& step, const RegisterSet& registers, Address pc, Memory& memory,
+                     Recovered& out) const;
+
+  const Abi* abi_;
+  Row row_;
+  Slot cfa_slot_;
+  Slot sp_slot_;
+  SlotMask inputs_ = 0;
+  SlotMask ruled_ = 0;
+  /// Whole registers at an offset from the CFA, which lie between the two offsets below.
+  std::vector<Step> saves_;
+  std::int64_t saves_begin_ = 0;
+  std::int64_t saves_end_ = 0;
+  std::vector<Step> others_;
+};
+
+} // namespace jitrig
