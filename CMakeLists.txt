@@ -15,6 +15,7 @@ if(JITRIG_BUILD_TESTS)
   enable_testing()
 endif()
 
+include(GNUInstallDirs)
 include(cmake/Components.cmake)
 include(cmake/Dependencies.cmake)
 
@@ -48,3 +49,11 @@ endif()
 add_executable(jitrig harness/cli/main.cpp)
 target_link_libraries(jitrig PRIVATE jitrig_cli)
 jitrig_set_warnings(jitrig)
+
+# The program finds its scenarios from where it lies, so that an installation can be moved.
+set(scenarios_install_dir "${CMAKE_INSTALL_DATADIR}/jitrig/scenarios")
+file(RELATIVE_PATH scenarios_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}"
+     "${CMAKE_INSTALL_FULL_DATADIR}/jitrig/scenarios")
+file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/bundled-scenarios" SYMBOLIC)
+target_compile_definitions(jitrig_cli PRIVATE JITRIG_VERSION="${PROJECT_VERSION}"
+                                              JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}")

@@ -95,6 +95,7 @@ struct Result {
   std::string artifacts{};  ///< The folder that a failure's files were kept in.
   std::string rerun{};      ///< A shell command.
   double seconds = 0;
+  std::string host{}; ///< What `--host-name` calls this machine, to tell merged reports apart.
 };
 
 } // namespace jitrig

@@ -93,9 +93,9 @@ void write_file(const std::filesystem::path& path, std::string_view text, FileMo
 }
 
 TemporaryDirectory::TemporaryDirectory() {
-  const char* parent = std::getenv("TMPDIR");
+  const char* folder = parent.empty() ? std::getenv("TMPDIR") : parent.c_str();
   std::string name =
-      fmt::format("{}/jitrig-XXXXXX", parent != nullptr && *parent != 0 ? parent : "/tmp");
+      fmt::format("{}/jitrig-XXXXXX", folder != nullptr && *folder != 0 ? folder : "/tmp");
   if (mkdtemp(name.data()) == nullptr) {
     throw_system_error(fmt::format("cannot create the temporary directory {}", name));
   }

@@ -28,6 +28,8 @@ public:
   ~TemporaryDirectory();
 
   const std::filesystem::path& path() const { return path_; }
+  /// Where later ones are made, in place of TMPDIR. Set it before any thread starts.
+  static inline std::filesystem::path parent{};
 
 private:
   std::filesystem::path path_;

@@ -1,0 +1,57 @@
+#pragma once
+
+#include "harness/cli/command.hpp"
+#include "harness/report/console.hpp"
+
+#include <cstdio>
+
+namespace jitrig {
+
+/// The options and the output that every command with results shares. In `run`:
+///
+///     if (!reporter_.begin()) { return exit_status::held; }
+///     const Result result = ...;
+///     reporter_.show(result);
+///     return reporter_.finish({&result, 1});
+class Reporter {
+public:
+  /// `console` takes the text meant for people, unless a report goes there.
+  explicit Reporter(std::FILE* console = stdout) : console_(console) {}
+
+  /// Appends --json, --junit, --html, --strict, --color, --verbose, --host-name and --trace.
+  std::vector<Option> with_options(std::vector<Option> options);
+
+  /// Call before the work. Turns tracing on, refuses a report that could not be written, and
+  /// removes an old one, so that it is never taken for this run's. False when the user only asked
+  /// for the help on tracing, which it has printed.
+  bool begin();
+
+  const ConsoleStyle& style() const { return style_; }
+  bool is_terminal() const;
+  /// Unbuffered. A console that has gone away does not stop the run.
+  void print(std::string_view text) const;
+  /// Its details, then its line.
+  void show(const Result& result) const;
+  /// The details of what failed, the matrix, disagreements and totals.
+  void summarize(std::span<const Result> results) const;
+
+  /// Writes the reports, and returns the exit status.
+  int finish(std::span<const Result> results) const;
+
+private:
+  std::FILE* console_;
+  ConsoleStyle style_;
+  std::filesystem::path json_;
+  std::filesystem::path junit_;
+  std::filesystem::path html_;
+  std::string color_ = "auto";
+  std::string trace_;
+  std::string host_;
+  bool strict_ = false;
+};
+
+/// For a stream, from "auto", "always" or "never", NO_COLOR and the terminal's width.
+ConsoleStyle console_style(std::FILE* stream, std::string_view color);
+Option color_option(std::string& color);
+
+} // namespace jitrig

@@ -1,0 +1,254 @@
+#include "harness/report/console.hpp"
+
+#include "harness/report/escape.hpp"
+#include "harness/report/table.hpp"
+#include "harness/report/verdict.hpp"
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <array>
+#include <set>
+
+namespace jitrig {
+namespace {
+
+// The other formats hold everything; a terminal gets what a person can take in.
+constexpr std::size_t shown_offsets = 8;
+constexpr std::size_t shown_listing_lines = 24;
+constexpr std::size_t shown_row_registers = 4;
+constexpr std::size_t shown_partial_functions = 10;
+constexpr std::size_t longest_whole_row = 36;
+
+/// `text` after `label`, with its further lines under its first.
+std::string labelled(std::string_view label, std::string_view text) {
+  std::string block;
+  const std::string safe = harmless_text(text.substr(0, text.find_last_not_of('\n') + 1));
+  for (const std::string_view line : split(safe, '\n')) {
+    block += fmt::format("{:{}}{}\n", block.empty() ? label : "", label.size(), line);
+  }
+  return block;
+}
+
+std::string offset_list(const std::vector<std::uint64_t>& offsets, const ConsoleStyle& style) {
+  std::vector<std::string> parts;
+  for (const std::uint64_t offset : offsets) {
+    if (parts.size() == shown_offsets && !style.verbose) {
+      return fmt::format("{} and {} more", join(parts, ", "), offsets.size() - parts.size());
+    }
+    parts.push_back(fmt::format("+{:#x}", offset));
+  }
+  return join(parts, ", ");
+}
+
+std::string_view register_of_cell(std::string_view cell) { return cell.substr(0, cell.find('=')); }
+
+/// The registers to show when whole rows are too long: the finding's own, or else the wrong ones.
+std::set<std::string_view> registers_of_interest(const Finding& finding) {
+  std::set<std::string_view> names;
+  const auto add = [&](std::string_view name) {
+    if (names.size() < shown_row_registers) {
+      names.insert(name);
+    }
+  };
+  std::ranges::for_each(finding.registers, add);
+  for (const ListingLine& line : finding.listing) {
+    for (const RegisterPlace& place : line.places) {
+      if (line.wrong && place.wrong && finding.registers.empty()) {
+        add(place.name);
+      }
+    }
+  }
+  return names;
+}
+
+std::string abridge_row(std::string_view row, const std::set<std::string_view>& names) {
+  std::vector<std::string> kept;
+  bool keeps = true;
+  bool dropped_any = false;
+  for (const std::string_view word : split(row, ' ')) {
+    // A word with no '=' belongs to the cell before it, or to the CFA.
+    if (word.find('=') != std::string_view::npos) {
+      keeps = names.contains(register_of_cell(word));
+    }
+    if (keeps) {
+      kept.emplace_back(word);
+    }
+    dropped_any |= !keeps;
+  }
+  return join(kept, " ") + (dropped_any ? " ..." : "");
+}
+
+std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
+  const bool is_whole =
+      style.verbose || std::ranges::all_of(finding.listing, [](const auto& line) {
+        return std::max(line.declared_row.size(), line.true_row.size()) <= longest_whole_row;
+      });
+  const std::set<std::string_view> names = registers_of_interest(finding);
+  const auto row = [&](const std::string& text) {
+    return is_whole ? text : abridge_row(text, names);
+  };
+  const std::size_t count = std::min(finding.listing.size(),
+                                     style.verbose ? finding.listing.size() : shown_listing_lines);
+  const TableCell bar{"|", Tone::frame};
+  Table table{{{},
+               {},
+               bar,
+               {"instruction", Tone::faint},
+               {"declared", Tone::faint},
+               {finding.is_static ? "from the code" : "true", Tone::faint}}};
+  for (const ListingLine& line : std::span(finding.listing).first(count)) {
+    const bool never_ran = !line.executed && line.true_row.empty();
+    table.push_back({{line.wrong ? " >" : "", Tone::bad},
+                     {fmt::format("+{:#x}", line.offset), Tone::frame},
+                     bar,
+                     {line.text, line.wrong ? Tone::strong : Tone::plain},
+                     {row(line.declared_row), line.wrong ? Tone::bad : Tone::plain},
+                     never_ran
+                         ? TableCell{"(not run)", Tone::faint}
+                         : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
+  }
+  if (count < finding.listing.size()) {
+    table.push_back(
+        {{}, {}, bar, {fmt::format("... {} more", finding.listing.size() - count), Tone::faint}});
+  }
+  return format_table(table, style);
+}
+
+std::string_view consequence_of(Severity severity) {
+  constexpr std::array<std::string_view, 4> consequences{
+      "breaks exceptions and every backtrace through the frame", "breaks profilers and stepping",
+      "the object or its registration is malformed", "does not fail a run"};
+  return consequences.at(static_cast<std::size_t>(severity));
+}
+
+std::string format_failure(const Failure& failure, const ConsoleStyle& style) {
+  std::string text = fmt::format("{}: {}\n", style.paint(Tone::bad, "error"),
+                                 style.paint(Tone::strong, harmless_line(failure.what)));
+  if (!failure.place.empty()) {
+    text += fmt::format("  {} {}\n", style.paint(Tone::frame, "-->"), harmless_line(failure.place));
+  }
+  if (!failure.expected.empty() || !failure.found.empty()) {
+    text += labelled("  expected: ", failure.expected) + labelled("     found: ", failure.found);
+  }
+  if (!failure.disassembly.empty()) {
+    text += labelled("      code: ", failure.disassembly);
+  }
+  return text;
+}
+
+std::string format_coverage(const Result& result, const ConsoleStyle& style) {
+  std::string text;
+  std::size_t partial = 0;
+  for (const FunctionReport& function : result.functions) {
+    if (!function.unchecked_offsets.empty() &&
+        (++partial <= shown_partial_functions || style.verbose)) {
+      text += fmt::format(
+          "unchecked: {} of {}: {}\n", counted(function.unchecked_offsets.size(), "instruction"),
+          harmless_line(function.name), offset_list(function.unchecked_offsets, style));
+    }
+  }
+  if (partial > shown_partial_functions && !style.verbose) {
+    text += fmt::format("unchecked: instructions of {}\n",
+                        counted(partial - shown_partial_functions, "more function"));
+  }
+  for (const std::string& sentence : result.unchecked) {
+    text += labelled("unchecked: ", sentence);
+  }
+  return text;
+}
+
+std::string format_program_end(const ProgramEnd& end) {
+  if (!end.signal.empty()) {
+    return labelled("program: ", "killed by " + end.signal);
+  }
+  return end.exit_status ? fmt::format("program: exited with status {}\n", *end.exit_status) : "";
+}
+
+} // namespace
+
+std::string ConsoleStyle::paint(Tone tone, std::string_view text) const {
+  constexpr std::array<std::string_view, 7> codes{"", "1", "2", "32", "1;31", "33", "34"};
+  if (!color || tone == Tone::plain || text.empty()) {
+    return std::string(text);
+  }
+  return fmt::format("\x1b[{}m{}\x1b[0m", codes.at(static_cast<std::size_t>(tone)), text);
+}
+
+Tone tone_of(Status status) {
+  return fails_run(status) ? Tone::bad : status == Status::unsupported ? Tone::caution : Tone::good;
+}
+
+std::string format_result_line(const Result& result, const ConsoleStyle& style) {
+  std::string line =
+      style.paint(tone_of(result.status), fmt::format("{:<11}", status_name(result.status))) + ' ' +
+      harmless_line(cell_name(result));
+  if (result.instructions_checked != 0) {
+    line += style.paint(Tone::faint,
+                        fmt::format(" ({})", counted(result.instructions_checked, "instruction")));
+  }
+  const std::string why = headline(result);
+  return why.empty() ? line : line + ": " + harmless_line(why.substr(0, why.find('\n')));
+}
+
+std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
+  const bool is_warning = finding.severity == Severity::warning;
+  const std::string_view kind = finding.expected ? "expected" : is_warning ? "warning" : "error";
+  std::string text =
+      fmt::format("{}: {}\n",
+                  style.paint(finding.expected || is_warning ? Tone::caution : Tone::bad,
+                              fmt::format("{}[{}]", kind, harmless_line(finding.code))),
+                  style.paint(Tone::strong, harmless_line(finding.message)));
+  if (!finding.function.empty() || !finding.offsets.empty()) {
+    text += fmt::format("  {} {}{}\n", style.paint(Tone::frame, "-->"),
+                        harmless_line(finding.function), offset_list(finding.offsets, style));
+  }
+  if (finding.expected && !style.verbose) {
+    return text;
+  }
+  if (!finding.listing.empty()) {
+    text += format_listing(finding, style);
+  }
+  text += fmt::format("  = {}: {}\n", severity_name(finding.severity),
+                      consequence_of(finding.severity));
+  if (finding.is_static) {
+    text += "  = static: found by reading the code, not proved by execution\n";
+  }
+  if (!finding.backtrace.empty()) {
+    text += labelled("  = backtrace: ", finding.backtrace);
+  }
+  return text;
+}
+
+std::string format_details(const Result& result, const ConsoleStyle& style) {
+  std::string text;
+  if (const std::size_t end = result.reason.find('\n'); end != std::string::npos) {
+    text += labelled("", result.reason.substr(end + 1)) + '\n';
+  }
+  for (const Failure& failure : result.failures) {
+    text += format_failure(failure, style) + '\n';
+  }
+  for (const Finding& finding : result.findings) {
+    text += format_finding(finding, style) + '\n';
+  }
+  for (const FunctionReport& function : result.functions) {
+    if (!function.suggestion.empty()) {
+      text += fmt::format("{}: for {}\n{}\n", style.paint(Tone::good, "suggestion"),
+                          harmless_line(function.name), labelled("  ", function.suggestion));
+    }
+  }
+  text += format_coverage(result, style);
+  if (result.program) {
+    text += format_program_end(*result.program);
+  }
+  if (!result.artifacts.empty()) {
+    text += labelled("artifacts: ", result.artifacts);
+  }
+  if (!result.rerun.empty() && fails_run(result.status)) {
+    text += "rerun: " + harmless_line(result.rerun) + '\n';
+  }
+  return text;
+}
+
+} // namespace jitrig

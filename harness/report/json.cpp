@@ -1,0 +1,219 @@
+#include "harness/report/json.hpp"
+
+#include "harness/report/escape.hpp"
+#include "harness/report/verdict.hpp"
+#include "harness/support/error.hpp"
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+namespace jitrig {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+/// A report nests eight deep. Copying a value recurses, so far deeper input is refused.
+constexpr int max_json_depth = 64;
+
+struct HexAddress {
+  Address& value;
+};
+
+// Each record lists its fields once, for writing and for reading. A new field needs one line here.
+
+void visit_fields(RegisterPlace& place, auto&& field) {
+  field("name", place.name);
+  field("declared", place.declared);
+  field("actual", place.actual);
+  field("declared_offset", place.declared_offset);
+  field("actual_offset", place.actual_offset);
+  field("wrong", place.wrong);
+}
+
+void visit_fields(ListingLine& line, auto&& field) {
+  field("offset", line.offset);
+  field("bytes", line.bytes);
+  field("text", line.text);
+  field("executed", line.executed);
+  field("wrong", line.wrong);
+  field("declared_row", line.declared_row);
+  field("true_row", line.true_row);
+  field("sp_offset", line.sp_offset);
+  field("declared_cfa_offset", line.declared_cfa_offset);
+  field("places", line.places);
+}
+
+void visit_fields(Finding& finding, auto&& field) {
+  field("code", finding.code);
+  field("severity", finding.severity);
+  field("function", finding.function);
+  field("offsets", finding.offsets);
+  field("registers", finding.registers);
+  field("message", finding.message);
+  field("static", finding.is_static);
+  field("expected", finding.expected);
+  field("listing", finding.listing);
+  field("backtrace", finding.backtrace);
+}
+
+void visit_fields(FunctionReport& function, auto&& field) {
+  HexAddress start{function.start};
+  field("name", function.name);
+  field("start", start);
+  field("size", function.size);
+  field("instructions", function.instructions);
+  field("unchecked_offsets", function.unchecked_offsets);
+  field("suggestion", function.suggestion);
+}
+
+void visit_fields(Failure& failure, auto&& field) {
+  field("place", failure.place);
+  field("what", failure.what);
+  field("expected", failure.expected);
+  field("found", failure.found);
+  field("disassembly", failure.disassembly);
+}
+
+void visit_fields(ProgramEnd& end, auto&& field) {
+  field("exit_status", end.exit_status);
+  field("signal", end.signal);
+}
+
+void visit_fields(Result& result, auto&& field) {
+  field("scenario", result.scenario);
+  field("target", result.target);
+  field("engine", result.engine);
+  field("debugger", result.debugger);
+  field("status", result.status);
+  field("reason", result.reason);
+  field("instructions_checked", result.instructions_checked);
+  field("functions", result.functions);
+  field("findings", result.findings);
+  field("failures", result.failures);
+  field("unchecked", result.unchecked);
+  field("program", result.program);
+  field("transcript", result.transcript);
+  field("artifacts", result.artifacts);
+  field("rerun", result.rerun);
+  field("seconds", result.seconds);
+  field("host", result.host);
+}
+
+template <typename T> constexpr bool is_vector = false;
+template <typename T> constexpr bool is_vector<std::vector<T>> = true;
+template <typename T> constexpr bool is_optional = false;
+template <typename T> constexpr bool is_optional<std::optional<T>> = true;
+
+template <typename T> Json encode(const T& value) {
+  if constexpr (std::is_arithmetic_v<T>) {
+    return value;
+  } else if constexpr (std::is_same_v<T, std::string>) {
+    return valid_utf8(value);
+  } else if constexpr (std::is_same_v<T, Status>) {
+    return status_name(value);
+  } else if constexpr (std::is_same_v<T, Severity>) {
+    return severity_name(value);
+  } else if constexpr (std::is_same_v<T, HexAddress>) {
+    return fmt::format("{:#x}", value.value);
+  } else if constexpr (is_optional<T>) {
+    return value ? encode(*value) : Json();
+  } else if constexpr (is_vector<T>) {
+    Json array = Json::array();
+    for (const auto& element : value) {
+      array.push_back(encode(element));
+    }
+    return array;
+  } else {
+    Json object = Json::object();
+    // The visitor only reads.
+    visit_fields(const_cast<T&>(value),
+                 [&](const char* name, const auto& member) { object[name] = encode(member); });
+    return object;
+  }
+}
+
+template <typename T> T require_known(const std::optional<T>& value, const Json& json) {
+  if (!value) {
+    throw Error(fmt::format("{} is not a valid value", json.dump()));
+  }
+  return *value;
+}
+
+template <typename T> void decode(const Json& json, T& value) {
+  if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+    if (std::is_integral_v<T> && json.is_number_float()) {
+      throw Error(fmt::format("{} is not a whole number", json.dump()));
+    }
+    json.get_to(value);
+  } else if constexpr (std::is_same_v<T, Status>) {
+    value = require_known(find_status(json.get<std::string>()), json);
+  } else if constexpr (std::is_same_v<T, Severity>) {
+    value = require_known(find_severity(json.get<std::string>()), json);
+  } else if constexpr (std::is_same_v<T, HexAddress>) {
+    const auto text = json.get<std::string>();
+    value.value = require_known(
+        text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : std::nullopt, json);
+  } else if constexpr (is_optional<T>) {
+    if (!json.is_null()) {
+      value = typename T::value_type{};
+      decode(json, *value);
+    }
+  } else if constexpr (is_vector<T>) {
+    if (!json.is_array()) {
+      throw Error("expected an array");
+    }
+    for (const Json& element : json) {
+      decode(element, value.emplace_back());
+    }
+  } else {
+    if (!json.is_object()) {
+      throw Error("expected an object");
+    }
+    visit_fields(value, [&](const char* name, auto& member) {
+      try {
+        if (json.contains(name)) {
+          decode(json.at(name), member);
+        }
+      } catch (const std::exception& error) {
+        throw Error(fmt::format("{}: {}", name, error.what()));
+      }
+    });
+  }
+}
+
+bool limit_json_depth(int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
+  if (depth > max_json_depth) {
+    throw Error(fmt::format("it nests deeper than the limit of {}", max_json_depth));
+  }
+  return true;
+}
+
+} // namespace
+
+std::string json_report(std::span<const Result> results) {
+  // One result a line: small, and still good for grep and diff.
+  std::string text = fmt::format("{{\"version\": {}, \"results\": [", report_version);
+  for (const Result& result : results) {
+    text += &result == results.data() ? "\n" : ",\n";
+    text += encode(result).dump();
+  }
+  return text + "\n]}\n";
+}
+
+std::vector<Result> parse_json_report(std::string_view text, std::string_view source) {
+  try {
+    const Json report = Json::parse(text, limit_json_depth);
+    if (report.at("version") != report_version) {
+      throw Error(
+          fmt::format("its version is {}, not {}", report.at("version").dump(), report_version));
+    }
+    std::vector<Result> results;
+    decode(report.at("results"), results);
+    return results;
+  } catch (const std::exception& error) {
+    throw Error(fmt::format("{} is not a jitrig report: {}", source, error.what()));
+  }
+}
+
+} // namespace jitrig

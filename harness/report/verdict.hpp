@@ -1,0 +1,46 @@
+#pragma once
+
+// The names of statuses and severities, and what a set of results adds up to.
+
+#include "harness/report/result.hpp"
+
+#include <string_view>
+
+namespace jitrig {
+
+namespace exit_status {
+constexpr int held = 0;
+constexpr int failed = 1;
+constexpr int trouble = 2; ///< An ERROR, bad usage, bad input or a missing tool.
+constexpr int nothing_checked = 4;
+} // namespace exit_status
+
+/// "PASS", "FAIL" and so on.
+std::string_view status_name(Status status);
+std::optional<Status> find_status(std::string_view name);
+/// "call-site", "async", "object" or "warning".
+std::string_view severity_name(Severity severity);
+std::optional<Severity> find_severity(std::string_view name);
+
+/// FAIL, XPASS, TIMEOUT or ERROR.
+bool fails_run(Status status);
+int exit_status_of(std::span<const Result> results, bool strict);
+
+/// "first-trace aarch64 qemu gdb", without the parts that are empty.
+std::string cell_name(const Result& result);
+/// Its reason, or else its first failure or unexpected finding. Empty when it has none.
+std::string headline(const Result& result);
+
+/// Results of one cell that differ in a single respect, and did not come out the same.
+struct Disagreement {
+  std::vector<const Result*> results{};
+  /// Those with no failure, and no finding that another lacks.
+  std::vector<const Result*> matching_execution{};
+};
+
+/// Among the debuggers that ran.
+std::vector<Disagreement> debugger_disagreements(std::span<const Result> results);
+/// By status alone, UNSUPPORTED included.
+std::vector<Disagreement> host_disagreements(std::span<const Result> results);
+
+} // namespace jitrig
