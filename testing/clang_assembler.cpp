@@ -139,7 +139,7 @@ void check_decodings(const Target& target, const std::string& preamble,
   }
   const std::vector<Bytes> code = assemble_with_clang(target, texts_of(decodings), preamble);
   const auto decoder = target.decoder();
-  Address address = snippet_origin;
+  Address address = snippet_origin | target.abi.mode_bits;
   for (std::size_t index = 0; index < decodings.size(); ++index) {
     INFO(target.abi.name << ": " << decodings[index].text);
     const std::optional<Instruction> instruction = decoder->decode(code[index], address);

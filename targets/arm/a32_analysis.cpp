@@ -107,12 +107,11 @@ private:
   void synchronisation() {
     constexpr std::array<unsigned, 4> sizes{4, 8, 1, 2};
     const unsigned size = sizes.at(field(21, 2));
-    opaque(slot(reg(12)));
     if (!bit(20)) {
       store(no_slot, size, {slot(reg(16))});
-    } else if (size == 8) {
-      opaque(slot(reg(12) + 1));
     }
+    opaque(slot(reg(12)));
+    opaque(bit(20) && size == 8 ? slot(reg(12) + 1) : no_slot);
   }
 
   void media() {
