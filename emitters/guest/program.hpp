@@ -20,6 +20,8 @@
 
 namespace jitrig::guest {
 
+struct BuiltFunction;
+
 /// Functions by name, each with its mode bit.
 using SymbolTable = std::map<std::string, Address, std::less<>>;
 
@@ -67,7 +69,7 @@ struct Function {
   std::string at{};                 ///< An earlier function, whose address this one reuses.
   std::optional<Address> address{}; ///< Or a fixed one, away from the guest's own memory.
   /// Changes what the debug object says of the function, and leaves its code alone.
-  std::function<void(emit::Function&)> edit{};
+  std::function<void(BuiltFunction&)> edit{};
 };
 
 /// A function that no `Object` lists gets one of its own name, with the default shape.

@@ -62,6 +62,7 @@ struct ExpectedFinding {
   std::optional<std::vector<std::string>> registers{}; ///< By the ABI's names, in any order.
   std::optional<std::string> message{};                ///< A part of it.
   bool optional = false;                               ///< Allowed, but not required.
+  const Abi* abi = nullptr; ///< Lets a register match by any of its names.
 
   bool matches(const Finding& finding) const;
 };
@@ -74,6 +75,7 @@ struct SourceFunction {
   Language language = Language::assembly;
   std::string text{};
   std::vector<std::string> flags{};
+  bool has_rows = true; ///< Whether assembly gets `.cfi_startproc` when it has none.
 };
 
 /// A scenario as it stands for one target.
@@ -126,6 +128,8 @@ Guest build_guest(const Scenario& scenario, const Target& target);
 /// Writes `guest`, `objects/NAME.elf`, `listing.txt`, and the sources by the names that the line
 /// tables give them, so that a debugger started in `directory` finds them.
 void write_guest_files(const Guest& guest, const std::filesystem::path& directory);
+/// The sources alone. One whose name leads out of `directory` is left out.
+void write_guest_sources(const Guest& guest, const std::filesystem::path& directory);
 /// Every function's instructions, with its lines and frame events.
 std::string guest_listing(const Guest& guest);
 

@@ -1,0 +1,122 @@
+#include "harness/scenario/plan_reader.hpp"
+
+namespace jitrig::scenario {
+
+namespace {
+
+constexpr std::int32_t max_frame_bytes = 1 << 30;
+constexpr unsigned max_nops = 100'000;
+
+void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
+  using guest::Exit;
+  const std::optional<Value> way =
+      table.one_of({"return", "tail_call", "jump", "resume", "trap", "no_return"});
+  if (!way) {
+    return;
+  }
+  const std::string& key = way->key();
+  if (key == "tail_call" || key == "jump") {
+    statement.exit = key == "jump" ? Exit::jump : Exit::tail_call;
+    statement.destination = draft.refer_to_function(*way);
+  } else if (way->boolean()) {
+    statement.exit = key == "return"   ? Exit::ret
+                     : key == "resume" ? Exit::resume
+                     : key == "trap"   ? Exit::trap
+                                       : Exit::never;
+  }
+}
+
+std::vector<guest::Statement> read_body(Draft& draft, const Value& body);
+
+guest::Statement read_statement(Draft& draft, const Table& table) {
+  guest::Statement statement{.signal = table.flag("signal"), .indirect = table.flag("indirect")};
+  if (const auto line = table["line"]) {
+    statement.line = line->number<std::uint32_t>(1, max_line);
+  }
+  if (const auto when = table["when"]) {
+    statement.when = when->choice<guest::Condition>({"always", "zero", "nonzero"});
+  }
+  if (const auto set = table["set"]) {
+    statement.set = static_cast<std::int64_t>(set->word());
+  }
+  if (const auto add = table["add"]) {
+    statement.add = add->number(-1000, 1000);
+  }
+  if (const auto nops = table["nops"]) {
+    statement.nops = nops->number(0U, max_nops);
+  }
+  if (const auto grow = table["grow"]) {
+    statement.grow = grow->number(-max_frame_bytes, max_frame_bytes);
+  }
+  if (const auto allocate = table["allocate"]) {
+    statement.allocate = allocate->number<std::uint32_t>(1, max_frame_bytes);
+  }
+  if (const auto call = table["call"]) {
+    statement.call = draft.refer_to_function(*call);
+  } else {
+    table.forbid({"indirect", "no_return"}, "needs a 'call'");
+  }
+  if (const auto repeat = table["repeat"]) {
+    statement.repeat = repeat->number<unsigned>(1, INT32_MAX);
+    table.require("body");
+  }
+  if (const auto body = table["body"]) {
+    statement.body = read_body(draft, *body);
+  }
+  if (statement.signal) {
+    draft.need(Capability::signals);
+  }
+  read_exit(draft, table, statement);
+  return statement;
+}
+
+std::vector<guest::Statement> read_body(Draft& draft, const Value& body) {
+  std::vector<guest::Statement> statements;
+  for (const Table& table : body.tables({"line", "when", "set", "add", "nops", "grow", "allocate",
+                                         "signal", "call", "indirect", "repeat", "body", "return",
+                                         "tail_call", "jump", "resume", "trap", "no_return"})) {
+    statements.push_back(read_statement(draft, table));
+  }
+  return statements;
+}
+
+} // namespace
+
+guest::FrameShape read_frame(const Value& value) {
+  const Table table = value.table(
+      {"saves", "floating_saves", "registers", "locals", "frame_pointer", "sign_return_address"});
+  guest::FrameShape frame{.frame_pointer = table.flag("frame_pointer"),
+                          .sign_return_address = table.flag("sign_return_address")};
+  if (const auto saves = table["saves"]) {
+    frame.saves = saves->number(0U, 1000U);
+  }
+  if (const auto saves = table["floating_saves"]) {
+    frame.floating_saves = saves->number(0U, 1000U);
+  }
+  if (const auto registers = table["registers"]) {
+    for (const Value& each : registers->elements()) {
+      frame.registers.push_back(each.dwarf_register());
+    }
+  }
+  if (const auto locals = table["locals"]) {
+    frame.locals = locals->number<std::uint32_t>(0, max_frame_bytes);
+  }
+  return frame;
+}
+
+guest::Stub read_stub(Draft& draft, const Table& function) {
+  guest::Stub stub;
+  if (const auto parent = function["parent"]) {
+    function.forbid({"frame"}, "has no place in a trace, which runs in its parent's");
+    stub.parent = draft.refer_to_function(*parent);
+  }
+  if (const auto frame = function["frame"]) {
+    stub.frame = read_frame(*frame);
+  }
+  if (const auto body = function["body"]) {
+    stub.body = read_body(draft, *body);
+  }
+  return stub;
+}
+
+} // namespace jitrig::scenario
