@@ -3,13 +3,13 @@
 namespace jitrig::arm {
 namespace {
 
-Target make_target(const Abi& abi, const char* instruction_set) {
+Target make_target(const Abi& abi, std::vector<std::string> flags) {
+  flags.insert(flags.begin(), {"--target=armv7a-linux-gnueabihf", "-mfpu=vfpv3-d16", "-fno-pic"});
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
           .bind_engines = bind_engines,
-          .toolchain = {.clang_flags = {"--target=armv7a-linux-gnueabihf", instruction_set,
-                                        "-mfpu=vfpv3-d16", "-fno-pic"},
+          .toolchain = {.clang_flags = std::move(flags),
                         .debian_triple = "arm-linux-gnueabihf",
                         .debian_architecture = "armhf"},
           .kernel = {.exit_group = 248,
@@ -24,7 +24,9 @@ Target make_target(const Abi& abi, const char* instruction_set) {
 } // namespace
 
 std::span<const Target> targets() {
-  static const std::array list{make_target(abis()[0], "-marm"), make_target(abis()[1], "-mthumb")};
+  // -mthumb alone does not reach the assembler.
+  static const std::array list{make_target(abis()[0], {"-marm"}),
+                               make_target(abis()[1], {"-mthumb", "-Wa,-mthumb"})};
   return list;
 }
 
