@@ -57,3 +57,9 @@ file(RELATIVE_PATH scenarios_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}"
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/bundled-scenarios" SYMBOLIC)
 target_compile_definitions(jitrig_cli PRIVATE JITRIG_VERSION="${PROJECT_VERSION}"
                                               JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}")
+
+add_executable(jitrig::jitrig ALIAS jitrig)
+include(cmake/JitrigTesting.cmake)
+if(JITRIG_BUILD_TESTS)
+  jitrig_add_scenarios(scenarios)
+endif()

@@ -29,6 +29,11 @@ struct Option {
   std::vector<std::string> choices{};
 };
 
+/// Thrown by a command that took a signal in order to clean up. jitrig then dies of that signal.
+struct Interrupted {
+  int signal = 0;
+};
+
 class Command {
 public:
   virtual ~Command() = default;

@@ -189,6 +189,9 @@ int run_command_line(int argc, const char* const* argv) {
       throw_system_error("cannot write to standard output");
     }
     return status;
+  } catch (const Interrupted& interruption) {
+    std::signal(interruption.signal, SIG_DFL);
+    std::raise(interruption.signal);
   } catch (const std::bad_alloc&) {
     std::fputs("jitrig: out of memory\n", stderr);
   } catch (const std::exception& error) {
