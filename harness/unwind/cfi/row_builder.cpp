@@ -150,11 +150,10 @@ void RowBuilder::restore_state() {
 /// The caller's local and input registers are in its save area, at the CFA. As in libgcc, the
 /// return address needs a rule of its own.
 void RowBuilder::save_window() {
-  constexpr DwarfRegister first = 16;
-  constexpr DwarfRegister count = 16;
+
   const std::int64_t size = fde_.cie->section->abi->address_size;
-  for (DwarfRegister index = 0; index < count; ++index) {
-    set_rule({first + index, RegisterRule::Kind::offset, index * size});
+  for (DwarfRegister reg = first_window_register; reg <= last_window_register; ++reg) {
+    set_rule({reg, RegisterRule::Kind::offset, (reg - first_window_register) * size});
   }
 }
 

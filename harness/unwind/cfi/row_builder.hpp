@@ -9,6 +9,10 @@ constexpr std::size_t max_remembered_states = 256;
 /// A PowerPC signal frame has about 110.
 constexpr std::size_t max_rules_per_row = 256;
 
+/// The local and input registers, which `DW_CFA_GNU_window_save` gives rules.
+constexpr DwarfRegister first_window_register = 16;
+constexpr DwarfRegister last_window_register = 31;
+
 /// Runs an FDE's instructions, one row at a time.
 class RowBuilder {
 public:

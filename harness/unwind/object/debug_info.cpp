@@ -43,7 +43,7 @@ public:
 private:
   static bool needs_copy(const ElfImage& image) {
     return std::ranges::any_of(image.sections, [&](const ObjectSection& section) {
-      return is_relocation_table(image, section) || (section.flags & SHF_COMPRESSED) != 0 ||
+      return is_relocation_table(image, section) || section.is_compressed() ||
              section.name.starts_with(".zdebug");
     });
   }

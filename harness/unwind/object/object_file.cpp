@@ -117,6 +117,12 @@ std::string_view ObjectFile::interpreter() const { return contents_->image.inter
 std::optional<AddressRange> ObjectFile::dynamic_segment() const { return contents_->image.dynamic; }
 ByteView ObjectFile::bytes_at(AddressRange range) const { return contents_->image.bytes_at(range); }
 
+bool ObjectFile::is_linked_program() const {
+  return std::ranges::any_of(segments(), [](const ObjectSegment& segment) {
+    return segment.executable && !segment.bytes.empty();
+  });
+}
+
 const ObjectSection* ObjectFile::find_section(std::string_view name) const {
   return contents_->image.find_section(name);
 }

@@ -56,6 +56,7 @@ struct ObjectSection {
 
   bool is_allocated() const;
   bool is_code() const;
+  bool is_compressed() const;
 };
 
 /// A PT_LOAD segment.
@@ -117,6 +118,8 @@ public:
   Address load_bias() const;
   bool is_relocatable() const;          ///< ET_REL
   bool is_position_independent() const; ///< ET_DYN
+  /// Whether a linker made it: it loads code from the file, as no JIT's object does.
+  bool is_linked_program() const;
   /// As in the header, so a descriptor's address where the ABI has them.
   Address entry() const;
   /// The file as it was given.

@@ -123,7 +123,7 @@ void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::
 std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,
                                          std::size_t index) {
   Elf_Scn* handle = elf_getscn(elf.get(), index);
-  if ((section.flags & SHF_COMPRESSED) != 0) {
+  if (section.is_compressed()) {
     GElf_Chdr header{};
     if (gelf_getchdr(handle, &header) != nullptr && header.ch_size > max_object_size) {
       throw Error(fmt::format("{} expands to more than the limit of {} bytes",
@@ -149,7 +149,7 @@ void prepare_unwind_sections(ElfImage& image) {
   };
 
   const ObjectSection* frames = image.find_section(".debug_frame");
-  if (frames != nullptr && (frames->flags & SHF_COMPRESSED) != 0) {
+  if (frames != nullptr && frames->is_compressed()) {
     const Bytes file(image.file.begin(), image.file.end());
     const ElfHandle elf(file);
     const std::size_t index = frames - image.sections.data();

@@ -1,0 +1,149 @@
+#include "harness/cli/reporter.hpp"
+#include "harness/report/verdict.hpp"
+#include "harness/support/files.hpp"
+#include "harness/support/text.hpp"
+#include "harness/unwind/bytes_at_address.hpp"
+#include "harness/unwind/dump/dump.hpp"
+#include "harness/unwind/lint/lint.hpp"
+#include "harness/unwind/notation.hpp"
+#include "harness/unwind/unwinders.hpp"
+
+#include <fmt/format.h>
+
+namespace jitrig {
+namespace {
+
+class DumpCommand final : public Command {
+public:
+  std::string summary() const override {
+    return "Print an object's functions, unwind rows and lines, and report what is malformed";
+  }
+
+  std::vector<Option> options() override {
+    return reporter_.with_options({
+        {"OBJECT", &path_, "FILE", "An ELF file: a JIT's debug object, a library or a program",
+         true},
+        {"--functions", &parts_.functions, "",
+         "Print the functions. Naming any part leaves out the others"},
+        {"--rows", &parts_.rows, "", "Print the unwind rows, in readelf's notation"},
+        {"--opcodes", &parts_.opcodes, "", "Print the instructions that build the rows"},
+        {"--lines", &parts_.lines, "", "Print the line tables"},
+        {"--lint", &lint_, "", "Report what is malformed"},
+        {"--at", &addresses_, "ADDRESS,...",
+         "Print the row that the unwinder finds at these addresses"},
+        {"--function", &parts_.only, "GLOB", "Print only these functions"},
+        {"--code", &code_path_, "FILE",
+         "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
+        {"--target", &target_, "TARGET", "The target that the object must be for"},
+    });
+  }
+
+  int run() override {
+    const Abi* expected = target_.empty() ? nullptr : &require_target(target_).abi;
+    if (!reporter_.begin()) {
+      return exit_status::held;
+    }
+    if (!(parts_.functions || parts_.rows || parts_.opcodes || parts_.lines || lint_) &&
+        addresses_.empty()) {
+      parts_.functions = parts_.rows = parts_.opcodes = parts_.lines = lint_ = true;
+    }
+    Result result{.scenario = path_.filename().string()};
+    try {
+      examine(ObjectFile::open(path_), expected, result);
+    } catch (const Error& error) {
+      result.status = Status::error;
+      result.reason = error.what();
+    }
+    reporter_.show(result);
+    return reporter_.finish({&result, 1});
+  }
+
+private:
+  void examine(const ObjectFile& object, const Abi* expected, Result& result) {
+    result.target = (expected != nullptr ? *expected : object.abi()).name;
+    for (const FunctionSymbol& function : object.functions()) {
+      if (parts_.selects(object, function.range.begin)) {
+        result.functions.push_back(
+            {std::string(function.name), function.range.begin, function.range.size()});
+      }
+    }
+    if (result.functions.empty() && !parts_.only.empty()) {
+      throw Error(fmt::format("no function matches {}", printable(join(parts_.only, " or "))));
+    }
+    BytesAtAddress code = read_code(object);
+    result.findings =
+        dump_object(object, parts_, [&](std::string_view text) { reporter_.print(text); });
+    print_lookups(object, code);
+    if (lint_) {
+      result.findings = lint_object(object, {expected, &code, &result.unchecked});
+    } else {
+      result.unchecked.emplace_back(
+          "all but what was printed, because --lint was not among the parts");
+    }
+    const bool fails = std::ranges::any_of(result.findings, [](const Finding& finding) {
+      return finding.severity != Severity::warning;
+    });
+    result.status = fails ? Status::fail : Status::pass;
+  }
+
+  BytesAtAddress read_code(const ObjectFile& object) const {
+    const auto section =
+        std::ranges::find_if(object.sections(), [](const ObjectSection& candidate) {
+          return candidate.is_code() && candidate.bytes.empty() && candidate.range.size() != 0;
+        });
+    const bool lacks_code = section != object.sections().end();
+    if (!code_path_.empty() && !lacks_code) {
+      throw Error(
+          fmt::format("--code has no use: {} has no code section without bytes", path_.string()));
+    }
+    const std::filesystem::path beside =
+        std::filesystem::path(path_).replace_extension(".text.bin");
+    std::error_code ignored;
+    if (code_path_.empty() && !(lacks_code && std::filesystem::exists(beside, ignored))) {
+      return {};
+    }
+    const std::filesystem::path& path = code_path_.empty() ? beside : code_path_;
+    Bytes code = read_file(path, max_object_size);
+    if (code.size() != section->range.size()) {
+      throw Error(fmt::format("{} has {}, but {} has {}", path.string(),
+                              counted(code.size(), "byte"), printable(section->name),
+                              section->range.size()));
+    }
+    return {section->range.begin, std::move(code)};
+  }
+
+  void print_lookups(const ObjectFile& object, Memory& code) const {
+    const std::unique_ptr<Unwinder> unwinder = make_unwinder({}, object);
+    for (const std::string& text : addresses_) {
+      const std::string digits = to_lower(text);
+      const auto address = parse_unsigned(digits.substr(digits.starts_with("0x") ? 2 : 0), 16);
+      if (!address) {
+        throw Error(fmt::format("--at takes addresses in hex, not '{}'", printable(text)));
+      }
+      const bool at_calls = uses_arm_tables({}, object, object.abi().without_mode(*address));
+      // Any return address within the code finds the row that holds at its calls.
+      const FrameAddress pc =
+          at_calls ? FrameAddress(ReturnAddress{*address + 2}) : InterruptedPc{*address};
+      const std::variant<Row, UnwindStop> found = unwinder->find_row(pc, code);
+      const Row* row = std::get_if<Row>(&found);
+      reporter_.print(fmt::format("{:#x}: {}{}\n", *address,
+                                  row != nullptr ? notation(object.abi(), *row)
+                                                 : std::get<UnwindStop>(found).detail,
+                                  at_calls ? " (at call sites)" : ""));
+    }
+  }
+
+  std::filesystem::path path_;
+  std::filesystem::path code_path_;
+  std::string target_;
+  std::vector<std::string> addresses_;
+  DumpOptions parts_;
+  bool lint_ = false;
+  Reporter reporter_;
+};
+
+} // namespace
+
+std::unique_ptr<Command> make_dump_command() { return std::make_unique<DumpCommand>(); }
+
+} // namespace jitrig
