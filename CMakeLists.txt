@@ -41,6 +41,8 @@ jitrig_component(check harness/check LINK jitrig_oracle jitrig_debugger)
 jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_runner jitrig_check CLI11::CLI11)
 
 if(JITRIG_BUILD_TESTS)
+  file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)
+  jitrig_component_tests(emit ${emit_tests})
   jitrig_component(testing testing LINK jitrig_support jitrig_emitters Catch2::Catch2)
   target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     JITRIG_BINARY_DIR="${PROJECT_BINARY_DIR}")

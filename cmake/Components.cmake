@@ -39,6 +39,12 @@ function(jitrig_component name folder)
     target_link_libraries(jitrig_${name} INTERFACE jitrig_headers ${arg_LINK})
   endif()
 
+  jitrig_component_tests(${name} ${tests})
+endfunction()
+
+# jitrig_component_tests(NAME SOURCE...) builds NAME_test, and gives CTest its cases.
+function(jitrig_component_tests name)
+  set(tests ${ARGN})
   if(JITRIG_BUILD_TESTS AND tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE jitrig_${name} jitrig_testing jitrig_catch_main)
