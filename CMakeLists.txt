@@ -4,6 +4,7 @@ project(jitrig VERSION 0.1.0 LANGUAGES CXX
 
 option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(JITRIG_WERROR "Treat warnings as errors" OFF)
+option(JITRIG_FUZZ "Build the fuzzers, and all else under ASan and UBSan (needs clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

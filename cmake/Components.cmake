@@ -1,5 +1,11 @@
 # Sources are found by their place, so that a new file or target folder needs no edit here.
 
+if(JITRIG_FUZZ)
+  add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
+                      -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address,undefined)
+endif()
+
 function(jitrig_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
                                            $<$<BOOL:${JITRIG_WERROR}>:-Werror>)
@@ -18,10 +24,13 @@ function(jitrig_group_by_folder target)
 endfunction()
 
 # jitrig_component(NAME FOLDER [EXCLUDE regex] [LINK library...])
-# Builds FOLDER's sources as jitrig_NAME, and its *_test.cpp files as NAME_test.
+# Builds FOLDER's sources as jitrig_NAME, its *_test.cpp files as NAME_test, and each X_fuzz.cpp
+# as X_fuzz.
 function(jitrig_component name folder)
   cmake_parse_arguments(PARSE_ARGV 2 arg "" "EXCLUDE" "LINK")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  set(fuzzers ${sources})
+  list(FILTER fuzzers INCLUDE REGEX "_fuzz\\.cpp$")
   set(tests ${sources})
   list(FILTER tests INCLUDE REGEX "_test\\.cpp$")
   list(FILTER sources EXCLUDE REGEX "_(test|fuzz)\\.cpp$")
@@ -45,6 +54,16 @@ endfunction()
 # jitrig_component_tests(NAME SOURCE...) builds NAME_test, and gives CTest its cases.
 function(jitrig_component_tests name)
   set(tests ${ARGN})
+  if(JITRIG_FUZZ)
+    foreach(source IN LISTS fuzzers)
+      cmake_path(GET source STEM fuzzer)
+      add_executable(${fuzzer} "${source}")
+      target_link_libraries(${fuzzer} PRIVATE jitrig_${name})
+      target_link_options(${fuzzer} PRIVATE -fsanitize=fuzzer)
+      set_target_properties(${fuzzer} PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/fuzzers")
+    endforeach()
+  endif()
+
   if(JITRIG_BUILD_TESTS AND tests)
     add_executable(${name}_test ${tests})
     target_link_libraries(${name}_test PRIVATE jitrig_${name} jitrig_testing jitrig_catch_main)
