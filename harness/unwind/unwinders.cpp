@@ -1,8 +1,10 @@
 #include "harness/unwind/unwinders.hpp"
 
 #include "harness/support/text.hpp"
+#include "harness/unwind/assembly/assembly_unwinder.hpp"
 #include "harness/unwind/cfi/cfi_unwinder.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
+#include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
 
 #include <fmt/format.h>
 
@@ -38,6 +40,10 @@ std::unique_ptr<Unwinder> make_unwinder(const UnwinderOptions& options, const Ob
     return std::make_unique<CfiUnwinder>(object);
   case UnwinderKind::exidx:
     return std::make_unique<ExidxUnwinder>(object);
+  case UnwinderKind::assembly:
+    return std::make_unique<AssemblyUnwinder>(object);
+  case UnwinderKind::frame_pointer:
+    return std::make_unique<FramePointerUnwinder>(object.abi());
   default:
     throw Unsupported(fmt::format("there is no {} unwinder", unwinder_name(options.kind)));
   }

@@ -1,0 +1,92 @@
+#pragma once
+
+// Carries a `FrameState` along a function's control flow, until nothing changes.
+//
+// Branches are facts. Two other kinds of edge are only hypotheses: that a call returns, and that a
+// block which no branch reaches is entered, through a jump table or by an exception, with a frame
+// that was seen elsewhere. The code that a hypothesis first reaches is its *region*. A region is
+// confirmed when it returns with the stack balanced, or joins other code and agrees with it. It is
+// refuted when it does the opposite, and then all that followed from it is undone.
+
+#include "harness/unwind/assembly/function_code.hpp"
+
+#include <memory>
+
+namespace jitrig::assembly {
+
+class Explorer {
+public:
+  struct Node {
+    std::shared_ptr<const FrameState> state{};
+    std::size_t region = 0;
+  };
+
+  Explorer(const Abi& abi, FunctionCode& code) : abi_(abi), code_(code) {}
+
+  /// False, with no nodes, when the code contradicts its being entered by a call.
+  bool explore();
+
+  const std::map<Offset, Node>& nodes() const { return nodes_; }
+  /// Whether the node rests on no guess, and on no call that might never return.
+  bool is_certain(const Node& node) const;
+  /// Whether some path from the entry returns with everything as the caller left it.
+  bool returns_intact() const { return returns_intact_; }
+  bool ran_out_of_steps() const { return steps_ > max_steps; }
+
+private:
+  static constexpr std::size_t max_steps = 2'000'000;
+  static constexpr std::size_t no_region = ~std::size_t{0};
+
+  struct Region {
+    std::size_t parent = no_region; ///< That of the call; none for the entry and for a guess.
+    Offset call = 0;
+    Offset start = 0;
+    bool confirmed = false;
+  };
+
+  /// A frame with which an unreached block might be entered.
+  struct Candidate {
+    FrameState state;
+    bool dispatches = false;
+  };
+
+  enum class Outcome : std::uint8_t { settled, try_again, refuted };
+
+  bool attempt(Offset start, const FrameState& state, bool needs_confirmation);
+  Outcome run();
+  Outcome visit(Offset offset);
+  Outcome arrive(Offset to, const FrameState& state, std::size_t region);
+  Outcome resolve_conflict(Offset at, std::size_t arriving, std::size_t present);
+  Outcome judge_exit(const Edge& edge, std::size_t region);
+  Outcome reject(std::size_t region);
+  Outcome doubt_unexplained_rejections();
+  void confirm(std::size_t region, std::size_t joined);
+  bool descends_from(std::size_t region, std::size_t ancestor) const;
+  bool starts_at(std::size_t region, Offset offset);
+  void undo();
+
+  void collect_candidates();
+  void guess_unreached_blocks(bool needs_confirmation);
+  bool is_covered(Offset offset) const;
+
+  const Abi& abi_;
+  FunctionCode& code_;
+  std::map<Offset, Node> nodes_;
+  std::vector<Region> regions_;
+  std::map<Offset, std::size_t> region_after_call_;
+  std::map<Offset, Offset> rejected_calls_; ///< With where each would resume.
+  std::vector<Candidate> candidates_;
+  std::size_t first_guessed_region_ = no_region;
+  bool returns_intact_ = false;
+  std::size_t steps_ = 0;
+
+  // The attempt in progress.
+  std::size_t root_ = 0;
+  bool tail_calls_confirm_ = true;
+  std::set<Offset> work_;
+  std::set<Offset> waiting_calls_;
+  std::vector<Offset> newly_rejected_;
+  std::map<Offset, std::optional<Node>> journal_;
+};
+
+} // namespace jitrig::assembly

@@ -1,0 +1,209 @@
+#include "harness/unwind/assembly/function_code.hpp"
+
+#include <algorithm>
+
+namespace jitrig::assembly {
+namespace {
+
+/// The longest run of padding, or of conditional instructions, that is looked through.
+constexpr unsigned max_look_ahead = 64;
+
+bool writes_register(const Instruction& instruction, Slot slot) {
+  return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
+    return effect.kind != Effect::Kind::store && effect.to == slot;
+  });
+}
+
+} // namespace
+
+const Instruction* FunctionCode::at(Offset offset) {
+  const auto [place, is_new] = decoded_.try_emplace(offset);
+  std::optional<Instruction>& instruction = place->second;
+  const Address address = abi_.without_mode(function_.entry) + offset;
+  if (is_new && offset < size() &&
+      std::ranges::none_of(
+          function_.data, [&](AddressRange data) { return data.contains(address); })) {
+    instruction = decoder_.decode(function_.bytes.subspan(offset), function_.entry + offset);
+    if (instruction && instruction->flow == Flow::call && offset_of(instruction->target)) {
+      called_.insert(*offset_of(instruction->target));
+    }
+    Offset next = instruction ? offset + instruction->size : 0;
+    for (unsigned count = instruction ? instruction->predicates : 0; count != 0 && next < size();
+         --count) {
+      std::optional<Instruction>& predicated = decoded_[next];
+      predicated = decoder_.decode(function_.bytes.subspan(next), function_.entry + next);
+      if (!predicated) {
+        break;
+      }
+      predicated->conditional = true;
+      next += predicated->size;
+    }
+  }
+  return instruction ? &*instruction : nullptr;
+}
+
+std::optional<Offset> FunctionCode::offset_of(std::optional<Address> address) const {
+  if (!address || ((*address ^ function_.entry) & abi_.mode_mask) != 0 ||
+      *address - function_.entry >= size()) {
+    return std::nullopt;
+  }
+  return static_cast<Offset>(*address - function_.entry);
+}
+
+Offset FunctionCode::skip_padding(Offset offset) {
+  const auto changes_nothing = [](const Effect& effect) {
+    return effect.kind == Effect::Kind::add_constant && effect.to == effect.from &&
+           effect.value == 0;
+  };
+  for (unsigned count = 0; count < max_look_ahead; ++count) {
+    const Instruction* instruction = at(offset);
+    if (instruction == nullptr || instruction->flow != Flow::next || !instruction->effects_known ||
+        !std::ranges::all_of(instruction->effects, changes_nothing)) {
+      break;
+    }
+    offset += instruction->size;
+  }
+  return offset;
+}
+
+Offset FunctionCode::skip_block(Offset offset, const std::function<bool(Offset)>& is_reached) {
+  while (offset < size() && !is_reached(offset)) {
+    const Instruction* instruction = at(offset);
+    if (instruction == nullptr) {
+      return offset + abi_.instruction_alignment;
+    }
+    offset += instruction->size;
+    if (instruction->flow != Flow::next && !instruction->conditional) {
+      const Instruction* slot = instruction->delay_slot == DelaySlot::always ? at(offset) : nullptr;
+      return offset + (slot != nullptr ? slot->size : 0);
+    }
+  }
+  return offset;
+}
+
+void FunctionCode::go_to(Successors& out, Offset to, FrameState state) const {
+  out.edges.push_back({to < size() ? Edge::Kind::flows : Edge::Kind::leaves, std::move(state), to});
+}
+
+Successors FunctionCode::successors(Offset offset, const FrameState& state) {
+  Successors out{.end = offset};
+  const Instruction* instruction = at(offset);
+  if (instruction == nullptr) {
+    return out;
+  }
+  out.end += instruction->size;
+  if (!instruction->effects_known) {
+    out.edges.push_back({Edge::Kind::obscure, state});
+  } else if (instruction->flow == Flow::next) {
+    follow_plain(out, offset, *instruction, state);
+  } else {
+    follow_transfer(out, offset, *instruction, state);
+  }
+  return out;
+}
+
+void FunctionCode::follow_plain(Successors& out, Offset offset, const Instruction& instruction,
+                                FrameState state) {
+  if (!instruction.conditional) {
+    state.execute(instruction, offset);
+  } else if (writes_register(instruction, state.sp_slot()) &&
+             follow_conditional_exit(out, offset, state)) {
+    return;
+  } else {
+    FrameState executed = state;
+    executed.execute(instruction, offset);
+    state.meet(executed);
+  }
+  go_to(out, out.end, std::move(state));
+}
+
+/// An epilogue that is conditional from start to end either leaves or changes nothing. The rows
+/// within it depend on the flags, so they stay unknown.
+bool FunctionCode::follow_conditional_exit(Successors& out, Offset offset, FrameState state) {
+  for (unsigned count = 0; count < max_look_ahead; ++count) {
+    const Instruction* instruction = at(offset);
+    if (instruction == nullptr || !instruction->effects_known ||
+        (!instruction->conditional && instruction->predicates == 0)) {
+      break;
+    }
+    if (instruction->flow == Flow::ret || instruction->flow == Flow::jump) {
+      go_to(out, offset + instruction->size, std::move(state));
+      return true;
+    }
+    if (!writes_register(*instruction, state.sp_slot())) {
+      FrameState executed = state;
+      executed.execute(*instruction, offset);
+      state.meet(executed);
+    }
+    offset += instruction->size;
+  }
+  return false;
+}
+
+void FunctionCode::follow_transfer(Successors& out, Offset offset, const Instruction& instruction,
+                                   const FrameState& state) {
+  FrameState taken = state;
+  const Value loaded_pc = taken.execute(instruction, offset);
+  FrameState not_taken = state;
+  const Offset slot_offset = out.end;
+  if (instruction.delay_slot != DelaySlot::none) {
+    const Instruction* slot = at(slot_offset);
+    const bool runs = instruction.delay_slot != DelaySlot::never;
+    out.end += slot != nullptr ? slot->size : 0;
+    if (runs && (slot == nullptr || !slot->effects_known || slot->flow != Flow::next)) {
+      out.edges.push_back({Edge::Kind::obscure, state});
+      return;
+    }
+    if (runs) {
+      out.in_delay_slot = taken;
+      taken.execute(*slot, slot_offset);
+    }
+    if (instruction.delay_slot == DelaySlot::always) {
+      not_taken = taken;
+    }
+  }
+  if (instruction.conditional) {
+    go_to(out, out.end, std::move(not_taken));
+  }
+
+  const std::optional<Offset> target = offset_of(instruction.target);
+  if (instruction.flow == Flow::call && target != out.end) {
+    follow_call(out, instruction, state, std::move(taken));
+  } else if (instruction.flow == Flow::system_call) {
+    out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});
+  } else if (instruction.flow == Flow::ret) {
+    const Value return_to = loaded_pc.is_known() ? loaded_pc : taken.in(taken.link_slot());
+    out.edges.push_back({Edge::Kind::returns, std::move(taken), 0, return_to});
+  } else if (target) { // A call of the next instruction only reads the program counter.
+    go_to(out, *target, std::move(taken));
+  } else if (instruction.flow == Flow::jump) {
+    out.edges.push_back(
+        {instruction.target ? Edge::Kind::leaves : Edge::Kind::dispatches, std::move(taken)});
+  }
+}
+
+void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
+                               const FrameState& before, FrameState taken) const {
+  const Slot link = taken.link_slot();
+  const Slot sp = taken.sp_slot();
+  if (link != no_slot && !writes_register(instruction, link)) {
+    // Such a callee follows a private convention, and may well build the caller's frame.
+    out.edges.push_back({Edge::Kind::obscure, before});
+    return;
+  }
+  if (taken.in(link).is_return_address()) { // Its delay slot has turned it into a tail call.
+    out.edges.push_back({Edge::Kind::leaves, std::move(taken)});
+    return;
+  }
+  if (link == no_slot) {
+    taken.set(sp, before.in(sp));
+  }
+  taken.enter_callee();
+  out.in_callee = taken;
+  if (instruction.target && function_.popped_by) {
+    taken.set(sp, taken.plus(taken.in(sp), function_.popped_by(*instruction.target)));
+  }
+  out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});
+}
+
+} // namespace jitrig::assembly

@@ -1,0 +1,58 @@
+#pragma once
+
+// What a function's bytes alone say of its frame, at each instruction.
+
+#include "harness/unwind/assembly/function_code.hpp"
+#include "harness/unwind/row.hpp"
+
+#include <memory>
+
+namespace jitrig::assembly {
+
+struct ProfilePoint {
+  std::shared_ptr<const FrameState> state{};
+  AddressRange
+      range{}; ///< The instruction. For a callee's view, the byte before its return address.
+  /// False where the state rests on a guess that only the function's own consistency supports.
+  bool is_certain = false;
+  /// True for a call that has a delay slot, and for that slot. One row must serve them and the
+  /// callee, so a table is held only to the callee's view.
+  bool is_delayed_call = false;
+};
+
+class Profile {
+public:
+  /// Assumes that a call enters the function, at its first byte.
+  Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function);
+
+  /// Empty unless nothing at all is known.
+  const std::string& why_unknown() const { return why_unknown_; }
+  /// Whether some path returns with everything as the caller left it, which only the start of a
+  /// function that is called can do.
+  bool returns_intact() const { return returns_intact_; }
+  void discard(std::string reason);
+
+  /// Before each instruction that was reached.
+  const std::map<Offset, ProfilePoint>& instructions() const { return instructions_; }
+  /// While each callee runs, by the offset that it returns to.
+  const std::map<Offset, ProfilePoint>& calls() const { return calls_; }
+
+  /// Nothing when the CFA or the return address is lost. It claims the registers that are not.
+  std::optional<Row> row(const ProfilePoint& point) const;
+
+private:
+  void note_habits(const FrameState& state, const Instruction& instruction);
+  std::optional<CfaRule> cfa_rule(const FrameState& state) const;
+  std::optional<RegisterRule> rule_for(const FrameState& state, Slot home,
+                                       const Value& value) const;
+
+  const Abi* abi_;
+  std::string why_unknown_;
+  bool returns_intact_ = false;
+  SlotMask written_ = 0;
+  bool keeps_frame_pointer_ = true; ///< Whether the frame pointer is never used for anything else.
+  std::map<Offset, ProfilePoint> instructions_;
+  std::map<Offset, ProfilePoint> calls_;
+};
+
+} // namespace jitrig::assembly

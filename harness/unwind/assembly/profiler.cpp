@@ -1,0 +1,170 @@
+#include "harness/unwind/assembly/profiler.hpp"
+
+#include "harness/unwind/cfi/row_builder.hpp"
+#include "harness/unwind/sorting.hpp"
+#include "targets/target.hpp"
+
+#include <algorithm>
+
+namespace jitrig::assembly {
+namespace {
+
+/// How far into a callee its first return is looked for.
+constexpr std::uint64_t max_callee_scan = 4096;
+
+bool is_row_of_a_call(const Abi& abi, const Row& row) {
+  const auto is_on_entry = [&](const RegisterRule& rule) {
+    return rule.kind == RegisterRule::Kind::same_value ||
+           (rule.reg == row.return_column && !abi.link_register &&
+            rule.kind == RegisterRule::Kind::offset && rule.value == -abi.pushed_by_call());
+  };
+  // A CIE may have rules for scratch registers, and for the stack pointer.
+  const auto is_harmless = [&](const RegisterRule& rule) {
+    return is_on_entry(rule) || (rule.reg != row.return_column &&
+                                 (abi.callee_saved_slots() & slot_bit(abi.slot_of(rule.reg))) == 0);
+  };
+  return row.cfa == CfaRule{abi.stack_pointer, abi.entry_cfa_offset()} && !row.signal_frame &&
+         std::ranges::all_of(row.rules, is_harmless);
+}
+
+} // namespace
+
+const Row* row_holding(const std::vector<Row>& rows, Address address) {
+  const auto row =
+      std::ranges::upper_bound(rows, address, {}, [](const Row& each) { return each.range.end; });
+  return row != rows.end() && row->range.contains(address) ? &*row : nullptr;
+}
+
+Profiler::Profiler(const ObjectFile& object)
+    : object_(object), decoder_(target_of(object.abi()).decoder()) {}
+
+std::optional<FunctionSymbol> Profiler::function_at(Address address) const {
+  if (const FunctionSymbol* symbol = object_.function_at(address)) {
+    return *symbol;
+  }
+  const Fde* fde = object_.cfi().find(address);
+  const std::optional<std::uint8_t> mode =
+      object_.abi().mode_mask == 0 ? 0 : object_.mode_at(address);
+  if (fde == nullptr || !mode) {
+    return std::nullopt;
+  }
+  return FunctionSymbol{.range = fde->range, .mode = *mode};
+}
+
+std::vector<FunctionSymbol> Profiler::functions() const {
+  std::vector<FunctionSymbol> list = object_.functions();
+  for (const AddressRange range : object_.fde_ranges()) {
+    if (const auto function = function_at(range.begin); function && function->name.empty()) {
+      list.push_back(*function);
+    }
+  }
+  const auto start = [](const FunctionSymbol& function) { return function.range.begin; };
+  sort_keeping_ties(list, start);
+  list.erase(std::ranges::unique(list, {}, start).begin(), list.end());
+  return list;
+}
+
+bool Profiler::is_program_entry(const FunctionSymbol& function) const {
+  // A debug object's entry point may well be an ordinary function, so the name must agree.
+  const bool at_entry = object_.abi().without_mode(object_.entry()) == function.range.begin;
+  return function.name == "_start" || function.name == "__start" ||
+         (at_entry && function.name.empty());
+}
+
+Bytes Profiler::code_of(AddressRange range, Memory* memory) const {
+  if (range.size() > max_function_size) {
+    return {};
+  }
+  if (memory == nullptr) {
+    const ByteView held = object_.bytes_at(range);
+    return held.size() == range.size() ? Bytes(held.begin(), held.end()) : Bytes();
+  }
+  Bytes code(range.size());
+  return memory->read(range.begin, code) ? code : Bytes();
+}
+
+std::vector<Row> Profiler::declared_rows(AddressRange range) const {
+  std::vector<Row> rows;
+  const Fde* fde = object_.cfi().find(range.begin);
+  if (fde == nullptr) {
+    return rows;
+  }
+  try {
+    for (RowBuilder builder(*fde); builder.next() && builder.row().range.begin < range.end;) {
+      if (builder.has_cfa() && builder.row().range.overlaps(range)) {
+        rows.push_back(builder.row());
+      }
+    }
+  } catch (const MalformedData&) { // The object's own checks report it.
+    return rows;
+  }
+  return rows;
+}
+
+/// Bytes cannot show that code is entered by a jump, so the object may say so. That only ever
+/// withholds a profile.
+std::string Profiler::why_not_called(const FunctionSymbol& function) const {
+  if (function.name.ends_with(".cold") || function.name.find(".cold.") != std::string_view::npos) {
+    return "it is a part of another function, and is entered by a jump";
+  }
+  if (is_program_entry(function)) {
+    return "the program starts there, with no caller";
+  }
+  const Address start = function.range.begin;
+  const std::vector<Row> first = declared_rows({start, start + 1});
+  if (!first.empty() && !is_row_of_a_call(object_.abi(), first.front())) {
+    return "its table says that it is not entered by a call, and no return of its own says "
+           "otherwise";
+  }
+  return {};
+}
+
+/// Where calls push, a return may pop arguments too. All of a function's returns pop the same.
+std::int64_t Profiler::popped_by(Address callee, Memory* memory) {
+  const auto [known, is_new] = popped_.try_emplace(callee);
+  const std::optional<FunctionSymbol> function = is_new ? function_at(callee) : std::nullopt;
+  if (!function || function->range.begin != callee) {
+    return known->second;
+  }
+  const Bytes code =
+      code_of({callee, callee + std::min(function->range.size(), max_callee_scan)}, memory);
+  for (std::size_t offset = 0; offset < code.size();) {
+    const auto instruction = decoder_->decode(ByteView(code).subspan(offset), callee + offset);
+    if (!instruction) {
+      break;
+    }
+    if (instruction->flow == Flow::ret) {
+      FrameState state(object_.abi());
+      state.execute(*instruction, 0);
+      known->second = FrameState::distance(state.cfa(), state.in(state.sp_slot()));
+      break;
+    }
+    offset += instruction->size;
+  }
+  return known->second;
+}
+
+Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory* memory) {
+  const Abi& abi = object_.abi();
+  FunctionBytes bytes{.entry = function.range.begin | function.mode, .bytes = code};
+  const std::vector<AddressRange>& data = object_.data_in_code();
+  for (auto part = std::ranges::upper_bound(data, function.range.begin, {}, &AddressRange::end);
+       part != data.end() && part->overlaps(function.range); ++part) {
+    bytes.data.push_back(*part);
+  }
+  if (!abi.link_register) {
+    bytes.popped_by = [&](Address callee) { return popped_by(callee, memory); };
+  }
+  Profile result(abi, *decoder_, bytes);
+  if (code.empty()) {
+    result.discard(function.range.size() > max_function_size ? "it is too large"
+                                                             : "its code is not available");
+  } else if (!result.returns_intact() && result.why_unknown().empty()) {
+    if (std::string reason = why_not_called(function); !reason.empty()) {
+      result.discard(std::move(reason));
+    }
+  }
+  return result;
+}
+
+} // namespace jitrig::assembly

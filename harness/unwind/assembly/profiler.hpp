@@ -1,0 +1,44 @@
+#pragma once
+
+#include "harness/unwind/assembly/profile.hpp"
+#include "harness/unwind/object/object_file.hpp"
+
+namespace jitrig::assembly {
+
+/// The largest function that is analysed.
+constexpr std::uint64_t max_function_size = std::uint64_t{1} << 19U;
+
+/// Builds the profiles of one object's functions.
+class Profiler {
+public:
+  explicit Profiler(const ObjectFile& object);
+
+  const ObjectFile& object() const { return object_; }
+  Decoder& decoder() const { return *decoder_; }
+
+  /// The symbol that holds an address without the mode bit, or failing that a nameless FDE.
+  std::optional<FunctionSymbol> function_at(Address address) const;
+  /// All of them, ascending, with one name each.
+  std::vector<FunctionSymbol> functions() const;
+  /// Whether the kernel starts the program there, so that it has no caller.
+  bool is_program_entry(const FunctionSymbol& function) const;
+  /// From `memory`, or without it from the object. Empty unless all of it is there.
+  Bytes code_of(AddressRange range, Memory* memory) const;
+
+  Profile profile(const FunctionSymbol& function, ByteView code, Memory* memory);
+  /// The rows of the FDE that holds `range`'s start, as far as they can be read.
+  std::vector<Row> declared_rows(AddressRange range) const;
+
+private:
+  std::string why_not_called(const FunctionSymbol& function) const;
+  std::int64_t popped_by(Address callee, Memory* memory);
+
+  ObjectFile object_;
+  std::unique_ptr<Decoder> decoder_;
+  std::map<Address, std::int64_t> popped_;
+};
+
+/// The row in a list that holds an address, or null.
+const Row* row_holding(const std::vector<Row>& rows, Address address);
+
+} // namespace jitrig::assembly
