@@ -13,7 +13,7 @@ struct RemoteRegister {
   std::string name{}; ///< In GDB's target description.
   std::uint16_t bits = 0;
   std::string type = "int";
-  std::string feature{}; ///< Such as "org.gnu.gdb.arm.core".
+  std::string feature{}; ///< Such as "org.gnu.gdb.arm.core"; empty if only QEMU has it.
   /// The entry of `Abi::registers` that this register's low bytes hold.
   std::optional<DwarfRegister> dwarf{};
   /// Other names that QEMU's description may give it, such as z8 for v8.
@@ -38,9 +38,10 @@ struct UnicornBinding {
 struct EngineBinding {
   std::string gdb_architecture{}; ///< For the target description.
   /// In the order of QEMU's `g` packet where QEMU offers no description; otherwise QEMU's
-  /// registers are found by name. Those of one feature are adjacent.
+  /// registers are found by name.
   std::vector<RemoteRegister> registers{};
   std::string pc_name = "pc";
+  std::string next_pc_name = "npc"; ///< Where there is one, it moves with the program counter.
   /// The register and bit that say the mode bit is set: ARM's cpsr and its T bit.
   std::string mode_register{};
   std::uint64_t mode_flag = 0;

@@ -26,8 +26,9 @@ public:
   /// Called before the instruction at `pc` (with the mode bit) executes, and before any stop there
   /// is reported. An engine may pass over delay slots and the instructions that an IT block skips.
   virtual Pace on_instruction(Machine& machine, Address pc) = 0;
-  /// The kernel is about to deliver a signal to the thread, whose state is the interrupted one. If
-  /// it has a handler, the next `on_instruction` is the handler's first, whatever the pace.
+  /// The kernel is about to deliver a signal to the thread, whose state is the interrupted one.
+  /// Whatever the pace, the thread's next `on_instruction` is the handler's first, or without a
+  /// handler the interrupted one. That one is announced again when a handler returns to it.
   virtual void on_signal(Machine& machine, int signal) = 0;
   /// Later calls concern this thread.
   virtual void on_thread(ThreadId /*thread*/) {}
@@ -61,8 +62,8 @@ struct Resume {
 struct Mapping {
   AddressRange range{};
   bool writable = false;
-  bool executable = false;
-  std::string path{}; ///< On the host; empty for anonymous memory.
+  bool executable = false; ///< QEMU hides this for anonymous memory, where it is then true.
+  std::string path{};      ///< On the host; empty for anonymous memory.
   std::uint64_t file_offset = 0;
 };
 

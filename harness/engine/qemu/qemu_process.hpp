@@ -17,7 +17,7 @@ public:
   Process& process() { return process_; }
 
 private:
-  void wait_until_listening();
+  void wait_until_listening(const std::string& name, const std::filesystem::path& program);
 
   TemporaryDirectory directory_;
   std::filesystem::path socket_path_;

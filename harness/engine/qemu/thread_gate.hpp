@@ -1,0 +1,48 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <atomic>
+#include <filesystem>
+#include <thread>
+
+namespace jitrig {
+
+/// Lets one of QEMU's threads at a time into its stub.
+///
+/// The stub has no lock: threads that stop together share one socket and one buffer, and take each
+/// other's packets. A thread blocks every signal just before it enters, and unblocks them after it
+/// leaves. So the gate traces our QEMU child, and once that has a second thread it holds each at
+/// the first of those system calls until no other is between them. It lets go at an `execve`.
+class ThreadGate {
+public:
+  /// `socket` is the path that QEMU removes just before it reports its exit.
+  ThreadGate(pid_t child, const std::filesystem::path& socket);
+  ThreadGate(const ThreadGate&) = delete;
+  ThreadGate& operator=(const ThreadGate&) = delete;
+  /// Kills the child, unless `wait_until_released` has returned.
+  ~ThreadGate();
+
+  /// False where the kernel forbids tracing.
+  bool is_working() const { return is_working_; }
+  bool has_seen_threads() const { return has_seen_threads_; }
+  bool has_seen_exec() const { return has_seen_exec_; }
+  /// Whether a thread is being held.
+  bool has_waiter() const { return has_waiter_; }
+  /// Whether the child has ended or been let go. Until then, nobody else may wait for it.
+  bool is_released() const { return is_released_; }
+  void wait_until_released();
+
+private:
+  class Tracer;
+
+  pid_t child_;
+  bool is_working_ = false;
+  std::atomic<bool> has_seen_threads_ = false;
+  std::atomic<bool> has_seen_exec_ = false;
+  std::atomic<bool> has_waiter_ = false;
+  std::atomic<bool> is_released_ = false;
+  std::thread thread_;
+};
+
+} // namespace jitrig
