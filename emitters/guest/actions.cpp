@@ -193,7 +193,9 @@ private:
         !shop_.is_declared(std::string(register_code_name).append(second_suffix))) {
       add_jit_descriptor(shop_, second_suffix);
     }
-    copy_code(which, false);
+    if (action.copies_code) {
+      copy_code(which, false);
+    }
 
     std::vector<Change> changes;
     for (const Bundle* bundle : which) {

@@ -101,6 +101,7 @@ struct Register {
   LinkFault fault = LinkFault::none;
   /// Uses a second descriptor and registration function, local ones of the same names.
   bool second_descriptor = false;
+  bool copies_code = true; ///< False leaves that to a later `Load`.
 };
 
 /// Unlinks the entries, and leaves the code.

@@ -113,7 +113,11 @@ public:
 
     guest::CompiledCode code{.size = linker_slack};
     for (std::size_t i = 1; i < elf.section_count(); ++i) {
-      if ((elf.get(elf.section(i, "sh_flags")) & SHF_ALLOC) != 0) {
+      const std::uint64_t flags = elf.get(elf.section(i, "sh_flags"));
+      if ((flags & (SHF_ALLOC | SHF_EXECINSTR)) == SHF_ALLOC) {
+        data_sections_.push_back(elf.section_name(i));
+      }
+      if ((flags & SHF_ALLOC) != 0) {
         const std::uint64_t alignment = elf.get(elf.section(i, "sh_addralign"));
         code.size += elf.get(elf.section(i, "sh_size")) + alignment;
         code.alignment = std::max(code.alignment, i == home ? alignment : 1);
@@ -182,16 +186,14 @@ private:
     return file;
   }
 
+  /// Names every section, because the linker may put one that it is not told of before the code.
   std::string linker_script(Address origin) const {
-    return fmt::format("SECTIONS {{\n"
-                       "  .text {:#x} : {{ *(\"{}\") *(.text .text.*) }}\n"
-                       "  .rodata : {{ *(.rodata .rodata.*) }}\n"
-                       "  .eh_frame : {{ *(.eh_frame) }}\n"
-                       "  .data : {{ *(.data .data.* .sdata .sdata.*) }}\n"
-                       "  .bss : {{ *(.bss .bss.* .sbss .sbss.*) }}\n"
-                       "  /DISCARD/ : {{ *(.comment) *(.note.*) }}\n"
-                       "}}\n",
-                       origin, first_section_);
+    std::string script = fmt::format("SECTIONS {{\n  . = {:#x};\n", origin);
+    script += fmt::format("  .text : {{ *(\"{}\") *(.text .text.*) }}\n", first_section_);
+    for (const std::string& name : data_sections_) {
+      script += fmt::format("  {0} : {{ *({0}) }}\n", name);
+    }
+    return script + "  /DISCARD/ : { *(.comment) *(.note.*) }\n}\n";
   }
 
   /// The imports are not this object's to describe.
@@ -210,7 +212,11 @@ private:
   static Bytes image_of(const ObjectFile& object, Address origin) {
     Bytes image;
     for (const ObjectSection& section : object.sections()) {
-      if (section.is_allocated() && section.range.begin >= origin && section.range.size() != 0) {
+      if (section.is_allocated() && section.range.size() != 0) {
+        if (section.range.begin < origin) {
+          throw std::invalid_argument(
+              fmt::format("the linker put {} before the code", section.name));
+        }
         image.resize(std::max<std::uint64_t>(image.size(), section.range.end - origin));
         std::ranges::copy(section.bytes, image.begin() + static_cast<std::ptrdiff_t>(
                                                              section.range.begin - origin));
@@ -239,6 +245,7 @@ private:
   TemporaryDirectory directory_;
   std::uint32_t elf_flags_ = 0;
   std::string first_section_;
+  std::vector<std::string> data_sections_;
   std::vector<std::string> imports_;
 };
 

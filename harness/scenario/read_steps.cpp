@@ -37,6 +37,7 @@ const std::map<std::string, Names>& action_options() {
       {"notify", {"register", "unregister"}},
       {"descriptor", {"register"}},
       {"links", {"register"}},
+      {"code", {"register"}},
       {"argument", {"call"}},
       {"result", {"call"}},
       {"offset", {"replay"}},
@@ -99,6 +100,9 @@ guest::Register read_register(const Draft& draft, const Table& step, const Value
   if (const auto links = step["links"]) {
     action.fault = links->choice<guest::LinkFault>(
         {"sound", "lost-entry", "no-back-link", "cycle", "wild-pointer"});
+  }
+  if (const auto code = step["code"]) {
+    action.copies_code = code->boolean();
   }
   if (const auto descriptor = step["descriptor"]) {
     action.second_descriptor = descriptor->choice({"first", "second"}) == 1;

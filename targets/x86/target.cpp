@@ -32,7 +32,9 @@ std::span<const Target> targets() {
                         .rt_sigaction = 174,
                         .rt_sigreturn = 173,
                         .flags_offset = 4,
-                        .flags_size = 4}}};
+                        .flags_size = 4,
+                        // QEMU 7.2 misplaces its trampoline for handlers with SA_SIGINFO.
+                        .sa_siginfo = 0}}};
   return list;
 }
 
