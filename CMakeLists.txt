@@ -31,6 +31,8 @@ jitrig_component(emitters emitters/guest LINK jitrig_targets fmt::fmt)
 
 jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
 jitrig_component(report harness/report LINK jitrig_support nlohmann_json::nlohmann_json)
+include(harness/report/Page.cmake)
+jitrig_embed_page(jitrig_report)
 jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
 jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
 jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)

@@ -42,8 +42,6 @@ std::string offset_list(const std::vector<std::uint64_t>& offsets, const Console
   return join(parts, ", ");
 }
 
-std::string_view register_of_cell(std::string_view cell) { return cell.substr(0, cell.find('=')); }
-
 /// The registers to show when whole rows are too long: the finding's own, or else the wrong ones.
 std::set<std::string_view> registers_of_interest(const Finding& finding) {
   std::set<std::string_view> names;
@@ -65,13 +63,11 @@ std::set<std::string_view> registers_of_interest(const Finding& finding) {
 
 std::string abridge_row(std::string_view row, const std::set<std::string_view>& names) {
   std::vector<std::string> kept;
-  bool keeps = true;
   bool dropped_any = false;
   for (const std::string_view word : split(row, ' ')) {
-    // A word with no '=' belongs to the cell before it, or to the CFA.
-    if (word.find('=') != std::string_view::npos) {
-      keeps = names.contains(register_of_cell(word));
-    }
+    // The CFA and the signed state have no '='.
+    const std::size_t equals = word.find('=');
+    const bool keeps = equals == std::string_view::npos || names.contains(word.substr(0, equals));
     if (keeps) {
       kept.emplace_back(word);
     }
@@ -100,14 +96,14 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
                {finding.is_static ? "from the code" : "true", Tone::faint}}};
   for (const ListingLine& line : std::span(finding.listing).first(count)) {
     const bool never_ran = !line.executed && line.true_row.empty();
-    table.push_back({{line.wrong ? " >" : "", Tone::bad},
-                     {fmt::format("+{:#x}", line.offset), Tone::frame},
-                     bar,
-                     {line.text, line.wrong ? Tone::strong : Tone::plain},
-                     {row(line.declared_row), line.wrong ? Tone::bad : Tone::plain},
-                     never_ran
-                         ? TableCell{"(not run)", Tone::faint}
-                         : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
+    table.push_back(
+        {{line.wrong ? " >" : "", Tone::bad},
+         {fmt::format("+{:#x}", line.offset), Tone::frame},
+         bar,
+         {line.text.empty() ? line.bytes : line.text, line.wrong ? Tone::strong : Tone::plain},
+         {row(line.declared_row), line.wrong ? Tone::bad : Tone::plain},
+         never_ran ? TableCell{"(not run)", Tone::faint}
+                   : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
   }
   if (count < finding.listing.size()) {
     table.push_back(

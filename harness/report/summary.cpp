@@ -48,19 +48,6 @@ std::vector<MatrixRow> matrix_rows(std::span<const Result> results) {
   return rows;
 }
 
-std::vector<std::string> matrix_columns(std::span<const Result> results) {
-  std::vector<std::string> targets;
-  for (const Result& result : results) {
-    if (std::ranges::find(targets, result.target) == targets.end()) {
-      targets.push_back(result.target);
-    }
-  }
-  std::ranges::sort(targets, {}, [](const std::string& name) {
-    return std::pair(std::ranges::find(all_abis(), name, &Abi::name) - all_abis().begin(), name);
-  });
-  return targets;
-}
-
 TableCell matrix_mark(const StatusSet& statuses) {
   const Status worst = *std::ranges::find_first_of(worst_first, statuses);
   if (worst == Status::unsupported) {
@@ -111,6 +98,19 @@ std::string format_sides(const Disagreement& disagreement, std::string Result::*
 }
 
 } // namespace
+
+std::vector<std::string> matrix_columns(std::span<const Result> results) {
+  std::vector<std::string> targets;
+  for (const Result& result : results) {
+    if (std::ranges::find(targets, result.target) == targets.end()) {
+      targets.push_back(result.target);
+    }
+  }
+  std::ranges::sort(targets, {}, [](const std::string& name) {
+    return std::pair(std::ranges::find(all_abis(), name, &Abi::name) - all_abis().begin(), name);
+  });
+  return targets;
+}
 
 std::string format_matrix(std::span<const Result> results, const ConsoleStyle& style) {
   const std::vector<MatrixRow> rows = matrix_rows(results);

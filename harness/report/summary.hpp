@@ -6,6 +6,8 @@
 
 namespace jitrig {
 
+/// The results' targets, in the registry's order.
+std::vector<std::string> matrix_columns(std::span<const Result> results);
 /// Scenarios by targets. A place shows the worst of its engines and debuggers.
 std::string format_matrix(std::span<const Result> results, const ConsoleStyle& style);
 /// Where debuggers disagree, and where hosts do. Empty when none does.

@@ -1,0 +1,117 @@
+// Everything about one result.
+
+const listedOffsets = 24;
+
+function offsetList(offsets) {
+  const rest = offsets.length - listedOffsets;
+  return offsets.slice(0, listedOffsets).map(offsetText).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+}
+
+/** A row's cells, with those that the other row lacks marked. */
+function rowCells(row, other, tone) {
+  const others = new Set(other.split(" "));
+  return row.split(" ").map((cell) =>
+    [element("span", tone && !others.has(cell) ? { class: tone } : {}, cell), " "]);
+}
+
+function listingWithFrame(finding) {
+  const frame = element("div", { class: "frame" });
+  const rows = finding.listing.map((line, index) =>
+    element("tr", {
+        class: line.wrong ? "wrong" : "", tabindex: 0, title: line.bytes,
+        click: () => select(index), focus: () => select(index),
+        keydown: (event) => {
+          const next = rows[index + { ArrowUp: -1, ArrowDown: 1 }[event.key]];
+          if (next) {
+            event.preventDefault();
+            next.focus();
+          }
+        },
+      },
+      element("td", {}, offsetText(line.offset)),
+      element("td", {}, line.text || line.bytes),
+      element("td", {}, rowCells(line.declared_row, line.true_row, line.wrong && "bad")),
+      element("td", {}, line.true_row || line.executed
+        ? rowCells(line.true_row, line.declared_row, line.wrong && "good") : faint("not run"))));
+
+  function select(index) {
+    rows.forEach((row, i) => row.setAttribute("aria-current", i === index));
+    frame.replaceChildren();
+    fill(frame, {}, drawFrame(finding.listing[index]));
+  }
+  select(Math.max(0, finding.listing.findIndex((line) => line.wrong)));
+  return element("div", { class: "sides" },
+    element("div", { class: "scroll" },
+      element("table", { class: "listing" },
+        headings(["offset", "instruction", "declared row", finding.static ? "from the code" : "true row"]),
+        element("tbody", {}, rows))),
+    frame);
+}
+
+const titledText = (title, text) => text && element("div", {}, faint(title), element("pre", {}, text));
+
+function showFinding(finding) {
+  const tone = finding.expected || finding.severity === "warning" ? "caution" : "bad";
+  const notes = [finding.severity, finding.expected && "expected", finding.static && "static, not proved by execution"];
+  return element("div", { class: "finding" },
+    element("h3", {}, badge(tone, finding.code), " ", finding.message),
+    element("p", {}, element("code", {}, finding.function + offsetList(finding.offsets)), " ",
+      faint(notes.filter(Boolean).join(" · "))),
+    finding.listing.length > 0 && listingWithFrame(finding),
+    titledText("The debugger's backtrace", finding.backtrace));
+}
+
+function showFailure(failure) {
+  return element("div", { class: "failure" },
+    element("h3", {}, badge("bad", "failure"), " ", failure.what),
+    element("p", {}, element("code", {}, failure.place)),
+    element("div", { class: "sides" }, titledText("Expected", failure.expected), titledText("Found", failure.found)),
+    titledText("Around the stop", failure.disassembly));
+}
+
+function coverageStrip(func, wrongOffsets) {
+  const total = func.instructions + func.unchecked_offsets.length;
+  const mark = (style) => (offset) => element("i", {
+    class: style, title: offsetText(offset),
+    style: `left:${(100 * offset) / func.size}%;width:${100 / total}%`,
+  });
+  return element("div", { class: "strip" },
+    func.instructions === 0 ? element("i", { style: "width:100%" }) : func.unchecked_offsets.map(mark("")),
+    wrongOffsets.map(mark("wrong")));
+}
+
+function showCoverage(result) {
+  const row = (func) => element("tr", {},
+    element("td", {}, element("code", {}, func.name)),
+    element("td", {}, element("code", {}, func.start)),
+    element("td", {}, coverageStrip(func,
+      result.findings.filter((finding) => finding.function === func.name).flatMap((finding) => finding.offsets))),
+    element("td", {}, `${func.instructions} of ${func.instructions + func.unchecked_offsets.length}`),
+    element("td", {}, element("code", {}, offsetList(func.unchecked_offsets))));
+  const table = element("table", {}, headings(["function", "start", "", "checked", "unchecked"]));
+  return [element("h3", {}, "Coverage"), element("div", { class: "scroll" }, inParts(table, result.functions, row, 50))];
+}
+
+function programEnd({ signal, exit_status: status }) {
+  return signal ? `The program was killed by ${signal}.` : status !== null && `The program exited with status ${status}.`;
+}
+
+function showResult(result) {
+  const [reason, ...moreReason] = result.reason.split("\n");
+  return [
+    element("h2", {}, statusBadge(result.status), " ", cellName(result), " ",
+      faint(`${counted(result.instructions_checked, "instruction")} checked in ${result.seconds.toFixed(2)} s`)),
+    reason && element("p", {}, reason),
+    titledText("", moreReason.join("\n")),
+    result.program && element("p", {}, programEnd(result.program)),
+    result.failures.map(showFailure),
+    inParts(element("div"), result.findings, showFinding, 25),
+    result.functions.map((func) => titledText(`Suggested directives for ${func.name}`, func.suggestion)),
+    result.functions.length > 0 && showCoverage(result),
+    result.unchecked.map((sentence) => element("p", {}, badge("caution", "unchecked"), " ", sentence)),
+    result.transcript &&
+      element("details", {}, element("summary", {}, "The debugger's transcript"), element("pre", {}, result.transcript)),
+    titledText("Artifacts", result.artifacts),
+    titledText("Run it again", result.rerun),
+  ];
+}
