@@ -36,7 +36,8 @@ jitrig_embed_page(jitrig_report)
 jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
 jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
 jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)
-jitrig_component(debugger harness/debugger LINK jitrig_report jitrig_targets)
+jitrig_component(debugger harness/debugger
+                 LINK jitrig_oracle nlohmann_json::nlohmann_json)
 jitrig_component(scenario harness/scenario
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
 jitrig_component(runner harness/runner LINK jitrig_scenario jitrig_oracle jitrig_debugger)

@@ -1,6 +1,7 @@
 #include "harness/debugger/debugger.hpp"
 
 #include "harness/debugger/gdb/gdb.hpp"
+#include "harness/debugger/lldb/lldb.hpp"
 
 #include <fmt/core.h>
 
@@ -26,7 +27,8 @@ std::string describe(const std::vector<StackFrame>& backtrace) {
 
 std::unique_ptr<Debugger> start_debugger(DebuggerKind kind, const DebuggerLaunch& launch,
                                          Transcript& transcript) {
-  return start_gdb(require_debugger(kind, launch.programs), launch, transcript);
+  const auto start = kind == DebuggerKind::lldb ? start_lldb : start_gdb;
+  return start(require_debugger(kind, launch.programs), launch, transcript);
 }
 
 } // namespace jitrig

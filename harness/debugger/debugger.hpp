@@ -37,7 +37,8 @@ struct DebuggerStop {
 
   Reason reason = Reason::arrived;
   Address pc = 0;
-  std::string signal{}; ///< Such as "SIGSEGV".
+  std::uint64_t breakpoint = 0; ///< The oldest of those that were hit.
+  std::string signal{};         ///< Such as "SIGSEGV".
   int exit_status = 0;
 
   bool is_final() const { return reason == Reason::exited || reason == Reason::killed; }
@@ -91,6 +92,8 @@ public:
   /// A name or a line that is not known yet makes a pending breakpoint.
   virtual Breakpoint add_breakpoint(const Location& location) = 0;
   virtual void remove_breakpoint(const Breakpoint& breakpoint) = 0;
+  /// Has a signal that is usually passed on silently, such as "SIGALRM", stop the guest.
+  virtual void stop_at_signal(const std::string& name) = 0;
   /// Passes on the signal that the guest last stopped with.
   virtual DebuggerStop resume(Motion motion) = 0;
 

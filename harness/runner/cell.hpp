@@ -26,6 +26,8 @@ struct CellOptions {
   /// Connects the debugger straight to QEMU, where the oracle cannot watch.
   bool direct = false;
   std::string unwinder = "cfi";
+  /// A guest that executes more is taken to loop, and the cell is a TIMEOUT.
+  std::uint64_t instruction_limit = 4'000'000'000;
   DebuggerPrograms debuggers{};
   std::filesystem::path qemu_directory{};
   /// An existing folder, which the caller removes. The guest, its objects and transcript.txt are

@@ -108,11 +108,19 @@ public:
     session_.ask(fmt::format("-break-delete {}", breakpoint.id));
   }
 
+  void stop_at_signal(const std::string& name) override {
+    if (!name.starts_with("SIG") || loose_pattern(name) != "^" + name) {
+      throw Refusal(printable(name) + " is not a signal's name");
+    }
+    session_.console(fmt::format("handle {} stop", name));
+  }
+
   DebuggerStop resume(Motion motion) override {
     const MiValue notice = session_.run(mi_command(motion));
     const std::string& reason = notice["reason"].text;
     thread_ = notice["thread-id"].text;
     DebuggerStop stop{.pc = notice["frame"]["addr"].number().value_or(0),
+                      .breakpoint = notice["bkptno"].number().value_or(0),
                       .signal = notice["signal-name"].text};
     if (reason == "breakpoint-hit") {
       stop.reason = DebuggerStop::Reason::breakpoint;

@@ -1,0 +1,30 @@
+#pragma once
+
+// A debugger's idea of the callers, against what executed.
+
+#include "harness/debugger/debugger.hpp"
+#include "harness/oracle/evidence.hpp"
+
+namespace jitrig {
+
+/// The innermost caller that the debugger gets wrong.
+struct CallerMismatch {
+  std::size_t level = 0; ///< The debugger's frame that was unwound wrongly.
+  Address pc = 0;        ///< That frame's.
+  std::vector<std::string> registers{};
+  std::string expected{};
+  std::string found{};
+};
+
+/// The name that a debugger knows the register by, or empty.
+std::string debugger_register_name(const Target& target, DwarfRegister dwarf);
+
+/// Compares the address, the stack pointer and the callee-saved registers of each of `callers`,
+/// innermost first, with the debugger's frames.
+std::optional<CallerMismatch> compare_callers(Debugger& debugger, const Target& target,
+                                              const std::vector<TrueCaller>& callers);
+/// The same, and each slot that the debugger names for a saved register must hold its value.
+std::optional<CallerMismatch> compare_callers_and_slots(Debugger& debugger, const Target& target,
+                                                        const std::vector<TrueCaller>& callers);
+
+} // namespace jitrig
