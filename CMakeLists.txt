@@ -47,7 +47,11 @@ jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_runner jitri
 if(JITRIG_BUILD_TESTS)
   file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)
   jitrig_component_tests(emit ${emit_tests})
-  jitrig_component(testing testing LINK jitrig_support jitrig_emitters Catch2::Catch2)
+  jitrig_component(testing testing EXCLUDE "/testing/oracle/"
+                   LINK jitrig_support jitrig_emitters Catch2::Catch2)
+  jitrig_component(oracle_testing testing/oracle LINK jitrig_oracle jitrig_testing)
+  target_link_libraries(oracle_test PRIVATE jitrig_oracle_testing)
+  target_link_libraries(check_test PRIVATE jitrig_oracle_testing)
   target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     JITRIG_BINARY_DIR="${PROJECT_BINARY_DIR}")
 endif()

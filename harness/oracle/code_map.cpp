@@ -98,11 +98,33 @@ bool CodeMap::starts_fde(const Module& module, Address address) const {
   return std::ranges::binary_search(fde_ranges(module), address, {}, &AddressRange::begin);
 }
 
-std::optional<CodeFunction> CodeMap::function_at(Address address) const {
-  CodeFunction function{.module = module_at(address)};
-  if (!function.module) {
-    return std::nullopt;
+std::vector<CodeFunction> CodeMap::functions_of(const std::shared_ptr<Module>& module) const {
+  std::vector<Address> starts;
+  for (const FunctionSymbol& symbol : module->object.functions()) {
+    starts.push_back(symbol.range.begin);
   }
+  for (const AddressRange fde : fde_ranges(*module)) {
+    starts.push_back(fde.begin);
+  }
+  std::ranges::sort(starts);
+  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+  std::vector<CodeFunction> functions;
+  for (const Address start : starts) {
+    if (auto function = function_in(module, start); function && function->range.begin == start) {
+      functions.push_back(std::move(*function));
+    }
+  }
+  return functions;
+}
+
+std::optional<CodeFunction> CodeMap::function_at(Address address) const {
+  std::shared_ptr<Module> module = module_at(address);
+  return module ? function_in(std::move(module), address) : std::nullopt;
+}
+
+std::optional<CodeFunction> CodeMap::function_in(std::shared_ptr<Module> module,
+                                                 Address address) const {
+  CodeFunction function{.module = std::move(module)};
   const ObjectFile& object = function.module->object;
   if (const FunctionSymbol* symbol = object.function_at(address)) {
     function.name = symbol->name;

@@ -37,6 +37,8 @@ public:
   /// Addresses have no mode bit.
   std::shared_ptr<Module> module_at(Address address) const;
   std::optional<CodeFunction> function_at(Address address) const;
+  /// Its symbols, and the FDEs that start outside them.
+  std::vector<CodeFunction> functions_of(const std::shared_ptr<Module>& module) const;
   bool starts_fde(const Module& module, Address address) const;
   /// A registered module whose code overlaps `range`, or null.
   std::shared_ptr<Module> registered_overlap(AddressRange range) const;
@@ -58,6 +60,7 @@ private:
   };
   using Claims = std::map<Address, Claim>;
 
+  std::optional<CodeFunction> function_in(std::shared_ptr<Module> module, Address address) const;
   static const Claim* find_claim(const Claims& claims, Address address);
   const std::vector<AddressRange>& fde_ranges(const Module& module) const;
 

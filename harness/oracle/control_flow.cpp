@@ -414,7 +414,8 @@ void Oracle::arrive_in_handler(Site& site, Machine& machine) {
   frame.caller_sp = interrupted_sp;
   frame.entry = thread.interrupted;
   frame.provenance.give_up();
-  enter(Activation::Kind::called, link_, machine);
+  signal_trampolines_.insert(
+      abi_.without_mode(enter(Activation::Kind::called, link_, machine).return_address));
   thread.located = true;
   thread.predicated_until = 0;
 }

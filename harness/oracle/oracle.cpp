@@ -11,11 +11,11 @@ namespace jitrig {
 Oracle::Oracle(const Target& target, CodeMap& code, OracleOptions options)
     : abi_(target.abi), code_(code),
       visit_limit_(options.visit_limit != 0 ? options.visit_limit : ~std::uint64_t{0}),
-      sites_(target, code, std::move(options.selection)), checker_(abi_, code),
+      sites_(target, code, options.selection), checker_(abi_, code),
       sp_(abi_.slot_of(abi_.stack_pointer)),
       link_(abi_.link_register ? abi_.slot_of(*abi_.link_register) : no_slot),
-      callee_saved_(abi_.callee_saved_slots()), carried_(carried_slots(abi_)),
-      thread_(&threads_[0]) {
+      callee_saved_(abi_.callee_saved_slots() | options.selection.further_preserved),
+      carried_(carried_slots(abi_) | callee_saved_), thread_(&threads_[0]) {
   checker_.on_sighting = std::move(options.on_sighting);
   code.on_change = [this](AddressRange range) { sites_.invalidate(range, true); };
 }
@@ -241,6 +241,11 @@ std::vector<TrueCaller> Oracle::true_callers() const {
                        frame.kind == Activation::Kind::interrupted});
   }
   return callers;
+}
+
+bool Oracle::is_signal_trampoline(Address address) const {
+  const auto after = signal_trampolines_.upper_bound(address);
+  return after != signal_trampolines_.begin() && address - *std::prev(after) < max_instruction_size;
 }
 
 bool Oracle::is_wrong_at(const FrameAddress& pc) const {

@@ -44,6 +44,8 @@ public:
   const CallStack& stack() const { return thread_->stack; }
   /// The callers of the current instruction, innermost first, as far as they are known.
   std::vector<TrueCaller> true_callers() const;
+  /// Whether an address is in the few instructions to which a signal handler has returned.
+  bool is_signal_trampoline(Address address) const;
   /// Whether the table has been seen wrong for this frame address, a warning apart.
   bool is_wrong_at(const FrameAddress& pc) const;
 
@@ -116,6 +118,7 @@ private:
   SlotMask carried_;
   std::map<ThreadId, Thread> threads_;
   Thread* thread_;
+  std::set<Address> signal_trampolines_;
   std::uint64_t instructions_checked_ = 0;
 };
 

@@ -47,6 +47,8 @@ struct Selection {
   std::function<bool(const CodeFunction&)> under_test{};
   /// For a private calling convention; nothing means the ABI's callee-saved registers.
   std::function<std::optional<SlotMask>(const CodeFunction&)> preserved{};
+  /// All that `preserved` may add to the ABI's, since they must be noted at every call.
+  SlotMask further_preserved = 0;
 };
 
 /// Sites and function records are never moved or freed, so pointers to them stay good.

@@ -171,6 +171,33 @@ ProgramOutput run_program(ProcessOptions options) {
   return {end, read_capture(output), read_capture(errors)};
 }
 
+ChildAnswer answer_in_child(const std::function<std::string()>& work) {
+  Pipe pipe = Pipe::open();
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child < 0) {
+    throw_system_error("cannot start a child process");
+  }
+  if (child == 0) {
+    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
+      _exit(1);
+    }
+    try {
+      _exit(pipe.write_end.write_all(work()) ? 0 : 1);
+    } catch (const std::exception& error) {
+      pipe.write_end.write_all(error.what());
+      _exit(2);
+    }
+  }
+  pipe.write_end = {};
+  std::string text = pipe.read_end.read_all();
+  int status = 0;
+  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
+  }
+  const ProcessEnd end = ProcessEnd::from_wait_status(status);
+  return {end, end.signal == 0 && end.exit_status != 1 ? std::move(text) : ""};
+}
+
 std::optional<std::filesystem::path> find_program(const std::vector<std::string>& names) {
   const auto is_program = [](const std::filesystem::path& path) {
     std::error_code ignored;

@@ -4,6 +4,7 @@
 
 #include <sys/types.h>
 
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -67,6 +68,15 @@ struct ProgramOutput {
 
 /// Runs a program to its end, with no input, and captures both streams.
 ProgramOutput run_program(ProcessOptions options);
+
+struct ChildAnswer {
+  ProcessEnd end{};
+  std::string text{}; ///< What the work returned, or with status 2 the message of what it threw.
+};
+
+/// Does `work` in a forked child that shares our streams and terminal, and dies with us. The caller
+/// must have no other threads.
+ChildAnswer answer_in_child(const std::function<std::string()>& work);
 
 /// The first of `names` that is an executable on the PATH, or as written when it has a slash.
 std::optional<std::filesystem::path> find_program(const std::vector<std::string>& names);

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "emitters/guest/program.hpp"
+
+namespace jitrig::testing {
+
+/// A few stubs with random frames and bodies, which call each other. The same on every host.
+guest::Program random_program(std::uint32_t seed, bool with_traces = true);
+
+/// `usual`, or the number in JITRIG_SEEDS, for a longer run.
+std::uint32_t seed_count(std::uint32_t usual);
+
+} // namespace jitrig::testing
