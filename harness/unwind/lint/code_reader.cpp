@@ -93,10 +93,13 @@ std::vector<Address> CodeReader::inside_instructions(const std::vector<Address>&
   return inside;
 }
 
-bool CodeReader::may_store(DwarfRegister reg) {
+bool CodeReader::may_have_slot(DwarfRegister reg) {
   constexpr Slot any_slot = max_slots;
-  if (!stored_) {
-    stored_.emplace();
+  if (!with_slots_) {
+    with_slots_.emplace();
+    const Abi& abi = linter_.abi();
+    const SlotMask frame_bases =
+        slot_bit(abi.slot_of(abi.stack_pointer)) | slot_bit(abi.slot_of(abi.frame_pointer));
     const std::uint8_t unit = instruction_unit(linter_.object(), range_.begin);
     for (Address address = range_.begin; address < range_.end;) {
       const std::optional<Instruction> instruction = decode(address);
@@ -106,16 +109,19 @@ bool CodeReader::may_store(DwarfRegister reg) {
         continue;
       }
       if (!instruction->effects_known) {
-        stored_->insert(any_slot);
+        with_slots_->insert(any_slot);
       }
       for (const Effect& effect : instruction->effects) {
         if (effect.kind == Effect::Kind::store) {
-          stored_->insert(effect.from);
+          with_slots_->insert(effect.from);
+        } else if (effect.kind == Effect::Kind::load && effect.to != no_slot &&
+                   (frame_bases & slot_bit(effect.base)) != 0) {
+          with_slots_->insert(effect.to);
         }
       }
     }
   }
-  return stored_->contains(any_slot) || stored_->contains(linter_.abi().slot_of(reg));
+  return with_slots_->contains(any_slot) || with_slots_->contains(linter_.abi().slot_of(reg));
 }
 
 } // namespace jitrig

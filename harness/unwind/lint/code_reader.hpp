@@ -24,8 +24,9 @@ public:
   /// Those of `starts` that lie within an instruction. Only code that is certain to be code counts:
   /// what follows a start or a branch's target, up to an unconditional jump.
   std::vector<Address> inside_instructions(const std::vector<Address>& starts);
-  /// Whether an instruction may copy the register to memory.
-  bool may_store(DwarfRegister reg);
+  /// Whether an instruction may store the register, or load it from the frame: GCC for PowerPC
+  /// leaves it to the unwinder to fill the slots of those that carry an exception.
+  bool may_have_slot(DwarfRegister reg);
 
 private:
   std::optional<Instruction> decode(Address address);
@@ -38,7 +39,7 @@ private:
   std::uint8_t mode_ = 0;
   Bytes from_memory_;
   ByteView code_;
-  std::optional<std::set<Slot>> stored_;
+  std::optional<std::set<Slot>> with_slots_;
 };
 
 /// What the size of each instruction at an address is a multiple of.

@@ -45,6 +45,8 @@ void survey_row(const Abi& abi, const Row& row, RowSurvey& survey) {
   if (row.cfa.expression.empty() && role_of(abi, row.cfa.reg) == RegisterRole::nonexistent) {
     survey.nonexistent.emplace(row.cfa.reg, row.range.begin);
   }
+  // Otherwise the CFA is a saved context, as in setcontext, which may hold any register.
+  const bool is_on_stack = row.cfa.reg == abi.stack_pointer || row.cfa.reg == abi.frame_pointer;
   for (const RegisterRule& rule : row.rules) {
     require_decodable(abi, row, rule.expression);
     // A signal's context holds every register, and a rule may always say that one is lost.
@@ -55,7 +57,8 @@ void survey_row(const Abi& abi, const Row& row, RowSurvey& survey) {
     const RegisterRole role = role_of(abi, rule.reg);
     if (role == RegisterRole::nonexistent) {
       survey.nonexistent.emplace(rule.reg, row.range.begin);
-    } else if (role == RegisterRole::scratch && rule.kind == RegisterRule::Kind::offset) {
+    } else if (role == RegisterRole::scratch && rule.kind == RegisterRule::Kind::offset &&
+               is_on_stack) {
       survey.scratch.emplace(rule.reg, row.range.begin);
     }
   }
@@ -113,7 +116,7 @@ void lint_registers(Linter& linter, const Fde& fde, RowSurvey& survey, CodeReade
   // that was split off a function starts with the saves of the rest.
   std::erase_if(survey.scratch, [&](const auto& saved) {
     const bool inherited = saved.second == fde.range.begin && linter.object().is_linked_program();
-    return inherited || (code.load() ? code.may_store(saved.first) : code.is_over_budget());
+    return inherited || (code.load() ? code.may_have_slot(saved.first) : code.is_over_budget());
   });
   report_registers(linter, survey.scratch, Severity::warning,
                    "a rule says where it is saved, but no instruction is seen to save it");

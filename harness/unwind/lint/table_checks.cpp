@@ -125,13 +125,23 @@ void lint_placement(Linter& linter, const std::vector<const Fde*>& fdes) {
   }
 }
 
+/// By mapping symbols, or by the zero word that starts PowerPC's traceback tables. That word is no
+/// instruction, except as the filling of a delay slot.
+bool is_data_in_function(const ObjectFile& object, AddressRange range) {
+  const std::vector<AddressRange>& marked = object.data_in_code();
+  const auto data = std::ranges::upper_bound(marked, range.begin, {}, &AddressRange::end);
+  const ByteView word = clipped(object.bytes_at(range), 0, 4);
+  return (data != marked.end() && data->contains(range.begin) && data->end >= range.end) ||
+         (word.size() == 4 && load_unsigned(word, ByteOrder::little) == 0 &&
+          !object.abi().has_delay_slots);
+}
+
 void report_partial_cover(Linter& linter, const FunctionSymbol& function, AddressRange gap) {
   const ObjectFile& object = linter.object();
-  if (!Coverage(object.data_in_code()).first_gap(gap)) {
+  if (is_data_in_function(object, gap)) {
     return;
   }
-  // Hand-written functions leave out padding, data and code that must not be unwound, and a JIT
-  // may leave out the prologue of its only entry. Only the oracle can tell whether that matters.
+  // Libraries leave out, on purpose, code that must not be unwound, such as a new thread's start.
   const bool is_deliberate = object.is_linked_program();
   linter.report("fde-misses-symbol", is_deliberate ? Severity::warning : Severity::object,
                 fmt::format("no FDE covers {} of {}, from offset {:#x}",
