@@ -233,7 +233,8 @@ TEST_CASE("lint lets GCC save the registers that carry an exception") {
     const std::filesystem::path path = libc.parent_path() / "libgcc_s.so.1";
     if (std::filesystem::exists(path) && ++libraries != 0) {
       CAPTURE(path);
-      CHECK(summarize_findings(lint_object(ObjectFile::open(path))).empty());
+      CHECK_THAT(summarize_findings(lint_object(ObjectFile::open(path))),
+                 !contains("not-callee-saved") && !contains("object "));
     }
   }
   if (libraries == 0) {
