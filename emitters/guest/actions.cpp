@@ -2,6 +2,7 @@
 
 #include "emitters/guest/frame_plan.hpp"
 #include "emitters/guest/host.hpp"
+#include "emitters/guest/managed_writer.hpp"
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
@@ -291,6 +292,7 @@ private:
   }
 
   void add(const Call& action) {
+    require_no_stack_arguments(shop_, action.function);
     const bool by_jump = is_entered_by_jump(action.function);
     const Address request = data_.begin_table();
     data_.add_word([&shop = shop_, &action] { return shop.address_of(action.function); });

@@ -1,6 +1,7 @@
 // Groups functions into debug objects, and writes those.
 
 #include "emitters/guest/host.hpp"
+#include "emitters/guest/managed_writer.hpp"
 #include "emitters/library/object_writer.hpp"
 
 #include <fmt/format.h>
@@ -29,6 +30,10 @@ void check_placement(Workshop& shop, const Function& function) {
     refuse("'at' and 'address' exclude each other");
   }
   if (!function.at.empty()) {
+    if (find_managed(shop, function.name) != nullptr ||
+        find_managed(shop, function.at) != nullptr) {
+      refuse("managed code cannot share its address");
+    }
     const Unit* home = shop.find_unit(function.at);
     if (home == nullptr || home->role != Role::jit || home->source >= &function) {
       refuse(fmt::format("'at' needs an earlier JIT function, and '{}' is none", function.at));
@@ -111,6 +116,26 @@ Bytes link_compiled_code(Workshop& shop, Unit& unit) {
   return std::move(linked.object);
 }
 
+void add_stack_descriptors(const Abi& abi, const Bundle& bundle, emit::ElfImage& image) {
+  std::vector<StackDescriptor> descriptors;
+  std::set<bool> kinds;
+  for (const Unit* unit : bundle.units) {
+    for (const BuiltFunction& function : unit->output.functions) {
+      kinds.insert(function.is_managed);
+      std::ranges::copy(function.stack_descriptors, std::back_inserter(descriptors));
+    }
+  }
+  if (kinds.size() > 1) {
+    throw std::invalid_argument("managed functions cannot share an object with others");
+  }
+  if (kinds.contains(true)) {
+    image.add({.name = std::string(descriptor_section),
+               .alignment = 4,
+               .contents =
+                   write_descriptor_table(managed_stack_layout(abi), descriptors, abi.byte_order)});
+  }
+}
+
 Bytes write_debug_object(const Workshop& shop, const Bundle& bundle) {
   std::vector<emit::Function> functions;
   bool is_one_run = true;
@@ -135,11 +160,14 @@ Bytes write_debug_object(const Workshop& shop, const Bundle& bundle) {
     reversed->byte_order =
         shop.abi.byte_order == ByteOrder::big ? ByteOrder::little : ByteOrder::big;
   }
-  Bytes bytes;
-  if (const emit::Error error =
-          emit::write_object(reversed ? *reversed : shop.abi, functions, options, bytes)) {
+  const Abi& abi = reversed ? *reversed : shop.abi;
+  emit::ElfImage image;
+  if (const emit::Error error = emit::describe_functions(abi, functions, options, image)) {
     throw std::invalid_argument(error.message);
   }
+  add_stack_descriptors(abi, bundle, image);
+  Bytes bytes;
+  emit::write_elf(abi, image, bytes);
   return bytes;
 }
 

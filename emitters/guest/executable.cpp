@@ -26,7 +26,7 @@ void check_fixed_range(const Workshop& shop, AddressRange range, const ProgramEr
                        fmt::format("{} cannot map memory at {:#x}", shop.abi.name, range.begin));
   }
   for (const AddressRange own :
-       {AddressRange{data_base, shop.data.here()}, AddressRange{text_base, code_arena.end}}) {
+       {AddressRange{data_base, shop.data.here()}, AddressRange{text_base, managed_heap.end}}) {
     if (whole_pages(range).overlaps(whole_pages(own))) {
       throw ProgramError(of, fmt::format("{:#x} is in the guest's own memory, {:#x} to {:#x}",
                                          range.begin, own.begin, own.end));
@@ -38,6 +38,9 @@ void check_fixed_range(const Workshop& shop, AddressRange range, const ProgramEr
 /// in it only from the JIT interface.
 std::vector<AddressRange> anonymous_memory(const Workshop& shop) {
   std::vector<AddressRange> ranges{{code_arena.begin, code_arena.begin + 1}};
+  if (shop.runtime) {
+    ranges.push_back(shop.runtime->heap);
+  }
   for (const MemoryBlock& block : shop.program.memory) {
     const std::uint64_t size = std::max<std::uint64_t>(block.size, block.contents.size());
     ranges.push_back({block.address, block.address + size});

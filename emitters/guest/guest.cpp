@@ -56,7 +56,8 @@ Guest build_guest(const Program& program, const Target& target) {
               .elf = write_executable(shop),
               .descriptor = shop.mark(std::string(descriptor_name)),
               .register_code = abi.without_mode(shop.address_of(register_code_name)),
-              .uses_signals = shop.uses_signals};
+              .uses_signals = shop.uses_signals,
+              .runtime = shop.runtime};
   for (Unit& unit : shop.units) {
     for (BuiltFunction& function : unit.output.functions) {
       function.role = unit.role;

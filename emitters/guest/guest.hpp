@@ -31,6 +31,8 @@ struct BuiltFunction : emit::Function {
   /// What it puts in the callee-saved registers that it saved. A recursive stub adds its argument
   /// to the integer ones.
   RegisterValues register_values{};
+  bool is_managed = false;
+  std::vector<StackDescriptor> stack_descriptors{}; ///< With their faults.
 
   Address entry() const { return address | mode_bits.value_or(0); }
   AddressRange range() const { return {address, address + size}; }
@@ -62,6 +64,7 @@ struct Guest {
   Address descriptor = 0;    ///< `__jit_debug_descriptor`
   Address register_code = 0; ///< `__jit_debug_register_code`, without the mode bit
   bool uses_signals = false;
+  std::optional<RuntimeMemory> runtime{}; ///< Only with managed code.
 
   /// Null when there is none.
   const BuiltFunction* find_function(std::string_view name) const;

@@ -8,6 +8,7 @@
 //   2}}}}}; program.actions = {Register{.objects = {"F"}}, Call{.function = "F"}}; const Guest
 //   guest = build_guest(program, target);
 
+#include "emitters/guest/managed.hpp"
 #include "emitters/guest/stub.hpp"
 #include "targets/target.hpp"
 
@@ -59,7 +60,7 @@ struct CompiledCode {
 
 struct Function {
   std::string name{};
-  std::variant<Stub, RawCode, CompiledCode> code{};
+  std::variant<Stub, RawCode, CompiledCode, ManagedCode> code{};
   std::string file{};     ///< By default the name, with ".src".
   std::uint32_t line = 0; ///< Of the prologue; by default the first statement's.
   /// Part of the executable, and never registered.

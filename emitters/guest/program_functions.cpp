@@ -1,5 +1,6 @@
 // A unit for each of a program's functions, and the interpreter that enters them.
 
+#include "emitters/guest/managed_writer.hpp"
 #include "emitters/guest/stub_writer.hpp"
 
 #include <fmt/format.h>
@@ -114,6 +115,13 @@ void add_program_function(Workshop& shop, const Function& function, const FrameP
       write_stub(shop, routine, function, frame, pool);
       return routine.finish();
     };
+  } else if (std::holds_alternative<ManagedCode>(function.code)) {
+    shop.declare(function.name);
+    unit.generate = [&shop, &function](Address origin) {
+      Routine routine(shop, shop.target_of(function), function.name, file_of(function), origin);
+      write_managed(shop, routine, function);
+      return routine.finish();
+    };
   } else {
     shop.declare(function.name);
     unit.generate = [&shop, &function](Address origin) {
@@ -159,6 +167,11 @@ void add_program_functions(Workshop& shop) {
   for (const Function& function : shop.program.functions) {
     const auto plan = plans.find(function.name);
     add_program_function(shop, function, plan == plans.end() ? nullptr : &plan->second);
+  }
+  if (std::ranges::any_of(shop.program.functions, [](const Function& function) {
+        return std::holds_alternative<ManagedCode>(function.code);
+      })) {
+    add_managed_runtime(shop);
   }
   const FramePlan& plan = plans.find(interpreter_name)->second;
   add_host_routine(shop, std::string(interpreter_name), Role::host,

@@ -93,6 +93,25 @@ void Routine::mark(const std::string& name) {
   shop_.set_mark(name, code_->here() | abi().mode_bits);
 }
 
+Label Routine::skip_unless(Condition condition) {
+  const Label skip = code_->new_label();
+  if (condition == Condition::zero) {
+    code_->branch_unless_zero(value(), skip);
+  } else if (condition == Condition::nonzero) {
+    code_->branch_if_zero(value(), skip);
+  }
+  return skip;
+}
+
+void Routine::change_value(std::optional<std::int64_t> set, std::int32_t add) {
+  if (set) {
+    code_->load_constant(value(), abi().wrap(static_cast<std::uint64_t>(*set)));
+  }
+  if (add != 0) {
+    code_->add_constant(value(), value(), add);
+  }
+}
+
 void Routine::enter(const FrameRequest& request) {
   code_->prologue(request);
   code_->receive_argument();

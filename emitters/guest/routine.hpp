@@ -42,6 +42,10 @@ public:
   /// Names the next instruction, for `Workshop::mark`.
   void mark(const std::string& name);
 
+  /// Branches, unless the value meets the condition, to a label that the caller is to bind.
+  Label skip_unless(Condition condition);
+  void change_value(std::optional<std::int64_t> set, std::int32_t add);
+
   /// Builds a frame, and takes the argument as the value.
   void enter(const FrameRequest& request);
   /// Uses `temporary`.

@@ -1,5 +1,7 @@
 #include "emitters/guest/stub_writer.hpp"
 
+#include "emitters/guest/managed_writer.hpp"
+
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -103,16 +105,14 @@ private:
     const std::string text = statement_text(statement);
     routine_.line(line, text);
 
-    const Label skip = code_.new_label();
-    if (statement.when == Condition::zero) {
-      code_.branch_unless_zero(routine_.value(), skip);
-    } else if (statement.when == Condition::nonzero) {
-      code_.branch_if_zero(routine_.value(), skip);
-    }
+    const Label skip = routine_.skip_unless(statement.when);
     guarded |= statement.when != Condition::always;
 
     const std::uint64_t start = code_.offset();
-    change_value(statement);
+    routine_.change_value(statement.set, statement.add);
+    for (unsigned i = 0; i < statement.nops; ++i) {
+      code_.nop();
+    }
     change_stack(statement, guarded);
     if (statement.signal) {
       raise_signal();
@@ -124,19 +124,6 @@ private:
       code_.nop();
     }
     code_.bind(skip);
-  }
-
-  void change_value(const Statement& statement) {
-    if (statement.set) {
-      code_.load_constant(routine_.value(),
-                          code_.abi().wrap(static_cast<std::uint64_t>(*statement.set)));
-    }
-    if (statement.add != 0) {
-      code_.add_constant(routine_.value(), routine_.value(), statement.add);
-    }
-    for (unsigned i = 0; i < statement.nops; ++i) {
-      code_.nop();
-    }
   }
 
   void change_stack(const Statement& statement, bool guarded) {
@@ -166,6 +153,7 @@ private:
     if (statement.call.empty()) {
       return;
     }
+    require_no_stack_arguments(shop_, statement.call);
     const Address callee = shop_.address_of(statement.call);
     code_.pass_argument();
     if (statement.indirect || needs_own_address(statement.call)) {
@@ -224,6 +212,9 @@ private:
       routine_.return_value();
       break;
     case Exit::tail_call:
+      if (find_managed(shop_, statement.destination) != nullptr) {
+        throw std::invalid_argument("managed code cannot be entered by a tail call");
+      }
       code_.leave_and_jump(shop_.address_of(statement.destination));
       break;
     case Exit::jump:

@@ -14,6 +14,7 @@ constexpr Address data_base = 0x01000000;
 constexpr Address text_base = 0x10000000;
 /// Where JIT code goes: near enough to the host's for every target's direct call.
 constexpr AddressRange code_arena{0x10080000, 0x10800000};
+constexpr AddressRange managed_heap{code_arena.end, code_arena.end + 0x100000};
 /// The largest page that any target's emulator uses.
 constexpr std::uint64_t guest_page_size = 0x4000;
 constexpr std::string_view host_file = "guest.c";
@@ -59,6 +60,7 @@ public:
   /// The text of each line of each file.
   std::map<std::string, std::map<std::uint32_t, std::string>, std::less<>> sources;
   bool uses_signals = false;
+  std::optional<RuntimeMemory> runtime;
   /// Set by whatever makes another round necessary.
   bool unsettled = false;
 

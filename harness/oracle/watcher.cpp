@@ -1,5 +1,7 @@
 #include "harness/oracle/watcher.hpp"
 
+#include "harness/unwind/descriptors/descriptor_unwinder.hpp"
+
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -108,6 +110,9 @@ void Watcher::report_unregistered_code(Result& result) {
 void Watcher::report(Result& result) {
   oracle_.finish();
   oracle_.report(result);
+  if (code_.options().kind == UnwinderKind::descriptors) {
+    restate_for_descriptors(result.findings);
+  }
   jit_.report(result);
   report_unregistered_code(result);
 }

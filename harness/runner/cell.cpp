@@ -34,7 +34,7 @@ public:
       finish_guest();
     } catch (const Error&) {
       // What the oracle saw until then often explains a guest that loops.
-      result_.transcript = transcript_.text();
+      result_.transcript.insert(0, transcript_.text());
       stage_->report(result_);
       throw;
     }
@@ -44,7 +44,7 @@ public:
     }
     give_verdict(plan_, layout_, seen_, result_);
     if (result_.status != Status::pass || !result_.findings.empty()) {
-      result_.transcript = transcript_.text();
+      result_.transcript.insert(0, transcript_.text());
     }
   }
 

@@ -4,6 +4,7 @@
 #include "harness/engine/remote/server.hpp"
 #include "harness/engine/signals.hpp"
 #include "harness/oracle/guest_watcher.hpp"
+#include "harness/runner/managed_runtime.hpp"
 #include "targets/engine_binding.hpp"
 
 #include <fmt/core.h>
@@ -49,16 +50,19 @@ private:
 /// the debugger is, which is when the oracle's state is read.
 class WatchedStage final : public Stage {
 public:
-  WatchedStage(std::unique_ptr<Engine> engine, const Guest& guest, const UnwinderOptions& unwinder,
-               bool signs)
+  WatchedStage(std::unique_ptr<Engine> engine, const Plan& plan, const Guest& guest,
+               const UnwinderOptions& unwinder, bool signs)
       : abi_(guest.target->abi), engine_(std::move(engine)),
         watcher_(*engine_, guest, unwinder,
                  {.on_sighting = [this](const Sighting& sighting) { note(sighting); }}) {
+    Observer* observer = &watcher_;
     if (signs && abi_.signature_bits != 0) {
-      engine_->set_observer(&spy_.emplace(abi_, watcher_));
-    } else {
-      engine_->set_observer(&watcher_);
+      observer = &spy_.emplace(abi_, *observer);
     }
+    if (guest.runtime) {
+      observer = &runtime_.emplace(*engine_, plan, guest, watcher_.oracle(), *observer);
+    }
+    engine_->set_observer(observer);
   }
 
   ~WatchedStage() override {
@@ -128,7 +132,12 @@ public:
 
   bool may_have_signed() override { return spy_ && !spy_->signed_addresses().empty(); }
 
-  void report(Result& result) override { watcher_.report(result); }
+  void report(Result& result) override {
+    watcher_.report(result);
+    if (runtime_) {
+      runtime_->report(result);
+    }
+  }
 
 private:
   /// The observer runs before a stop is reported, so the breakpoint takes effect at once.
@@ -145,6 +154,7 @@ private:
   std::optional<Address> goal_;
   GuestWatcher watcher_;
   std::optional<SignatureSpy> spy_;
+  std::optional<ManagedRuntime> runtime_;
   std::optional<RemoteServer> server_;
   std::future<void> session_;
 };
@@ -214,6 +224,9 @@ std::unique_ptr<Stage> start_stage(const Cell& cell, const CellOptions& options,
                              .qemu_directory = options.qemu_directory,
                              .qemu_arguments = cell.target->engines().qemu_arguments,
                              .instruction_limit = options.instruction_limit};
+  if (options.direct && guest.runtime) {
+    throw Unsupported("managed code needs jitrig's runtime, which cannot act with --direct");
+  }
   if (options.direct) {
     return std::make_unique<DirectStage>(*cell.target, launch);
   }
@@ -224,7 +237,7 @@ std::unique_ptr<Stage> start_stage(const Cell& cell, const CellOptions& options,
                        return step.return_address_signed.has_value();
                      });
   return std::make_unique<WatchedStage>(start_engine(engine_kind_of(cell), *cell.target, launch),
-                                        guest, unwinder, signs);
+                                        plan, guest, unwinder, signs);
 }
 
 } // namespace jitrig

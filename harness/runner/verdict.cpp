@@ -137,7 +137,7 @@ std::string describe(const GuestEnd& end) {
 
 void give_verdict(const Plan& plan, const GuestLayout& layout, const Observations& seen,
                   Result& result) {
-  result.failures = seen.failures;
+  result.failures.insert(result.failures.begin(), seen.failures.begin(), seen.failures.end());
   if (seen.end) {
     check_guest_end(plan, layout, *seen.end, result);
   }

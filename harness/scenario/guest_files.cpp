@@ -3,6 +3,7 @@
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
+#include "harness/unwind/descriptors/descriptor_table.hpp"
 
 #include <fmt/format.h>
 
@@ -53,6 +54,16 @@ std::string function_listing(const Abi& abi, Decoder& decoder,
   return text;
 }
 
+std::string descriptors_as_text(const Guest& guest) {
+  std::string text = DescriptorFile::header_for(guest::managed_stack_layout(guest.target->abi));
+  for (const guest::BuiltFunction& function : guest.functions) {
+    for (const StackDescriptor& descriptor : function.stack_descriptors) {
+      text += DescriptorFile::line_for(descriptor, function.name, function.address);
+    }
+  }
+  return text;
+}
+
 void make_folders(const std::filesystem::path& path) {
   std::error_code error;
   std::filesystem::create_directories(path, error);
@@ -81,7 +92,8 @@ bool is_writable_source(const std::filesystem::path& name) {
     return false;
   }
   const std::filesystem::path first = *name.begin();
-  return first != ".." && first != "guest" && first != "objects" && first != "listing.txt";
+  return first != ".." && first != "guest" && first != "objects" && first != "listing.txt" &&
+         first != "descriptors.txt";
 }
 
 } // namespace
@@ -111,6 +123,9 @@ void write_guest_files(const Guest& guest, const std::filesystem::path& director
   std::set<std::string> taken;
   for (const guest::BuiltObject& object : guest.objects) {
     write_file(directory / "objects" / object_file_name(object.name, taken), object.bytes);
+  }
+  if (guest.runtime) {
+    write_file(directory / "descriptors.txt", descriptors_as_text(guest));
   }
   write_guest_sources(guest, directory);
   write_file(directory / "listing.txt", guest_listing(guest));

@@ -22,14 +22,32 @@ struct Draft {
   std::map<std::string, Names> objects{};
   /// Uses of functions, to be checked once all are known.
   std::vector<Value> references{};
+  bool has_managed_code = false;
 
   std::string refer_to_function(const Value& name);
   void check_references() const;
   void need(Capability capability);
 };
 
+/// The keys that a stub's statements and a managed function's share.
+template <typename Statement> void read_statement_start(const Table& table, Statement& statement) {
+  if (const auto line = table["line"]) {
+    statement.line = line->number<std::uint32_t>(1, max_line);
+  }
+  if (const auto when = table["when"]) {
+    statement.when = when->choice<guest::Condition>({"always", "zero", "nonzero"});
+  }
+  if (const auto set = table["set"]) {
+    statement.set = static_cast<std::int64_t>(set->word());
+  }
+  if (const auto add = table["add"]) {
+    statement.add = add->number(-1000, 1000);
+  }
+}
+
 guest::FrameShape read_frame(const Value& value);
 guest::Stub read_stub(Draft& draft, const Table& function);
+guest::ManagedCode read_managed(Draft& draft, const Table& function);
 void read_functions(Draft& draft, const Value& functions);
 /// Must be called even when there are none, to give each function its own.
 void read_objects(Draft& draft, const std::optional<Value>& objects);

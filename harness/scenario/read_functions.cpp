@@ -151,7 +151,13 @@ FunctionEdit read_edits(const Table& table) {
 }
 
 void read_code(Draft& draft, const Table& table, guest::Function& function) {
-  const std::optional<Value> code = table.one_of({"assembly", "c", "bytes"});
+  const std::optional<Value> code = table.one_of({"assembly", "c", "bytes", "managed"});
+  if (code && code->key() == "managed") {
+    table.forbid({"frame", "parent", "flags", "lines", "host"}, "does not go with 'managed'");
+    function.code = read_managed(draft, table);
+    function.edit = read_edits(table);
+    return;
+  }
   if (code) {
     table.forbid({"frame", "parent", "body"}, fmt::format("does not go with '{}'", code->key()));
   }
@@ -210,10 +216,10 @@ void add_function(Draft& draft, const Table& table, guest::Function function) {
 
 void read_functions(Draft& draft, const Value& functions) {
   for (const Value& member : functions.members()) {
-    const std::optional<Table> table =
-        member.selected_table({"file", "line", "host", "count", "at", "address", "instruction_set",
-                               "faults", "frame", "parent", "body", "assembly", "c", "flags",
-                               "bytes", "rows", "lines", "return_column", "signal_frame"});
+    const std::optional<Table> table = member.selected_table(
+        {"file",   "line",  "host",   "count",         "at",           "address", "instruction_set",
+         "faults", "frame", "parent", "body",          "assembly",     "c",       "flags",
+         "bytes",  "rows",  "lines",  "return_column", "signal_frame", "managed"});
     if (!table) {
       continue;
     }

@@ -40,6 +40,7 @@ const std::map<std::string, Names>& action_options() {
       {"code", {"register"}},
       {"argument", {"call"}},
       {"result", {"call"}},
+      {"runtime", {"call"}},
       {"offset", {"replay"}},
       {"caller", {"replay"}},
       {"registers", {"replay"}},
@@ -198,6 +199,12 @@ void read_expectations(Draft& draft, const Table& table, Step& step) {
   }
   if (const auto backtrace = table["backtrace"]) {
     step.backtrace = backtrace->names();
+  }
+  if (const auto runtime = table["runtime"]) {
+    if (!draft.has_managed_code) {
+      runtime->fail_at_key("'runtime' needs a managed function");
+    }
+    step.runtime = runtime->names();
   }
   step.known = read_function_names(draft, table["known"]);
   step.unknown = read_function_names(draft, table["unknown"]);

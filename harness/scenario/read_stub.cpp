@@ -30,18 +30,7 @@ std::vector<guest::Statement> read_body(Draft& draft, const Value& body);
 
 guest::Statement read_statement(Draft& draft, const Table& table) {
   guest::Statement statement{.signal = table.flag("signal"), .indirect = table.flag("indirect")};
-  if (const auto line = table["line"]) {
-    statement.line = line->number<std::uint32_t>(1, max_line);
-  }
-  if (const auto when = table["when"]) {
-    statement.when = when->choice<guest::Condition>({"always", "zero", "nonzero"});
-  }
-  if (const auto set = table["set"]) {
-    statement.set = static_cast<std::int64_t>(set->word());
-  }
-  if (const auto add = table["add"]) {
-    statement.add = add->number(-1000, 1000);
-  }
+  read_statement_start(table, statement);
   if (const auto nops = table["nops"]) {
     statement.nops = nops->number(0U, max_nops);
   }

@@ -100,6 +100,9 @@ Plan read_plan(const Table& top) {
     read_findings(draft, *findings);
   }
   draft.check_references();
+  if (draft.has_managed_code && draft.plan.unwinder.empty()) {
+    draft.plan.unwinder = unwinder_name(UnwinderKind::descriptors);
+  }
   if (draft.plan.steps.empty()) {
     top.self().selection().document.fail(
         {}, fmt::format("the scenario has no [[step]] for {}", top.self().abi().name));

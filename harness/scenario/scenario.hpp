@@ -46,6 +46,8 @@ struct Step {
   bool saved_registers = false;
   guest::RegisterValues register_values{}; ///< `expect_registers`, at the stop.
   std::optional<bool> return_address_signed{};
+  /// What the managed runtime must do during the guest's action, a line for each request.
+  std::optional<std::vector<std::string>> runtime{};
 
   /// A control: the key of the expectation that must fail, and text that must be in what was found.
   std::optional<std::string> fails{};

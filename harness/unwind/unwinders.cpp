@@ -3,6 +3,7 @@
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/assembly_unwinder.hpp"
 #include "harness/unwind/cfi/cfi_unwinder.hpp"
+#include "harness/unwind/descriptors/descriptor_unwinder.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
 
@@ -44,9 +45,10 @@ std::unique_ptr<Unwinder> make_unwinder(const UnwinderOptions& options, const Ob
     return std::make_unique<AssemblyUnwinder>(object);
   case UnwinderKind::frame_pointer:
     return std::make_unique<FramePointerUnwinder>(object.abi());
-  default:
-    throw Unsupported(fmt::format("there is no {} unwinder", unwinder_name(options.kind)));
+  case UnwinderKind::descriptors:
+    break;
   }
+  return std::make_unique<DescriptorUnwinder>(object, options.descriptors);
 }
 
 bool uses_arm_tables(const UnwinderOptions& options, const ObjectFile& object, Address address) {

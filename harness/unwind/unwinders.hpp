@@ -5,6 +5,8 @@
 
 namespace jitrig {
 
+class DescriptorFile;
+
 enum class UnwinderKind : std::uint8_t { cfi, exidx, assembly, descriptors, frame_pointer };
 
 /// As `--unwinder` spells it.
@@ -15,6 +17,8 @@ UnwinderKind parse_unwinder_kind(std::string_view name);
 
 struct UnwinderOptions {
   UnwinderKind kind = UnwinderKind::cfi;
+  /// For `descriptors`, in place of the objects' own tables.
+  std::shared_ptr<const DescriptorFile> descriptors{};
 };
 
 /// The unwinder shares the object, and reads its tables when it is first asked for a row. `cfi`
