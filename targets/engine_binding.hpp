@@ -20,6 +20,8 @@ struct RemoteRegister {
   std::vector<std::string> qemu_names{};
   /// Nothing where Unicorn lacks the register or ignores reads of it: it is then unavailable.
   std::optional<int> unicorn_id{};
+  /// A vector register that holds this one, and that GDB unwinds in its place on CPUs that have it.
+  std::string enclosing_vector{};
 };
 
 struct UnicornBinding {

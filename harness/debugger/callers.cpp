@@ -19,24 +19,45 @@ const RemoteRegister* find_remote_register(const Target& target, DwarfRegister d
   return found == all.end() ? nullptr : &*found;
 }
 
+/// The first of the register's names that the debugger knows, or empty.
+std::string name_in(Debugger& debugger, const Register& reg, const RemoteRegister& remote) {
+  std::vector<std::string> names{remote.name, reg.name};
+  names.insert(names.end(), reg.aliases.begin(), reg.aliases.end());
+  const auto known =
+      std::ranges::find_if(names, [&](const auto& name) { return debugger.has_register(name); });
+  return known == names.end() ? std::string() : *known;
+}
+
 struct TrueValue {
   const Register* reg = nullptr;
   std::string debugger_name{};
+  std::string vector_name{}; ///< Debuggers unwind either this one or the register itself.
+  std::size_t size = 0;      ///< The bytes that are saved, and that the debugger shows.
   std::uint64_t value = 0;
-  std::uint64_t bits = 0; ///< Those that are preserved, and that the debugger shows.
 
-  bool agrees(std::uint64_t found) const { return ((found ^ value) & bits) == 0; }
+  std::uint64_t significant(std::uint64_t bits) const {
+    return bits & reg->preserved_bits & low_bits(static_cast<unsigned>(size) * 8U);
+  }
+  bool agrees(std::uint64_t found) const { return significant(found ^ value) == 0; }
+  /// GDB reads a whole vector from the slot, which puts the saved bytes first in either byte order.
+  bool agrees(const std::optional<RegisterValue>& found) const {
+    return found && (agrees(found->low) || (found->high && agrees(*found->high)));
+  }
 };
 
-std::vector<TrueValue> true_values(const Target& target, const TrueCaller& caller) {
+std::vector<TrueValue> true_values(Debugger& debugger, const Target& target,
+                                   const TrueCaller& caller) {
   const Abi& abi = target.abi;
   const SlotMask compared = abi.callee_saved_slots() | slot_bit(abi.slot_of(abi.stack_pointer));
   std::vector<TrueValue> values;
   for_each_slot(caller.registers.known & compared, [&](Slot slot) {
     const Register& reg = abi.registers[slot];
     if (const RemoteRegister* remote = find_remote_register(target, reg.dwarf)) {
-      values.push_back({&reg, remote->name, caller.registers.values[slot],
-                        reg.preserved_bits & low_bits(reg.size * 8U) & low_bits(remote->bits)});
+      const std::string& vector = remote->enclosing_vector;
+      values.push_back({&reg, name_in(debugger, reg, *remote),
+                        !vector.empty() && debugger.has_register(vector) ? vector : "",
+                        std::min<std::size_t>(reg.size, remote->bits / 8U),
+                        caller.registers.values[slot]});
     }
   });
   return values;
@@ -91,7 +112,7 @@ private:
                                              : fmt::format("= {:#x}", frames_[level].pc));
       return;
     }
-    const std::vector<TrueValue> values = true_values(target_, caller);
+    const std::vector<TrueValue> values = true_values(debugger_, target_, caller);
     compare_values(level, values, mismatch);
     if (with_slots_ && mismatch.registers.empty() && !frames_[level - 1].is_signal_trampoline) {
       compare_slots(level - 1, values, mismatch);
@@ -101,11 +122,11 @@ private:
   void compare_values(std::size_t level, const std::vector<TrueValue>& values,
                       CallerMismatch& mismatch) {
     std::vector<std::string> names;
-    names.reserve(values.size());
+    names.reserve(2 * values.size());
     for (const TrueValue& value : values) {
-      names.push_back(value.debugger_name);
+      names.insert(names.end(), {value.debugger_name, value.vector_name});
     }
-    std::vector<std::optional<std::uint64_t>> found(names.size());
+    std::vector<std::optional<RegisterValue>> found(names.size());
     std::string why = "is unavailable";
     try {
       found = debugger_.registers(level, names);
@@ -113,9 +134,10 @@ private:
       why += fmt::format(" ({})", refusal.what());
     }
     for (std::size_t i = 0; i < values.size(); ++i) {
-      if (!found[i] || !values[i].agrees(*found[i])) {
-        add_difference(mismatch, values[i].reg->name, values[i].value & values[i].bits,
-                       found[i] ? fmt::format("= {:#x}", *found[i] & values[i].bits) : why);
+      const std::optional<RegisterValue>& plain = found[2 * i];
+      if (!values[i].agrees(plain) && !values[i].agrees(found[2 * i + 1])) {
+        add_difference(mismatch, values[i].reg->name, values[i].significant(values[i].value),
+                       plain ? fmt::format("= {:#x}", values[i].significant(plain->low)) : why);
       }
     }
   }
@@ -124,16 +146,17 @@ private:
                      CallerMismatch& mismatch) {
     for (const SavedRegister& slot :
          debugger_.saved_registers(level).value_or(std::vector<SavedRegister>())) {
-      const auto value = std::ranges::find(values, slot.name, &TrueValue::debugger_name);
+      const auto value = std::ranges::find_if(values, [&](const TrueValue& candidate) {
+        return candidate.debugger_name == slot.name || candidate.vector_name == slot.name;
+      });
       if (value == values.end()) {
         continue;
       }
-      const std::size_t size = std::min<std::size_t>(
-          value->reg->size, find_remote_register(target_, value->reg->dwarf)->bits / 8U);
-      const std::uint64_t held = load_unsigned(
-          debugger_.read_memory({slot.address, slot.address + size}), target_.abi.byte_order);
+      const std::uint64_t held =
+          load_unsigned(debugger_.read_memory({slot.address, slot.address + value->size}),
+                        target_.abi.byte_order);
       if (!value->agrees(held)) {
-        add_difference(mismatch, value->reg->name, value->value & value->bits,
+        add_difference(mismatch, value->reg->name, value->significant(value->value),
                        fmt::format("saved at {:#x}, which holds {:#x}", slot.address, held));
       }
     }
@@ -147,9 +170,15 @@ private:
 
 } // namespace
 
-std::string debugger_register_name(const Target& target, DwarfRegister dwarf) {
+std::optional<std::uint64_t> read_register(Debugger& debugger, const Target& target,
+                                           DwarfRegister dwarf) {
   const RemoteRegister* remote = find_remote_register(target, dwarf);
-  return remote == nullptr ? std::string() : remote->name;
+  if (remote == nullptr) {
+    return std::nullopt;
+  }
+  const Register& reg = target.abi.registers.at(target.abi.slot_of(dwarf));
+  const auto value = debugger.registers(0, {name_in(debugger, reg, *remote)}).at(0);
+  return value ? std::optional(value->low) : std::nullopt;
 }
 
 std::optional<CallerMismatch> compare_callers(Debugger& debugger, const Target& target,

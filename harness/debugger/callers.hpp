@@ -16,8 +16,9 @@ struct CallerMismatch {
   std::string found{};
 };
 
-/// The name that a debugger knows the register by, or empty.
-std::string debugger_register_name(const Target& target, DwarfRegister dwarf);
+/// The innermost frame's value; nothing when the debugger cannot give it.
+std::optional<std::uint64_t> read_register(Debugger& debugger, const Target& target,
+                                           DwarfRegister dwarf);
 
 /// Compares the address, the stack pointer and the callee-saved registers of each of `callers`,
 /// innermost first, with the debugger's frames.

@@ -2,10 +2,22 @@
 
 #include "harness/debugger/gdb/gdb.hpp"
 #include "harness/debugger/lldb/lldb.hpp"
+#include "harness/support/text.hpp"
 
 #include <fmt/core.h>
 
 namespace jitrig {
+
+std::optional<RegisterValue> parse_register_value(std::string_view digits) {
+  const auto take_word = [&digits] {
+    const std::size_t rest = digits.size() - std::min<std::size_t>(digits.size(), 16);
+    const auto word = parse_unsigned(digits.substr(rest), 16);
+    digits = digits.substr(0, rest);
+    return word;
+  };
+  const auto low = take_word();
+  return low ? std::optional(RegisterValue{*low, take_word()}) : std::nullopt;
+}
 
 std::string describe(const StackFrame& frame) {
   if (frame.is_signal_trampoline) {

@@ -56,6 +56,15 @@ std::string describe(const StackFrame& frame);
 /// One numbered line a frame, with its address.
 std::string describe(const std::vector<StackFrame>& backtrace);
 
+/// The first 128 bits of a register.
+struct RegisterValue {
+  std::uint64_t low = 0;
+  std::optional<std::uint64_t> high{};
+};
+
+/// Nothing unless `digits` are hexadecimal. More than 16 of them give it a high half.
+std::optional<RegisterValue> parse_register_value(std::string_view digits);
+
 struct SavedRegister {
   std::string name{};
   Address address = 0;
@@ -72,7 +81,7 @@ struct ShownInstruction {
   std::string text{};
 };
 
-/// Registers are named as in the target description. Frame 0 is the innermost.
+/// Frame 0 is the innermost.
 class Debugger {
 public:
   Debugger() = default;
@@ -99,8 +108,9 @@ public:
 
   /// Goes past `main`.
   virtual std::vector<StackFrame> backtrace(std::size_t most_frames) = 0;
-  /// The low 64 bits of each; nothing for one that the debugger cannot give.
-  virtual std::vector<std::optional<std::uint64_t>>
+  virtual bool has_register(const std::string& name) = 0;
+  /// Nothing for one that the debugger cannot give.
+  virtual std::vector<std::optional<RegisterValue>>
   registers(std::size_t frame, const std::vector<std::string>& names) = 0;
   /// Where the frame keeps its caller's registers. Nothing when the debugger has no such view.
   virtual std::optional<std::vector<SavedRegister>> saved_registers(std::size_t frame) = 0;

@@ -148,7 +148,7 @@ public:
   Verdict register_values() const {
     for (const auto& [dwarf, expected] : step_.register_values) {
       const std::string name = layout_.abi().register_name(dwarf);
-      const auto found = read_register(dwarf);
+      const auto found = read_register(debugger_, *layout_.guest().target, dwarf);
       if (found != expected) {
         return Difference{fmt::format("{} = {:#x}", name, expected),
                           found ? fmt::format("{} = {:#x}", name, *found)
@@ -176,10 +176,6 @@ private:
       return "no stop: the guest ended";
     }
     return std::nullopt;
-  }
-
-  std::optional<std::uint64_t> read_register(DwarfRegister dwarf) const {
-    return debugger_.registers(0, {debugger_register_name(*layout_.guest().target, dwarf)}).at(0);
   }
 
   Verdict compare_symbols(const std::vector<std::string>& names, bool wanted) const {

@@ -101,7 +101,8 @@ std::vector<RemoteRegister> remote_registers() {
                     .feature = fpu,
                     .dwarf = is_callee_saved_vector(v) ? std::optional(v0 + v) : std::nullopt,
                     .qemu_names = {'z' + std::to_string(v)},
-                    .unicorn_id = UC_ARM64_REG_Q0 + static_cast<int>(v)});
+                    .unicorn_id = UC_ARM64_REG_Q0 + static_cast<int>(v),
+                    .enclosing_vector = 'z' + std::to_string(v)});
   }
   list.push_back({.name = "fpsr", .bits = 32, .feature = fpu, .unicorn_id = UC_ARM64_REG_FPSR});
   list.push_back({.name = "fpcr", .bits = 32, .feature = fpu, .unicorn_id = UC_ARM64_REG_FPCR});

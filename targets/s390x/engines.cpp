@@ -72,6 +72,7 @@ std::vector<RemoteRegister> remote_registers(const Abi& abi) {
   for (int n = 0; n < 16; ++n) {
     add("f" + std::to_string(n), 64, "fpr", UC_S390X_REG_F0 + n);
     list.back().type = "ieee_double";
+    list.back().enclosing_vector = "v" + std::to_string(n);
   }
   return list;
 }

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <map>
 
 namespace jitrig {
 namespace {
@@ -49,15 +50,14 @@ std::string loose_pattern(std::string_view text) {
 }
 
 /// A vector register prints as a union of all its views. The widest number is the register itself.
-std::optional<std::uint64_t> low_bits_of_widest_number(std::string_view text) {
+std::optional<RegisterValue> widest_number(std::string_view text) {
   std::string_view widest;
   for (std::size_t at = text.find("0x"); at != std::string_view::npos; at = text.find("0x")) {
     text.remove_prefix(at + 2);
     const std::string_view digits = text.substr(0, text.find_first_not_of("0123456789abcdef"));
     widest = digits.size() > widest.size() ? digits : widest;
   }
-  return parse_unsigned(widest.substr(widest.size() - std::min<std::size_t>(widest.size(), 16)),
-                        16);
+  return parse_register_value(widest);
 }
 
 class Gdb final : public Debugger {
@@ -92,7 +92,7 @@ public:
   void attach(const std::filesystem::path& socket) override {
     const SocketAlias alias(socket, directory_);
     session_.ask(fmt::format("-target-select remote {}", SocketAlias::name));
-    register_names_.reset();
+    register_numbers_.clear();
     thread_.clear();
   }
 
@@ -156,24 +156,28 @@ public:
     return frames;
   }
 
-  std::vector<std::optional<std::uint64_t>>
+  bool has_register(const std::string& name) override { return register_number(name).has_value(); }
+
+  std::vector<std::optional<RegisterValue>>
   registers(std::size_t frame, const std::vector<std::string>& names) override {
+    std::vector<std::optional<std::uint64_t>> wanted;
     std::string numbers;
     for (const std::string& name : names) {
-      if (const auto number = register_number(name)) {
+      if (const auto number = wanted.emplace_back(register_number(name))) {
         numbers += fmt::format(" {}", *number);
       }
     }
-    std::vector<std::optional<std::uint64_t>> values(names.size());
+    std::vector<std::optional<RegisterValue>> values(names.size());
     if (numbers.empty()) {
       return values;
     }
     const MiValue reply =
         session_.ask(fmt::format("-data-list-register-values {} z{}", in_frame(frame), numbers));
     for (const MiValue& item : reply["register-values"].items) {
+      const auto number = item["number"].number();
       for (std::size_t i = 0; i < names.size(); ++i) {
-        if (register_number(names[i]) == item["number"].number()) {
-          values[i] = low_bits_of_widest_number(item["value"].text);
+        if (wanted[i] == number) {
+          values[i] = widest_number(item["value"].text);
         }
       }
     }
@@ -187,9 +191,9 @@ public:
     const std::vector<std::string_view> words = split(lines.substr(lines.rfind('\n') + 1), ' ');
     std::vector<SavedRegister> saved;
     for (std::size_t i = 0; i + 2 < words.size(); ++i) {
-      const auto address = low_bits_of_widest_number(words[i + 2]);
+      const auto address = widest_number(words[i + 2]);
       if (words[i + 1] == "at" && address && register_number(words[i])) {
-        saved.push_back({std::string(words[i]), *address});
+        saved.push_back({std::string(words[i]), address->low});
       }
     }
     return saved;
@@ -282,20 +286,21 @@ private:
 
   /// The last of that name: on MIPS and SPARC only the later, cooked registers unwind.
   std::optional<std::uint64_t> register_number(std::string_view name) {
-    if (!register_names_) {
-      register_names_ = session_.ask("-data-list-register-names")["register-names"].items;
-    }
-    for (std::size_t number = register_names_->size(); number-- > 0;) {
-      if (!name.empty() && (*register_names_)[number].text == name) {
-        return number;
+    if (register_numbers_.empty()) {
+      const MiValue reply = session_.ask("-data-list-register-names");
+      std::uint64_t number = 0;
+      for (const MiValue& item : reply["register-names"].items) {
+        register_numbers_[item.text] = number++;
       }
     }
-    return std::nullopt;
+    const auto found = register_numbers_.find(name);
+    return name.empty() || found == register_numbers_.end() ? std::nullopt
+                                                            : std::optional(found->second);
   }
 
   std::filesystem::path directory_;
   MiSession session_;
-  std::optional<std::vector<MiValue>> register_names_;
+  std::map<std::string, std::uint64_t, std::less<>> register_numbers_;
   std::string thread_;
 };
 

@@ -104,13 +104,16 @@ class Bridge:
                            line.GetFileSpec().fullpath or "", line.GetLine()])
         return frames
 
+    def has_register(self, name):
+        return self.thread().GetFrameAtIndex(0).FindRegister(name).IsValid()
+
     def registers(self, level, names):
         frame = self.thread().GetFrameAtIndex(level)
         order = "big" if self.target.GetByteOrder() == lldb.eByteOrderBig else "little"
         def read(name):
             data, error = frame.FindRegister(name).GetData(), lldb.SBError()
             raw = data.ReadRawData(error, 0, data.GetByteSize()) if data.GetByteSize() else None
-            return int.from_bytes(raw, order) % 2**64 if raw else None
+            return "%0*x" % (2 * len(raw), int.from_bytes(raw, order)) if raw else ""
         return [read(name) for name in names]
 
     def read_memory(self, address, size):

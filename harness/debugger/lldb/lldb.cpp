@@ -8,6 +8,9 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <map>
+#include <utility>
+
 namespace jitrig {
 namespace {
 
@@ -109,11 +112,19 @@ public:
     return frames;
   }
 
-  std::vector<std::optional<std::uint64_t>>
+  bool has_register(const std::string& name) override {
+    const auto [known, is_new] = has_register_.try_emplace(name);
+    if (is_new) {
+      known->second = ask("has_register", name);
+    }
+    return known->second;
+  }
+
+  std::vector<std::optional<RegisterValue>>
   registers(std::size_t frame, const std::vector<std::string>& names) override {
-    std::vector<std::optional<std::uint64_t>> values;
+    std::vector<std::optional<RegisterValue>> values;
     for (const Json& value : ask("registers", frame, names)) {
-      values.push_back(value.is_null() ? std::nullopt : std::optional(value.get<std::uint64_t>()));
+      values.push_back(parse_register_value(value.get<std::string>()));
     }
     return values;
   }
@@ -173,6 +184,7 @@ private:
   DebuggerLaunch launch_;
   Transcript& transcript_;
   Dialogue dialogue_;
+  std::map<std::string, bool> has_register_;
   bool loaded_ = false;
   std::string last_signal_;
   int last_signal_number_ = 0;
