@@ -2,7 +2,10 @@ cmake_minimum_required(VERSION 3.25)
 project(jitrig VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Cross-architecture test harness for JIT debug information")
 
-option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
+include(CMakeDependentOption)
+option(JITRIG_BUILD_PROGRAM "Build jitrig itself, and not only the emitter library" ${PROJECT_IS_TOP_LEVEL})
+cmake_dependent_option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} JITRIG_BUILD_PROGRAM OFF)
+option(JITRIG_INSTALL "Install and package what is built" ${PROJECT_IS_TOP_LEVEL})
 option(JITRIG_WERROR "Treat warnings as errors" OFF)
 option(JITRIG_FUZZ "Build the fuzzers, and all else under ASan and UBSan (needs clang)" OFF)
 
@@ -18,12 +21,20 @@ endif()
 
 include(GNUInstallDirs)
 include(cmake/Components.cmake)
+include(cmake/JitrigTesting.cmake)
+include(emitters/library/Library.cmake)
+if(JITRIG_INSTALL)
+  include(packaging/InstallLibrary.cmake)
+endif()
+if(NOT JITRIG_BUILD_PROGRAM)
+  _jitrig_import_program()
+  return()
+endif()
+
 include(cmake/Dependencies.cmake)
 
 add_library(jitrig_headers INTERFACE)
 target_include_directories(jitrig_headers INTERFACE "${PROJECT_SOURCE_DIR}")
-
-include(emitters/library/Library.cmake)
 
 jitrig_component(targets targets EXCLUDE "/abi\\.cpp$"
                  LINK jitrig_emit PkgConfig::capstone PkgConfig::unicorn)
@@ -61,7 +72,6 @@ target_link_libraries(jitrig PRIVATE jitrig_cli)
 jitrig_set_warnings(jitrig)
 
 # The program finds its scenarios from where it lies, so that an installation can be moved.
-set(scenarios_install_dir "${CMAKE_INSTALL_DATADIR}/jitrig/scenarios")
 file(RELATIVE_PATH scenarios_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}"
      "${CMAKE_INSTALL_FULL_DATADIR}/jitrig/scenarios")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/bundled-scenarios" SYMBOLIC)
@@ -69,7 +79,10 @@ target_compile_definitions(jitrig_cli PRIVATE JITRIG_VERSION="${PROJECT_VERSION}
                                               JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}")
 
 add_executable(jitrig::jitrig ALIAS jitrig)
-include(cmake/JitrigTesting.cmake)
+if(JITRIG_INSTALL)
+  include(packaging/InstallProgram.cmake)
+endif()
 if(JITRIG_BUILD_TESTS)
   jitrig_add_scenarios(scenarios)
+  include(packaging/tests/Tests.cmake)
 endif()

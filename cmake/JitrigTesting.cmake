@@ -1,5 +1,4 @@
 # Puts jitrig's tests into a project's CTest. The program is the target jitrig::jitrig.
-include_guard(GLOBAL)
 
 # Sets `out` to the words as bracket arguments, in which CMake expands nothing.
 function(_jitrig_quote out)
@@ -11,6 +10,13 @@ function(_jitrig_quote out)
   set(${out} "${quoted}" PARENT_SCOPE)
 endfunction()
 
+function(_jitrig_require_program)
+  if(NOT TARGET jitrig::jitrig)
+    message(FATAL_ERROR "This jitrig has only the emitter library. Install the program, or set "
+                        "JITRIG_BUILD_PROGRAM before adding jitrig to the build.")
+  endif()
+endfunction()
+
 # jitrig_add_scenarios(DIR [TARGETS name...] [ENGINES name...] [DEBUGGERS name...] [OPTIONS word...])
 #
 # Adds a test for each scenario under DIR, target, engine and debugger. They are listed whenever
@@ -20,6 +26,7 @@ function(jitrig_add_scenarios folder)
   if(arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "jitrig_add_scenarios: unknown arguments: ${arg_UNPARSED_ARGUMENTS}")
   endif()
+  _jitrig_require_program()
   cmake_path(ABSOLUTE_PATH folder NORMALIZE)
   set(words "$<TARGET_FILE:jitrig::jitrig>" run "${folder}" ${arg_OPTIONS})
   foreach(kind IN ITEMS target engine debugger)
@@ -51,6 +58,7 @@ function(jitrig_add_check name)
   if(arg_UNPARSED_ARGUMENTS OR NOT arg_COMMAND)
     message(FATAL_ERROR "usage: jitrig_add_check(NAME COMMAND program [argument...] [OPTIONS word...])")
   endif()
+  _jitrig_require_program()
   list(GET arg_COMMAND 0 program)
   if(TARGET "${program}")
     string(LENGTH "${program}" length)
@@ -60,4 +68,13 @@ function(jitrig_add_check name)
   add_test(NAME "${name}"
            COMMAND "$<TARGET_FILE:jitrig::jitrig>" check ${arg_OPTIONS} -- ${arg_COMMAND})
   set_tests_properties("${name}" PROPERTIES LABELS check)
+endfunction()
+
+# A cross-compiled or fetched library comes without the program, but the build machine may have it.
+function(_jitrig_import_program)
+  find_program(JITRIG_PROGRAM jitrig NO_CMAKE_FIND_ROOT_PATH)
+  if(JITRIG_PROGRAM AND NOT TARGET jitrig::jitrig)
+    add_executable(jitrig::jitrig IMPORTED GLOBAL)
+    set_target_properties(jitrig::jitrig PROPERTIES IMPORTED_LOCATION "${JITRIG_PROGRAM}")
+  endif()
 endfunction()

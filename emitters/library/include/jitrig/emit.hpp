@@ -79,6 +79,7 @@ enum class ErrorCode : std::uint8_t {
   bad_event,
   too_large, ///< For the object format.
   unsupported,
+  busy,
 };
 
 /// True when something went wrong.
@@ -93,5 +94,12 @@ struct [[nodiscard]] Error {
 /// on an error. `target` is a name such as "aarch64", or a GNU triple; it need not be the host.
 Error write_object(std::string_view target, std::span<const Function> functions,
                    const Options& options, std::vector<std::uint8_t>& object);
+
+/// The target that this program was built for, or empty when it is none of ours. On 32-bit ARM it
+/// is "arm", and a Thumb function's address must have its mode bit.
+std::string_view host_target();
+
+/// The DWARF number of a register such as "rbx" or "x19".
+std::optional<DwarfRegister> find_register(std::string_view target, std::string_view name);
 
 } // namespace jitrig::emit

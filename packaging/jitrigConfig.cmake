@@ -1,0 +1,5 @@
+include("${CMAKE_CURRENT_LIST_DIR}/jitrigTargets.cmake")
+include("${CMAKE_CURRENT_LIST_DIR}/JitrigTesting.cmake")
+if(NOT TARGET jitrig::jitrig)
+  _jitrig_import_program()
+endif()
