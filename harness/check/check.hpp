@@ -20,6 +20,7 @@ struct CheckOptions {
   std::vector<std::string> modules{};
   std::vector<PrivateConvention> conventions{};
   UnwinderOptions unwinder{};
+  AdviceOptions advice{.check_unexecuted = true};
   std::uint64_t visit_limit = 0;
   /// Zero for no limit, in both.
   std::uint64_t instruction_limit = 0;

@@ -28,11 +28,13 @@ OracleOptions oracle_options(const CheckOptions& options, const CheckExtensions&
               [selector](const CodeFunction& function) { return selector->preserved(function); },
           .further_preserved = selector->all_preserved()},
       .visit_limit = options.visit_limit,
-      .on_sighting = [&extensions](const Sighting& sighting) {
-        for (const auto& extension : extensions) {
-          extension->on_sighting(sighting);
-        }
-      }};
+      .on_sighting =
+          [&extensions](const Sighting& sighting) {
+            for (const auto& extension : extensions) {
+              extension->on_sighting(sighting);
+            }
+          },
+      .advice = options.advice};
 }
 
 } // namespace

@@ -27,6 +27,8 @@ public:
          "These functions preserve just these registers"},
         {"--unwinder", &unwinder_, "NAME", "The unwinder to hold to execution", false,
          unwinder_names()},
+        {"--suggest", &options_.advice.suggest, "",
+         "Print corrected directives for faulty or missing tables"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
         {"--qemu-dir", &options_.qemu_directory, "DIR", "Take QEMU from here"},
         {"--qemu-only", &options_.qemu_only, "",

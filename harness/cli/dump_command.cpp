@@ -2,6 +2,8 @@
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
+#include "harness/unwind/assembly/profile_listing.hpp"
+#include "harness/unwind/assembly/static_check.hpp"
 #include "harness/unwind/bytes_at_address.hpp"
 #include "harness/unwind/dump/dump.hpp"
 #include "harness/unwind/lint/lint.hpp"
@@ -28,7 +30,9 @@ public:
         {"--rows", &parts_.rows, "", "Print the unwind rows, in readelf's notation"},
         {"--opcodes", &parts_.opcodes, "", "Print the instructions that build the rows"},
         {"--lines", &parts_.lines, "", "Print the line tables"},
-        {"--lint", &lint_, "", "Report what is malformed"},
+        {"--profile", &profile_, "", "Print the rows that the instructions themselves imply"},
+        {"--lint", &lint_, "",
+         "Report what is malformed, and rows that the instructions contradict"},
         {"--at", &addresses_, "ADDRESS,...",
          "Print the row that the unwinder finds at these addresses"},
         {"--function", &parts_.only, "GLOB", "Print only these functions"},
@@ -43,7 +47,7 @@ public:
     if (!reporter_.begin()) {
       return exit_status::held;
     }
-    if (!(parts_.functions || parts_.rows || parts_.opcodes || parts_.lines || lint_) &&
+    if (!(parts_.functions || parts_.rows || parts_.opcodes || parts_.lines || lint_ || profile_) &&
         addresses_.empty()) {
       parts_.functions = parts_.rows = parts_.opcodes = parts_.lines = lint_ = true;
     }
@@ -74,8 +78,16 @@ private:
     result.findings =
         dump_object(object, parts_, [&](std::string_view text) { reporter_.print(text); });
     print_lookups(object, code);
+    const auto is_selected = [&](const FunctionSymbol& function) {
+      return parts_.selects(object, function.range.begin);
+    };
+    if (profile_) {
+      assembly::list_profiles(object, &code, is_selected,
+                              [&](std::string_view text) { reporter_.print(text); });
+    }
     if (lint_) {
       result.findings = lint_object(object, {expected, &code, &result.unchecked});
+      assembly::compare_with_profiles(object, &code, is_selected, result);
     } else {
       result.unchecked.emplace_back(
           "all but what was printed, because --lint was not among the parts");
@@ -138,6 +150,7 @@ private:
   std::string target_;
   std::vector<std::string> addresses_;
   DumpOptions parts_;
+  bool profile_ = false;
   bool lint_ = false;
   Reporter reporter_;
 };

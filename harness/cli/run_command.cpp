@@ -42,6 +42,8 @@ public:
          {"--direct", &settings_.cell.direct, "", "Connect the debugger straight to QEMU"},
          {"--unwinder", &settings_.cell.unwinder, "NAME", "What the oracle tests", false,
           unwinder_names()},
+         {"--suggest", &settings_.cell.suggest, "",
+          "Print corrected directives for faulty or missing tables"},
          {"--filter", &filters_, "REGEX", "Only cells whose name, as --list prints it, matches"},
          {"--shard", &shard_, "I/N", "Only the I-th of N equal parts"},
          {"--list", &lists_, "", "Print the cells, and run none"},

@@ -179,6 +179,9 @@ std::vector<std::string> rerun_arguments(const Cell& cell, const RunSettings& se
   if (settings.cell.direct) {
     words.emplace_back("--direct");
   }
+  if (settings.cell.suggest) {
+    words.emplace_back("--suggest");
+  }
   add_changed("--unwinder", settings.cell.unwinder, usual.cell.unwinder);
   add_changed("--gdb", settings.cell.debuggers.gdb, "");
   add_changed("--lldb", settings.cell.debuggers.lldb, "");

@@ -1,5 +1,6 @@
 #include "harness/oracle/diagnosis.hpp"
 
+#include "harness/oracle/advice/frame_chain.hpp"
 #include "harness/oracle/cause.hpp"
 #include "harness/oracle/coverage.hpp"
 #include "harness/oracle/listing.hpp"
@@ -228,7 +229,8 @@ private:
 
 } // namespace
 
-std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
+std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
+                              UnwinderKind unwinder) {
   Symptoms symptoms;
   for (const auto& [where, evidence] : function.evidence) {
     for (const Mismatch& mismatch : evidence.mismatches) {
@@ -240,7 +242,9 @@ std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRe
   }
   const std::vector<std::uint64_t> instructions = instruction_offsets(abi, decoder, function);
   std::vector<Finding> findings;
-  for (Cause& cause : Diagnosis(abi, function, instructions, std::move(symptoms)).explain()) {
+  for (Cause& cause : unwinder == UnwinderKind::frame_pointer
+                          ? explain_frame_chain(abi, symptoms)
+                          : Diagnosis(abi, function, instructions, std::move(symptoms)).explain()) {
     Finding finding{.code = std::move(cause.code),
                     .severity = cause.severity.value_or(is_seen_from_callee(cause.symptoms)
                                                             ? Severity::call_site

@@ -56,7 +56,8 @@ struct Evidence {
   Row truth{};
   /// The CFA less the frame pointer, where that pointed into the frame.
   std::optional<std::int64_t> frame_pointer_offset{};
-  bool sp_offset_varies = false; ///< From visit to visit, as with run-time allocation.
+  bool chain_head_is_callers = false; ///< The register that heads the frame chain is unchanged.
+  bool sp_offset_varies = false;      ///< From visit to visit, as with run-time allocation.
   std::optional<std::int64_t> declared_cfa_error{};
   std::vector<Mismatch> mismatches{};
   SlotMask recorded = 0; ///< The columns that need no second look.

@@ -12,11 +12,13 @@ Oracle::Oracle(const Target& target, CodeMap& code, OracleOptions options)
     : abi_(target.abi), code_(code),
       visit_limit_(options.visit_limit != 0 ? options.visit_limit : ~std::uint64_t{0}),
       sites_(target, code, options.selection), checker_(abi_, code),
+      advisor_(std::make_unique<Advisor>(abi_, options.advice)),
       sp_(abi_.slot_of(abi_.stack_pointer)),
       link_(abi_.link_register ? abi_.slot_of(*abi_.link_register) : no_slot),
       callee_saved_(abi_.callee_saved_slots() | options.selection.further_preserved),
       carried_(carried_slots(abi_) | callee_saved_), thread_(&threads_[0]) {
   checker_.on_sighting = std::move(options.on_sighting);
+  checker_.advisor = options.advice.suggest ? advisor_.get() : nullptr;
   code.on_change = [this](AddressRange range) { sites_.invalidate(range, true); };
 }
 
@@ -275,10 +277,11 @@ void Oracle::finish() {
 void Oracle::report(Result& result) const {
   result.instructions_checked += instructions_checked_;
   for (const FunctionRecord& function : functions()) {
-    std::ranges::move(diagnose(abi_, sites_.decoder(), function),
+    std::ranges::move(diagnose(abi_, sites_.decoder(), function, code_.options().kind),
                       std::back_inserter(result.findings));
     if (function.under_test) {
       result.functions.push_back(report_coverage(abi_, sites_.decoder(), function));
+      advisor_->advise(function, code_.options().kind, result);
     }
   }
   std::ranges::move(describe_unchecked(abi_, functions()), std::back_inserter(result.unchecked));

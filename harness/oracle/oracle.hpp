@@ -7,6 +7,7 @@
 // instruction does not depend on the depth of the stack.
 
 #include "harness/engine/engine.hpp"
+#include "harness/oracle/advice/advisor.hpp"
 #include "harness/oracle/row_checker.hpp"
 #include "harness/report/result.hpp"
 
@@ -17,6 +18,7 @@ struct OracleOptions {
   /// How often one instruction is checked; zero for no limit.
   std::uint64_t visit_limit = 0;
   std::function<void(const Sighting&)> on_sighting{};
+  AdviceOptions advice{};
 };
 
 class Oracle {
@@ -111,6 +113,7 @@ private:
   std::uint64_t visit_limit_;
   SiteCache sites_;
   RowChecker checker_;
+  std::unique_ptr<Advisor> advisor_;
   Slot sp_;
   Slot link_;
   SlotMask callee_saved_;

@@ -1,5 +1,6 @@
 #include "harness/oracle/row_checker.hpp"
 
+#include "harness/oracle/advice/advisor.hpp"
 #include "harness/unwind/trace.hpp"
 #include "harness/unwind/walk.hpp"
 
@@ -155,6 +156,9 @@ bool RowChecker::check(Site& site, View view, const RegisterSet& registers, Acti
   }
   evidence.sp_offset_varies |=
       true_cfa(frame) - registers.values[sp_] != static_cast<Address>(evidence.truth.cfa.offset);
+  if (advisor != nullptr) {
+    advisor->note(site, view, registers, frame, machine);
+  }
   return true;
 }
 

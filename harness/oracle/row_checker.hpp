@@ -4,6 +4,8 @@
 
 namespace jitrig {
 
+class Advisor;
+
 /// The first time that a column is seen wrong at an instruction. For `View::from_callee`, the
 /// machine stands in the callee. It may yet be withdrawn: see `Activation::Kind::assumed`.
 struct Sighting {
@@ -35,6 +37,7 @@ public:
              Machine& machine);
 
   std::function<void(const Sighting&)> on_sighting{};
+  Advisor* advisor = nullptr; ///< Is shown every comparison.
   /// Registers that had to be compared, but that the engine cannot read.
   SlotMask unreadable() const { return unreadable_; }
 

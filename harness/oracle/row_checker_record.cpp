@@ -121,6 +121,10 @@ void RowChecker::record_truth(const Subject& subject, Evidence& evidence) const 
   const std::optional<Address> fp = subject.registers.get(fp_slot);
   const bool points_into_frame = fp && *fp >= sp && *fp <= cfa && fp != frame.entry.get(fp_slot);
   evidence.frame_pointer_offset = points_into_frame ? std::optional(distance(*fp)) : std::nullopt;
+  if (abi_.frame_chain) {
+    const Slot head = abi_.slot_of(abi_.frame_chain->head);
+    evidence.chain_head_is_callers = subject.registers.get(head) == frame.entry.get(head);
+  }
   evidence.declared_cfa_error = evidence.declared && recovered_.values.has(cfa_column)
                                     ? std::optional(-distance(recovered_.cfa))
                                     : std::nullopt;

@@ -28,6 +28,7 @@ struct CellOptions {
   std::string unwinder = "cfi";
   /// A guest that executes more is taken to loop, and the cell is a TIMEOUT.
   std::uint64_t instruction_limit = 4'000'000'000;
+  bool suggest = false;
   DebuggerPrograms debuggers{};
   std::filesystem::path qemu_directory{};
   /// An existing folder, which the caller removes. The guest, its objects and transcript.txt are

@@ -51,10 +51,11 @@ private:
 class WatchedStage final : public Stage {
 public:
   WatchedStage(std::unique_ptr<Engine> engine, const Plan& plan, const Guest& guest,
-               const UnwinderOptions& unwinder, bool signs)
+               const UnwinderOptions& unwinder, AdviceOptions advice, bool signs)
       : abi_(guest.target->abi), engine_(std::move(engine)),
         watcher_(*engine_, guest, unwinder,
-                 {.on_sighting = [this](const Sighting& sighting) { note(sighting); }}) {
+                 {.on_sighting = [this](const Sighting& sighting) { note(sighting); },
+                  .advice = advice}) {
     Observer* observer = &watcher_;
     if (signs && abi_.signature_bits != 0) {
       observer = &spy_.emplace(abi_, *observer);
@@ -237,7 +238,8 @@ std::unique_ptr<Stage> start_stage(const Cell& cell, const CellOptions& options,
                        return step.return_address_signed.has_value();
                      });
   return std::make_unique<WatchedStage>(start_engine(engine_kind_of(cell), *cell.target, launch),
-                                        plan, guest, unwinder, signs);
+                                        plan, guest, unwinder,
+                                        AdviceOptions{.suggest = options.suggest}, signs);
 }
 
 } // namespace jitrig

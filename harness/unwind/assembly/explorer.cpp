@@ -21,8 +21,8 @@ bool is_as_on_entry(const FrameState& state) {
 
 } // namespace
 
-bool Explorer::explore() {
-  if (!attempt(0, FrameState(abi_), false)) {
+bool Explorer::explore(const FrameState& on_entry) {
+  if (!attempt(0, on_entry, false)) {
     return false;
   }
   first_guessed_region_ = regions_.size();

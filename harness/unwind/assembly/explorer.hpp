@@ -23,8 +23,8 @@ public:
 
   Explorer(const Abi& abi, FunctionCode& code) : abi_(abi), code_(code) {}
 
-  /// False, with no nodes, when the code contradicts its being entered by a call.
-  bool explore();
+  /// False, with no nodes, when the code contradicts the state that it is entered with.
+  bool explore(const FrameState& on_entry);
 
   const std::map<Offset, Node>& nodes() const { return nodes_; }
   /// Whether the node rests on no guess, and on no call that might never return.

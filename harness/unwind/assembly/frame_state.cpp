@@ -27,6 +27,32 @@ FrameState::FrameState(const Abi& abi)
   }
 }
 
+FrameState::FrameState(const Abi& abi, const Row& row) : FrameState(abi) {
+  const Value return_address{row.return_address_signed ? Value::Base::signed_return_address
+                                                       : Value::Base::return_address};
+  cells_.clear();
+  if (link_ != no_slot) {
+    registers_[link_] = return_address;
+  }
+  for (const RegisterRule& rule : row.rules) {
+    if (const Slot slot = abi.slot_of(rule.reg); slot != no_slot) {
+      registers_[slot] = {};
+    }
+  }
+  for (const RegisterRule& rule : row.rules) {
+    const Slot slot = abi.slot_of(rule.reg);
+    const bool is_return_address = rule.reg == row.return_column;
+    const Value value = is_return_address ? return_address : Value::entry(slot);
+    if (rule.kind == RegisterRule::Kind::offset) {
+      store(plus(cfa(), rule.value),
+            is_return_address ? abi.address_size : abi.registers.at(slot).size, value);
+    } else if (rule.kind == RegisterRule::Kind::in_register) {
+      set(abi.slot_of(static_cast<DwarfRegister>(rule.value)), value);
+    }
+  }
+  set(abi.slot_of(row.cfa.reg), plus(cfa(), -row.cfa.offset));
+}
+
 Value FrameState::plus(Value value, std::int64_t amount) const {
   if (value.is_known()) {
     value.offset =

@@ -3,6 +3,7 @@
 // What is certain at one instruction, on every path to it, in terms of the function's entry.
 
 #include "harness/support/machine_state.hpp"
+#include "harness/unwind/row.hpp"
 #include "targets/decoder.hpp"
 
 namespace jitrig::assembly {
@@ -48,6 +49,8 @@ class FrameState {
 public:
   /// At a function's first instruction.
   explicit FrameState(const Abi& abi);
+  /// At the first instruction of code that continues in a frame, whose CFA is on a register.
+  FrameState(const Abi& abi, const Row& row);
 
   const Abi& abi() const { return *abi_; }
   SlotMask callee_saved() const { return callee_saved_; }

@@ -16,6 +16,8 @@ struct FunctionBytes {
   Address entry = 0; ///< With the mode bit.
   ByteView bytes{};
   std::vector<AddressRange> data{}; ///< Parts that are known not to be code.
+  /// For code that is known to be entered by a jump. By default it is entered by a call.
+  std::optional<FrameState> on_entry{};
   /// How many bytes of arguments the function at an address pops as it returns. Unset for none.
   std::function<std::int64_t(Address callee)> popped_by{};
 };

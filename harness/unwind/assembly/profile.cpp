@@ -24,7 +24,7 @@ void add_point(std::map<Offset, ProfilePoint>& points, Offset offset, const Prof
 Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function) : abi_(&abi) {
   FunctionCode code(abi, decoder, function);
   Explorer explorer(abi, code);
-  if (!explorer.explore()) {
+  if (!explorer.explore(function.on_entry.value_or(FrameState(abi)))) {
     discard(explorer.ran_out_of_steps()
                 ? "its control flow is too intricate"
                 : "it returns with the stack pointer elsewhere than a call would have left it");
@@ -53,6 +53,7 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
       note_habits(*next.in_delay_slot, *code.at(end));
     }
     if (next.in_callee) {
+      instructions_[offset].returns_to = next.end;
       calls_[next.end] = point(*next.in_callee, next.end - 1, next.end);
     }
   }

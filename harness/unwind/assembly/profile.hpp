@@ -18,11 +18,11 @@ struct ProfilePoint {
   /// True for a call that has a delay slot, and for that slot. One row must serve them and the
   /// callee, so a table is held only to the callee's view.
   bool is_delayed_call = false;
+  Offset returns_to = 0; ///< For a call, its key in `Profile::calls`.
 };
 
 class Profile {
 public:
-  /// Assumes that a call enters the function, at its first byte.
   Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function);
 
   /// Empty unless nothing at all is known.

@@ -54,15 +54,16 @@ std::string list_profile(Profiler& profiler, const FunctionSymbol& function, Byt
   return text;
 }
 
-std::string list_profiles(const ObjectFile& object, Memory* memory) {
+void list_profiles(const ObjectFile& object, Memory* memory, const FunctionFilter& is_selected,
+                   const std::function<void(std::string_view)>& print) {
   Profiler profiler(object);
-  std::vector<std::string> listings;
   for (const FunctionSymbol& function : profiler.functions()) {
-    const Bytes code = profiler.code_of(function.range, memory);
-    listings.push_back(
-        list_profile(profiler, function, code, profiler.profile(function, code, memory)));
+    if (is_selected(function)) {
+      const Bytes code = profiler.code_of(function.range, memory);
+      print(list_profile(profiler, function, code, profiler.profile(function, code, memory)) +
+            '\n');
+    }
   }
-  return join(listings, "\n");
 }
 
 } // namespace jitrig::assembly

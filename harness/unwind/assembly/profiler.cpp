@@ -75,12 +75,11 @@ Bytes Profiler::code_of(AddressRange range, Memory* memory) const {
   if (range.size() > max_function_size) {
     return {};
   }
-  if (memory == nullptr) {
-    const ByteView held = object_.bytes_at(range);
-    return held.size() == range.size() ? Bytes(held.begin(), held.end()) : Bytes();
+  if (Bytes code(range.size()); memory != nullptr && memory->read(range.begin, code)) {
+    return code;
   }
-  Bytes code(range.size());
-  return memory->read(range.begin, code) ? code : Bytes();
+  const ByteView held = object_.bytes_at(range);
+  return held.size() == range.size() ? Bytes(held.begin(), held.end()) : Bytes();
 }
 
 std::vector<Row> Profiler::declared_rows(AddressRange range) const {
@@ -144,9 +143,11 @@ std::int64_t Profiler::popped_by(Address callee, Memory* memory) {
   return known->second;
 }
 
-Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory* memory) {
+Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory* memory,
+                          const std::optional<FrameState>& on_entry) {
   const Abi& abi = object_.abi();
-  FunctionBytes bytes{.entry = function.range.begin | function.mode, .bytes = code};
+  FunctionBytes bytes{
+      .entry = function.range.begin | function.mode, .bytes = code, .on_entry = on_entry};
   const std::vector<AddressRange>& data = object_.data_in_code();
   for (auto part = std::ranges::upper_bound(data, function.range.begin, {}, &AddressRange::end);
        part != data.end() && part->overlaps(function.range); ++part) {
@@ -159,7 +160,7 @@ Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory*
   if (code.empty()) {
     result.discard(function.range.size() > max_function_size ? "it is too large"
                                                              : "its code is not available");
-  } else if (!result.returns_intact() && result.why_unknown().empty()) {
+  } else if (!on_entry && !result.returns_intact() && result.why_unknown().empty()) {
     if (std::string reason = why_not_called(function); !reason.empty()) {
       result.discard(std::move(reason));
     }

@@ -8,6 +8,8 @@ namespace jitrig::assembly {
 /// The largest function that is analysed.
 constexpr std::uint64_t max_function_size = std::uint64_t{1} << 19U;
 
+using FunctionFilter = std::function<bool(const FunctionSymbol&)>;
+
 /// Builds the profiles of one object's functions.
 class Profiler {
 public:
@@ -22,10 +24,12 @@ public:
   std::vector<FunctionSymbol> functions() const;
   /// Whether the kernel starts the program there, so that it has no caller.
   bool is_program_entry(const FunctionSymbol& function) const;
-  /// From `memory`, or without it from the object. Empty unless all of it is there.
+  /// From `memory`, or else from the object. Empty unless all of it is there.
   Bytes code_of(AddressRange range, Memory* memory) const;
 
-  Profile profile(const FunctionSymbol& function, ByteView code, Memory* memory);
+  /// Assumes that a call enters the function, unless `on_entry` gives what execution showed there.
+  Profile profile(const FunctionSymbol& function, ByteView code, Memory* memory,
+                  const std::optional<FrameState>& on_entry = {});
   /// The rows of the FDE that holds `range`'s start, as far as they can be read.
   std::vector<Row> declared_rows(AddressRange range) const;
 

@@ -45,11 +45,11 @@ Verdict judge_register(const FrameState& state, const Row& row, Slot slot) {
   const Register& reg = state.abi().registers[slot];
   const RegisterRule* rule = row.find_rule(reg.dwarf);
   const std::optional<Value> value = recovered_by(state, rule, slot, reg.size);
-  if (!value || (rule == nullptr && has_rule_for_a_part(state.abi(), row, reg.dwarf))) {
-    return Verdict::not_known;
-  }
-  if (*value == Value::entry(slot)) {
+  if (value == Value::entry(slot)) {
     return Verdict::right;
+  }
+  if (!value || has_rule_for_a_part(state.abi(), row, reg.dwarf)) {
+    return Verdict::not_known;
   }
   return (state.recoverable() & slot_bit(slot)) != 0 ? Verdict::wrong : Verdict::not_known;
 }

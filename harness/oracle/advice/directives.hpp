@@ -1,0 +1,18 @@
+#pragma once
+
+#include "harness/unwind/row.hpp"
+
+namespace jitrig {
+
+/// The row that a CIE gives a function on entry.
+Row entry_row(const Abi& abi);
+
+/// Appends the events, at offset `at`, that turn the row `from` into `to`.
+void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint64_t at,
+                       std::vector<FrameEvent>& events);
+
+/// As the GNU and LLVM assemblers both take it on every target: with registers by number, and their
+/// names in a comment.
+std::string directive_text(const Abi& abi, const FrameEvent& event);
+
+} // namespace jitrig
