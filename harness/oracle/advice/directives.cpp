@@ -126,7 +126,7 @@ void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint
   }
 }
 
-std::string directive_text(const Abi& abi, const FrameEvent& event) {
+std::string assembler_directive(const Abi& abi, const FrameEvent& event) {
   const std::string name = event.reg == abi.return_column && !abi.link_register
                                ? "the return address"
                                : abi.register_name(event.reg);

@@ -13,6 +13,6 @@ void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint
 
 /// As the GNU and LLVM assemblers both take it on every target: with registers by number, and their
 /// names in a comment.
-std::string directive_text(const Abi& abi, const FrameEvent& event);
+std::string assembler_directive(const Abi& abi, const FrameEvent& event);
 
 } // namespace jitrig

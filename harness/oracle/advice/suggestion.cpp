@@ -194,7 +194,7 @@ private:
         at = event.at;
         lines.push_back(fmt::format("/* +{}{} */", event.at, instruction_before(event.at)));
       }
-      lines.push_back("  " + directive_text(abi_, event));
+      lines.push_back("  " + assembler_directive(abi_, event));
     }
     lines.emplace_back(".cfi_endproc");
     return join(lines, "\n");
