@@ -67,6 +67,33 @@ TEST_CASE("dump fails on rows that it cannot print") {
   CHECK(DumpFolder("0b").dump({"trace.elf", "--rows"}).end.exit_status == 1);
 }
 
+TEST_CASE("dump refuses absurd sizes and counts under a cap on memory") {
+  const auto capped = [](const std::string& arguments) {
+    return run_program({.arguments = {"sh", "-c",
+                                      "ulimit -v 400000 && exec " +
+                                          shell_quote(jitrig_program().string()) + arguments}});
+  };
+  if (!capped(" --help").end.succeeded()) {
+    SKIP_TEST("a sanitizer's shadow memory does not fit under the cap");
+  }
+  constexpr std::uint64_t absurd = std::uint64_t{1} << 63U;
+  const auto [section, cause] = GENERATE_COPY(table<HandmadeSection, std::string>({
+      {{.name = ".eh_frame", .size = absurd}, "past the end of the object"},
+      {{".eh_frame", hex("ffffffff 0000000000000080")}, "its length is 0x8000000000000000"},
+      {{".eh_frame_hdr", hex("01 03 04 03 00000000 0000000000000080")}, "ends in the middle"},
+      {{".debug_line", hex("01000000 00000000 0000000000000080 0100000000000000 00"), 0,
+        SHF_COMPRESSED},
+       "more than the limit"},
+  }));
+  HandmadeElf elf("x86_64", 0x1000, absurd);
+  add_debug_frame(elf, {{0x1000, absurd, "42 0e10"}});
+  const DumpFolder folder;
+  write_file(folder.file("absurd"), elf.add(section).build());
+  const ProgramOutput run = capped(" dump " + shell_quote(folder.file("absurd").string()));
+  CHECK(run.end.exit_status == 1);
+  CHECK_THAT(run.output, contains(cause) && contains("past the limit of 4194304 decoded bytes"));
+}
+
 TEST_CASE("dump refuses bad input with its cause") {
   const DumpFolder folder;
   write_file(folder.file("text"), "hello");

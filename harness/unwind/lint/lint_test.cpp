@@ -155,6 +155,8 @@ TEST_CASE("lint finds FDEs in the wrong place") {
   CHECK(lint_of(function_with({{0x1000, 10}})) == "object fde-misses-symbol f+10");
   CHECK(lint_of(function_with({{0x1001, 10}})) == "object fde-misses-symbol f+0");
   CHECK(lint_of(function_with({{0x1010, 11}})) == "object fde-misses-symbol f+0");
+  CHECK(lint_of(function_with({{0x1000, 0}})) == "object fde-misses-symbol f+0");
+  CHECK(lint_of(function_with({{0x1010, 4}})) == "warning fde-misses-symbol f+0");
   CHECK(lint_of(function_with({{0x1000, 0x100}})) == "object fde-outside-code f+0");
   CHECK(lint_of(function_with({{0, 11}})) == "object fde-outside-code");
 }

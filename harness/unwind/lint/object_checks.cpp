@@ -46,11 +46,14 @@ void lint_section(Linter& linter, const ObjectSection& section) {
         fmt::format("the address {:#x} of {} has the mode bit, which only a symbol should",
                     section.declared_address, name));
   }
+}
+
+void lint_eh_frame_address(Linter& linter) {
   const auto is_placed_code = [](const ObjectSection& other) {
     return other.is_code() && other.declared_address != 0;
   };
-  if (&section == linter.object().find_section(".eh_frame") && section.is_allocated() &&
-      section.declared_address == 0 &&
+  const ObjectSection* section = linter.object().find_section(".eh_frame");
+  if (section != nullptr && section->is_allocated() && section->declared_address == 0 &&
       std::ranges::any_of(linter.object().sections(), is_placed_code)) {
     linter.report("eh-frame-at-zero", Severity::warning,
                   ".eh_frame is allocatable at address 0, so it overlaps that of every other "
@@ -125,6 +128,7 @@ void lint_sections(Linter& linter) {
   for (const ObjectSection& section : linter.object().sections()) {
     lint_section(linter, section);
   }
+  lint_eh_frame_address(linter);
   report_relocations(linter, linter.object().relocation_problems());
 }
 

@@ -150,35 +150,66 @@ void report_partial_cover(Linter& linter, const FunctionSymbol& function, Addres
                 {gap.begin});
 }
 
-void lint_symbol_cover(Linter& linter, const std::vector<const Fde*>& fdes) {
-  const ObjectFile& object = linter.object();
-  const Coverage described(object.fde_ranges());
-  const Coverage named(ranges_of(object.functions()));
-  const Coverage code(object.code_ranges());
-  std::map<std::uint64_t, const Fde*> nameless_by_size;
-  for (const Fde* fde : fdes) {
-    if (!named.touches(fde->range) && code.touches(fde->range)) {
-      nameless_by_size.emplace(fde->range.size(), fde);
+/// FDEs that describe no function. In a linked program they are those of stripped or made-up code.
+class StrayFdes {
+public:
+  explicit StrayFdes(const ObjectFile& object) {
+    if (object.is_linked_program()) {
+      return;
+    }
+    const Coverage named(ranges_of(object.functions()));
+    const Coverage code(object.code_ranges());
+    for (const Fde& fde : object.cfi().fdes()) {
+      if (fde.range.size() == 0) {
+        empty_by_address_.emplace(fde.range.begin, &fde);
+      } else if (!named.touches(fde.range) && code.touches(fde.range)) {
+        by_size_.emplace(fde.range.size(), &fde);
+      }
     }
   }
+
+  /// The one that has the function's size, or its address and no size.
+  const Fde* meant_for(const FunctionSymbol& function) const {
+    if (const auto empty = empty_by_address_.find(function.range.begin);
+        empty != empty_by_address_.end()) {
+      return empty->second;
+    }
+    const auto moved = by_size_.find(function.range.size());
+    return moved != by_size_.end() ? moved->second : nullptr;
+  }
+
+  const Fde* any() const { return by_size_.empty() ? nullptr : by_size_.begin()->second; }
+
+private:
+  std::map<std::uint64_t, const Fde*> by_size_;
+  std::map<Address, const Fde*> empty_by_address_;
+};
+
+void lint_symbol_cover(Linter& linter) {
+  const ObjectFile& object = linter.object();
+  const Coverage described(object.fde_ranges());
+  const StrayFdes strays(object);
   std::size_t bare = 0;
   for (const FunctionSymbol& function : object.functions()) {
     const std::optional<AddressRange> gap = described.first_gap(function.range);
     if (!gap || object.function_at(function.range.begin) != &function) {
       continue;
     }
-    const auto stray = nameless_by_size.find(function.range.size());
+    const ExidxEntry* entry = object.exidx().find(gap->begin);
+    if (entry != nullptr && !entry->cannot_unwind()) {
+      continue;
+    }
+    const Fde* own = function.sized ? strays.meant_for(function) : nullptr;
     if (*gap != function.range) {
       if (function.sized) {
         report_partial_cover(linter, function, *gap);
       }
-    } else if (stray != nameless_by_size.end() && !object.is_linked_program()) {
-      linter.report("fde-misses-symbol", Severity::object,
-                    fmt::format("{} has the size of {}, which is at {:#x} and has no FDE",
-                                name_fde(*stray->second), printable(function.name), gap->begin),
+    } else if (const Fde* stray = own != nullptr ? own : strays.any()) {
+      linter.report("fde-misses-symbol", own != nullptr ? Severity::object : Severity::warning,
+                    fmt::format("{} covers no function, and {} ({:#x}..{:#x}) has no FDE",
+                                name_fde(*stray), printable(function.name), gap->begin, gap->end),
                     {gap->begin});
-    } else if (const ExidxEntry* entry = object.exidx().find(gap->begin);
-               entry == nullptr || entry->cannot_unwind()) {
+    } else {
       ++bare;
     }
   }
@@ -264,7 +295,7 @@ void lint_tables(Linter& linter) {
   const std::vector<const Fde*> fdes = live_fdes(table);
   lint_overlaps(linter, fdes);
   lint_placement(linter, fdes);
-  lint_symbol_cover(linter, fdes);
+  lint_symbol_cover(linter);
   lint_search_table(linter);
   lint_exidx(linter);
 }
