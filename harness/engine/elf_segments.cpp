@@ -25,7 +25,7 @@ std::optional<ElfSegments> read_elf_segments(const std::filesystem::path& path) 
       .machine = header.e_machine,
       .address_size = static_cast<std::uint8_t>(header.e_ident[EI_CLASS] == ELFCLASS64 ? 8 : 4),
       .byte_order = header.e_ident[EI_DATA] == ELFDATA2MSB ? ByteOrder::big : ByteOrder::little,
-      .is_static_executable = header.e_type == ET_EXEC,
+      .has_fixed_addresses = header.e_type == ET_EXEC,
       .entry = header.e_entry,
       .program_headers = {header.e_phoff,
                           header.e_phoff + std::uint64_t{header.e_phnum} * header.e_phentsize},
@@ -35,7 +35,7 @@ std::optional<ElfSegments> read_elf_segments(const std::filesystem::path& path) 
     if (gelf_getphdr(elf.get(), index, &part) == nullptr) {
       return std::nullopt;
     }
-    result.is_static_executable &= part.p_type != PT_INTERP;
+    result.has_interpreter |= part.p_type == PT_INTERP;
     if (part.p_type == PT_LOAD && part.p_memsz != 0) {
       result.segments.push_back({.memory = {part.p_vaddr, part.p_vaddr + part.p_memsz},
                                  .file = {part.p_offset, part.p_offset + part.p_filesz},

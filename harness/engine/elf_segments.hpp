@@ -18,7 +18,8 @@ struct ElfSegments {
   std::uint16_t machine = 0;
   std::uint8_t address_size = 0;
   ByteOrder byte_order = ByteOrder::little;
-  bool is_static_executable = false;
+  bool has_fixed_addresses = false;
+  bool has_interpreter = false;
   Address entry = 0;
   AddressRange program_headers{}; ///< Offsets.
   std::size_t program_header_count = 0;

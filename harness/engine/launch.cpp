@@ -4,7 +4,7 @@
 #include "harness/engine/unicorn/unicorn_engine.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
-#include "targets/engine_binding.hpp"
+#include "targets/process_binding.hpp"
 
 #include <fmt/core.h>
 #include <unicorn/unicorn.h>
@@ -30,7 +30,17 @@ std::unique_ptr<Engine> start_unicorn(const Target& target, const LaunchOptions&
 }
 
 std::unique_ptr<Engine> start_hybrid(const Target& target, const LaunchOptions& options) {
-  return start_qemu(target, options);
+  const std::optional<HybridBinding> hybrid = bind_process(target.abi).hybrid;
+  if (!hybrid || why_unavailable(target, EngineKind::unicorn)) {
+    return start_qemu(target, options);
+  }
+  LaunchOptions matched = options;
+  if (!hybrid->qemu_cpu.empty()) {
+    matched.qemu_arguments.insert(matched.qemu_arguments.begin(), {"-cpu", hybrid->qemu_cpu});
+  }
+  auto engine = std::make_unique<QemuEngine>(target, matched);
+  engine->accelerate();
+  return engine;
 }
 
 std::unique_ptr<Engine> start_engine(EngineKind kind, const Target& target,

@@ -49,13 +49,13 @@ bool mean_the_same(const ChildMapping* left, const ChildMapping* right) {
           left->file_offset - left->range.begin == right->file_offset - right->range.begin);
 }
 
+} // namespace
+
 const ChildMapping* mapping_at(const std::vector<ChildMapping>& mappings, Address address) {
   const auto found = std::ranges::upper_bound(
       mappings, address, {}, [](const ChildMapping& mapping) { return mapping.range.end; });
   return found != mappings.end() && found->range.contains(address) ? &*found : nullptr;
 }
-
-} // namespace
 
 std::vector<ChildMapping> parse_child_mappings(std::string_view text, const Abi& abi) {
   const Address base = guest_base_for(abi);
@@ -113,17 +113,20 @@ std::string ChildMap::read_text() const {
   return file_.read_all();
 }
 
-bool ChildMap::refresh() {
+void ChildMap::refresh() {
   std::string text = read_text();
   if (text == text_) {
-    return false;
+    return;
   }
   text_ = std::move(text);
-  mappings_ = parse_child_mappings(text_, abi_);
+  std::vector<ChildMapping> mappings = parse_child_mappings(text_, abi_);
   if (guest_base_for(abi_) == 0) {
-    drop_qemus_own(mappings_);
+    drop_qemus_own(mappings);
   }
-  return true;
+  if (mappings != mappings_) {
+    mappings_ = std::move(mappings);
+    ++version_;
+  }
 }
 
 /// A 64-bit guest shares its addresses with QEMU, whose stub reads only what is the guest's.

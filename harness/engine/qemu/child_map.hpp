@@ -23,6 +23,8 @@ struct ChildMapping {
 
 /// The lines of a /proc/PID/maps file that lie in the guest's part of the address space.
 std::vector<ChildMapping> parse_child_mappings(std::string_view text, const Abi& abi);
+/// `mappings` are by ascending address.
+const ChildMapping* mapping_at(const std::vector<ChildMapping>& mappings, Address address);
 /// Where two maps give an address another meaning. Splitting or joining mappings changes nothing.
 std::vector<AddressRange> changed_ranges(const std::vector<ChildMapping>& before,
                                          const std::vector<ChildMapping>& after);
@@ -32,8 +34,9 @@ class ChildMap {
 public:
   ChildMap(const Abi& abi, pid_t child, StubClient& stub, const ChildMemory& memory);
 
-  /// Reads it again. Returns whether it may have changed.
-  bool refresh();
+  void refresh();
+  /// Grows with each change that `refresh` finds.
+  std::uint64_t version() const { return version_; }
   /// As of the last `refresh`, by ascending address.
   const std::vector<ChildMapping>& mappings() const { return mappings_; }
   std::vector<Mapping> describe();
@@ -48,6 +51,7 @@ private:
   const ChildMemory& memory_;
   FileDescriptor file_;
   std::string text_;
+  std::uint64_t version_ = 0;
   std::vector<ChildMapping> mappings_;
   std::map<std::tuple<Address, Address, std::uint64_t>, bool> belongs_to_guest_;
   std::map<std::string, std::optional<ElfSegments>> files_;

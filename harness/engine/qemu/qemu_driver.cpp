@@ -1,19 +1,40 @@
 #include "harness/engine/qemu/qemu_driver.hpp"
 
+#include "harness/engine/qemu/landings.hpp"
+
+#include <algorithm>
 #include <utility>
 
 namespace jitrig {
 
 QemuDriver::QemuDriver(const Target& target, QemuGuest& guest, std::uint64_t instruction_limit)
-    : abi_(target.abi), guest_(guest), decoder_(target.decoder()),
-      instruction_limit_(instruction_limit), stop_(stop_with(Stop::Reason::stepped)),
-      in_stub_(guest.stub()) {
+    : target_(target), abi_(target.abi), process_(bind_process(abi_)), guest_(guest),
+      decoder_(target.decoder()), instruction_limit_(instruction_limit),
+      stop_(stop_with(Stop::Reason::stepped)), in_stub_(guest.stub()) {
   current().pc = guest_.pc();
+  current().is_new = false;
+}
+
+void QemuDriver::accelerate() {
+  if (!process_.hybrid) {
+    return;
+  }
+  try {
+    accelerator_ = std::make_unique<Accelerator>(target_, *process_.hybrid, guest_, breakpoints_,
+                                                 wake_points_);
+  } catch (const Unsupported&) {
+    accelerator_.reset(); // QEMU alone gives the same results.
+  }
 }
 
 void QemuDriver::add_point(PointKind kind, Address address) {
   (kind == PointKind::wake ? wake_points_ : breakpoints_).add(address);
   in_stub_.add(address);
+  if (accelerator_ && kind == PointKind::wake) {
+    accelerator_->unsettle(address);
+  } else if (accelerator_ && !stop_.is_final()) {
+    accelerator_->watch_for_breakpoint(address);
+  }
 }
 
 void QemuDriver::remove_point(PointKind kind, Address address) {
@@ -40,7 +61,15 @@ void QemuDriver::set_observer(Observer* observer) {
 }
 
 bool QemuDriver::write(Address address, ByteView bytes) {
-  return guest_.memory().write(address, bytes);
+  // The kernel would write even to memory that is only reserved.
+  if (Bytes old(bytes.size());
+      !guest_.read(address, old) || !guest_.memory().write(address, bytes)) {
+    return false;
+  }
+  if (accelerator_) {
+    accelerator_->forget_memory({address, address + bytes.size()});
+  }
+  return true;
 }
 
 void QemuDriver::refresh_map() {
@@ -72,28 +101,92 @@ Stop QemuDriver::resume(Resume how) {
     stop = interpret(deliver(current(), how.signal));
   }
   while (!stop) {
-    stop = guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted)
-                                   : interpret(advance(current()));
+    stop = guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted) : advance(current());
   }
   return stop_ = *stop;
 }
 
-StubStop QemuDriver::advance(Thread& thread) {
+void QemuDriver::count_instructions(std::uint64_t count, Address pc) {
+  instructions_ += count;
+  if (instruction_limit_ != 0 && instructions_ > instruction_limit_) {
+    throw_instruction_limit(instruction_limit_, pc);
+  }
+}
+
+std::optional<Stop> QemuDriver::advance(Thread& thread) {
+  if (!accelerator_ || !accelerator_->can_start(stepper_ == guest_.stopped_thread())) {
+    return interpret(advance_in_qemu(thread));
+  }
+  // While QEMU executes an instruction for another thread, memory must not be copied.
+  const bool must_wait = std::ranges::any_of(threads_, [](const auto& entry) {
+    const Thread& other = entry.second;
+    return other.is_away && (other.errand == Errand::step || other.errand == Errand::pass);
+  });
+  return must_wait ? interpret(yield(thread)) : advance_in_unicorn(thread);
+}
+
+std::optional<Stop> QemuDriver::advance_in_unicorn(Thread& thread) {
+  refresh_map();
+  if (observer_ != nullptr) {
+    observe_thread();
+    report_map_changes();
+  }
+  const bool is_stepper = stepper_ == guest_.stopped_thread();
+  const std::uint64_t limit = instruction_limit_ != 0 ? instruction_limit_ : low_bits(62);
+  const Accelerator::Outcome outcome =
+      accelerator_->run_stretch({.observer = observer_,
+                                 .pace = thread.pace,
+                                 .single_step = is_stepper,
+                                 .max_instructions = limit - std::min(limit, instructions_)});
+  thread.pc = guest_.pc();
+  thread.pace = outcome.pace;
+  thread.is_repeating = false;
+  count_instructions(outcome.instructions, thread.pc);
+  switch (outcome.end) {
+  case Accelerator::End::needs_qemu:
+    return interpret(advance_in_qemu(thread));
+  case Accelerator::End::arrived:
+    return stop_with(is_stepper ? Stop::Reason::stepped : Stop::Reason::breakpoint);
+  case Accelerator::End::paused:
+    break;
+  }
+  if (instructions_ == instruction_limit_) {
+    throw_instruction_limit(instruction_limit_, thread.pc);
+  }
+  return guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted) : interpret(yield(thread));
+}
+
+StubStop QemuDriver::yield(Thread& thread) {
+  // A thread that enters the kernel lifts the breakpoint there, which this one would need.
+  const auto next = decode_at(*decoder_, abi_, guest_, thread.pc);
+  if (!landings_after_kernel(abi_, process_, guest_, next).empty()) {
+    return advance_in_qemu(thread);
+  }
+  return run_to_landings(thread, Errand::yield, {abi_.without_mode(thread.pc)});
+}
+
+StubStop QemuDriver::advance_in_qemu(Thread& thread) {
+  thread.is_away = true;
   const Address address = abi_.without_mode(thread.pc);
   const bool is_stepper = stepper_ == guest_.stopped_thread();
-  if (thread.pace != Pace::every_instruction && !is_stepper && !in_stub_.contains(address)) {
+  if (thread.pace != Pace::every_instruction && !is_stepper && !accelerator_ &&
+      !in_stub_.contains(address)) {
     thread.errand = Errand::run;
     in_stub_.send();
     return guest_.run(true);
   }
-  if (instruction_limit_ != 0 && ++instructions_ > instruction_limit_) {
-    throw_instruction_limit(instruction_limit_, thread.pc);
-  }
+  count_instructions(1, thread.pc);
   thread.instruction = decode_at(*decoder_, abi_, guest_, thread.pc);
-  if (thread.instruction && thread.instruction->flow == Flow::system_call) {
-    std::vector<Address> landings = thread.signal_frames.destinations(abi_, guest_);
-    landings.push_back(address + thread.instruction->size);
+  if (auto landings = landings_after_kernel(abi_, process_, guest_, thread.instruction);
+      !landings.empty()) {
+    thread.threads_before = guest_.gate().threads_started();
+    std::ranges::copy(thread.signal_frames.destinations(abi_, guest_),
+                      std::back_inserter(landings));
     return run_to_landings(thread, Errand::system_call, std::move(landings));
+  }
+  if (auto landings = landings_after_exclusive(abi_, process_, *decoder_, guest_);
+      !landings.empty()) {
+    return run_to_landings(thread, Errand::pass, std::move(landings));
   }
   if (thread.instruction && thread.is_repeating && !is_stepper) {
     return run_to_landings(thread, Errand::pass, {address + thread.instruction->size});
@@ -111,7 +204,8 @@ StubStop QemuDriver::run_to_landings(Thread& thread, Errand errand, std::vector<
   for (const Address landing : thread.landings) {
     in_stub_.add(landing);
   }
-  in_stub_.send(abi_.without_mode(thread.pc));
+  in_stub_.send(errand == Errand::yield ? std::nullopt
+                                        : std::optional(abi_.without_mode(thread.pc)));
   return guest_.run(false);
 }
 
@@ -137,12 +231,10 @@ std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {
   const bool is_signal = stop.kind == StubStop::Kind::signal ||
                          (stop.kind == StubStop::Kind::trap && is_guests_trap(thread, pc));
   const bool has_moved = settle(thread, stop, pc);
-  if (thread.errand == Errand::run || thread.errand == Errand::system_call ||
-      guest_.gate().has_seen_threads()) {
-    is_map_stale_ = true;
-  }
-  if (has_moved || thread.errand == Errand::enter_handler) {
-    observe(thread, thread.errand == Errand::enter_handler);
+  is_map_stale_ |= thread.errand == Errand::run || thread.errand == Errand::system_call;
+  const bool is_due = std::exchange(thread.is_new, false) || thread.errand == Errand::enter_handler;
+  if (has_moved || is_due) {
+    observe(thread, is_due);
   }
   if (is_signal) {
     return stop_with(Stop::Reason::signal, stop.number);
@@ -168,8 +260,23 @@ bool QemuDriver::is_guests_trap(const Thread& thread, Address pc) const {
   }
 }
 
+bool QemuDriver::has_unmet_thread() {
+  return std::ranges::any_of(guest_.threads(), [&](ThreadId id) { return !threads_.contains(id); });
+}
+
+/// A new thread starts where its parent's system call lands, and may get there much later.
+void QemuDriver::keep_landing_for_new_thread(const Thread& thread) {
+  if (thread.errand == Errand::system_call &&
+      thread.threads_before != guest_.gate().threads_started() && has_unmet_thread()) {
+    in_stub_.add(thread.landings.front());
+  }
+}
+
 /// Ends the thread's errand. Returns whether it stands at a new execution of an instruction.
 bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
+  keep_landing_for_new_thread(thread);
+  thread.is_away = false;
+  const Address usual_landing = thread.landings.empty() ? 0 : thread.landings.front();
   for (const Address landing : std::exchange(thread.landings, {})) {
     in_stub_.remove(landing);
   }
@@ -179,6 +286,7 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
   switch (thread.errand) {
   case Errand::run:
     return true;
+  case Errand::yield:
   case Errand::pass:
     return pc != from;
   case Errand::step:
@@ -188,8 +296,9 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
     thread.is_repeating = thread.instruction->flow == Flow::next;
     return !thread.is_repeating;
   case Errand::system_call:
-    if (pc != from && pc != from + thread.instruction->size) {
+    if (pc != from && abi_.without_mode(pc) != usual_landing) {
       thread.signal_frames.remove_through(abi_, guest_, abi_.without_mode(pc));
+      guest_.note_handler_return();
     }
     return pc != from;
   case Errand::enter_handler:
@@ -222,7 +331,7 @@ void QemuDriver::observe(Thread& thread, bool whatever_the_pace) {
 
 void QemuDriver::report_map_changes() {
   refresh_map();
-  if (reported_map_ == guest_.map().mappings()) {
+  if (std::exchange(reported_map_version_, guest_.map().version()) == guest_.map().version()) {
     return;
   }
   const std::vector<ChildMapping> before = std::exchange(reported_map_, guest_.map().mappings());

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/engine/hybrid/accelerator.hpp"
 #include "harness/engine/qemu/qemu_guest.hpp"
 #include "harness/engine/qemu/signal_frames.hpp"
 #include "harness/engine/qemu/stub_breakpoints.hpp"
@@ -16,7 +17,12 @@ public:
   Stop resume(Resume how);
   const Stop& last_stop() const { return stop_; }
   /// What holds the thread's state now.
-  Machine& machine() { return guest_; }
+  Machine& machine() { return is_in_stretch() ? static_cast<Machine&>(*accelerator_) : guest_; }
+  /// From now on, has Unicorn execute what it can. Does nothing where that is not possible.
+  void accelerate();
+  bool is_accelerated() const { return accelerator_ != nullptr; }
+  /// Whether the observer is being called from Unicorn.
+  bool is_in_stretch() const { return accelerator_ && accelerator_->is_running(); }
 
   void add_point(PointKind kind, Address address);
   void remove_point(PointKind kind, Address address);
@@ -33,6 +39,7 @@ private:
     system_call,
     pass, ///< Run to one of its landings, over code that cannot be stepped.
     enter_handler,
+    yield, ///< Stop again at once, behind any signal or thread that waits.
   };
 
   struct Thread {
@@ -42,13 +49,22 @@ private:
     Address interrupted_sp = 0;
     std::optional<Instruction> instruction{}; ///< The one that it was asked to execute.
     bool is_repeating = false;
+    bool is_new = true;
+    bool is_away = false;            ///< On its errand.
+    unsigned threads_before = 0;     ///< How many had been started before its system call.
     std::vector<Address> landings{}; ///< Temporary breakpoints.
     SignalFrames signal_frames{};
   };
 
   Thread& current() { return threads_[guest_.stopped_thread()]; }
   Stop stop_with(Stop::Reason reason, int signal = 0) const;
-  StubStop advance(Thread& thread);
+  std::optional<Stop> advance(Thread& thread);
+  std::optional<Stop> advance_in_unicorn(Thread& thread);
+  StubStop advance_in_qemu(Thread& thread);
+  StubStop yield(Thread& thread);
+  void count_instructions(std::uint64_t count, Address pc);
+  bool has_unmet_thread();
+  void keep_landing_for_new_thread(const Thread& thread);
   StubStop run_to_landings(Thread& thread, Errand errand, std::vector<Address> landings);
   StubStop deliver(Thread& thread, int signal);
   std::optional<Stop> interpret(const StubStop& stop);
@@ -59,7 +75,9 @@ private:
   void report_map_changes();
   void report_rewritten_code(Address address);
 
+  const Target& target_;
   const Abi& abi_;
+  ProcessBinding process_;
   QemuGuest& guest_;
   std::unique_ptr<Decoder> decoder_;
   std::uint64_t instruction_limit_;
@@ -71,10 +89,12 @@ private:
   PointSet breakpoints_;
   PointSet wake_points_;
   StubBreakpoints in_stub_;
+  std::unique_ptr<Accelerator> accelerator_;
 
   Observer* observer_ = nullptr;
   ThreadId observed_thread_ = 0;
   bool is_map_stale_ = true;
+  std::uint64_t reported_map_version_ = 0;
   std::vector<ChildMapping> reported_map_;
   std::map<Address, CodeSnapshot> snapshots_;
 };

@@ -9,13 +9,20 @@ QemuDriver& QemuEngine::living() {
   return driver_;
 }
 
+QemuDriver& QemuEngine::in_qemu() {
+  if (driver_.is_in_stretch()) {
+    throw Error("an observer may read the guest's state, but not change it");
+  }
+  return living();
+}
+
 StubRegisters& QemuEngine::stub_registers() {
-  living();
+  in_qemu();
   return guest_.stub_registers();
 }
 
 bool QemuEngine::write(Address address, ByteView bytes) {
-  return !has_ended() && driver_.write(address, bytes);
+  return !has_ended() && in_qemu().write(address, bytes);
 }
 
 void QemuEngine::set_register(Slot slot, std::uint64_t value) {
@@ -32,7 +39,7 @@ std::vector<ThreadId> QemuEngine::threads() {
 }
 
 void QemuEngine::select_thread(ThreadId thread) {
-  living();
+  in_qemu();
   guest_.select_thread(thread);
 }
 

@@ -26,7 +26,8 @@ public:
   Stop resume(Resume how) override { return driver_.resume(how); }
   void interrupt() override { guest_.request_interrupt(); }
   const Stop& last_stop() const override { return driver_.last_stop(); }
-  bool watching_is_cheap() const override { return false; }
+  bool watching_is_cheap() const override { return driver_.is_accelerated(); }
+  void accelerate() { driver_.accelerate(); }
 
   void add_breakpoint(Address address) override {
     driver_.add_point(PointKind::breakpoint, address);
@@ -58,6 +59,8 @@ private:
   bool has_ended() const { return driver_.last_stop().is_final(); }
   /// Throws `Error` once the guest has ended.
   QemuDriver& living();
+  /// Also throws while Unicorn holds the state, which an observer may only read.
+  QemuDriver& in_qemu();
   StubRegisters& stub_registers();
 
   const Target& target_;

@@ -7,6 +7,7 @@
 #include <fmt/core.h>
 
 #include <csignal>
+#include <fstream>
 #include <utility>
 
 namespace jitrig {
@@ -17,8 +18,13 @@ constexpr int exit_poll_milliseconds = 2;
 constexpr int exit_grace_milliseconds = 2000;
 
 LaunchOptions with_guest_base(const Abi& abi, LaunchOptions options) {
-  options.qemu_arguments.insert(options.qemu_arguments.begin(),
-                                {"-B", fmt::format("{:#x}", guest_base_for(abi))});
+  // For a movable program QEMU picks a base of zero by itself, and refuses to be told so.
+  const Address base = guest_base_for(abi);
+  const std::optional<ElfSegments> program = read_elf_segments(options.program);
+  if (base != 0 || (program && program->has_fixed_addresses)) {
+    options.qemu_arguments.insert(options.qemu_arguments.begin(),
+                                  {"-B", fmt::format("{:#x}", base)});
+  }
   return options;
 }
 
@@ -84,6 +90,7 @@ StubStop QemuGuest::run(bool leaves_frame) {
 /// The stub would run the handler's first instruction before it stopped, so a second signal waits
 /// behind the first. The step is only a safeguard, for a guest that has blocked that one.
 StubStop QemuGuest::deliver(int signal) {
+  brake_.note_delivery(signal);
   nudge(stopped_);
   return resume(fmt::format("vCont;S{:02x}:{:x}", signal, stopped_), true);
 }
@@ -104,6 +111,7 @@ StubStop QemuGuest::resume(std::string_view request, bool may_block) {
 }
 
 StubStop QemuGuest::exchange(std::string_view request, bool may_block) {
+  raise_due_signals();
   memory_.forget();
   stub_.resume(request, registers_.forget());
   const std::optional<std::string> reply =
@@ -147,7 +155,7 @@ StubStop QemuGuest::parse_stop(std::string_view reply) {
     --nudges_under_way_;
     stop.kind = StubStop::Kind::nudge;
   } else if (stop.number != remote_signal::trap) {
-    stop.kind = StubStop::Kind::signal;
+    stop.kind = brake_.holds_back(stop.number) ? StubStop::Kind::nudge : StubStop::Kind::signal;
   }
   return stop;
 }
@@ -163,17 +171,46 @@ void QemuGuest::wait_for_stub() {
     if (is_interrupt_requested_ && !std::exchange(awaits_interrupt_, true)) {
       nudge(std::nullopt);
     }
-    switch (doorbell_.wait(stub_.socket(), awaits_interrupt_ ? max_interrupt_seconds * 1000 : -1)) {
+    raise_due_signals();
+    const int patience = awaits_interrupt_     ? max_interrupt_seconds * 1000
+                         : brake_.is_holding() ? brake_.milliseconds_left()
+                                               : -1;
+    switch (doorbell_.wait(stub_.socket(), patience)) {
     case Doorbell::Wake::input:
       return;
     case Doorbell::Wake::rung:
       doorbell_.clear();
       break;
     case Doorbell::Wake::timed_out:
+      if (!awaits_interrupt_) {
+        break;
+      }
       throw Error(fmt::format("the guest did not stop within {} seconds of an interrupt",
                               max_interrupt_seconds));
     }
   }
+}
+
+void QemuGuest::raise_due_signals() {
+  for (const int signal : brake_.take_due()) {
+    process_.process().send_signal(signal);
+  }
+}
+
+bool QemuGuest::has_news() {
+  raise_due_signals();
+  if (is_interrupt_requested_ || gate_.has_waiter()) {
+    return true;
+  }
+  // QEMU blocks every signal while it is in the stub, so the kernel lists them as pending.
+  std::ifstream status(fmt::format("/proc/{}/task/{}/status", process_.process().id(), stopped_));
+  for (std::string line; std::getline(status, line);) {
+    if ((line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) &&
+        parse_unsigned(trim(std::string_view(line).substr(7)), 16) != 0U) {
+      return true;
+    }
+  }
+  return !status.eof(); // QEMU has died.
 }
 
 void QemuGuest::nudge(std::optional<ThreadId> thread) {

@@ -4,6 +4,7 @@
 #include "harness/engine/qemu/qemu_process.hpp"
 #include "harness/engine/qemu/stub_registers.hpp"
 #include "harness/engine/qemu/thread_gate.hpp"
+#include "harness/engine/qemu/timer_brake.hpp"
 #include "harness/engine/remote/socket.hpp"
 
 namespace jitrig {
@@ -12,7 +13,7 @@ namespace jitrig {
 struct StubStop {
   enum class Kind : std::uint8_t {
     trap,   ///< A step, a breakpoint or the guest's own SIGTRAP: the stub does not say which.
-    nudge,  ///< The signal that we sent to stop it, which the guest never sees.
+    nudge,  ///< A signal that the guest does not see: ours to stop it, or one that is held back.
     signal, ///< Any other, about to be delivered.
     exited,
     killed,
@@ -60,8 +61,10 @@ public:
 
   /// Safe from another thread. The request stands until it is taken.
   void request_interrupt();
-  bool is_interrupt_requested() const { return is_interrupt_requested_; }
   bool take_interrupt() { return is_interrupt_requested_.exchange(false); }
+  /// Whether an interrupt, a signal or another thread waits for this one to leave the stub.
+  bool has_news();
+  void note_handler_return() { brake_.note_handler_return(); }
 
 private:
   /// The stack and frame pointers.
@@ -75,6 +78,7 @@ private:
   StubStop exchange(std::string_view request, bool may_block);
   StubStop parse_stop(std::string_view reply);
   void wait_for_stub();
+  void raise_due_signals();
   void nudge(std::optional<ThreadId> thread);
   StubStop follow_exec();
   [[noreturn]] void report_death();
@@ -100,6 +104,8 @@ private:
   bool awaits_interrupt_ = false;
   int nudge_signal_ = 0;
   unsigned nudges_under_way_ = 0;
+
+  TimerBrake brake_;
 
   Address entry_;
   Bytes code_at_entry_;

@@ -85,6 +85,7 @@ private:
       break;
     case PTRACE_EVENT_CLONE:
       gate_.has_seen_threads_ = true;
+      ++gate_.threads_started_;
       restart(thread);
       break;
     default:

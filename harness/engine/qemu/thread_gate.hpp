@@ -26,6 +26,7 @@ public:
   /// False where the kernel forbids tracing.
   bool is_working() const { return is_working_; }
   bool has_seen_threads() const { return has_seen_threads_; }
+  unsigned threads_started() const { return threads_started_; }
   bool has_seen_exec() const { return has_seen_exec_; }
   /// Whether a thread is being held.
   bool has_waiter() const { return has_waiter_; }
@@ -39,6 +40,7 @@ private:
   pid_t child_;
   bool is_working_ = false;
   std::atomic<bool> has_seen_threads_ = false;
+  std::atomic<unsigned> threads_started_ = 0;
   std::atomic<bool> has_seen_exec_ = false;
   std::atomic<bool> has_waiter_ = false;
   std::atomic<bool> is_released_ = false;

@@ -27,7 +27,8 @@ void check_unicorn(uc_err error, std::string_view doing) {
   }
 }
 
-UnicornCpu::UnicornCpu(const Target& target) : abi_(target.abi), binding_(target.engines()) {
+UnicornCpu::UnicornCpu(const Target& target, Preparation further)
+    : abi_(target.abi), binding_(target.engines()) {
   for (const RemoteRegister& reg : binding_.registers) {
     if (!reg.unicorn_id) {
       continue;
@@ -43,10 +44,14 @@ UnicornCpu::UnicornCpu(const Target& target) : abi_(target.abi), binding_(target
       mode_id_ = reg.unicorn_id;
     }
   }
-  prepare();
+  open();
+  prepare(binding_.unicorn->prepare);
+  prepare(further);
+  // With a list of exits, and none in it, no address ends a run.
+  check_unicorn(uc_ctl_exits_enable(handle()), "run without an end address");
 }
 
-void UnicornCpu::prepare() {
+void UnicornCpu::open() {
   const UnicornBinding& unicorn = *binding_.unicorn;
   uc_engine* opened = nullptr;
   check_unicorn(uc_open(static_cast<uc_arch>(unicorn.architecture),
@@ -56,16 +61,18 @@ void UnicornCpu::prepare() {
   if (unicorn.cpu_model) {
     check_unicorn(uc_ctl_set_cpu_model(opened, *unicorn.cpu_model), "select a CPU model");
   }
-  if (unicorn.prepare != nullptr) {
-    check_unicorn(uc_mem_map(opened, spare_page.begin, spare_page.size(), UC_PROT_ALL),
-                  "map memory");
-    unicorn.prepare(opened, spare_page.begin);
-    // Translations outlive their memory, and would be taken for whatever is mapped next.
-    uc_ctl_remove_cache(opened, spare_page.begin, spare_page.end);
-    uc_mem_unmap(opened, spare_page.begin, spare_page.size());
+}
+
+void UnicornCpu::prepare(Preparation preparation) {
+  if (preparation == nullptr) {
+    return;
   }
-  // With a list of exits, and none in it, no address ends a run.
-  check_unicorn(uc_ctl_exits_enable(opened), "run without an end address");
+  check_unicorn(uc_mem_map(handle(), spare_page.begin, spare_page.size(), UC_PROT_ALL),
+                "map memory");
+  preparation(handle(), spare_page.begin);
+  // Translations outlive their memory, and would be taken for whatever is mapped next.
+  uc_ctl_remove_cache(handle(), spare_page.begin, spare_page.end);
+  uc_mem_unmap(handle(), spare_page.begin, spare_page.size());
 }
 
 UnicornCpu::Batch UnicornCpu::plan(SlotMask slots) {

@@ -22,7 +22,10 @@ inline Bytes swap_with_host(ByteView value, ByteOrder order) {
 /// A Unicorn instance, set up as Linux would leave a CPU, and its registers.
 class UnicornCpu {
 public:
-  explicit UnicornCpu(const Target& target);
+  using Preparation = void (*)(uc_engine* unicorn, Address spare_page);
+
+  /// `further` follows the binding's own preparation.
+  UnicornCpu(const Target& target, Preparation further);
 
   uc_engine* handle() const { return handle_.get(); }
 
@@ -57,7 +60,8 @@ private:
   /// Unicorn takes no size, and may store more than the protocol carries.
   using Scratch = std::array<std::uint64_t, 8>;
 
-  void prepare();
+  void open();
+  void prepare(Preparation preparation);
   void fetch(SlotMask missing);
   Batch plan(SlotMask slots);
   Address read_mode_bits() const;

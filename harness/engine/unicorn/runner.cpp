@@ -4,8 +4,8 @@
 
 namespace jitrig {
 
-UnicornRunner::UnicornRunner(const Target& target)
-    : abi_(target.abi), cpu_(target), decoder_(target.decoder()) {
+UnicornRunner::UnicornRunner(const Target& target, UnicornCpu::Preparation further)
+    : abi_(target.abi), cpu_(target, further), decoder_(target.decoder()) {
   const auto add_hook = [this](int type, auto* callback) {
     uc_hook hook = 0;
     // A range that ends before it begins means every address.
@@ -40,13 +40,14 @@ std::optional<UnicornRunner::Fault> UnicornRunner::run() {
   if (thrown_) {
     std::rethrow_exception(std::exchange(thrown_, nullptr));
   }
-  if (error == UC_ERR_FETCH_UNMAPPED || error == UC_ERR_FETCH_PROT) {
-    pc_ = cpu_.stored_pc(); // The hook has not seen this instruction.
-  }
   if (is_leaving_ && !exception_ && error == UC_ERR_OK) {
     return std::nullopt;
   }
-  return Fault{error, exception_};
+  const Fault fault{error, exception_};
+  if (fault.is_fetch()) {
+    pc_ = cpu_.stored_pc();
+  }
+  return fault;
 }
 
 void UnicornRunner::leave() {

@@ -32,9 +32,12 @@ protected:
   struct Fault {
     uc_err error = UC_ERR_OK;
     std::optional<std::uint32_t> exception{}; ///< The CPU's own number.
+
+    /// The hook has not seen an instruction that could not be fetched.
+    bool is_fetch() const { return error == UC_ERR_FETCH_UNMAPPED || error == UC_ERR_FETCH_PROT; }
   };
 
-  explicit UnicornRunner(const Target& target);
+  explicit UnicornRunner(const Target& target, UnicornCpu::Preparation further = nullptr);
 
   /// Sees each instruction that is new, unsettled or rewritten, and the one at which the budget
   /// runs out. It calls the observer itself. Returns whether the instruction is now settled.
@@ -54,6 +57,7 @@ protected:
   /// Has `attend` called again after at most this many instructions.
   void set_budget(std::uint64_t instructions);
   std::uint64_t instructions_run() const { return counted_ + (granted_ - budget_); }
+  Decoder& decoder() { return *decoder_; }
   std::optional<Instruction> decode(Address pc) { return decode_at(*decoder_, abi_, *this, pc); }
 
   const Abi& abi_;

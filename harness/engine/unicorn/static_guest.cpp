@@ -1,6 +1,7 @@
 #include "harness/engine/unicorn/static_guest.hpp"
 
 #include "harness/engine/signals.hpp"
+#include "targets/process_binding.hpp"
 
 #include <fmt/core.h>
 
@@ -9,6 +10,21 @@ namespace {
 
 /// How many instructions may pass before an interrupt is noticed.
 constexpr std::uint64_t interrupt_latency = 1U << 14U;
+
+int signal_for(CpuFault fault) {
+  switch (fault) {
+  case CpuFault::breakpoint:
+    return remote_signal::trap;
+  case CpuFault::arithmetic:
+    return remote_signal::arithmetic;
+  case CpuFault::alignment:
+    return remote_signal::bus;
+  case CpuFault::memory:
+    return remote_signal::segmentation;
+  default:
+    return remote_signal::illegal_instruction;
+  }
+}
 
 } // namespace
 
@@ -197,10 +213,9 @@ void StaticGuest::make_system_call() {
 Stop StaticGuest::stop_for(const Fault& fault) {
   int signal = remote_signal::segmentation;
   if (fault.exception) {
-    const auto instruction = decode(pc_);
-    if (!instruction || instruction->flow == Flow::trap) {
-      signal = remote_signal::illegal_instruction;
-    }
+    const auto classify = bind_process(abi_).classify_exception;
+    signal = signal_for(classify != nullptr ? classify(*fault.exception)
+                                            : CpuFault::illegal_instruction);
   } else if (fault.error == UC_ERR_INSN_INVALID || fault.error == UC_ERR_OK) {
     signal = remote_signal::illegal_instruction;
   } else if (fault.error == UC_ERR_READ_UNALIGNED || fault.error == UC_ERR_WRITE_UNALIGNED ||

@@ -91,7 +91,7 @@ void StaticImage::add_region(Mapping mapping) {
 
 void StaticImage::load(const Abi& abi, const std::filesystem::path& program) {
   const ElfSegments elf = read_program(abi, program);
-  if (!elf.is_static_executable) {
+  if (!elf.has_fixed_addresses || elf.has_interpreter) {
     throw Unsupported(fmt::format("Unicorn runs only static programs at fixed addresses, and {} is "
                                   "not one",
                                   program.string()));
