@@ -119,7 +119,7 @@ Result check_program(const CheckOptions& options, const CheckExtensions& extensi
   }
   const std::unique_ptr<Engine> engine =
       options.qemu_only ? start_qemu(target, launch) : start_hybrid(target, launch);
-  ProgramWatcher watcher(*engine, options, extensions, executable.interpreter().empty());
+  ProgramWatcher watcher(*engine, options, extensions, program);
   for (const auto& extension : extensions) {
     extension->start(*engine, watcher, launch);
   }

@@ -2,6 +2,10 @@
 
 #include "harness/unwind/object/object_file.hpp"
 
+#include <elf.h>
+
+#include <utility>
+
 namespace jitrig {
 namespace {
 
@@ -24,16 +28,41 @@ std::optional<LoadedFile> identify(const Mapping& first) {
   }
 }
 
+Address entry_point(Engine& engine) {
+  const Abi& abi = engine.target().abi;
+  const Bytes vector = engine.auxiliary_vector();
+  for (ByteView rest = vector; rest.size() >= 2U * abi.address_size;
+       rest = rest.subspan(2U * abi.address_size)) {
+    if (load_unsigned(rest.first(abi.address_size), abi.byte_order) == AT_ENTRY) {
+      return load_unsigned(rest.subspan(abi.address_size, abi.address_size), abi.byte_order);
+    }
+  }
+  throw Error("QEMU does not say where it loaded the program");
+}
+
 } // namespace
+
+LoadedFiles::LoadedFiles(Engine& engine, const std::filesystem::path& executable) {
+  const ObjectFile file = ObjectFile::open(executable);
+  const Address bias = file.is_position_independent() ? entry_point(engine) - file.entry() : 0;
+  executable_ = {
+      executable,
+      bias,
+      {file.segments().front().range.begin + bias, file.segments().back().range.end + bias}};
+}
 
 LoadedFiles::Changes LoadedFiles::update(const std::vector<Mapping>& mappings) {
   Changes changes;
+  if (!std::exchange(has_announced_executable_, true)) {
+    changes.added.push_back(executable_);
+  }
   decltype(known_) present;
   const LoadedFile* current = nullptr;
   for (const Mapping& mapping : mappings) {
     // A small file's later segments may map its first page again.
-    if (mapping.path.empty() || (current != nullptr && current->path == mapping.path &&
-                                 current->range.contains(mapping.range.begin))) {
+    if (mapping.path.empty() || mapping.range.overlaps(executable_.range) ||
+        (current != nullptr && current->path == mapping.path &&
+         current->range.contains(mapping.range.begin))) {
       continue;
     }
     const std::pair key{mapping.path, mapping.range.begin};

@@ -2,6 +2,7 @@
 
 #include "harness/engine/engine.hpp"
 
+#include <filesystem>
 #include <map>
 
 namespace jitrig {
@@ -13,7 +14,7 @@ struct LoadedFile {
   AddressRange range{};
 };
 
-/// Finds the executable and its libraries in the memory map, which needs neither symbols nor the
+/// Finds the libraries in the memory map, which needs neither symbols nor the
 /// dynamic loader's help.
 class LoadedFiles {
 public:
@@ -22,9 +23,14 @@ public:
     std::vector<LoadedFile> removed{};
   };
 
+  /// The executable is given, since QEMU copies one whose segments are not aligned to its pages.
+  LoadedFiles(Engine& engine, const std::filesystem::path& executable);
+
   Changes update(const std::vector<Mapping>& mappings);
 
 private:
+  LoadedFile executable_;
+  bool has_announced_executable_ = false;
   /// By path and the address of the file's start. Nothing for a file that is not ELF.
   std::map<std::pair<std::string, Address>, std::optional<LoadedFile>> known_;
 };

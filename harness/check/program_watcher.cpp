@@ -40,18 +40,20 @@ OracleOptions oracle_options(const CheckOptions& options, const CheckExtensions&
 } // namespace
 
 ProgramWatcher::ProgramWatcher(Engine& engine, const CheckOptions& options,
-                               const CheckExtensions& extensions, bool is_static)
-    : ProgramWatcher(engine, options, extensions,
-                     std::make_shared<FunctionSelector>(engine.target().abi, options)) {
-  opening_steps_ = is_static ? opening_step_budget : 0;
-}
+                               const CheckExtensions& extensions,
+                               const std::filesystem::path& executable)
+    : ProgramWatcher(engine, options, extensions, executable,
+                     std::make_shared<FunctionSelector>(engine.target().abi, options)) {}
 
 ProgramWatcher::ProgramWatcher(Engine& engine, const CheckOptions& options,
                                const CheckExtensions& extensions,
+                               const std::filesystem::path& executable,
                                const std::shared_ptr<FunctionSelector>& selector)
     : Watcher(engine, options.unwinder, oracle_options(options, extensions, selector)),
       abi_(engine.target().abi), extensions_(extensions), selector_(selector),
-      visit_limit_(options.visit_limit), was_cheap_(engine.watching_is_cheap()) {
+      visit_limit_(options.visit_limit), files_(engine, executable),
+      opening_steps_(ObjectFile::open(executable).interpreter().empty() ? opening_step_budget : 0),
+      was_cheap_(engine.watching_is_cheap()) {
   jit().on_registration = [this](const Registration& registration) {
     if (registration.module) {
       watch_entries(registration.module);

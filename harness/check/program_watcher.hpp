@@ -10,13 +10,14 @@ namespace jitrig {
 class ProgramWatcher final : public Watcher {
 public:
   ProgramWatcher(Engine& engine, const CheckOptions& options, const CheckExtensions& extensions,
-                 bool is_static);
+                 const std::filesystem::path& executable);
 
   void report(Result& result) override;
   std::string why_nothing_checked();
 
 private:
   ProgramWatcher(Engine& engine, const CheckOptions& options, const CheckExtensions& extensions,
+                 const std::filesystem::path& executable,
                  const std::shared_ptr<FunctionSelector>& selector);
 
   Pace choose_pace(const Site& site, Machine& machine) override;

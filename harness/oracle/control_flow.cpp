@@ -359,6 +359,23 @@ void Oracle::arrive_after_gap(Site& site, Machine& machine) {
   }
 }
 
+bool Oracle::rejoin_frame(const Site& site, Address sp) {
+  CallStack& stack = thread_->stack;
+  for (std::size_t index = stack.depth() - 1; index > 0 && stack.at(index).caller_sp <= sp;
+       --index) {
+    const Activation& callee = stack.at(index);
+    if (callee.call_site != nullptr && callee.call_site->function == site.function &&
+        callee.caller_sp == sp) {
+      while (stack.depth() > index) {
+        abandon_top();
+      }
+      stack.top().provenance.forget_registers();
+      return true;
+    }
+  }
+  return false;
+}
+
 bool Oracle::follows_call_to(Address return_address, Address callee, Machine& machine) const {
   for (Address back = abi_.instruction_alignment; back <= 8; back += abi_.instruction_alignment) {
     const Address pc = return_address - back;

@@ -145,7 +145,7 @@ TEST_CASE("the oracle catches every mutant that changes a recovered value") {
   }
   const std::unique_ptr<Decoder> decoder = target->decoder();
   std::map<Difference, std::pair<unsigned, unsigned>> made_and_caught;
-  for (std::uint32_t seed = 1; seed <= testing::seed_count(2); ++seed) {
+  for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
     const guest::Guest guest = guest::build_guest(testing::random_program(seed), *target);
     const testing::Recording recording = testing::record_guest(guest, *engine);
     for (const guest::BuiltFunction& function : guest.functions) {

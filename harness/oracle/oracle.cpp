@@ -38,6 +38,9 @@ const Site& Oracle::observe(Machine& machine, Address pc) {
     }
   } else if (thread.transfer != nullptr || !thread.located || thread.is_signalled) {
     arrive(site, machine);
+    if (!thread.located && site.under_test) {
+      thread.located = rejoin_frame(site, stack_pointer(machine));
+    }
     if (!thread.located) {
       if (site.under_test) {
         site.function->unchecked.insert("it was entered unseen, so its caller is not known");

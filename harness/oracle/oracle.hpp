@@ -92,6 +92,8 @@ private:
   void arrive_after_call(Site& call, Site& site, Machine& machine);
   void arrive_after_jump(Site& jump, Site& site, Machine& machine);
   void arrive_after_gap(Site& site, Machine& machine);
+  /// After an unseen non-local exit, finds the activation that it landed in.
+  bool rejoin_frame(const Site& site, Address sp);
   void arrive_in_handler(Site& site, Machine& machine);
   bool leave_non_locally(const Site& jump, const Site& site, Address sp, Machine& machine);
   bool return_to_outer_frame(Address pc, Address sp, Machine& machine);
