@@ -16,6 +16,9 @@ def require(error):
     if error.Fail():
         raise Refusal(error.GetCString())
 
+def source_of(line):
+    return [line.GetFileSpec().fullpath or "", line.GetLine()] if line else ["", 0]
+
 class Bridge:
     def __init__(self, debugger):
         debugger.SetAsync(False)
@@ -43,6 +46,9 @@ class Bridge:
 
     def detach(self):
         require(self.process.Detach())
+        # Unlike GDB, LLDB would keep the JIT objects for its next visit, gone or not.
+        for module in self.target.modules[1:]:
+            self.target.RemoveModule(module)
 
     def added(self, breakpoint):
         return [breakpoint.GetID(), breakpoint.GetNumLocations() == 0]
@@ -99,9 +105,8 @@ class Bridge:
             frame = self.thread().GetFrameAtIndex(level)
             if not frame:
                 break
-            line = frame.GetLineEntry()
             frames.append([frame.GetPC(), frame.GetFunctionName() or "",
-                           line.GetFileSpec().fullpath or "", line.GetLine()])
+                           *source_of(frame.GetLineEntry())])
         return frames
 
     def has_register(self, name):
@@ -123,13 +128,14 @@ class Bridge:
         return data.hex()
 
     def knows_function(self, name):
-        return self.target.FindFunctions(name, lldb.eFunctionNameTypeFull).GetSize() != 0
+        return (self.target.FindFunctions(name, lldb.eFunctionNameTypeFull).GetSize() +
+                self.target.FindSymbols(name, lldb.eSymbolTypeCode).GetSize()) != 0
 
     def line_table(self, begin, end):
         rows = []
         while begin < end:
             line = self.address(begin).GetLineEntry()
-            rows.append([begin, line.GetFileSpec().fullpath or "", line.GetLine()])
+            rows.append([begin, *source_of(line)])
             begin = max(begin + 1, line.GetEndAddress().GetLoadAddress(self.target) if line else 0)
         return rows
 

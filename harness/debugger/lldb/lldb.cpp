@@ -34,6 +34,35 @@ std::string_view bridge_motion(Motion motion) {
   return "run";
 }
 
+/// LLDB loads a file for any machine without complaint, so this cannot be asked of it.
+std::optional<std::string> lldb_gap(const Abi& abi, std::uint64_t major_version) {
+  constexpr std::uint16_t em_loongarch = 258;
+  if (abi.byte_order == ByteOrder::big) {
+    return "reads the JIT descriptor in the host's byte order, so it sees no big-endian JIT code";
+  }
+  switch (abi.elf_machine) {
+  case EM_386:
+  case EM_X86_64:
+  case EM_AARCH64:
+  case EM_PPC64:
+  case EM_RISCV:
+    return std::nullopt;
+  case EM_ARM:
+    return "takes a NOBITS .text for data, and sets no ARM breakpoint in data";
+  default:
+    if (abi.elf_machine == em_loongarch && major_version >= 20) {
+      return std::nullopt;
+    }
+    return fmt::format("cannot read {} registers from a remote stub", abi.name);
+  }
+}
+
+/// LLDB knows a signal's trampoline by these names, and has no other way to tell of one.
+bool is_trap_handler(std::string_view function) {
+  return function == "__restore_rt" || function == "_sigtramp" ||
+         function == "__kernel_rt_sigreturn";
+}
+
 class Lldb final : public Debugger {
 public:
   Lldb(const ProcessOptions& process, const DebuggerLaunch& launch, Transcript& transcript)
@@ -45,8 +74,11 @@ public:
     return banner.substr(first, banner.find_first_not_of("0123456789.", first) - first);
   }
 
-  std::optional<std::string> why_unsupported(const Target& /*target*/) override {
-    return std::nullopt;
+  std::optional<std::string> why_unsupported(const Target& target) override {
+    const std::string installed = version();
+    const std::uint64_t major = parse_unsigned(split(installed, '.').front()).value_or(0);
+    const auto gap = lldb_gap(target.abi, major);
+    return gap ? std::optional(fmt::format("LLDB {} {}", installed, *gap)) : std::nullopt;
   }
 
   std::optional<std::string> why_no_signed_returns() override { return std::nullopt; }
@@ -107,7 +139,10 @@ public:
   std::vector<StackFrame> backtrace(std::size_t most_frames) override {
     std::vector<StackFrame> frames;
     for (const Json& frame : ask("backtrace", most_frames)) {
-      frames.push_back({frame.at(0), frame.at(1), {frame.at(2), frame.at(3)}});
+      frames.push_back({frame.at(0),
+                        frame.at(1),
+                        {frame.at(2), frame.at(3)},
+                        is_trap_handler(frame.at(1).get<std::string>())});
     }
     return frames;
   }
