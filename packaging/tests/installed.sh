@@ -37,7 +37,7 @@ cp "$source/packaging/tests/user.cmake" user/CMakeLists.txt
 cp "$source/packaging/tests/user.cpp" user
 cmake -S user -B user/build "-DCMAKE_PREFIX_PATH=$prefix" > /dev/null
 cmake --build user/build > /dev/null
-tests() { ctest --test-dir user/build --no-tests=error "$@"; }
+tests() { ctest --test-dir user/build --no-tests=error --output-on-failure "$@"; }
 expect 0 '100% tests passed, 0 tests failed out of 4' tests
 expect 0 'Total Tests: 1' tests -N -L aarch64
 expect 0 'ppc64le unicorn none \(Skipped\)' tests -L ppc64le
@@ -48,4 +48,4 @@ echo '* ppc64le unicorn *' >> allowed
 JITRIG_ALLOW_UNSUPPORTED=$work/allowed expect 0 'Skipped' tests -L ppc64le
 
 echo 'descripton = "a mistake"' > user/scenarios/new.toml
-expect 8 'new.toml:1:1' tests -L scenario --output-on-failure
+expect 8 'new.toml:1:1' tests -L scenario
