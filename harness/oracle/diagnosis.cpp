@@ -70,7 +70,12 @@ private:
 
   void explain_warnings() {
     take(Mismatch::Kind::lost);
-    const Symptoms below = take(Mismatch::Kind::below_stack);
+    Symptoms below = take(Mismatch::Kind::below_stack);
+    // Where the harm was done, the fault says it.
+    std::erase_if(below, [](const Symptom& symptom) {
+      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
+                                &Mismatch::column) > 1;
+    });
     const bool is_one = std::has_single_bit(columns_of(below));
     add("below-stack-pointer",
         fmt::format(

@@ -82,20 +82,39 @@ bool RowChecker::is_return_address_right(const Subject& subject, const PreparedR
          !frame.provenance.refutes(return_address_column, recovered.places[return_address_column]);
 }
 
+SlotMask RowChecker::excused_columns(const Subject& subject, const PreparedRow& row,
+                                     const Recovered& recovered) {
+  // A rule that needs a register which the engine cannot read is unchecked, not wrong. Seen from a
+  // callee, though, the caller's scratch registers are truly gone.
+  const SlotMask missing = row.inputs() & ~subject.registers.known;
+  const SlotMask unread = missing & ~subject.machine.registers(missing).known;
+  unreadable_ |= unread;
+  if (unread != 0 || !subject.site.under_test) {
+    return recovered.lack_register;
+  }
+  SlotMask excused = 0;
+  for_each_slot(recovered.lack_register & ~slot_bit(cfa_column), [&](Column column) {
+    const RegisterRule* rule = row.rule_for(column);
+    const OtherRegister* holder =
+        rule != nullptr && rule->kind == RegisterRule::Kind::in_register
+            ? abi_.find_other_register(static_cast<DwarfRegister>(rule->value))
+            : nullptr;
+    if (holder != nullptr && (subject.view == View::interrupted || holder->callee_saved)) {
+      excused |= slot_bit(column);
+      subject.site.function->unchecked.insert("a rule names " + holder->name +
+                                              ", which the engines do not read");
+    }
+  });
+  return excused;
+}
+
 SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& row,
                                    const Recovered& recovered) {
   const Activation& frame = subject.frame;
   const RegisterSet& registers = subject.registers;
   const SlotMask claims = row.row().claims;
-  // A rule that needs a register which the engine cannot read is unchecked, not wrong. Seen from a
-  // callee, though, the caller's scratch registers are truly gone.
-  SlotMask excused = 0;
-  if (recovered.lack_register != 0) {
-    const SlotMask missing = row.inputs() & ~registers.known;
-    const SlotMask unread = missing & ~subject.machine.registers(missing).known;
-    unreadable_ |= unread;
-    excused = unread != 0 || !subject.site.under_test ? recovered.lack_register : 0;
-  }
+  const SlotMask excused =
+      recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
   if (!recovered.values.has(cfa_column)) {
     return slot_bit(cfa_column) & ~excused;
   }

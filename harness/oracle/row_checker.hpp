@@ -61,6 +61,8 @@ private:
   FrameAddress frame_address(const Site& site, View view) const;
   Address true_cfa(const Activation& frame) const;
   Address lowest_safe_address(const Subject& subject) const;
+  SlotMask excused_columns(const Subject& subject, const PreparedRow& row,
+                           const Recovered& recovered);
   SlotMask wrong_columns(const Subject& subject, const PreparedRow& row,
                          const Recovered& recovered);
   bool is_return_address_right(const Subject& subject, const PreparedRow& row,

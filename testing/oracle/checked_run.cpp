@@ -45,19 +45,13 @@ void run_tool(std::vector<std::string> arguments) {
   }
 }
 
-void build_freestanding(const Target& target, int error, const std::filesystem::path& output,
-                        const std::vector<std::string>& link_flags) {
-  std::string source = read_text_file(test_program("freestanding.S"));
-  for (const auto& family : std::filesystem::directory_iterator(source_directory() / "targets")) {
-    if (const auto part = family.path() / "freestanding.S";
-        family.is_directory() && std::filesystem::exists(part)) {
-      source += read_text_file(part);
-    }
-  }
+void build_assembly(const Target& target, const std::string& text,
+                    const std::filesystem::path& output,
+                    const std::vector<std::string>& link_flags) {
+  const std::string source = read_text_file(test_program("freestanding.S")) + text;
   const std::string stem = output;
   write_file(stem + ".S", source);
-  std::vector<std::string> compile{"clang-19",  "-c", "-DERROR=" + std::to_string(error),
-                                   stem + ".S", "-o", stem + ".o"};
+  std::vector<std::string> compile{"clang-19", "-c", stem + ".S", "-o", stem + ".o"};
   compile.insert(compile.end(), target.toolchain.clang_flags.begin(),
                  target.toolchain.clang_flags.end());
   run_tool(std::move(compile));
@@ -65,6 +59,18 @@ void build_freestanding(const Target& target, int error, const std::filesystem::
   link.insert(link.end(), target.toolchain.lld_flags.begin(), target.toolchain.lld_flags.end());
   link.insert(link.end(), link_flags.begin(), link_flags.end());
   run_tool(std::move(link));
+}
+
+void build_freestanding(const Target& target, int error, const std::filesystem::path& output,
+                        const std::vector<std::string>& link_flags) {
+  std::string text = "#define ERROR " + std::to_string(error) + '\n';
+  for (const auto& family : std::filesystem::directory_iterator(source_directory() / "targets")) {
+    if (const auto part = family.path() / "freestanding.S";
+        family.is_directory() && std::filesystem::exists(part)) {
+      text += read_text_file(part);
+    }
+  }
+  build_assembly(target, text, output, link_flags);
 }
 
 } // namespace jitrig::testing

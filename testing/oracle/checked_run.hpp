@@ -27,6 +27,10 @@ std::filesystem::path test_program(std::string_view name);
 /// Throws `Error`, with the tool's output, when it fails.
 void run_tool(std::vector<std::string> arguments);
 
+/// Builds a static program from `text`, which may use the macros of freestanding.S.
+void build_assembly(const Target& target, const std::string& text,
+                    const std::filesystem::path& output,
+                    const std::vector<std::string>& link_flags = {});
 /// Builds freestanding.S for the target, with its CFA off by `error`, at `output`.
 void build_freestanding(const Target& target, int error, const std::filesystem::path& output,
                         const std::vector<std::string>& link_flags = {});
