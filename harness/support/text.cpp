@@ -126,6 +126,9 @@ std::string shell_command(const std::vector<std::string>& words) {
 }
 
 std::string printable(std::string_view text) {
+  if (std::ranges::none_of(text, [](unsigned char byte) { return byte < ' ' || byte == 0x7f; })) {
+    return std::string(text);
+  }
   std::string escaped;
   for (const char letter : text) {
     const auto byte = static_cast<unsigned char>(letter);

@@ -53,6 +53,9 @@ public:
   std::int64_t fixed_signed(std::size_t size) { return sign_extend(fixed(size), size * 8); }
 
   std::uint64_t uleb() {
+    if (!at_end() && bytes_[position_] < 0x80) {
+      return bytes_[position_++];
+    }
     unsigned bits = 0;
     return leb(bits);
   }

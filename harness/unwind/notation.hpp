@@ -16,7 +16,4 @@ std::string notation(const Abi& abi, const Row& row);
 /// "ra" for the row's return column, and otherwise the register's name.
 std::string column_name(const Abi& abi, DwarfRegister reg, DwarfRegister return_column);
 
-/// In hex, with as many digits as the target's addresses have.
-void append_address(std::string& text, const Abi& abi, Address address);
-
 } // namespace jitrig

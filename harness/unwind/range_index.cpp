@@ -1,18 +1,21 @@
 #include "harness/unwind/range_index.hpp"
 
 #include <algorithm>
-#include <numeric>
-#include <tuple>
+#include <utility>
 
 namespace jitrig {
 
 RangeIndex::RangeIndex(const std::vector<AddressRange>& ranges) {
-  std::vector<std::size_t> order(ranges.size());
-  std::iota(order.begin(), order.end(), 0);
+  std::vector<Piece> order;
+  order.reserve(ranges.size());
+  for (const AddressRange range : ranges) {
+    order.push_back({range, order.size()});
+  }
   // Winners come last, so that they are on top of the stack of open ranges.
-  std::ranges::sort(order, [&](std::size_t a, std::size_t b) {
-    return std::tuple(ranges[a].begin, ranges[b].end, b) <
-           std::tuple(ranges[b].begin, ranges[a].end, a);
+  std::ranges::sort(order, [](const Piece& a, const Piece& b) {
+    return a.range.begin != b.range.begin
+               ? a.range.begin < b.range.begin
+               : std::pair(b.range.end, b.item) < std::pair(a.range.end, a.item);
   });
 
   pieces_.reserve(ranges.size());
@@ -30,8 +33,8 @@ RangeIndex::RangeIndex(const std::vector<AddressRange>& ranges) {
     }
     covered = limit;
   };
-  for (const std::size_t item : order) {
-    cover_up_to(ranges[item].begin);
+  for (const auto& [range, item] : order) {
+    cover_up_to(range.begin);
     open.push_back(item);
   }
   cover_up_to(~Address{0});

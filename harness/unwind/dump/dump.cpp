@@ -6,6 +6,7 @@
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/notation.hpp"
 
+#include <fmt/compile.h>
 #include <fmt/format.h>
 
 #include <set>
@@ -90,13 +91,23 @@ private:
     write("\n");
   }
 
+  /// Parses no format string, which would cost as much as the FDE's rows do.
+  void write_title(const Fde& fde) {
+    const CfiSection& section = *fde.cie->section;
+    std::array<char, 128> line{};
+    char* end =
+        fmt::format_to(line.data(), FMT_COMPILE("FDE at {}+0x{:x}: 0x{:x}..0x{:x}{}\n"),
+                       section.name, section.offset_of(fde.bytes), fde.range.begin, fde.range.end,
+                       std::string_view(fde.cie->signal_frame ? ", signal frame" : ""));
+    text_.append(line.data(), end - line.data());
+  }
+
   void write_rows() {
     write("Rows\n\n");
     const std::function<void()> flush = [this] { flush_if_full(); };
     for_each_selected(object_.cfi().fdes(), [&](const Fde& fde) {
       write_label(fde.range.begin);
-      fmt::format_to(std::back_inserter(text_), "FDE at {}: {:#x}..{:#x}{}\n", fde.place(),
-                     fde.range.begin, fde.range.end, fde.cie->signal_frame ? ", signal frame" : "");
+      write_title(fde);
       try {
         table_.write(fde, text_, flush);
       } catch (const MalformedData& error) {
@@ -145,7 +156,7 @@ private:
     const LineTable& lines = object_.lines();
     for (const LineRow& row : lines.rows) {
       if (options_.selects(object_, row.address - (row.ends_sequence ? 1 : 0))) {
-        append_address(text_, object_.abi(), row.address);
+        write(fmt::format("{:0{}x}", row.address, object_.abi().address_size * 2));
         write(row.ends_sequence
                   ? " end of sequence\n"
                   : fmt::format(" {}:{}{}\n", printable(lines.files[row.file]), row.line,

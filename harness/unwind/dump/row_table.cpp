@@ -14,12 +14,26 @@ std::string padded(std::string cell, std::size_t width) {
   return cell;
 }
 
-void end_table_line(std::string& text) {
-  text.resize(text.find_last_not_of(' ') + 1);
-  text += '\n';
+std::string_view without_padding(std::string_view line) {
+  return line.substr(0, line.find_last_not_of(' ') + 1);
 }
 
 } // namespace
+
+template <typename Format>
+const std::string& RowTableWriter::CellCache::find(std::uint32_t tag, std::int64_t number,
+                                                   const Format& format) {
+  Entry& entry = entries_[(static_cast<std::uint64_t>(number) / 4 + tag * 37) % capacity];
+  if (entry.cell.empty() || entry.tag != tag || entry.number != number) {
+    entry = {tag, number, padded(format(), width_)};
+  }
+  return entry.cell;
+}
+
+RowTableWriter::RowTableWriter(const Abi& abi)
+    : abi_(abi), cfa_cells_(cfa_column_width), rule_cells_(register_column_width),
+      name_cells_(register_column_width),
+      heading_(padded("   LOC", abi.address_size * 2U + 1) + padded("CFA", cfa_column_width)) {}
 
 void RowTableWriter::add_column(DwarfRegister reg) {
   const auto place = std::ranges::lower_bound(columns_, reg, {}, &Column::reg);
@@ -52,40 +66,69 @@ void RowTableWriter::add_columns(ByteView instructions, const Fde& fde) {
 }
 
 void RowTableWriter::write_heading(DwarfRegister return_column, std::string& text) {
-  text += padded("   LOC", abi_.address_size * 2U + 1);
-  text += padded("CFA", cfa_column_width);
-  cells_.clear();
+  text += heading_;
+  line_.assign(heading_.size() + columns_.size() * register_column_width, ' ');
+  std::fill_n(line_.begin(), abi_.address_size * 2, '0');
+  address_ = 0;
+  cfa_width_ = cfa_column_width;
+  std::size_t position = heading_.size();
   for (Column& column : columns_) {
-    text += padded(column_name(abi_, column.reg, return_column), register_column_width);
+    text += name_cells_.find(column.reg, return_column,
+                             [&] { return column_name(abi_, column.reg, return_column); });
     column.width = register_column_width;
-    cells_ += 'u';
-    cells_.append(column.width - 1, ' ');
+    line_[position] = 'u';
+    position += column.width;
   }
-  end_table_line(text);
+  text.resize(without_padding(text).size());
+  text += '\n';
+}
+
+void RowTableWriter::overwrite(std::size_t position, std::size_t& width, const std::string& cell) {
+  if (cell.size() == width) {
+    std::ranges::copy(cell, line_.data() + position);
+  } else {
+    line_.replace(position, width, cell);
+    width = cell.size();
+  }
 }
 
 void RowTableWriter::write_row(const Row& row, bool has_cfa, std::string& text) {
   static const RegisterRule no_rule;
+  std::size_t position = abi_.address_size * std::size_t{2};
+  char* digit = line_.data() + position;
+  const Address address = abi_.wrap(row.range.begin);
+  for (Address now = address; now != address_; now >>= 4U, address_ >>= 4U) {
+    *--digit = "0123456789abcdef"[now & 0xfU];
+  }
+  address_ = address;
+
+  const auto cfa_text = [&] { return has_cfa ? notation(abi_, row.cfa) : "u"; };
+  if (has_cfa && row.cfa.expression.empty()) {
+    overwrite(++position, cfa_width_, cfa_cells_.find(row.cfa.reg, row.cfa.offset, cfa_text));
+  } else {
+    overwrite(++position, cfa_width_, padded(cfa_text(), cfa_column_width));
+  }
+  position += cfa_width_;
+
   auto next = row.rules.begin();
-  std::size_t position = 0;
   for (Column& column : columns_) {
     const RegisterRule& rule =
         next != row.rules.end() && next->reg == column.reg ? *next++ : no_rule;
     if (rule.kind != column.kind || rule.value != column.value) {
-      const std::string cell = padded(notation(abi_, rule), register_column_width);
-      cells_.replace(position, column.width, cell);
-      column = {column.reg, rule.kind, rule.value, cell.size()};
+      column.kind = rule.kind;
+      column.value = rule.value;
+      overwrite(position, column.width,
+                rule_cells_.find(static_cast<std::uint32_t>(rule.kind), rule.value,
+                                 [&] { return notation(abi_, rule); }));
     }
     position += column.width;
   }
-  append_address(text, abi_, row.range.begin);
-  text += ' ';
-  text += padded(has_cfa ? notation(abi_, row.cfa) : "u", cfa_column_width);
-  text += cells_;
   if (row.return_address_signed) {
-    text += "signed";
+    text.append(line_).append("signed");
+  } else {
+    text += without_padding(line_);
   }
-  end_table_line(text);
+  text += '\n';
 }
 
 void RowTableWriter::write(const Fde& fde, std::string& text, const std::function<void()>& flush) {

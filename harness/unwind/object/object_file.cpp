@@ -15,7 +15,6 @@
 #include <algorithm>
 
 namespace jitrig {
-namespace {
 
 struct Unmapper {
   std::size_t size;
@@ -23,6 +22,8 @@ struct Unmapper {
 };
 
 using MappedFile = std::unique_ptr<std::uint8_t, Unmapper>;
+
+namespace {
 
 /// Null for what cannot be mapped, such as a pipe, and for what is too large.
 MappedFile map_file(const std::filesystem::path& path) {

@@ -88,7 +88,11 @@ std::vector<FunctionCandidate> collect_candidates(const ElfImage& image) {
   if (!for_each_symbol(image, SHT_SYMTAB, consider)) {
     for_each_symbol(image, SHT_DYNSYM, consider);
   }
-  std::ranges::sort(candidates, {}, &FunctionCandidate::order);
+  std::ranges::sort(candidates, [](const FunctionCandidate& a, const FunctionCandidate& b) {
+    const Address left = a.function.range.begin;
+    const Address right = b.function.range.begin;
+    return left != right ? left < right : a.order() < b.order();
+  });
   return candidates;
 }
 
