@@ -138,11 +138,19 @@ void Reporter::show(const Result& result) const {
 }
 
 void Reporter::summarize(std::span<const Result> results) const {
+  std::string last_faults;
   for (const Result& result : results) {
-    if (style_.verbose || deserves_details(result)) {
-      if (const std::string details = format_details(result, style_); !details.empty()) {
-        print(fmt::format("\n{}\n{}", format_result_line(result, style_), details));
-      }
+    if (!style_.verbose && !deserves_details(result)) {
+      continue;
+    }
+    // A fault usually shows alike on both engines, and is worth reading once.
+    const std::string faults = format_faults(result, style_);
+    const bool repeats = !faults.empty() && faults == last_faults && !style_.verbose;
+    const std::string details =
+        (repeats ? "the same as above\n" : faults) + format_notes(result, style_);
+    if (!details.empty()) {
+      print(fmt::format("\n{}\n{}", format_result_line(result, style_), details));
+      last_faults = faults;
     }
   }
   print('\n' + format_matrix(results, style_) + format_disagreements(results, style_) +

@@ -20,6 +20,7 @@ constexpr std::size_t shown_listing_lines = 24;
 constexpr std::size_t shown_row_registers = 4;
 constexpr std::size_t shown_partial_functions = 10;
 constexpr std::size_t longest_whole_row = 36;
+constexpr std::size_t longest_whole_run = 4;
 
 /// `text` after `label`, with its further lines under its first.
 std::string labelled(std::string_view label, std::string_view text) {
@@ -42,23 +43,41 @@ std::string offset_list(const std::vector<std::uint64_t>& offsets, const Console
   return join(parts, ", ");
 }
 
-/// The registers to show when whole rows are too long: the finding's own, or else the wrong ones.
+/// The registers to show when whole rows are too long: the finding's own. Where the rows call them
+/// something else, such as "ra", those that are wrong under a right CFA.
 std::set<std::string_view> registers_of_interest(const Finding& finding) {
-  std::set<std::string_view> names;
-  const auto add = [&](std::string_view name) {
-    if (names.size() < shown_row_registers) {
-      names.insert(name);
-    }
-  };
-  std::ranges::for_each(finding.registers, add);
+  std::set<std::string_view> named;
+  std::set<std::string_view> wrong;
   for (const ListingLine& line : finding.listing) {
     for (const RegisterPlace& place : line.places) {
-      if (line.wrong && place.wrong && finding.registers.empty()) {
-        add(place.name);
+      if (named.size() < shown_row_registers &&
+          std::ranges::count(finding.registers, place.name) != 0) {
+        named.insert(place.name);
+      }
+      if (wrong.size() < shown_row_registers && line.wrong && place.wrong &&
+          line.declared_cfa_offset.value_or(0) == 0) {
+        wrong.insert(place.name);
       }
     }
   }
-  return names;
+  if (named.empty() && !wrong.empty()) {
+    return wrong;
+  }
+  for (const std::string& name : finding.registers) {
+    if (named.size() < shown_row_registers) {
+      named.insert(name);
+    }
+  }
+  return named;
+}
+
+/// How many lines, from the first, are wrong in the same way.
+std::size_t count_alike(std::span<const ListingLine> lines) {
+  const auto differs = [&](const ListingLine& line) {
+    return !line.wrong || line.declared_row != lines[0].declared_row ||
+           line.true_row != lines[0].true_row;
+  };
+  return static_cast<std::size_t>(std::ranges::find_if(lines, differs) - lines.begin());
 }
 
 std::string abridge_row(std::string_view row, const std::set<std::string_view>& names) {
@@ -85,8 +104,6 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
   const auto row = [&](const std::string& text) {
     return is_whole ? text : abridge_row(text, names);
   };
-  const std::size_t count = std::min(finding.listing.size(),
-                                     style.verbose ? finding.listing.size() : shown_listing_lines);
   const TableCell bar{"|", Tone::frame};
   Table table{{{},
                {},
@@ -94,7 +111,12 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
                {"instruction", Tone::faint},
                {"declared", Tone::faint},
                {finding.is_static ? "from the code" : "true", Tone::faint}}};
-  for (const ListingLine& line : std::span(finding.listing).first(count)) {
+  const auto add_note = [&](const std::string& note) {
+    table.push_back({{}, {}, bar, {note, Tone::faint}});
+  };
+  std::span<const ListingLine> rest = finding.listing;
+  while (!rest.empty() && (style.verbose || table.size() <= shown_listing_lines)) {
+    const ListingLine& line = rest.front();
     const bool never_ran = !line.executed && line.true_row.empty();
     table.push_back(
         {{line.wrong ? " >" : "", Tone::bad},
@@ -104,10 +126,14 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
          {row(line.declared_row), line.wrong ? Tone::bad : Tone::plain},
          never_ran ? TableCell{"(not run)", Tone::faint}
                    : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
+    if (const std::size_t alike = count_alike(rest); alike > longest_whole_run && !style.verbose) {
+      add_note(fmt::format("... {} more alike", alike - 2));
+      rest = rest.subspan(alike - 2);
+    }
+    rest = rest.subspan(1);
   }
-  if (count < finding.listing.size()) {
-    table.push_back(
-        {{}, {}, bar, {fmt::format("... {} more", finding.listing.size() - count), Tone::faint}});
+  if (!rest.empty()) {
+    add_note(fmt::format("... {} more", rest.size()));
   }
   return format_table(table, style);
 }
@@ -217,7 +243,7 @@ std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
   return text;
 }
 
-std::string format_details(const Result& result, const ConsoleStyle& style) {
+std::string format_faults(const Result& result, const ConsoleStyle& style) {
   std::string text;
   if (const std::size_t end = result.reason.find('\n'); end != std::string::npos) {
     text += labelled("", result.reason.substr(end + 1)) + '\n';
@@ -234,7 +260,11 @@ std::string format_details(const Result& result, const ConsoleStyle& style) {
                           harmless_line(function.name), labelled("  ", function.suggestion));
     }
   }
-  text += format_coverage(result, style);
+  return text;
+}
+
+std::string format_notes(const Result& result, const ConsoleStyle& style) {
+  std::string text = format_coverage(result, style);
   if (result.program) {
     text += format_program_end(*result.program);
   }
@@ -245,6 +275,10 @@ std::string format_details(const Result& result, const ConsoleStyle& style) {
     text += "rerun: " + harmless_line(result.rerun) + '\n';
   }
   return text;
+}
+
+std::string format_details(const Result& result, const ConsoleStyle& style) {
+  return format_faults(result, style) + format_notes(result, style);
 }
 
 } // namespace jitrig

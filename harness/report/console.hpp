@@ -24,8 +24,11 @@ Tone tone_of(Status status);
 /// The status, the cell and its headline, on one line with no newline.
 std::string format_result_line(const Result& result, const ConsoleStyle& style);
 std::string format_finding(const Finding& finding, const ConsoleStyle& style);
-/// Failures, findings, suggestions, what was unchecked, artifacts and the rerun command. Empty when
-/// there is nothing to say.
+/// Failures, findings and suggestions.
+std::string format_faults(const Result& result, const ConsoleStyle& style);
+/// What was unchecked, how the program ended, the artifacts and the rerun command.
+std::string format_notes(const Result& result, const ConsoleStyle& style);
+/// Both. Empty when there is nothing to say.
 std::string format_details(const Result& result, const ConsoleStyle& style);
 
 } // namespace jitrig

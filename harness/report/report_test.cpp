@@ -92,6 +92,12 @@ TEST_CASE("a finding shows the declared row beside the true one") {
   CHECK_THAT(format_finding(wide, {}), contains("rsp+80 r13=c-48 signed ..."));
   CHECK_THAT(format_finding(wide, {.verbose = true}), contains(wide.listing[1].declared_row));
 
+  wide.registers = {"lr"};
+  wide.listing[1].declared_cfa_offset = 0;
+  CHECK_THAT(format_finding(wide, {}), contains("rsp+80 rbx=c-24 ra=c-8 signed ..."));
+  wide.listing.insert(wide.listing.begin() + 1, 8, wide.listing[1]);
+  CHECK_THAT(format_finding(wide, {}), contains("... 7 more alike\n >  +0x1"));
+
   const std::string details = format_details(full_result(), {});
   for (const char* part :
        {"  expected: x.lua:2\n     found: x.lua:9\n", "=> nop",

@@ -24,16 +24,21 @@ function label(x, y, text, anchor, style = "") {
   return shape("text", { x, y: y + frameLayout.row / 2, "text-anchor": anchor, class: style }, text);
 }
 
-function drawSlot(x, y, places, isOff) {
+function drawSlot(x, y, places, style) {
   const { slot, row } = frameLayout;
-  const style = places.length === 0 ? "" : isOff ? "off" : "holds";
   const names = places.map((place) => place.name).join(" ");
   return [shape("rect", { x, y, width: slot, height: row, class: style }),
           label(x + slot / 2, y, names, "middle")];
 }
 
-const isMisplaced = (place) => place.wrong || (place.declared_offset !== null &&
-  place.actual_offset !== null && place.declared_offset !== place.actual_offset);
+/** Green only where execution confirms the claim. */
+function claimStyle(places) {
+  const isConfirmed = (place) => place.declared_offset === place.actual_offset;
+  if (places.some((place) => place.wrong || (place.actual_offset !== null && !isConfirmed(place)))) {
+    return "off";
+  }
+  return places.length > 0 && places.every(isConfirmed) ? "holds" : "";
+}
 
 function drawRow(line, offset, y) {
   const { actual, declared, slot } = frameLayout;
@@ -42,8 +47,8 @@ function drawRow(line, offset, y) {
   return [
     label(actual - 6, y, fromCfa(offset), "end", offset === 0 ? "pointer" : "note"),
     offset === line.sp_offset && label(0, y, "sp →", "start", "pointer"),
-    drawSlot(actual, y, holds, false),
-    drawSlot(declared, y, said, said.some(isMisplaced)),
+    drawSlot(actual, y, holds, holds.length > 0 ? "holds" : ""),
+    drawSlot(declared, y, said, claimStyle(said)),
     offset === line.declared_cfa_offset &&
       label(declared + slot + 6, y, "← its CFA", "start", offset === 0 ? "pointer" : "pointer off"),
   ];
@@ -85,7 +90,7 @@ function drawFrame(line) {
       [...heights].map(([offset, y]) => drawRow(line, offset, y)),
       moved.map((place) => drawLink(place, heights))),
     line.places.filter((place) => !isOnStack(place)).map((place) =>
-      element("p", {}, badge(place.wrong ? "bad" : "good", place.name),
+      element("p", {}, badge(place.wrong ? "bad" : "", place.name),
         ` is ${describeRule(place.actual)}; the table says ${describeRule(place.declared)}`)),
   ];
 }

@@ -114,6 +114,7 @@ function drawDisagreements(id, title, axis) {
     [element("h2", {}, title), inParts(element("table"), overview[id], row, 10)]);
 }
 
+document.getElementById("matrix").parentNode.hidden = results.length === 1;
 drawTotals();
 drawFilters();
 drawMatrix();

@@ -14,6 +14,20 @@ function rowCells(row, other, tone) {
     [element("span", tone && !others.has(cell) ? { class: tone } : {}, cell), " "]);
 }
 
+function rowColumns(line, previous) {
+  const repeats = line.true_row && ["declared_row", "true_row", "wrong"].every((key) => line[key] === previous?.[key]);
+  const columns = repeats ? [faint("″"), faint("″")] : [
+    rowCells(line.declared_row, line.true_row, line.wrong && "bad"),
+    line.true_row || line.executed ? rowCells(line.true_row, line.declared_row, line.wrong && "good") : faint("not run"),
+  ];
+  return columns.map((content) => element("td", {}, content));
+}
+
+function worstLineIndex(listing) {
+  const scores = listing.map((line) => (line.wrong ? 1 + line.places.filter((place) => place.wrong).length : 0));
+  return scores.indexOf(Math.max(...scores));
+}
+
 function listingWithFrame(finding) {
   const frame = element("div", { class: "frame" });
   const rows = finding.listing.map((line, index) =>
@@ -30,16 +44,14 @@ function listingWithFrame(finding) {
       },
       element("td", {}, offsetText(line.offset)),
       element("td", {}, line.text || line.bytes),
-      element("td", {}, rowCells(line.declared_row, line.true_row, line.wrong && "bad")),
-      element("td", {}, line.true_row || line.executed
-        ? rowCells(line.true_row, line.declared_row, line.wrong && "good") : faint("not run"))));
+      rowColumns(line, finding.listing[index - 1])));
 
   function select(index) {
     rows.forEach((row, i) => row.setAttribute("aria-current", i === index));
     frame.replaceChildren();
     fill(frame, {}, drawFrame(finding.listing[index]));
   }
-  select(Math.max(0, finding.listing.findIndex((line) => line.wrong)));
+  select(worstLineIndex(finding.listing));
   return element("div", { class: "sides" },
     element("div", { class: "scroll" },
       element("table", { class: "listing" },
@@ -56,7 +68,7 @@ function showFinding(finding) {
   return element("div", { class: "finding" },
     element("h3", {}, badge(tone, finding.code), " ", finding.message),
     element("p", {}, element("code", {}, finding.function + offsetList(finding.offsets)), " ",
-      faint(notes.filter(Boolean).join(" · "))),
+      faint(notes.filter(Boolean).map((note) => `· ${note}`).join(" "))),
     finding.listing.length > 0 && listingWithFrame(finding),
     titledText("The debugger's backtrace", finding.backtrace));
 }
