@@ -113,6 +113,8 @@ public:
   /// An instruction that raises SIGILL.
   virtual void illegal_instruction() = 0;
 
+  /// Appends one instruction, already encoded.
+  void emit(ByteView instruction);
   Label new_label();
   void bind(Label label);
   std::uint64_t offset() const { return code_.bytes.size(); }
@@ -128,8 +130,6 @@ protected:
   /// frame unchanged; the caller remembers and restores the rows around it.
   virtual void leave(std::optional<Address> callee) = 0;
 
-  /// Appends one instruction.
-  void emit(ByteView instruction);
   void emit(std::uint64_t instruction, std::size_t size, ByteOrder order);
 
   /// Rewrites `code`, which starts at the instruction at `from`, to refer to `to` (no mode bit).

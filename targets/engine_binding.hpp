@@ -51,6 +51,8 @@ struct EngineBinding {
   std::string qemu_program{}; ///< Such as "qemu-ppc64le".
   /// For our own guests, which must also run under a plain `qemu_program`.
   std::vector<std::string> qemu_arguments{};
+  /// In their place, for a guest that needs scalable vectors.
+  std::vector<std::string> qemu_arguments_with_vectors{};
   /// Whether a step of QEMU's stub executes a branch and its delay slot together.
   bool qemu_steps_over_delay_slots = false;
   /// An instruction that writes the register windows to the stack, as a kernel does at a stop.

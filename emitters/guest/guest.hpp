@@ -13,7 +13,7 @@ enum class Role : std::uint8_t {
   /// Host code that does bulk work, and always returns. Its first use is short, so an observer can
   /// check that one and let the others run.
   service,
-  /// Where a signal handler returns to. Debuggers know it by name or by its bytes: it has no rows.
+  /// Where a signal handler returns to. Its rows, if it has any, describe the kernel's frame.
   signal_return,
 };
 

@@ -71,9 +71,20 @@ void add_idle_function(Workshop& shop, const std::string& name) {
 
 void add_signal_return(Workshop& shop) {
   add_host_routine(shop, "__restore_rt", Role::signal_return, [&shop](Routine& routine) {
+    const LinuxFacts& kernel = shop.target.kernel;
     routine.code().prologue({});
-    routine.code().system_call(shop.target.kernel.rt_sigreturn, {});
-    routine.function().has_rows = false;
+    for (const FrameEvent& event : kernel.restorer_rows) {
+      routine.code().frame_event(event.kind, event.reg, event.value, event.expression);
+    }
+    for (const Bytes& instruction : kernel.restorer_code) {
+      routine.code().emit(instruction);
+    }
+    if (kernel.restorer_code.empty()) {
+      routine.code().system_call(kernel.rt_sigreturn, {});
+    }
+    routine.function().has_rows = !kernel.restorer_rows.empty();
+    routine.function().is_signal_frame = routine.function().has_rows;
+    routine.function().return_column = kernel.restorer_return_column;
   });
 }
 

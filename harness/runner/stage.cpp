@@ -223,7 +223,10 @@ std::unique_ptr<Stage> start_stage(const Cell& cell, const CellOptions& options,
                              .output = nothing.get(),
                              .errors = nothing.get(),
                              .qemu_directory = options.qemu_directory,
-                             .qemu_arguments = cell.target->engines().qemu_arguments,
+                             .qemu_arguments =
+                                 plan_needs(plan, Capability::scalable_vectors)
+                                     ? cell.target->engines().qemu_arguments_with_vectors
+                                     : cell.target->engines().qemu_arguments,
                              .instruction_limit = options.instruction_limit};
   if (options.direct && guest.runtime) {
     throw Unsupported("managed code needs jitrig's runtime, which cannot act with --direct");

@@ -53,7 +53,7 @@ void add_registers(Abi& abi) {
     }
   }
   abi.registers.push_back({.name = "vg", .dwarf = vg, .size = 8, .kind = RegisterClass::special});
-  abi.other_registers.push_back({.name = "pc", .dwarf = 32});
+  abi.other_registers.push_back({.name = "pc", .dwarf = pc});
   abi.other_registers.push_back({.name = "elr", .dwarf = 33});
   abi.other_registers.push_back({.name = "ra_sign_state", .dwarf = 34});
   abi.other_registers.push_back({.name = "ffr", .dwarf = 47});

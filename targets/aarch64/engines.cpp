@@ -122,6 +122,9 @@ EngineBinding make_binding(const Abi& abi) {
   return {.gdb_architecture = "aarch64",
           .registers = remote_registers(),
           .qemu_program = "qemu-" + abi.name,
+          // With SVE, GDB 13 neither unwinds d8-d15 nor reads a signal frame of QEMU's default CPU.
+          .qemu_arguments = {"-cpu", "max,sve=off"},
+          .qemu_arguments_with_vectors = {"-cpu", "max,sve256=on"},
           .system_call_number = system_call_register,
           .system_call_arguments = {0, 1, 2, 3, 4, 5},
           .system_call_result = 0,

@@ -1,7 +1,29 @@
 #include "targets/aarch64/family.hpp"
+#include "targets/signal_frame.hpp"
 
 namespace jitrig::aarch64 {
 namespace {
+
+LinuxFacts linux_facts(const Abi& abi) {
+  LinuxFacts facts{.exit_group = 94,
+                   .getpid = 172,
+                   .kill = 129,
+                   .rt_sigaction = 134,
+                   .rt_sigreturn = 139,
+                   .flags_offset = 8,
+                   .flags_size = 8};
+  // GDB 13 looks for the kernel's trampoline in the byte order of data, so this one needs rows.
+  if (abi.byte_order == ByteOrder::big) {
+    std::vector<std::optional<DwarfRegister>> saved;
+    for (DwarfRegister reg = 0; reg <= pc; ++reg) {
+      saved.emplace_back(reg);
+    }
+    facts.restorer_offset = 16;
+    facts.restorer_rows = signal_frame_rows(abi, 312, saved);
+    facts.restorer_return_column = pc;
+  }
+  return facts;
+}
 
 Target make_target(const Abi& abi, Toolchain toolchain) {
   return {.abi = abi,
@@ -9,13 +31,7 @@ Target make_target(const Abi& abi, Toolchain toolchain) {
           .make_decoder = make_decoder,
           .bind_engines = bind_engines,
           .toolchain = std::move(toolchain),
-          .kernel = {.exit_group = 94,
-                     .getpid = 172,
-                     .kill = 129,
-                     .rt_sigaction = 134,
-                     .rt_sigreturn = 139,
-                     .flags_offset = 8,
-                     .flags_size = 8}};
+          .kernel = linux_facts(abi)};
 }
 
 } // namespace
