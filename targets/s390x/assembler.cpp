@@ -19,8 +19,6 @@ constexpr unsigned stmg = 0xeb24;
 constexpr unsigned ldy = 0xed65;
 constexpr unsigned stdy = 0xed67;
 
-constexpr unsigned always = 15;
-
 std::int64_t halfwords(Address from, Address to, unsigned bits) {
   const auto distance = static_cast<std::int64_t>(to - from);
   if (distance % 2 != 0 || !fits_signed(distance / 2, bits)) {
@@ -92,6 +90,10 @@ public:
     } else {
       add_immediate(sp, -std::int64_t{bytes});
       frame_event(Event::def_cfa_offset, 0, save_area_size + size_ + grown_);
+      // GDB takes an r15 without a rule to be unchanged, rather than deriving it from the CFA.
+      if (highest_ != sp) {
+        frame_event(Event::val_offset, sp, -save_area_size);
+      }
     }
   }
 
@@ -198,17 +200,18 @@ private:
     for (const DwarfRegister reg : request.saves) {
       (reg < first_floating ? general : floating_saves_).push_back(reg);
     }
+    const std::uint64_t contents = align_up(request.locals, 8) + 8 * floating_saves_.size();
     const bool linked = request.calls || has_frame_pointer_;
     if (linked) {
-      general.insert(general.end(), {has_frame_pointer_ ? fp : link, sp});
+      general.push_back(has_frame_pointer_ ? fp : link);
+    }
+    if (linked || contents != 0) {
+      general.push_back(sp);
+      size_ = save_area_size + static_cast<std::int64_t>(contents);
     }
     if (!general.empty()) {
       lowest_ = std::ranges::min(general);
       highest_ = std::ranges::max(general);
-    }
-    const std::uint64_t contents = align_up(request.locals, 8) + 8 * floating_saves_.size();
-    if (linked || contents != 0) {
-      size_ = save_area_size + static_cast<std::int64_t>(contents);
     }
   }
 

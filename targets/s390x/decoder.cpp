@@ -49,7 +49,6 @@ Address relative(const Fields& fields, unsigned bits) {
 }
 
 void branch_on_mask(Fields& fields, Flow flow, std::optional<Address> target = {}) {
-  constexpr unsigned always = 15;
   // Compilers trap by branching into the branch's own displacement.
   if (target == fields.address() + 2) {
     fields.transfer(fields.first == always ? Flow::trap : Flow::next);

@@ -15,6 +15,9 @@ constexpr DwarfRegister link = 14;
 constexpr DwarfRegister sp = 15;
 constexpr DwarfRegister first_floating = 16;
 
+/// The mask of a branch that is taken on every condition code.
+constexpr unsigned always = 15;
+
 /// The area at the bottom of a calling frame, where the callee saves register n at 8n.
 constexpr std::int32_t save_area_size = 160;
 

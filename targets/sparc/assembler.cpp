@@ -12,6 +12,9 @@ using Event = FrameEvent::Kind;
 constexpr DwarfRegister value_register = g1;
 constexpr DwarfRegister temporary = 3;
 
+constexpr std::uint8_t dw_op_const2u = 0x0a;
+constexpr std::uint8_t dw_op_minus = 0x1c;
+
 constexpr std::uint32_t arithmetic(unsigned op3) { return 2U << 30U | op3 << 19U; }
 constexpr std::uint32_t memory(unsigned op3) { return 3U << 30U | op3 << 19U; }
 
@@ -81,11 +84,14 @@ public:
   void prologue(const FrameRequest& request) override {
     has_window_ =
         request.calls || request.frame_pointer || !request.saves.empty() || request.locals != 0;
+    // Without a rule GDB takes the CFA, bias and all, for the caller's stack pointer.
+    frame_event(Event::same_value, sp);
     if (!has_window_) {
       return;
     }
     locals_size_ = static_cast<std::int64_t>(align_up(request.locals, abi().stack_alignment));
     operate(save_op, sp, sp, -(locals_size_ + abi().linkage_size));
+    frame_event(Event::restore, sp);
     frame_event(Event::window_save);
     frame_event(Event::in_register, o7, i7);
     frame_event(Event::def_cfa_register, fp);
@@ -98,6 +104,7 @@ public:
     grown_ += bytes;
     if (!has_window_) {
       frame_event(Event::def_cfa_offset, 0, bias + grown_);
+      frame_event(Event::val_expression, sp, 0, {dw_op_const2u, bias >> 8, bias & 0xff, dw_op_minus});
     }
   }
 
