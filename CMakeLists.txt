@@ -53,7 +53,8 @@ jitrig_component(scenario harness/scenario
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
 jitrig_component(runner harness/runner LINK jitrig_scenario jitrig_oracle jitrig_debugger)
 jitrig_component(check harness/check LINK jitrig_oracle jitrig_debugger)
-jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_runner jitrig_check CLI11::CLI11)
+jitrig_component(repro harness/repro LINK jitrig_runner jitrig_check)
+jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_repro CLI11::CLI11)
 
 if(JITRIG_BUILD_TESTS)
   file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)

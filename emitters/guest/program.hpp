@@ -138,7 +138,8 @@ struct Replay {
   std::uint64_t offset = 0;
   RegisterValues caller{}; ///< Before the call; may include the stack pointer.
   RegisterValues registers{};
-  std::optional<Address> return_address_at{}; ///< A slot of a frame that is already built.
+  std::optional<Address> return_address_at{};     ///< A slot of a frame that is already built.
+  std::vector<DwarfRegister> return_address_in{}; ///< Integer registers with a copy of it.
 };
 
 using Action = std::variant<Register, Unregister, Load, Free, Call, Replay>;

@@ -136,7 +136,11 @@ std::string add_replay(Workshop& shop, const Replay& replay, std::size_t action)
       code.store_word(routine.temporary(), {routine.spare(), 0});
     }
     state.write(routine);
-    jump_keeping_state(code, replay.registers, shop.address_of(replay.function) + replay.offset);
+    RegisterValues loaded = replay.registers;
+    for (const DwarfRegister reg : replay.return_address_in) {
+      code.load_constant(reg, loaded[reg] = return_address);
+    }
+    jump_keeping_state(code, loaded, shop.address_of(replay.function) + replay.offset);
   };
   add_host_routine(shop, inner, Role::host, write_entry);
   return outer;

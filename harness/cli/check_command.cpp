@@ -3,6 +3,7 @@
 #include "harness/cli/reporter.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
+#include "harness/repro/cutter.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
 
@@ -39,6 +40,7 @@ public:
         {"--max-instructions", &options_.instruction_limit, "N",
          "Stop the program after watching this many"},
         {"--save-objects", &objects_, "DIR", "Keep the registered objects and their code"},
+        {"--repro", &repro_, "DIR", "Cut each fault out into a scenario that needs no program"},
         {"--fail-on",
          &fail_on_,
          "SEVERITY,...",
@@ -93,6 +95,9 @@ private:
     if (!objects_.empty()) {
       extensions.push_back(make_object_saver(objects_));
     }
+    if (!repro_.empty()) {
+      extensions.push_back(repro::make_cutter(repro_));
+    }
     return extensions;
   }
 
@@ -130,6 +135,7 @@ private:
   std::vector<std::string> conventions_;
   std::string unwinder_ = "cfi";
   std::filesystem::path objects_;
+  std::filesystem::path repro_;
   std::vector<std::string> fail_on_;
   std::filesystem::path baseline_;
   bool update_baseline_ = false;

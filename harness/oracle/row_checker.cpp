@@ -154,7 +154,8 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
 bool RowChecker::check(Site& site, View view, const RegisterSet& registers, Activation& frame,
                        Machine& machine) {
   const SiteView& seen = prepared(site, view, machine);
-  if (seen.unknowable) {
+  // Unwinders know a signal trampoline that has no rows by its instructions.
+  if (seen.unknowable || (seen.row == nullptr && frame.kind == Activation::Kind::interrupted)) {
     return false;
   }
   Evidence& evidence = *seen.evidence;

@@ -45,6 +45,7 @@ const std::map<std::string, Names>& action_options() {
       {"caller", {"replay"}},
       {"registers", {"replay"}},
       {"return_address_at", {"replay"}},
+      {"return_address_in", {"replay"}},
   };
   return options;
 }
@@ -131,6 +132,14 @@ guest::Replay read_replay(Draft& draft, const Table& step, const Value& function
   }
   if (const auto slot = step["return_address_at"]) {
     action.return_address_at = slot->word();
+  }
+  const std::optional<Value> holders = step["return_address_in"];
+  for (const Value& holder : holders ? holders->elements() : std::vector<Value>()) {
+    const Slot slot = holder.abi().slot_of(holder.dwarf_register());
+    if (slot == no_slot || holder.abi().registers[slot].kind != RegisterClass::integer) {
+      holder.fail("a return address goes in an integer register");
+    }
+    action.return_address_in.push_back(holder.dwarf_register());
   }
   return action;
 }

@@ -104,7 +104,8 @@ public:
     grown_ += bytes;
     if (!has_window_) {
       frame_event(Event::def_cfa_offset, 0, bias + grown_);
-      frame_event(Event::val_expression, sp, 0, {dw_op_const2u, bias >> 8, bias & 0xff, dw_op_minus});
+      frame_event(Event::val_expression, sp, 0,
+                  {dw_op_const2u, bias >> 8, bias & 0xff, dw_op_minus});
     }
   }
 

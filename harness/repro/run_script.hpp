@@ -1,0 +1,14 @@
+#pragma once
+
+#include "targets/target.hpp"
+
+namespace jitrig::repro {
+
+constexpr int bug_shows_status = 1;
+/// What `git bisect run` takes to mean "cannot tell".
+constexpr int cannot_run_status = 125;
+
+/// The text of a bundle's run.sh.
+std::string write_run_script(const Target& target);
+
+} // namespace jitrig::repro
