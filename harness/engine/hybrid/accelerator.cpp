@@ -8,8 +8,12 @@
 namespace jitrig {
 namespace {
 
-/// Instructions between looks for an interrupt, a signal or a waiting thread.
+/// Instructions between looks for an interrupt or a signal.
 constexpr std::uint64_t look_interval = 1U << 16U;
+/// The first look comes early, to catch a thread that only waits for another.
+constexpr std::uint64_t first_look = 1U << 11U;
+/// What a thread gets while others wait.
+constexpr std::uint64_t time_slice = 1U << 18U;
 /// QEMU runs at least this often, so that its CPU timers advance.
 constexpr std::uint64_t longest_stretch = 1U << 22U;
 /// An IT instruction and the four that it governs.
@@ -117,7 +121,8 @@ Accelerator::Outcome Accelerator::run_stretch(const Stretch& stretch) {
   pace_ = stretch.pace;
   pc_ = guest_.pc();
   started_at_ = instructions_run();
-  next_look_at_ = started_at_ + std::min(look_interval, stretch.max_instructions + 1);
+  next_look_at_ = started_at_ + std::min(first_look, stretch.max_instructions + 1);
+  spin_sample_.reset();
   must_pause_ = false;
 
   const Access access(*this);
@@ -182,7 +187,7 @@ bool Accelerator::attend(const Visit& visit) {
   const bool is_urgent = stretch_.single_step || must_pause_;
   set_budget(is_urgent ? 1 : next_look_at_ - instructions_run());
   return !breakpoints_.contains(visit.address) && !wake_points_.contains(visit.address) &&
-         !is_shared(visit.address);
+         !is_shared(visit.address) && !(spin_sample_ && spin_sample_->first == pc_);
 }
 
 /// Unicorn notices its own stores to code, but not the kernel's, nor those through a second mapping
@@ -207,9 +212,8 @@ std::optional<Accelerator::End> Accelerator::reason_to_leave(const Visit& visit)
   if (needs_qemu(visit)) {
     return End::needs_qemu;
   }
-  if (instructions_run() >= next_look_at_) {
-    must_pause_ = must_pause_ || wants_pause();
-  }
+  must_pause_ =
+      must_pause_ || is_spinning() || (instructions_run() >= next_look_at_ && wants_pause());
   return must_pause_ && !is_first_ && can_leave_at(visit) ? std::optional(End::paused)
                                                           : std::nullopt;
 }
@@ -221,7 +225,19 @@ bool Accelerator::wants_pause() {
   }
   next_look_at_ =
       instructions_run() + std::min(look_interval, stretch_.max_instructions + 1 - done);
-  return done >= longest_stretch || holds_shared_memory() || guest_.has_news();
+  if (guest_.gate().has_waiter()) {
+    spin_sample_ = {pc_, registers(all_slots)};
+  }
+  return done >= (guest_.gate().has_waiter() ? time_slice : longest_stretch) ||
+         holds_shared_memory() || guest_.has_news();
+}
+
+bool Accelerator::is_spinning() {
+  if (!spin_sample_ || spin_sample_->first != pc_) {
+    return false;
+  }
+  const RegisterSet before = std::exchange(spin_sample_, std::nullopt)->second;
+  return registers(all_slots).values == before.values && !has_changes();
 }
 
 /// A jump's destination is never in a delay slot or an IT block, and every loop has one.

@@ -54,6 +54,7 @@ private:
   std::optional<End> reason_to_leave(const Visit& visit);
   bool has_stale_code(const Visit& visit);
   bool wants_pause();
+  bool is_spinning();
   bool can_leave_at(const Visit& visit) const;
   bool needs_qemu(const Visit& visit);
   bool is_shared(Address address);
@@ -78,6 +79,8 @@ private:
   bool is_running_ = false;
   bool is_first_ = false; ///< The next instruction is the one that the stretch began at.
   bool must_pause_ = false;
+  /// A state that shows the thread to be spinning, if it comes round again.
+  std::optional<std::pair<Address, RegisterSet>> spin_sample_;
 };
 
 } // namespace jitrig

@@ -124,6 +124,16 @@ void Mirror::write_back(const Loan& loan, const std::uint8_t* original) {
   }
 }
 
+bool Mirror::has_changes() const {
+  for (std::size_t i = 0; i < loans_.size(); ++i) {
+    const ByteView bytes = bytes_of(*loans_[i].region, loans_[i].cluster);
+    if (std::memcmp(bytes.data(), originals_.data() + i * cluster_size, bytes.size()) != 0) {
+      return true;
+    }
+  }
+  return false;
+}
+
 void Mirror::release() {
   for (std::size_t i = 0; i < loans_.size(); ++i) {
     write_back(loans_[i], originals_.data() + i * cluster_size);

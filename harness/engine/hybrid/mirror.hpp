@@ -56,6 +56,8 @@ public:
 
   /// Writes what changed back to the child, and forgets all that the child could now change.
   void release();
+  /// Whether `release` would write anything.
+  bool has_changes() const;
   /// Whether it holds writable memory that another mapping or process can see.
   bool holds_shared_memory() const { return holds_shared_memory_; }
   /// From now on the kernel may write to the child for another thread while Unicorn runs.

@@ -179,6 +179,9 @@ StubStop QemuDriver::advance_in_qemu(Thread& thread) {
   thread.instruction = decode_at(*decoder_, abi_, guest_, thread.pc);
   if (auto landings = landings_after_kernel(abi_, process_, guest_, thread.instruction);
       !landings.empty()) {
+    if (thread.signal_frames.is_returning(guest_.stack_pointer())) {
+      guest_.note_handler_return();
+    }
     thread.threads_before = guest_.gate().threads_started();
     std::ranges::copy(thread.signal_frames.destinations(abi_, guest_),
                       std::back_inserter(landings));
@@ -298,7 +301,6 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
   case Errand::system_call:
     if (pc != from && abi_.without_mode(pc) != usual_landing) {
       thread.signal_frames.remove_through(abi_, guest_, abi_.without_mode(pc));
-      guest_.note_handler_return();
     }
     return pc != from;
   case Errand::enter_handler:

@@ -44,7 +44,8 @@ int nudge_signal(std::string_view version) {
 QemuGuest::QemuGuest(const Target& target, const LaunchOptions& options)
     : target_(target), qemu_directory_(options.qemu_directory),
       process_(target, with_guest_base(target.abi, options)),
-      gate_(process_.process().id(), process_.socket_path()),
+      gate_(process_.process().id(), process_.socket_path(),
+            [this](int signal) { return admits(signal); }),
       stub_(connect_to(process_.socket_path()), [this] { report_death(); }),
       registers_(target, stub_),
       memory_(target.abi, process_.process().id(), stub_, target.abi.without_mode(registers_.pc())),
@@ -154,8 +155,8 @@ StubStop QemuGuest::parse_stop(std::string_view reply) {
   if (stop.number == remote_signal::real_time_33 && nudges_under_way_ != 0) {
     --nudges_under_way_;
     stop.kind = StubStop::Kind::nudge;
-  } else if (stop.number != remote_signal::trap) {
-    stop.kind = brake_.holds_back(stop.number) ? StubStop::Kind::nudge : StubStop::Kind::signal;
+  } else if (stop.number != remote_signal::trap || was_sent_trap_.exchange(false)) {
+    stop.kind = StubStop::Kind::signal;
   }
   return stop;
 }
@@ -172,9 +173,8 @@ void QemuGuest::wait_for_stub() {
       nudge(std::nullopt);
     }
     raise_due_signals();
-    const int patience = awaits_interrupt_     ? max_interrupt_seconds * 1000
-                         : brake_.is_holding() ? brake_.milliseconds_left()
-                                               : -1;
+    const int patience =
+        awaits_interrupt_ ? max_interrupt_seconds * 1000 : brake_.milliseconds_left();
     switch (doorbell_.wait(stub_.socket(), patience)) {
     case Doorbell::Wake::input:
       return;
@@ -191,6 +191,17 @@ void QemuGuest::wait_for_stub() {
   }
 }
 
+bool QemuGuest::admits(int host_signal) {
+  if (host_signal == SIGTRAP) {
+    was_sent_trap_ = true; // The stub's own traps never pass through the host's kernel.
+  }
+  if (!brake_.holds_back(host_signal)) {
+    return true;
+  }
+  doorbell_.ring();
+  return false;
+}
+
 void QemuGuest::raise_due_signals() {
   for (const int signal : brake_.take_due()) {
     process_.process().send_signal(signal);
@@ -199,7 +210,7 @@ void QemuGuest::raise_due_signals() {
 
 bool QemuGuest::has_news() {
   raise_due_signals();
-  if (is_interrupt_requested_ || gate_.has_waiter()) {
+  if (is_interrupt_requested_) {
     return true;
   }
   // QEMU blocks every signal while it is in the stub, so the kernel lists them as pending.

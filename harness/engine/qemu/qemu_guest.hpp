@@ -12,8 +12,8 @@ namespace jitrig {
 /// What QEMU reported.
 struct StubStop {
   enum class Kind : std::uint8_t {
-    trap,   ///< A step, a breakpoint or the guest's own SIGTRAP: the stub does not say which.
-    nudge,  ///< A signal that the guest does not see: ours to stop it, or one that is held back.
+    trap,   ///< A step, a breakpoint or a trap instruction: the stub does not say which.
+    nudge,  ///< The signal that we sent to stop it, which the guest never sees.
     signal, ///< Any other, about to be delivered.
     exited,
     killed,
@@ -62,7 +62,7 @@ public:
   /// Safe from another thread. The request stands until it is taken.
   void request_interrupt();
   bool take_interrupt() { return is_interrupt_requested_.exchange(false); }
-  /// Whether an interrupt, a signal or another thread waits for this one to leave the stub.
+  /// Whether an interrupt or a signal waits for the thread to leave the stub.
   bool has_news();
   void note_handler_return() { brake_.note_handler_return(); }
 
@@ -78,6 +78,7 @@ private:
   StubStop exchange(std::string_view request, bool may_block);
   StubStop parse_stop(std::string_view reply);
   void wait_for_stub();
+  bool admits(int host_signal);
   void raise_due_signals();
   void nudge(std::optional<ThreadId> thread);
   StubStop follow_exec();
@@ -90,6 +91,10 @@ private:
 
   const Target& target_;
   std::filesystem::path qemu_directory_;
+  // The gate's thread uses these three.
+  Doorbell doorbell_;
+  TimerBrake brake_;
+  std::atomic<bool> was_sent_trap_ = false;
   QemuProcess process_;
   ThreadGate gate_;
   StubClient stub_;
@@ -100,12 +105,9 @@ private:
   ThreadId selected_ = 0;
 
   std::atomic<bool> is_interrupt_requested_ = false;
-  Doorbell doorbell_;
   bool awaits_interrupt_ = false;
   int nudge_signal_ = 0;
   unsigned nudges_under_way_ = 0;
-
-  TimerBrake brake_;
 
   Address entry_;
   Bytes code_at_entry_;

@@ -13,7 +13,7 @@ constexpr std::size_t max_signal_frames = 64;
 } // namespace
 
 void SignalFrames::add(const Abi& abi, Memory& memory, Address stack_pointer, Address interrupted) {
-  Frame frame{.interrupted = abi.without_mode(interrupted)};
+  Frame frame{.stack_pointer = stack_pointer, .interrupted = abi.without_mode(interrupted)};
   // A signal in a delay slot may be recorded at the branch.
   const Address branch = frame.interrupted - (abi.has_delay_slots ? abi.instruction_alignment : 0);
   const Address bottom = align_up(stack_pointer + abi.stack_bias, abi.address_size);
@@ -49,6 +49,12 @@ std::vector<Address> SignalFrames::destinations(const Abi& abi, Memory& memory) 
     all.insert(all.end(), some.begin(), some.end());
   }
   return all;
+}
+
+bool SignalFrames::is_returning(Address stack_pointer) const {
+  // The return may have popped the address, or PowerPC's dummy frame.
+  constexpr std::uint64_t max_popped = 256;
+  return !frames_.empty() && stack_pointer - frames_.back().stack_pointer <= max_popped;
 }
 
 void SignalFrames::remove_through(const Abi& abi, Memory& memory, Address address) {

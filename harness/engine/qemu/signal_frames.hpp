@@ -14,11 +14,14 @@ public:
   void add(const Abi& abi, Memory& memory, Address stack_pointer, Address interrupted);
   /// Without mode bits. A handler may have changed its frame.
   std::vector<Address> destinations(const Abi& abi, Memory& memory) const;
+  /// Whether a system call with this stack pointer comes from the newest handler's return.
+  bool is_returning(Address stack_pointer) const;
   /// After a `sigreturn` to `address`.
   void remove_through(const Abi& abi, Memory& memory, Address address);
 
 private:
   struct Frame {
+    Address stack_pointer = 0;
     Address interrupted = 0;
     std::vector<Address> places{};
 

@@ -77,7 +77,12 @@ private:
     const int signal = event.si_status & 0xff;
     switch (event.si_status >> 8) {
     case 0:
-      signal == system_call_stop ? on_system_call(thread) : restart(thread, signal);
+
+      if (signal == system_call_stop) {
+        on_system_call(thread);
+      } else {
+        restart(thread, gate_.admits_(signal) ? signal : 0);
+      }
       break;
     case PTRACE_EVENT_EXEC:
       gate_.has_seen_exec_ = true;
@@ -178,7 +183,9 @@ private:
   pid_t holder_ = 0;
 };
 
-ThreadGate::ThreadGate(pid_t child, const std::filesystem::path& socket) : child_(child) {
+ThreadGate::ThreadGate(pid_t child, const std::filesystem::path& socket,
+                       std::function<bool(int)> admits)
+    : child_(child), admits_(std::move(admits)) {
   std::promise<bool> attached;
   std::future<bool> outcome = attached.get_future();
   thread_ = std::thread([this, socket, attached = std::move(attached)]() mutable {

@@ -4,6 +4,7 @@
 
 #include <atomic>
 #include <filesystem>
+#include <functional>
 #include <thread>
 
 namespace jitrig {
@@ -16,8 +17,9 @@ namespace jitrig {
 /// the first of those system calls until no other is between them. It lets go at an `execve`.
 class ThreadGate {
 public:
-  /// `socket` is the path that QEMU removes just before it reports its exit.
-  ThreadGate(pid_t child, const std::filesystem::path& socket);
+  /// `socket` is the path that QEMU removes just before it reports its exit. `admits` is called
+  /// on the gate's own thread for each of the host's signals, and may keep it from the child.
+  ThreadGate(pid_t child, const std::filesystem::path& socket, std::function<bool(int)> admits);
   ThreadGate(const ThreadGate&) = delete;
   ThreadGate& operator=(const ThreadGate&) = delete;
   /// Kills the child, unless `wait_until_released` has returned.
@@ -38,6 +40,7 @@ private:
   class Tracer;
 
   pid_t child_;
+  std::function<bool(int)> admits_;
   bool is_working_ = false;
   std::atomic<bool> has_seen_threads_ = false;
   std::atomic<unsigned> threads_started_ = 0;
