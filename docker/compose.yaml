@@ -1,0 +1,28 @@
+# docker compose -f docker/compose.yaml run --rm debian-13 run --target loongarch64
+name: jitrig
+
+x-confined: &confined
+  init: true
+  network_mode: none
+  cap_drop: [ALL]
+  security_opt: ["no-new-privileges:true"]
+
+x-build: &build
+  context: ..
+  dockerfile: docker/Dockerfile
+  target: full
+
+services:
+  debian-12:
+    <<: *confined
+    image: jitrig-full:debian-12
+    build:
+      <<: *build
+      args: { BASE: "debian:12" }
+
+  debian-13:
+    <<: *confined
+    image: jitrig-full:debian-13
+    build:
+      <<: *build
+      args: { BASE: "debian:13" }
