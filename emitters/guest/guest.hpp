@@ -15,6 +15,8 @@ enum class Role : std::uint8_t {
   service,
   /// Where a signal handler returns to. Its rows, if it has any, describe the kernel's frame.
   signal_return,
+  /// Takes on a recorded caller's state, and so gives up its own caller: it has no rows.
+  recorded_caller,
 };
 
 /// The truth about a function, whatever its debug object was made to say. `address` has no mode

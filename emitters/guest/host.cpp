@@ -24,7 +24,8 @@ void add_start(Workshop& shop) {
   }
   const auto write = [&shop, pool = RegisterPool::distinct(shop, seeded)](Routine& routine) {
     Assembler& code = routine.code();
-    begin_outermost(routine);
+    code.prologue({});
+    code.frame_event(FrameEvent::Kind::undefined, shop.abi.return_column);
     code.add_constant(shop.abi.stack_pointer, shop.abi.stack_pointer, -room_for_callee);
     code.frame_event(FrameEvent::Kind::def_cfa_offset, 0,
                      shop.abi.entry_cfa_offset() + room_for_callee);
@@ -137,11 +138,6 @@ void add_signal_handling(Workshop& shop) {
 }
 
 } // namespace
-
-void begin_outermost(Routine& routine) {
-  routine.code().prologue({});
-  routine.code().frame_event(FrameEvent::Kind::undefined, routine.abi().return_column);
-}
 
 void add_host_functions(Workshop& shop) {
   shop.uses_signals |= !shop.program.signal_handler.empty();

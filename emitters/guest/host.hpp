@@ -47,7 +47,4 @@ std::string action_mark(std::size_t action, std::string_view what);
 /// words, so their edges must carry their neighbours' bytes.
 Bytes fixed_memory_contents(const Workshop& shop, AddressRange range);
 
-/// For a function with no caller: there is no frame to build, and no return address.
-void begin_outermost(Routine& routine);
-
 } // namespace jitrig::guest

@@ -5,11 +5,15 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 namespace jitrig::guest {
 
 namespace {
 
 constexpr std::uint8_t dw_op_const8u = 0x0e;
+constexpr std::int64_t max_stack_step = 992;
+constexpr std::uint64_t max_recorded_frame = 1U << 20U;
 
 Bytes constant_expression(const Abi& abi, std::uint64_t value) {
   Bytes expression{dw_op_const8u};
@@ -96,6 +100,29 @@ void describe_caller(Assembler& code, const RegisterValues& caller, Address retu
   }
 }
 
+/// Builds the frame in steps, as a prologue would: loading the stack pointer would look like a
+/// switch to another stack.
+void lower_stack_pointer(Assembler& code, std::int64_t bytes) {
+  const DwarfRegister sp = code.abi().stack_pointer;
+  for (; bytes > 0; bytes -= max_stack_step) {
+    code.add_constant(sp, sp, -static_cast<std::int32_t>(std::min(bytes, max_stack_step)));
+  }
+}
+
+std::int64_t recorded_frame_size(const Abi& abi, const Replay& replay) {
+  if (!replay.registers.contains(abi.stack_pointer)) {
+    return 0;
+  }
+  const std::uint64_t size = replay.caller.at(abi.stack_pointer) -
+                             static_cast<std::uint64_t>(abi.pushed_by_call()) -
+                             replay.registers.at(abi.stack_pointer);
+  if (size > max_recorded_frame) {
+    throw std::invalid_argument(fmt::format(
+        "the stack pointer must be below the caller's, by at most {} bytes", max_recorded_frame));
+  }
+  return static_cast<std::int64_t>(size);
+}
+
 void jump_keeping_state(Assembler& code, const RegisterValues& state, Address to) {
   for (const DwarfRegister scratch : code.roles().scratch) {
     if (!state.contains(scratch)) {
@@ -114,9 +141,10 @@ std::string add_replay(Workshop& shop, const Replay& replay, std::size_t action)
   const std::string inner = outer + "_entry";
   const RegisterValues caller = complete_caller(shop, replay);
 
-  add_host_routine(shop, outer, Role::host,
+  add_host_routine(shop, outer, Role::recorded_caller,
                    [&shop, inner, state = StateLoader(shop, caller)](Routine& routine) {
-                     begin_outermost(routine);
+                     routine.code().prologue({});
+                     routine.function().has_rows = false;
                      state.write(routine);
                      routine.code().call(shop.address_of(inner));
                      routine.mark(inner);
@@ -124,12 +152,16 @@ std::string add_replay(Workshop& shop, const Replay& replay, std::size_t action)
                      routine.code().illegal_instruction();
                    });
 
+  RegisterValues others = replay.registers;
+  others.erase(shop.abi.stack_pointer);
   const auto write_entry = [&shop, &replay, inner, caller,
-                            state = StateLoader(shop, replay.registers)](Routine& routine) {
+                            size = recorded_frame_size(shop.abi, replay),
+                            state = StateLoader(shop, others)](Routine& routine) {
     Assembler& code = routine.code();
     const Address return_address = shop.mark(inner) - shop.abi.return_address_offset;
     code.prologue({});
     describe_caller(code, caller, return_address);
+    lower_stack_pointer(code, size);
     if (replay.return_address_at) {
       code.load_constant(routine.temporary(), return_address);
       code.load_constant(routine.spare(), *replay.return_address_at);

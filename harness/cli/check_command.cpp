@@ -6,6 +6,7 @@
 #include "harness/repro/cutter.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
+#include "harness/unwind/descriptors/descriptor_table.hpp"
 
 #include <fmt/core.h>
 
@@ -30,6 +31,8 @@ public:
          unwinder_names()},
         {"--suggest", &options_.advice.suggest, "",
          "Print corrected directives for faulty or missing tables"},
+        {"--descriptors", &descriptors_, "FILE",
+         "Stack descriptors as text; implies --unwinder descriptors"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
         {"--qemu-dir", &options_.qemu_directory, "DIR", "Take QEMU from here"},
         {"--qemu-only", &options_.qemu_only, "",
@@ -60,6 +63,11 @@ public:
       throw Error("--update-baseline needs --baseline FILE");
     }
     options_.unwinder.kind = parse_unwinder_kind(unwinder_);
+    if (!descriptors_.empty()) {
+      options_.unwinder = {
+          UnwinderKind::descriptors,
+          std::make_shared<DescriptorFile>(read_text_file(descriptors_), descriptors_.string())};
+    }
     for (const std::string& convention : conventions_) {
       options_.conventions.push_back(parse_convention(convention));
     }
@@ -68,6 +76,9 @@ public:
     Baseline baseline = has_baseline ? Baseline::load(baseline_) : Baseline();
 
     Result result = check_in_child();
+    if (options_.unwinder.kind == UnwinderKind::descriptors) {
+      result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
+    }
     // A run that was cut short would drop the findings that it did not reach.
     const bool updates = update_baseline_ && result.status == Status::pass;
     if (updates) {
@@ -134,6 +145,7 @@ private:
   CheckOptions options_{.timeout_seconds = 3600};
   std::vector<std::string> conventions_;
   std::string unwinder_ = "cfi";
+  std::filesystem::path descriptors_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;
   std::vector<std::string> fail_on_;

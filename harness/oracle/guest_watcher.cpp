@@ -10,7 +10,8 @@ OracleOptions for_guest(const guest::Guest& guest, OracleOptions options) {
     options.selection.under_test = [&guest](const CodeFunction& function) {
       const guest::BuiltFunction* built =
           function.module->registered ? nullptr : guest.find_function(function.name);
-      return built == nullptr || built->role != guest::Role::signal_return;
+      return built == nullptr || (built->role != guest::Role::signal_return &&
+                                  built->role != guest::Role::recorded_caller);
     };
   }
   return options;

@@ -1,6 +1,7 @@
 #include "harness/unwind/descriptors/managed_stack.hpp"
 
 #include "harness/support/error.hpp"
+#include "harness/support/text.hpp"
 #include "harness/unwind/trace.hpp"
 #include "harness/unwind/walk.hpp"
 
@@ -84,7 +85,7 @@ StackScan ManagedStack::scan(CallSite newest, std::size_t max_frames, bool stops
       return found;
     }
     if (found.frames.size() == max_frames) {
-      found.end = {UnwindStop::Reason::depth_limit, fmt::format("{} frames", max_frames)};
+      found.end = {UnwindStop::Reason::depth_limit, counted(max_frames, "frame")};
       return found;
     }
     found.frames.push_back(std::get<ManagedFrame>(std::move(next)));
