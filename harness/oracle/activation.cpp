@@ -19,7 +19,7 @@ Activation& CallStack::push(Activation::Kind kind) {
   frame.is_signed = frame.caller_checked = frame.ran_tested_code = false;
   frame.after_gap = frame.has_own_link = false;
   frame.signed_known = true;
-  frame.return_address = frame.caller_sp = frame.sp_before_switch = 0;
+  frame.return_address = frame.caller_sp = frame.sp_before_switch = frame.highest_level = 0;
   frame.call_site = frame.possible_call.from = nullptr;
   frame.waived = frame.entry.known = 0;
   frame.checks = 0;

@@ -45,6 +45,8 @@ struct Activation {
   Site* call_site = nullptr;
   /// The stack pointer before the latest instruction that loaded it from elsewhere.
   Address sp_before_switch = 0;
+  /// The highest stack pointer at which it has called, or jumped to another function.
+  Address highest_level = 0;
   SlotMask waived = 0; ///< Registers that a callee changed under it.
   std::uint64_t checks = 0;
   PossibleCall possible_call{};

@@ -50,8 +50,13 @@ std::optional<Address> Oracle::entry_return_address(Slot link, Machine& machine)
 
 Activation& Oracle::enter(Activation::Kind kind, Slot link, Machine& machine) {
   const RegisterSet& registers = machine.registers(carried_ | slot_bit(sp_) | slot_bit(link));
-  Activation& frame = thread_->stack.push(kind);
   const Address sp = registers.values[sp_];
+  Activation& caller = thread_->stack.top();
+  if (kind == Activation::Kind::called && caller.sp_before_switch == 0) {
+    caller.highest_level =
+        std::max(caller.highest_level, sp + static_cast<Address>(abi_.pushed_by_call()));
+  }
+  Activation& frame = thread_->stack.push(kind);
   for_each_slot(carried_ & registers.known,
                 [&](Slot slot) { frame.entry.set(slot, registers.values[slot]); });
   frame.caller_sp = sp + static_cast<Address>(abi_.pushed_by_call());
@@ -214,11 +219,14 @@ void Oracle::arrive_after_jump(Site& jump, Site& site, Machine& machine) {
     if (is_linked && jump.under_test) {
       check_outer_frames(machine);
     }
-  } else if (site.under_test && site.starts_function) {
+  } else if (caller_sp != frame.caller_sp && !(site.under_test && site.starts_function)) {
+    frame.highest_level = std::max(frame.highest_level, sp);
+  } else if (site.starts_function) {
     const std::optional<Address> return_address = entry_return_address(link_, machine);
     if (return_address == frame.return_address && caller_sp == frame.caller_sp) {
       start_tail_call(frame, machine);
-    } else if (return_address && frame.possible_call.from == nullptr) {
+    } else if (return_address && site.under_test && frame.possible_call.from == nullptr) {
+      frame.highest_level = std::max(frame.highest_level, sp);
       frame.possible_call = {&jump, *return_address, caller_sp, frame.changes.size()};
     }
   }
@@ -231,7 +239,9 @@ void Oracle::start_tail_call(Activation& frame, Machine& machine) {
   for_each_slot(callee_saved_ & registers.known, [&](Slot slot) {
     restored |= registers.values[slot] == frame.entry.values[slot] ? slot_bit(slot) : 0;
   });
-  frame.provenance.confirm(restored, link_);
+  frame.provenance.confirm(restored, link_,
+                           frame.caller_sp - static_cast<Address>(abi_.pushed_by_call()) +
+                               static_cast<Address>(abi_.stack_bias));
 }
 
 bool Oracle::return_to_outer_frame(Address pc, Address sp, Machine& machine) {
@@ -256,26 +266,38 @@ bool Oracle::return_to_outer_frame(Address pc, Address sp, Machine& machine) {
   return false;
 }
 
+bool Oracle::keeps_return_address(const Activation& frame, Machine& machine) const {
+  const auto is_it = [&](std::optional<std::uint64_t> value) {
+    return value && ((abi_.wrap(*value + abi_.return_address_offset) ^ frame.return_address) &
+                     ~(abi_.signature_bits | abi_.ignored_return_bits)) == 0;
+  };
+  if (link_ == no_slot || is_it(machine.registers(slot_bit(link_)).get(link_))) {
+    return true;
+  }
+  const Slot holder = frame.provenance.holder_of(return_address_column);
+  const Address lowest = frame.caller_sp + static_cast<Address>(abi_.stack_bias);
+  return is_it(machine.registers(slot_bit(holder)).get(holder)) ||
+         std::ranges::any_of(frame.provenance.homes(), [&](const Provenance::Home& home) {
+           return home.origin == return_address_column && home.address >= lowest &&
+                  frame.sp_before_switch == 0;
+         });
+}
+
 bool Oracle::leave_non_locally(const Site& jump, const Site& site, Address sp, Machine& machine) {
   CallStack& stack = thread_->stack;
   Activation& frame = stack.top();
   const bool is_return = jump.instruction.flow == Flow::ret;
   const bool same_function = site.function != nullptr && site.function == jump.function;
   const Address entry_sp = frame.caller_sp - static_cast<Address>(abi_.pushed_by_call());
-  const bool switched_down = sp < frame.sp_before_switch && !same_function;
-  if (frame.has_truth() ? sp < entry_sp && (is_return ? same_function : !switched_down)
-                        : !is_return && frame.sp_before_switch == 0) {
-    return false;
-  }
+  const bool switched_down =
+      sp < frame.sp_before_switch && !same_function && !jump.instruction.target;
   // With the stack as it was on entry, it is a tail call unless the return address is gone.
-  if (frame.has_truth() && sp == entry_sp &&
-      (link_ == no_slot || (site.starts_function && !is_return) ||
-       ((entry_return_address(link_, machine).value_or(0) ^ frame.return_address) &
-        ~abi_.signature_bits) == 0)) {
-    return false;
-  }
-  if (frame.has_truth() && sp == entry_sp && !is_return &&
-      (frame.call_site == nullptr || site.function != frame.call_site->function)) {
+  const bool stays = !frame.has_truth() ? !is_return && frame.sp_before_switch == 0
+                     : sp == entry_sp
+                         ? keeps_return_address(frame, machine)
+                         : sp < entry_sp && (is_return ? same_function : !switched_down);
+  if (stays) {
+    frame.sp_before_switch = 0;
     return false;
   }
 
@@ -299,7 +321,12 @@ bool Oracle::leave_non_locally(const Site& jump, const Site& site, Address sp, M
     const Site* call = outer.call_site;
     const bool lands_in_caller =
         call != nullptr && call->function != nullptr && call->function == site.function;
-    lowest = outer.has_truth() && (outer.caller_sp == sp || lands_in_caller) ? index : lowest;
+    // Anything above the level at which a frame has called or jumped is its data, perhaps another
+    // stack.
+    const bool is_callers_level =
+        outer.caller_sp == sp ||
+        (sp <= stack.at(index - 1).highest_level && sp < stack.at(index - 1).caller_sp);
+    lowest = outer.has_truth() && (is_callers_level || lands_in_caller) ? index : lowest;
   }
   if (lowest == stack.depth()) {
     // Another stack, such as a coroutine's. The frames stay, in case it comes back.
@@ -313,6 +340,7 @@ bool Oracle::leave_non_locally(const Site& jump, const Site& site, Address sp, M
     abandon_top();
   }
   stack.top().provenance.forget_registers();
+  stack.top().sp_before_switch = 0;
   if (!knows_destination) {
     stack.push(Activation::Kind::unknown);
   }

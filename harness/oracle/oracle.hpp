@@ -95,6 +95,7 @@ private:
   /// After an unseen non-local exit, finds the activation that it landed in.
   bool rejoin_frame(const Site& site, Address sp);
   void arrive_in_handler(Site& site, Machine& machine);
+  bool keeps_return_address(const Activation& frame, Machine& machine) const;
   bool leave_non_locally(const Site& jump, const Site& site, Address sp, Machine& machine);
   bool return_to_outer_frame(Address pc, Address sp, Machine& machine);
   Activation& enter(Activation::Kind kind, Slot link, Machine& machine);

@@ -35,8 +35,9 @@ void Provenance::forget_registers() {
   escaped_ |= ~homed_;
 }
 
-void Provenance::confirm(SlotMask restored, Slot link) {
-  for_each_slot(restored & unsure_, [&](Slot slot) { hold(slot, slot); });
+void Provenance::confirm(SlotMask restored, Slot link, Address lowest) {
+  erase_homes({0, lowest});
+  for_each_slot(restored, [&](Slot slot) { hold(slot, slot); });
   if (link != no_slot) {
     hold(link, return_address_column);
   }

@@ -25,7 +25,8 @@ public:
   /// Something ran unseen, so that any register may hold anything.
   void forget_registers();
   /// At a tail call: each of `restored` holds its own value again, and `link` the return address.
-  void confirm(SlotMask restored, Slot link);
+  /// The saves below `lowest` are over.
+  void confirm(SlotMask restored, Slot link, Address lowest);
   /// From here on nothing is refuted.
   void give_up() { escaped_ = all_slots; }
 

@@ -79,7 +79,9 @@ bool RowChecker::is_return_address_right(const Subject& subject, const PreparedR
          ((resume ^ frame.return_address) & ~ignored) == 0 &&
          (!frame.signed_known || frame.is_signed == row.row().return_address_signed ||
           code_.options().kind == UnwinderKind::frame_pointer) &&
-         !frame.provenance.refutes(return_address_column, recovered.places[return_address_column]);
+         !(subject.site.under_test &&
+           frame.provenance.refutes(return_address_column,
+                                    recovered.places[return_address_column]));
 }
 
 SlotMask RowChecker::excused_columns(const Subject& subject, const PreparedRow& row,
@@ -115,6 +117,10 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
   const SlotMask claims = row.row().claims;
   const SlotMask excused =
       recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
+  if (!subject.site.under_test && recovered.stop &&
+      recovered.stop->reason == UnwindStop::Reason::outermost_frame) {
+    return 0; // It says that the walk ends here, as the first function on a new stack does.
+  }
   if (!recovered.values.has(cfa_column)) {
     return slot_bit(cfa_column) & ~excused;
   }
@@ -134,7 +140,7 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
   wrong |= ruled & ~recovered.values.known;
   for_each_slot(ruled & recovered.values.known, [&](Slot slot) {
     if (((recovered.values.values[slot] ^ frame.entry.values[slot]) & preserved_bits_[slot]) != 0 ||
-        frame.provenance.refutes(slot, recovered.places[slot])) {
+        (subject.site.under_test && frame.provenance.refutes(slot, recovered.places[slot]))) {
       wrong |= slot_bit(slot);
     }
   });
