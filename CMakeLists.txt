@@ -7,6 +7,7 @@ option(JITRIG_BUILD_PROGRAM "Build jitrig itself, and not only the emitter libra
 cmake_dependent_option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} JITRIG_BUILD_PROGRAM OFF)
 option(JITRIG_INSTALL "Install and package what is built" ${PROJECT_IS_TOP_LEVEL})
 option(JITRIG_WERROR "Treat warnings as errors" OFF)
+option(JITRIG_BENCHMARKS "Build the benchmarks" OFF)
 option(JITRIG_FUZZ "Build the fuzzers, and all else under ASan and UBSan (needs clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)
@@ -80,6 +81,9 @@ target_compile_definitions(jitrig_cli PRIVATE JITRIG_VERSION="${PROJECT_VERSION}
                                               JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}")
 
 add_executable(jitrig::jitrig ALIAS jitrig)
+if(JITRIG_BENCHMARKS)
+  include(benchmarks/Benchmarks.cmake)
+endif()
 if(JITRIG_INSTALL)
   include(packaging/InstallProgram.cmake)
 endif()

@@ -1,0 +1,166 @@
+#include "benchmarks/benchmark.hpp"
+
+#include "harness/report/json.hpp"
+#include "harness/scenario/scenario.hpp"
+#include "harness/support/error.hpp"
+#include "harness/support/process.hpp"
+#include "harness/support/text.hpp"
+#include "targets/engine_binding.hpp"
+
+#include <fmt/format.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <chrono>
+#include <csignal>
+#include <sstream>
+#include <thread>
+
+namespace jitrig::benchmark {
+namespace {
+
+void run_quietly(const std::vector<std::string>& command, int worst_status) {
+  const FileDescriptor nowhere = open_null_device();
+  Pipe errors = Pipe::open();
+  Process process({.arguments = command,
+                   .input = nowhere.get(),
+                   .output = nowhere.get(),
+                   .errors = errors.write_end.get()});
+  errors.write_end = {};
+  const std::string complaints = errors.read_end.read_all();
+  if (const ProcessEnd end = process.wait(); end.signal != 0 || end.exit_status > worst_status) {
+    throw Error(fmt::format("{} {}\n{}", shell_command(command), end.describe(), complaints));
+  }
+}
+
+} // namespace
+
+double seconds_of(const std::function<void()>& work) {
+  const auto start = std::chrono::steady_clock::now();
+  work();
+  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
+}
+
+std::string in_child(const std::function<std::string()>& work) {
+  Pipe answer = Pipe::open();
+  const pid_t child = fork();
+  if (child < 0) {
+    throw_system_error("cannot fork");
+  }
+  if (child == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    try {
+      _exit(answer.write_end.write_all(work()) ? 0 : 1);
+    } catch (const std::exception& error) {
+      answer.write_end.write_all(error.what());
+      _exit(1);
+    }
+  }
+  answer.write_end = {};
+  std::string text = answer.read_end.read_all();
+  int status = 0;
+  if (waitpid(child, &status, 0) < 0 || status != 0) {
+    throw Error(text.empty() ? "a child " + ProcessEnd::from_wait_status(status).describe() : text);
+  }
+  return text;
+}
+
+std::string require_program(const std::string& name) {
+  const std::optional<std::filesystem::path> path = find_program({name});
+  if (!path) {
+    throw Unsupported(name + " is missing");
+  }
+  return *path;
+}
+
+std::filesystem::path jitrig_path() { return JITRIG_PROGRAM; }
+
+Workload Bench::build(const std::string& name, const std::string& target,
+                      const std::string& scenario) const {
+  Workload workload{*find_target(target), file(name + ".toml"), file(name + '-' + target)};
+  require_program(workload.target.engines().qemu_program);
+  write_file(workload.scenario,
+             "description = \"a benchmark\"\ntargets = \"" + target + "\"\n" + scenario);
+  workload.end = std::stoull(in_child([&] {
+    const Guest guest = build_guest(load_scenario(workload.scenario), workload.target);
+    write_file(workload.guest, guest.elf, FileMode::executable);
+    return std::to_string(guest.actions.back().done);
+  }));
+  return workload;
+}
+
+Timing Bench::median(const std::function<Timing()>& run) const {
+  std::vector<Timing> timings(is_quick_ ? 1 : 3);
+  std::ranges::generate(timings, run);
+  std::ranges::sort(timings, {}, &Timing::seconds);
+  return timings[timings.size() / 2];
+}
+
+Timing Bench::time_command(const std::vector<std::string>& command, int worst_status) const {
+  std::istringstream figures(in_child([&] {
+    const double seconds = seconds_of([&] { run_quietly(command, worst_status); });
+    rusage usage{};
+    getrusage(RUSAGE_CHILDREN, &usage);
+    return fmt::format("{} {}", seconds, static_cast<double>(usage.ru_maxrss) * 1024 / 1e6);
+  }));
+  Timing timing;
+  figures >> timing.seconds >> timing.megabytes;
+  return timing;
+}
+
+Verdict Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail) const {
+  const std::string report = file("report.json");
+  arguments.insert(arguments.begin() + 1, {"--json", report, "--timeout", "0"});
+  if (arguments.front() == "run") {
+    arguments.insert(arguments.end(), {"--artifacts", file("artifacts")});
+  }
+  arguments.insert(arguments.begin(), jitrig_path());
+  const Timing timing = median([&] { return time_command(arguments, may_fail ? 1 : 0); });
+  const std::uint64_t instructions = std::stoull(in_child([&] {
+    const Result result = parse_json_report(read_text_file(report), report).at(0);
+    const bool finished = result.status == Status::pass || result.status == Status::fail;
+    if (!finished || result.instructions_checked == 0) {
+      throw Error(
+          fmt::format("{} did not check its work: {}", shell_command(arguments), result.reason));
+    }
+    return std::to_string(result.instructions_checked);
+  }));
+  return {timing, instructions};
+}
+
+Timing Bench::time_gdb_session(const Workload& workload, const std::string& script) const {
+  const std::string gdb = require_program("gdb-multiarch");
+  const EngineBinding& binding = workload.target.engines();
+  const std::filesystem::path socket = file("socket");
+  std::filesystem::remove(socket);
+  write_file(file("script"), fmt::format("set breakpoint pending on\ntarget remote {}\n{}",
+                                         socket.string(), script));
+  std::vector<std::string> command{require_program(binding.qemu_program), "-g", socket};
+  command.insert(command.end(), binding.qemu_arguments.begin(), binding.qemu_arguments.end());
+  command.push_back(workload.guest);
+  const FileDescriptor nowhere = open_null_device();
+  return {seconds_of([&] {
+    Process qemu({.arguments = command, .errors = nowhere.get()});
+    while (!std::filesystem::exists(socket) && !qemu.poll()) {
+      std::this_thread::sleep_for(std::chrono::microseconds(200));
+    }
+    run_quietly({gdb, "-nx", "-batch", "-x", file("script"), workload.guest}, 0);
+  })};
+}
+
+void Bench::report(const std::string& what, const std::string& ours, const std::string& baseline,
+                   double figure, const Goal& goal) const {
+  const bool is_floor = goal.bound == Goal::Bound::at_least;
+  const bool is_met = is_floor ? figure >= goal.limit : figure <= goal.limit;
+  fmt::print("| {} | {} | {} | {:.{}f} {} | {} {} | {} |\n", what, ours, baseline, figure,
+             figure < 100 ? 2 : 0, goal.unit, is_floor ? "at least" : "at most", goal.limit,
+             is_quick_ ? "not judged"
+             : is_met  ? "met"
+                       : "MISSED");
+  std::fflush(stdout);
+}
+
+} // namespace jitrig::benchmark

@@ -1,0 +1,200 @@
+// The oracle's cost for each instruction, on a loop of calls through two frames.
+
+#include "benchmarks/benchmark.hpp"
+#include "harness/engine/unicorn/cpu.hpp"
+#include "harness/engine/unicorn/static_image.hpp"
+
+#include <fmt/format.h>
+
+namespace jitrig::benchmark {
+namespace {
+
+using enum Goal::Bound;
+
+Workload build_loop(const Bench& bench, const std::string& target, std::uint64_t turns,
+                    int depth = 0) {
+  return bench.build(fmt::format("loop-{}-{}", turns, depth), target,
+                     fmt::format(R"(
+[function.WORK]
+frame = {{ saves = 3, floating_saves = 2, locals = 48 }}
+body = [ {{ add = 1, nops = 8 }}, {{ call = "helper" }}, {{ add = 1, nops = 8 }} ]
+
+[function.LOOP]
+frame = {{ saves = 2 }}
+body = [ {{ repeat = {}, body = [ {{ call = "WORK" }} ] }} ]
+
+[function.DESCEND]
+frame = {{ saves = 1 }}
+body = [ {{ when = "zero", call = "LOOP", return = true }}, {{ add = -1, call = "DESCEND" }} ]
+
+[[step]]
+register = ["WORK", "LOOP", "DESCEND"]
+
+[[step]]
+call = "DESCEND"
+argument = {}
+)",
+                                 turns, depth));
+}
+
+Verdict time_cell(const Bench& bench, const Workload& workload, const std::string& engine,
+                  const std::string& debugger = "none") {
+  return bench.time_jitrig({"run", workload.scenario, "--target", workload.target.abi.name,
+                            "--engine", engine, "--debugger", debugger});
+}
+
+double rate_of(const Verdict& verdict) {
+  return static_cast<double>(verdict.instructions) / verdict.timing.seconds;
+}
+
+std::string per_second(double rate) {
+  return rate >= 1e6 ? fmt::format("{:.1f} M/s", rate / 1e6) : fmt::format("{:.0f}/s", rate);
+}
+
+/// Steps a second, with GDB's start-up taken off. At each it reads the caller's pc, stack pointer
+/// and callee-saved registers, and compares them with those of the step before.
+double gdb_stepping_rate(const Bench& bench, const Workload& workload) {
+  const Abi& abi = workload.target.abi;
+  std::vector<std::string> names{"pc", "sp"};
+  for (const RemoteRegister& reg : workload.target.engines().registers) {
+    if (reg.dwarf && (abi.callee_saved_slots() & slot_bit(abi.slot_of(*reg.dwarf))) != 0) {
+      names.push_back(reg.bits > 64 ? reg.name + ".d.u[0]" : reg.name);
+    }
+  }
+  std::string start = "break WORK\ncontinue\ndelete\nset $changes = 0\n";
+  std::string compare;
+  for (std::size_t index = 0; index < names.size(); ++index) {
+    start += fmt::format("set $old{} = 0\n", index);
+    compare += fmt::format(" + (+$old{0} != ($old{0} = (long) ${1}))", index, names[index]);
+  }
+  const auto session = [&](std::uint64_t steps) {
+    const std::string script =
+        fmt::format("{}set $left = {}\nwhile $left-- > 0\nstepi\nup-silently\n"
+                    "set $changes += 0{}\nend\nkill\n",
+                    start, steps, compare);
+    return bench.median([&] { return bench.time_gdb_session(workload, script); }).seconds;
+  };
+  const std::uint64_t steps = std::max<std::uint64_t>(bench.scaled(1500), 100);
+  return static_cast<double>(steps) / (session(steps) - session(0));
+}
+
+/// Instructions a second under a code hook that only reads the registers that the oracle checks.
+double hook_rate(const Bench& bench, const Workload& workload) {
+  const Abi& abi = workload.target.abi;
+  struct Reader {
+    UnicornCpu cpu;
+    SlotMask slots;
+    Address end;
+    std::uint64_t count = 0;
+  };
+  const uc_cb_hookcode_t hook = [](uc_engine* unicorn, std::uint64_t pc, std::uint32_t,
+                                   void* data) {
+    Reader& reader = *static_cast<Reader*>(data);
+    reader.cpu.forget_registers();
+    reader.cpu.registers(reader.slots);
+    ++reader.count;
+    if (pc == reader.end) {
+      uc_emu_stop(unicorn);
+    }
+  };
+  const auto run = [&] {
+    const StaticImage image(abi, {.program = workload.guest});
+    Reader reader{UnicornCpu(workload.target, nullptr),
+                  abi.callee_saved_slots() | slot_bit(abi.slot_of(abi.stack_pointer)) |
+                      slot_bit(abi.slot_of(abi.return_column)),
+                  workload.end};
+    uc_engine* unicorn = reader.cpu.handle();
+    for (const StaticImage::Region& region : image.regions()) {
+      const AddressRange range = region.mapping.range;
+      check_unicorn(
+          uc_mem_map_ptr(unicorn, range.begin, range.size(), UC_PROT_ALL, region.pages.data()),
+          "map the guest");
+    }
+    reader.cpu.set_register(abi.slot_of(abi.stack_pointer), image.stack_pointer());
+    uc_hook handle = 0;
+    check_unicorn(
+        uc_hook_add(unicorn, &handle, UC_HOOK_CODE, reinterpret_cast<void*>(hook), &reader, 1, 0),
+        "add a hook");
+    const double seconds = seconds_of(
+        [&] { check_unicorn(uc_emu_start(unicorn, image.entry(), 0, 0, 0), "run the guest"); });
+    return fmt::to_string(seconds / static_cast<double>(reader.count));
+  };
+  return 1 / bench.median([&] { return Timing{std::stod(in_child(run))}; }).seconds;
+}
+
+} // namespace
+
+void oracle_speed(const Bench& bench) {
+  for (const std::string target : {"x86_64", "aarch64"}) {
+    const Workload loop = build_loop(bench, target, bench.scaled(500'000));
+    const double gdb = gdb_stepping_rate(bench, loop);
+    const double hook = hook_rate(bench, loop);
+    const std::pair<std::string, double> rates[] = {
+        {"run", rate_of(time_cell(bench, loop, "unicorn"))},
+        {"check", rate_of(bench.time_jitrig({"check", "--", loop.guest}))}};
+    for (const auto& [command, rate] : rates) {
+      const std::string what = fmt::format("Oracle in `{}`, {}", command, target);
+      bench.report(what + ": rate", per_second(rate), "GDB stepping, " + per_second(gdb),
+                   rate / gdb, {at_least, 5000});
+      bench.report(what + ": time", per_second(rate), "Unicorn hook, " + per_second(hook),
+                   hook / rate, {at_most, 3});
+    }
+  }
+}
+
+void oracle_in_qemu(const Bench& bench) {
+  const Workload loop = build_loop(bench, "ppc64le", bench.scaled(1000));
+  const double gdb = gdb_stepping_rate(bench, loop);
+  const double rate = rate_of(time_cell(bench, loop, "qemu"));
+  bench.report("Oracle in QEMU, ppc64le: rate", per_second(rate),
+               "GDB stepping, " + per_second(gdb), rate / gdb, {at_least, 3});
+}
+
+void call_depth(const Bench& bench) {
+  const auto rate_at = [&](int depth) {
+    return rate_of(
+        time_cell(bench, build_loop(bench, "x86_64", bench.scaled(500'000), depth), "unicorn"));
+  };
+  const double shallow = rate_at(10);
+  const double deep = rate_at(1000);
+  bench.report("Oracle at call depth 1,000: time", per_second(deep),
+               "depth 10, " + per_second(shallow), shallow / deep, {at_most, 2});
+}
+
+void gdb_cell(const Bench& bench) {
+  const Workload workload = bench.build("cell", "x86_64", R"(
+[function.TRACE]
+file = "x.lua"
+frame = { saves = 3, locals = 48 }
+body = [ { line = 2 }, { line = 3, call = "helper" } ]
+
+[[step]]
+break = "TRACE"
+
+[[step]]
+register = "TRACE"
+
+[[step]]
+call = "TRACE"
+stop = "x.lua:2"
+backtrace = ["TRACE x.lua:2", "interpreter", "main"]
+)");
+  const double bare =
+      bench
+          .median([&] {
+            return bench.time_gdb_session(workload, "break TRACE\ncontinue\nbacktrace\ncontinue\n");
+          })
+          .seconds;
+  const Verdict cell = time_cell(bench, workload, "qemu", "gdb");
+  const double oracle =
+      static_cast<double>(cell.instructions) /
+      rate_of(time_cell(
+          bench, build_loop(bench, "x86_64", std::max<std::uint64_t>(bench.scaled(1000), 100)),
+          "qemu"));
+  bench.report("A cell with GDB, less the oracle: time",
+               fmt::format("{:.3f} s, less {:.3f} s", cell.timing.seconds, oracle),
+               fmt::format("bare QEMU and GDB, {:.3f} s", bare),
+               (cell.timing.seconds - oracle) / bare, {at_most, 1.3});
+}
+
+} // namespace jitrig::benchmark

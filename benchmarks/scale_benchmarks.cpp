@@ -1,0 +1,153 @@
+// Real programs, and many or large objects.
+
+#include "benchmarks/benchmark.hpp"
+#include "harness/support/error.hpp"
+
+#include <fmt/format.h>
+#include <jitrig/emit.hpp>
+
+namespace jitrig::benchmark {
+namespace {
+
+using enum Goal::Bound;
+
+std::string in_seconds(const Timing& timing) { return fmt::format("{:.2f} s", timing.seconds); }
+std::string in_megabytes(const Timing& timing) {
+  return fmt::format("{:.0f} MB", timing.megabytes);
+}
+
+std::string luajit_for(const std::string& target) {
+  return require_program(jitrig_path().parent_path() / "luajit" / ("luajit-" + target));
+}
+
+std::filesystem::path libllvm() {
+  for (const auto& folder : std::filesystem::directory_iterator("/usr/lib")) {
+    std::error_code ignored;
+    if (std::filesystem::path path = folder.path() / "libLLVM.so.19.1"; exists(path, ignored)) {
+      return path;
+    }
+  }
+  throw Unsupported("libLLVM is missing: install libllvm19");
+}
+
+/// Registers `count` functions, in an object each or all in one, and calls the last.
+Workload build_functions(const Bench& bench, std::uint64_t count, bool batched) {
+  return bench.build(fmt::format("functions-{}-{}", count, batched), "x86_64",
+                     fmt::format(R"(
+[function.F]
+count = {0}
+frame = {{ saves = 1 }}
+body = [ {{ line = 2, add = 1 }} ]
+{1}
+[[step]]
+register = "{2}"
+
+[[step]]
+call = "F_{0}"
+)",
+                                 count, batched ? "[object.ALL]\nfunctions = \"F\"" : "",
+                                 batched ? "ALL" : "F"));
+}
+
+} // namespace
+
+void long_luajit_run(const Bench& bench) {
+  write_file(bench.file("hot.lua"), fmt::format(R"(
+local total = 0
+for step = 1, {} do
+  total = (total * 31 + step) % 1000003
+  if step % 16 == 0 then total = total + 7 end
+end
+)",
+                                                bench.scaled(7'000'000)));
+  const auto [timing, instructions] =
+      bench.time_jitrig({"check", "--", luajit_for("x86_64"), bench.file("hot.lua")}, true);
+  if (instructions < bench.scaled(100'000'000)) {
+    throw Error(fmt::format("LuaJIT ran only {} instructions in traces", instructions));
+  }
+  const std::string what =
+      fmt::format("`check` on LuaJIT, {} M instructions in traces", instructions / 1'000'000);
+  bench.report(what + ": time", in_seconds(timing), "", timing.seconds, {at_most, 60, "s"});
+  bench.report(what + ": memory", in_megabytes(timing), "", timing.megabytes, {at_most, 500, "MB"});
+}
+
+void luajit_targets(const Bench& bench) {
+  const std::string program = JITRIG_SOURCE_DIR "/harness/check/programs/traces.lua";
+  for (const std::string target : {"x86_64", "aarch64", "arm", "ppc"}) {
+    const Timing timing =
+        bench.time_jitrig({"check", "--", luajit_for(target), program}, true).timing;
+    bench.report("`check` on LuaJIT's side traces, " + target, in_seconds(timing), "",
+                 timing.seconds, {at_most, 10, "s"});
+  }
+}
+
+void many_objects(const Bench& bench) {
+  const auto check = [&](std::uint64_t count) {
+    return bench.time_jitrig({"check", "--", build_functions(bench, count, false).guest}).timing;
+  };
+  const std::uint64_t count = bench.scaled(10'000);
+  const Timing few = check(count);
+  const Timing many = check(count * 10);
+  const std::string what = fmt::format("`check` with {} objects", count * 10);
+  const std::string baseline = fmt::format("{} objects, ", count);
+  bench.report(what + ": time", in_seconds(many), baseline + in_seconds(few),
+               many.seconds / few.seconds, {at_most, 12});
+  bench.report(what + ": memory", in_megabytes(many), baseline + in_megabytes(few),
+               many.megabytes / few.megabytes, {at_most, 12});
+}
+
+void dump_rows(const Bench& bench) {
+  const auto time = [&](const std::vector<std::string>& command) {
+    return bench.median([&] { return bench.time_command(command); });
+  };
+  const std::string library = libllvm();
+  const Timing readelf = time({require_program("readelf"), "--debug-dump=frames-interp", library});
+  const Timing dump = time({jitrig_path(), "dump", "--rows", library});
+  bench.report("`dump --rows` of libLLVM: speed", in_seconds(dump),
+               "readelf, " + in_seconds(readelf), readelf.seconds / dump.seconds, {at_least, 3});
+}
+
+void emit_object(const Bench& bench) {
+  using enum FrameEvent::Kind;
+  constexpr DwarfRegister rbx = 3;
+  emit::Function function{.name = "TRACE_1",
+                          .address = 0x10000,
+                          .size = 64,
+                          .file = "x.lua",
+                          .lines = {{0, 1}, {8, 2}, {32, 3}},
+                          .events = {{1, def_cfa_offset, 0, 16},
+                                     {1, offset, rbx, -16},
+                                     {63, def_cfa_offset, 0, 8},
+                                     {63, restore, rbx}}};
+  const std::uint64_t count = bench.scaled(500'000);
+  const auto write_all = [&] {
+    for (std::uint64_t index = 0; index < count; ++index, function.address += function.size) {
+      Bytes object; // A JIT keeps each object, so each needs memory of its own.
+      if (const emit::Error error = emit::write_object("x86_64", {&function, 1}, {}, object)) {
+        throw Error(error.message);
+      }
+    }
+  };
+  const double each = bench.median([&] { return Timing{seconds_of(write_all)}; }).seconds * 1e6 /
+                      static_cast<double>(count);
+  bench.report("Emitting a one-function object", fmt::format("{:.2f} us", each), "", each,
+               {at_most, 2, "us"});
+}
+
+void batched_registration(const Bench& bench) {
+  const std::uint64_t count = bench.scaled(10'000);
+  // Once each, because GDB takes minutes over separate objects.
+  const auto session = [&](bool batched) {
+    const Workload workload = build_functions(bench, count, batched);
+    return bench.time_gdb_session(
+        workload, fmt::format("break *{:#x}\ncontinue\ninfo address F_1\ninfo address F_{}\nkill\n",
+                              workload.end, count));
+  };
+  const Timing batched = session(true);
+  const Timing separate = session(false);
+  bench.report(fmt::format("Registering {} functions under GDB, batched: speed", count),
+               in_seconds(batched), "an object each, " + in_seconds(separate),
+               separate.seconds / batched.seconds, {at_least, 20});
+}
+
+} // namespace jitrig::benchmark
