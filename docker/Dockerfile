@@ -19,7 +19,8 @@ COPY --from=build /package/*.deb /tmp/
 RUN apt-get update -qq \
     && DEBIAN_FRONTEND=noninteractive apt-get install -qq --no-install-recommends /tmp/*.deb > /dev/null \
     && rm -rf /tmp/*.deb /var/lib/apt/lists/* /var/cache/apt/archives/*.deb \
-    && useradd --create-home --uid 1000 jitrig
+    && echo 'jitrig:*:1000:1000::/home/jitrig:/bin/sh' >> /etc/passwd \
+    && install --directory --owner 1000 --group 1000 /home/jitrig
 USER 1000
 WORKDIR /home/jitrig
 ENTRYPOINT ["jitrig"]

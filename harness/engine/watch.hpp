@@ -4,6 +4,7 @@
 
 #include "harness/engine/engine.hpp"
 
+#include <algorithm>
 #include <cstring>
 #include <map>
 #include <unordered_map>

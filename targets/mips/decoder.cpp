@@ -393,7 +393,8 @@ public:
   explicit MipsDecoder(const Abi& abi)
       : abi_(abi),
         capstone_(CS_ARCH_MIPS, (abi.address_size == 8 ? CS_MODE_MIPS64 : CS_MODE_MIPS32) |
-                                    (abi.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN : 0)) {}
+                                    (abi.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN
+                                                                      : CS_MODE_LITTLE_ENDIAN)) {}
 
   std::optional<Instruction> decode(ByteView code, Address address) override {
     if (code.size() < 4) {

@@ -339,7 +339,7 @@ public:
 
 private:
   const Abi& abi_;
-  Capstone capstone_{CS_ARCH_SYSZ, CS_MODE_BIG_ENDIAN};
+  Capstone capstone_{CS_ARCH_SYSZ, static_cast<int>(CS_MODE_BIG_ENDIAN)};
 };
 
 } // namespace

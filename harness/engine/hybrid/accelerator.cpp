@@ -92,7 +92,8 @@ void Accelerator::follow_map() {
   }
   for (const ChildMapping& mapping : wanted) {
     if (!regions().contains(mapping.range.end)) {
-      const unsigned access = UC_PROT_READ | UC_PROT_EXEC | (mapping.writable ? UC_PROT_WRITE : 0U);
+      const unsigned access =
+          UC_PROT_READ | UC_PROT_EXEC | (mapping.writable ? UC_PROT_WRITE : UC_PROT_NONE);
       check_unicorn(uc_mem_map_ptr(cpu_.handle(), mapping.range.begin, mapping.range.size(), access,
                                    add(mapping).pages.data()),
                     fmt::format("map memory at {:#x}", mapping.range.begin));

@@ -32,8 +32,8 @@ StaticGuest::StaticGuest(const Target& target, const LaunchOptions& options)
     : StaticImage(target.abi, options), UnicornRunner(target), target_(target),
       instruction_limit_(options.instruction_limit) {
   for (const auto& [mapping, pages] : regions()) {
-    const unsigned access = UC_PROT_READ | (mapping.writable ? UC_PROT_WRITE : 0U) |
-                            (mapping.executable ? UC_PROT_EXEC : 0U);
+    const unsigned access = UC_PROT_READ | (mapping.writable ? UC_PROT_WRITE : UC_PROT_NONE) |
+                            (mapping.executable ? UC_PROT_EXEC : UC_PROT_NONE);
     check_unicorn(uc_mem_map_ptr(cpu_.handle(), mapping.range.begin, mapping.range.size(), access,
                                  pages.data()),
                   fmt::format("map memory at {:#x}", mapping.range.begin));
