@@ -43,6 +43,9 @@ struct EngineBinding {
   /// registers are found by name.
   std::vector<RemoteRegister> registers{};
   std::string pc_name = "pc";
+  /// A feature of the description without which GDB does not treat the guest as a Linux program,
+  /// and so finds neither its libraries nor where it was loaded. Older QEMUs leave it out.
+  std::string linux_feature{};
   std::string next_pc_name = "npc"; ///< Where there is one, it moves with the program counter.
   /// The register and bit that say the mode bit is set: ARM's cpsr and its T bit.
   std::string mode_register{};

@@ -1,4 +1,5 @@
 #include "harness/check/baseline.hpp"
+#include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/report/json.hpp"
@@ -33,6 +34,13 @@ public:
          "Print corrected directives for faulty or missing tables"},
         {"--descriptors", &descriptors_, "FILE",
          "Stack descriptors as text; implies --unwinder descriptors"},
+        {"--debugger",
+         &debugger_,
+         "NAME",
+         "Confirm breakpoints, and show broken backtraces",
+         false,
+         {"gdb", "none"}},
+        {"--gdb", &debuggers_.gdb, "PATH", "The GDB to run"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
         {"--qemu-dir", &options_.qemu_directory, "DIR", "Take QEMU from here"},
         {"--qemu-only", &options_.qemu_only, "",
@@ -109,6 +117,9 @@ private:
     if (!repro_.empty()) {
       extensions.push_back(repro::make_cutter(repro_));
     }
+    if (debugger_ == "gdb") {
+      extensions.push_back(make_gdb_witness(debuggers_));
+    }
     return extensions;
   }
 
@@ -146,6 +157,8 @@ private:
   std::vector<std::string> conventions_;
   std::string unwinder_ = "cfi";
   std::filesystem::path descriptors_;
+  std::string debugger_ = "none";
+  DebuggerPrograms debuggers_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;
   std::vector<std::string> fail_on_;

@@ -135,6 +135,10 @@ private:
     }
     for (std::size_t i = 0; i < values.size(); ++i) {
       const std::optional<RegisterValue>& plain = found[2 * i];
+      if (!plain && values[i].reg->kind != RegisterClass::integer &&
+          debugger_.why_lacking(DebuggerFeature::all_saved_registers)) {
+        continue;
+      }
       if (!values[i].agrees(plain) && !values[i].agrees(found[2 * i + 1])) {
         add_difference(mismatch, values[i].reg->name, values[i].significant(values[i].value),
                        plain ? fmt::format("= {:#x}", values[i].significant(plain->low)) : why);

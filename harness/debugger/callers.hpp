@@ -21,7 +21,8 @@ std::optional<std::uint64_t> read_register(Debugger& debugger, const Target& tar
                                            DwarfRegister dwarf);
 
 /// Compares the address, the stack pointer and the callee-saved registers of each of `callers`,
-/// innermost first, with the debugger's frames.
+/// innermost first, with the debugger's frames. One that lacks `all_saved_registers` is held only
+/// to those that it gives.
 std::optional<CallerMismatch> compare_callers(Debugger& debugger, const Target& target,
                                               const std::vector<TrueCaller>& callers);
 /// The same, and each slot that the debugger names for a saved register must hold its value.

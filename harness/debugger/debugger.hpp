@@ -28,9 +28,18 @@ using Location = std::variant<std::string, SourceLine, Address>;
 struct Breakpoint {
   std::uint64_t id = 0;
   bool pending = false;
+  std::vector<Address> addresses{};
 };
 
-enum class Motion : std::uint8_t { run, step_into, step_over, step_instruction, finish };
+enum class Motion : std::uint8_t {
+  run,
+  step_into,
+  step_over,
+  step_instruction,
+  finish,
+  /// Runs on without stepping over a breakpoint at the current instruction.
+  retry_instruction,
+};
 
 struct DebuggerStop {
   enum class Reason : std::uint8_t { breakpoint, arrived, signal, exited, killed };
@@ -81,6 +90,14 @@ struct ShownInstruction {
   std::string text{};
 };
 
+enum class DebuggerFeature : std::uint8_t {
+  signed_return_addresses,
+  /// Unwinding through the kernel's return trampoline, which has neither a symbol nor rows.
+  bare_signal_trampolines,
+  /// Knowing that registers other than the integer ones can be callee-saved.
+  all_saved_registers,
+};
+
 /// Frame 0 is the innermost.
 class Debugger {
 public:
@@ -92,8 +109,8 @@ public:
   virtual std::string version() = 0;
   /// Nothing when it can debug the target.
   virtual std::optional<std::string> why_unsupported(const Target& target) = 0;
-  /// Once attached: nothing when it can take the signature off a return address.
-  virtual std::optional<std::string> why_no_signed_returns() = 0;
+  /// Once attached: nothing when it has the feature.
+  virtual std::optional<std::string> why_lacking(DebuggerFeature feature) = 0;
 
   virtual void attach(const std::filesystem::path& socket) = 0;
   virtual void detach() = 0;

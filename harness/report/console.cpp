@@ -175,6 +175,9 @@ std::string format_coverage(const Result& result, const ConsoleStyle& style) {
     text += fmt::format("unchecked: instructions of {}\n",
                         counted(partial - shown_partial_functions, "more function"));
   }
+  for (const std::string& sentence : result.confirmed) {
+    text += labelled("confirmed: ", sentence);
+  }
   for (const std::string& sentence : result.unchecked) {
     text += labelled("unchecked: ", sentence);
   }

@@ -92,6 +92,7 @@ void visit_fields(Result& result, auto&& field) {
   field("findings", result.findings);
   field("failures", result.failures);
   field("unchecked", result.unchecked);
+  field("confirmed", result.confirmed);
   field("program", result.program);
   field("transcript", result.transcript);
   field("artifacts", result.artifacts);

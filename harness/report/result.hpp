@@ -90,6 +90,8 @@ struct Result {
   std::vector<Failure> failures{};
   /// What was not checked, and why: one sentence each.
   std::vector<std::string> unchecked{};
+  /// What a real debugger confirmed in a checked program, likewise.
+  std::vector<std::string> confirmed{};
   std::optional<ProgramEnd> program{};
   std::string transcript{}; ///< The debugger's.
   std::string artifacts{};  ///< The folder that a failure's files were kept in.

@@ -82,6 +82,19 @@ private:
       throw;
     }
     stage_->dismiss_debugger();
+    note_what_the_debugger_left();
+  }
+
+  void note_what_the_debugger_left() {
+    const bool compares_callers =
+        plan_.lockstep || std::ranges::any_of(plan_.steps, &Step::saved_registers);
+    if (seen_.debugger_drove && compares_callers) {
+      if (const auto reason = debugger_->why_lacking(DebuggerFeature::all_saved_registers)) {
+        result_.unchecked.push_back(
+            "floating-point and condition registers that the debugger does not show in a caller: " +
+            *reason);
+      }
+    }
     if ((!seen_.debugger_drove || seen_.unsupported) &&
         (plan_.lockstep || std::ranges::any_of(plan_.steps, has_expectations))) {
       result_.unchecked.emplace_back("the steps' expectations, which need a debugger");

@@ -185,11 +185,17 @@ void StepDriver::fail(const Step& step, const std::string& what, const Differenc
 void StepDriver::attach() {
   debugger_.attach(stage_.admit_debugger());
   attached_ = true;
-  if (plan_needs(plan_, Capability::signed_return_addresses)) {
-    if (const auto reason = debugger_.why_no_signed_returns()) {
+  const auto require = [this](bool needed, DebuggerFeature feature) {
+    if (const auto reason = needed ? debugger_.why_lacking(feature) : std::nullopt) {
       throw Unsupported(*reason);
     }
-  }
+  };
+  require(plan_needs(plan_, Capability::signed_return_addresses),
+          DebuggerFeature::signed_return_addresses);
+  require(layout_.guest().uses_signals &&
+              std::ranges::count(layout_.guest().functions, guest::Role::signal_return,
+                                 &guest::BuiltFunction::role) == 0,
+          DebuggerFeature::bare_signal_trampolines);
 }
 
 void StepDriver::delete_breakpoints() {

@@ -74,6 +74,11 @@ EngineBinding make_binding(const Abi& abi) {
   const bool is_64 = abi.address_size == 8;
   EngineBinding binding{.gdb_architecture = is_64 ? "i386:x86-64" : "i386",
                         .pc_name = is_64 ? "rip" : "eip",
+                        .linux_feature =
+                            std::string(R"(<feature name="org.gnu.gdb.i386.linux">)") +
+                            (is_64 ? R"(<reg name="orig_rax" bitsize="64" regnum="999"/>)"
+                                   : R"(<reg name="orig_eax" bitsize="32" regnum="999"/>)") +
+                            "</feature>",
                         .qemu_program = "qemu-" + abi.name,
                         .system_call_number = rax,
                         .system_call_arguments = system_call_arguments(abi),

@@ -32,6 +32,8 @@ std::string_view mi_command(Motion motion) {
     return "-exec-step-instruction";
   case Motion::finish:
     return "-exec-finish";
+  case Motion::retry_instruction:
+    return "-exec-jump *$pc";
   case Motion::run:
     break;
   }
@@ -79,9 +81,9 @@ public:
                        target.abi.name);
   }
 
-  std::optional<std::string> why_no_signed_returns() override {
+  std::optional<std::string> why_lacking(DebuggerFeature feature) override {
     // GDB learns which bits are the signature from a register of the target description.
-    if (register_number("pauth_cmask")) {
+    if (feature != DebuggerFeature::signed_return_addresses || has_register("pauth_cmask")) {
       return std::nullopt;
     }
     return fmt::format("GDB {} gets no signature mask from this engine, so it cannot unwind signed "
@@ -100,8 +102,16 @@ public:
 
   Breakpoint add_breakpoint(const Location& location) override {
     const MiValue reply = session_.ask("-break-insert " + breakpoint_arguments(location));
-    return {.id = reply["bkpt"]["number"].number().value_or(0),
-            .pending = reply["bkpt"]["addr"].text == "<PENDING>"};
+    const MiValue& added = reply["bkpt"];
+    Breakpoint breakpoint{.id = added["number"].number().value_or(0),
+                          .pending = added["addr"].text == "<PENDING>"};
+    if (const auto only = added["addr"].number()) {
+      breakpoint.addresses.push_back(*only);
+    }
+    for (const MiValue& one : added["locations"].items) {
+      breakpoint.addresses.push_back(one["addr"].number().value_or(0));
+    }
+    return breakpoint;
   }
 
   void remove_breakpoint(const Breakpoint& breakpoint) override {

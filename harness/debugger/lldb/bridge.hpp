@@ -51,7 +51,7 @@ class Bridge:
             self.target.RemoveModule(module)
 
     def added(self, breakpoint):
-        return [breakpoint.GetID(), breakpoint.GetNumLocations() == 0]
+        return [breakpoint.GetID(), [each.GetLoadAddress() for each in breakpoint]]
 
     def break_on_name(self, name):
         return self.added(self.target.BreakpointCreateByName(name))

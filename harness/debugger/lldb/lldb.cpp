@@ -28,6 +28,8 @@ std::string_view bridge_motion(Motion motion) {
     return "step_instruction";
   case Motion::finish:
     return "finish";
+  case Motion::retry_instruction:
+    throw Refusal("LLDB always steps over a breakpoint at the current instruction");
   case Motion::run:
     break;
   }
@@ -81,7 +83,17 @@ public:
     return gap ? std::optional(fmt::format("LLDB {} {}", installed, *gap)) : std::nullopt;
   }
 
-  std::optional<std::string> why_no_signed_returns() override { return std::nullopt; }
+  std::optional<std::string> why_lacking(DebuggerFeature feature) override {
+    switch (feature) {
+    case DebuggerFeature::bare_signal_trampolines:
+      return "LLDB knows a signal's trampoline only by its symbol, and QEMU's has none";
+    case DebuggerFeature::all_saved_registers:
+      return "LLDB takes them for caller-saved";
+    case DebuggerFeature::signed_return_addresses:
+      break;
+    }
+    return "LLDB gets no signature mask through a target description";
+  }
 
   void attach(const std::filesystem::path& socket) override {
     if (!std::exchange(loaded_, true)) {
@@ -102,7 +114,7 @@ public:
     } else {
       added = ask("break_on_address", std::get<Address>(location));
     }
-    return {added.at(0), added.at(1)};
+    return {added.at(0), added.at(1).empty(), added.at(1)};
   }
 
   void remove_breakpoint(const Breakpoint& breakpoint) override {
