@@ -56,8 +56,6 @@ struct EngineBinding {
   std::vector<std::string> qemu_arguments{};
   /// In their place, for a guest that needs scalable vectors.
   std::vector<std::string> qemu_arguments_with_vectors{};
-  /// Whether a step of QEMU's stub executes a branch and its delay slot together.
-  bool qemu_steps_over_delay_slots = false;
   /// An instruction that writes the register windows to the stack, as a kernel does at a stop.
   Bytes flush_windows{};
 

@@ -15,9 +15,6 @@ struct SharedRegister {
   int unicorn_id = 0;
   std::uint64_t bits = ~std::uint64_t{0}; ///< The rest of its low 8 bytes are each emulator's own.
   bool only_qemu_writes = false;
-  /// After a change to one that `renumbers`, QEMU is sent each later one that `is_renumbered`.
-  bool renumbers = false;
-  bool is_renumbered = false;
 };
 
 /// How Unicorn stands in for QEMU between system calls.

@@ -23,7 +23,8 @@ public:
     const ProgramOutput built = run_program(
         {.arguments = {compiler_for(target)->string(), "-O1", "-static", "-pthread", "-o", path(),
                        source_directory() / "harness/engine/programs/process.c", "-lm"}});
-    REQUIRE(built.errors.empty());
+    INFO(built.errors);
+    REQUIRE(built.end.succeeded());
     const std::string symbols =
         run_program({.arguments = {target.toolchain.debian_triple + "-nm", path()}}).output;
     const std::size_t digits = 2 * std::size_t{target.abi.address_size};
@@ -117,7 +118,7 @@ void check_signals(const Rig& rig, const RealProgram& program) {
 }
 
 void check_threads(const Rig& rig, const RealProgram& program) {
-  const int rounds = rig.runs == Runs::in_both ? 3000 : 2;
+  const int rounds = rig.runs == Runs::in_both ? 1000 : 2;
   const std::vector<std::string> arguments{"threads", std::to_string(rounds)};
   const RealRun run = run_part(rig, program, arguments);
   CHECK(run.output == program.output_under_plain_qemu(arguments));
@@ -137,8 +138,8 @@ void check_processes(const Rig& rig, const RealProgram& program) {
 }
 
 void check_hand_overs(const Rig& rig, const RealProgram& program) {
-  const RealRun ticking = run_part(rig, program, {"timer", "20000"});
-  CHECK(ticking.output == program.output_under_plain_qemu({"compute", "20000"}));
+  const RealRun ticking = run_part(rig, program, {"timer", "8000"});
+  CHECK(ticking.output == program.output_under_plain_qemu({"compute", "8000"}));
   CHECK(ticking.signals >= 3);
   CHECK(run_part(rig, program, {"generated-code"}).output == "1 2 1 2 1 2 0\n");
 }

@@ -93,7 +93,6 @@ EngineBinding make_mips_binding(const Abi& abi) {
   EngineBinding binding{.gdb_architecture = "mips",
                         .registers = mips_remote_registers(abi),
                         .qemu_program = "qemu-" + abi.name,
-                        .qemu_steps_over_delay_slots = true,
                         .system_call_number = v0,
                         .system_call_arguments = {a0, a0 + 1, a0 + 2, a0 + 3},
                         .system_call_result = v0};

@@ -74,18 +74,12 @@ std::vector<SharedRegister> x86_shared_registers(const Abi& abi) {
   // QEMU's stub ignores the x87 tags, which neither emulator checks.
   std::vector<SharedRegister> list = share_registers(
       bind_engines(abi), {"eflags", "cs", "ss", "ds", "es", "fs", "gs", "fstat", "ftag"});
-  std::erase_if(list, [](const SharedRegister& reg) { return reg.qemu_name.starts_with("st"); });
   // The arithmetic flags, the direction, and the ID bit that shows `cpuid` is there.
   list.push_back({.qemu_name = "eflags", .unicorn_id = UC_X86_REG_EFLAGS, .bits = 0x200cd5});
   list.push_back({.qemu_name = "fs_base", .unicorn_id = UC_X86_REG_FS_BASE});
   list.push_back({.qemu_name = "gs_base", .unicorn_id = UC_X86_REG_GS_BASE});
-  // QEMU 7.2 numbers these by their place, and later versions from the top that `fstat` holds.
-  list.push_back({.qemu_name = "fstat", .unicorn_id = UC_X86_REG_FPSW, .renumbers = true});
-  for (int n = 0; n < 8; ++n) {
-    list.push_back({.qemu_name = "st" + std::to_string(n),
-                    .unicorn_id = UC_X86_REG_FP0 + n,
-                    .is_renumbered = true});
-  }
+  // QEMU's versions disagree on how the top of the x87 stack renumbers it, so there it stays zero.
+  list.push_back({.qemu_name = "fstat", .unicorn_id = UC_X86_REG_FPSW, .bits = 0xc7ff});
   return list;
 }
 

@@ -153,7 +153,7 @@ void Accelerator::run_until_end() {
     set_budget(1);
     if (const std::optional<Fault> fault = run()) {
       // QEMU repeats the instruction, and either copes or raises the right signal.
-      end_ = End::needs_qemu;
+      end_ = End::faulted;
       if (fault->is_fetch() && !is_first_) {
         observe();
       }

@@ -22,6 +22,7 @@ public:
 
   enum class End : std::uint8_t {
     needs_qemu, ///< QEMU must execute the next instruction.
+    faulted,    ///< The same, and the memory map may explain why.
     arrived,    ///< At a breakpoint, or after the single step.
     paused,     ///< To let an interrupt, a signal or another thread in.
   };

@@ -64,16 +64,14 @@ void RegisterBridge::to_unicorn() {
 }
 
 void RegisterBridge::to_qemu(Address pc) {
-  bool has_renumbered = false;
   for (const Link& link : links_) {
     if (link.shared.only_qemu_writes) {
       continue;
     }
     const Bytes old = qemu_value(link.index);
     const Bytes value = with_shared_bits(old, unicorn_value(link, old.size()), link.shared.bits);
-    if (value != old || (has_renumbered && link.shared.is_renumbered)) {
+    if (value != old) {
       qemu_.set(link.index, swap_with_host(value, order_));
-      has_renumbered |= link.shared.renumbers;
     }
   }
   qemu_.set_pc(pc);

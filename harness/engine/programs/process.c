@@ -14,6 +14,14 @@
 #include <ucontext.h>
 #include <unistd.h>
 
+#ifdef __i386__
+// QEMU 7.2 loses the x87 registers when it delivers a signal to a 32-bit program.
+#pragma GCC target("sse2,fpmath=sse")
+typedef double Wide;
+#else
+typedef long double Wide;
+#endif
+
 static volatile long counter;
 static __thread long own_counter;
 static sigjmp_buf escape;
@@ -28,8 +36,8 @@ static void handle(int signal, void (*handler)(int)) {
 }
 
 // Keeps flags and floating-point values alive wherever a signal may strike.
-static double churn(long rounds) {
-  long double wide = 1;
+static void churn(long rounds, volatile double* result) {
+  Wide wide = 1;
   double narrow = 3;
   unsigned long long state = 88172645463325252ULL;
   for (long i = 0; i < rounds; ++i) {
@@ -37,12 +45,12 @@ static double churn(long rounds) {
     narrow = state % 3 != 0 ? narrow / 1.0000003 : narrow + 0.1;
     wide += (state & 64) != 0 ? narrow : -1;
   }
-  return (double)wide + (double)(state & 0xffff);
+  *result = (double)wide + (int)(state & 0xffff);
 }
 
 static void on_count(int signal) {
   static volatile double sink;
-  sink += churn(signal / 8);
+  churn(signal / 8, &sink);
   marker();
 }
 
@@ -69,13 +77,16 @@ static void signals(void) {
 static volatile long ticks;
 static void on_tick(int signal) {
   static volatile double sink;
-  sink += churn(signal / 8);
+  churn(signal / 8, &sink);
   ticks = ticks + 1;
 }
 
 static void compute(long rounds) {
+  double result = 0;
   fesetround(FE_UPWARD);
-  printf("%a\n", churn(rounds));
+  churn(rounds, &result);
+  setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
+  printf("%a\n", result);
 }
 
 static void timer(long rounds) {
@@ -84,7 +95,6 @@ static void timer(long rounds) {
   while (ticks < 3) {
   }
   compute(rounds);
-  setitimer(ITIMER_REAL, &(struct itimerval){{0, 0}, {0, 0}}, NULL);
 }
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

@@ -143,6 +143,9 @@ std::optional<Stop> QemuDriver::advance_in_unicorn(Thread& thread) {
   thread.is_repeating = false;
   count_instructions(outcome.instructions, thread.pc);
   switch (outcome.end) {
+  case Accelerator::End::faulted:
+    is_map_stale_ = true; // QEMU may be about to lift its own protection of a page.
+    [[fallthrough]];
   case Accelerator::End::needs_qemu:
     return interpret(advance_in_qemu(thread));
   case Accelerator::End::arrived:
@@ -233,6 +236,10 @@ std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {
   const Address pc = guest_.pc();
   const bool is_signal = stop.kind == StubStop::Kind::signal ||
                          (stop.kind == StubStop::Kind::trap && is_guests_trap(thread, pc));
+  // A debugger takes a branch and its delay slot for one instruction.
+  const bool is_in_slot = thread.errand == Errand::step && thread.instruction &&
+                          thread.instruction->delay_slot != DelaySlot::none &&
+                          pc == thread.pc + thread.instruction->size;
   const bool has_moved = settle(thread, stop, pc);
   is_map_stale_ |= thread.errand == Errand::run || thread.errand == Errand::system_call;
   const bool is_due = std::exchange(thread.is_new, false) || thread.errand == Errand::enter_handler;
@@ -242,7 +249,7 @@ std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {
   if (is_signal) {
     return stop_with(Stop::Reason::signal, stop.number);
   }
-  if (stepper_ == stop.thread && (has_moved || thread.is_repeating)) {
+  if (stepper_ == stop.thread && !is_in_slot && (has_moved || thread.is_repeating)) {
     return stop_with(Stop::Reason::stepped);
   }
   if (has_moved && breakpoints_.contains(abi_.without_mode(pc))) {

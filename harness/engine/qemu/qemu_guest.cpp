@@ -55,6 +55,9 @@ QemuGuest::QemuGuest(const Target& target, const LaunchOptions& options)
   memory_.read(entry_, code_at_entry_);
 }
 
+// If its connection closed first, QEMU would pass its last trap to the guest, and dump core.
+QemuGuest::~QemuGuest() { process_.process().send_signal(SIGKILL); }
+
 Address QemuGuest::stack_pointer() {
   const Slot slot = target_.abi.slot_of(target_.abi.stack_pointer);
   return registers(slot_bit(slot)).values[slot];
@@ -114,6 +117,10 @@ StubStop QemuGuest::resume(std::string_view request, bool may_block) {
 StubStop QemuGuest::exchange(std::string_view request, bool may_block) {
   raise_due_signals();
   memory_.forget();
+  if (gate_.has_seen_threads()) {
+    stub_.flush();
+    gate_.expect_departure(static_cast<pid_t>(stopped_));
+  }
   stub_.resume(request, registers_.forget());
   const std::optional<std::string> reply =
       may_block ? stub_.try_receive([this] { wait_for_stub(); }) : stub_.try_receive();

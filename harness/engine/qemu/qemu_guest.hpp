@@ -31,6 +31,7 @@ struct StubStop {
 class QemuGuest final : public Machine {
 public:
   QemuGuest(const Target& target, const LaunchOptions& options);
+  ~QemuGuest() override;
 
   bool read(Address address, std::span<std::uint8_t> into) override {
     return memory_.read(address, into);

@@ -22,6 +22,8 @@ public:
 
   /// Goes out with the next request, and its reply is dropped.
   void post(std::string_view request);
+  /// Waits until all that was posted has been answered.
+  void flush() { send_appended(); }
   std::string ask(std::string_view request);
   std::vector<std::string> ask_all(std::span<const std::string> requests);
   /// All of a `qXfer` object. Nothing when QEMU has none.

@@ -4,6 +4,7 @@
 #include <sys/syscall.h>
 #include <sys/uio.h>
 #include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -81,7 +82,7 @@ private:
       if (signal == system_call_stop) {
         on_system_call(thread);
       } else {
-        restart(thread, gate_.admits_(signal) ? signal : 0);
+        restart(thread, !is_departure(thread, signal) && gate_.admits_(signal) ? signal : 0);
       }
       break;
     case PTRACE_EVENT_EXEC:
@@ -104,6 +105,12 @@ private:
     }
   }
 
+  static bool is_departure(pid_t thread, int signal) {
+    siginfo_t sent{};
+    return signal == SIGSTOP && ptrace(PTRACE_GETSIGINFO, thread, nullptr, &sent) == 0 &&
+           sent.si_code == SI_TKILL && sent.si_pid == getpid();
+  }
+
   void restart(pid_t thread, long signal = 0) const {
     ptrace(gate_.has_seen_threads_ ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, signal);
   }
@@ -115,6 +122,11 @@ private:
     if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
       if (!keeps_turn(id, thread, call.entry.nr, call.entry.args) && holder_ == id) {
         pass_turn();
+      }
+      // Anything longer than an acknowledgement is a stop reply.
+      if (thread.is_talking && call.entry.nr == SYS_sendto && call.entry.args[2] > 1) {
+        ptrace(PTRACE_CONT, id, nullptr, nullptr);
+        return;
       }
     } else if (thread.is_masked && holder_ != id) {
       waiting_.push_back(id);
@@ -205,6 +217,10 @@ ThreadGate::~ThreadGate() {
     kill(child_, SIGKILL);
     thread_.join();
   }
+}
+
+void ThreadGate::expect_departure(pid_t thread) const {
+  tgkill(child_, thread, SIGSTOP); // The one signal that it has not blocked. It goes no further.
 }
 
 void ThreadGate::wait_until_released() {

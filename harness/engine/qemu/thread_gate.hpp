@@ -35,6 +35,9 @@ public:
   /// Whether the child has ended or been let go. Until then, nobody else may wait for it.
   bool is_released() const { return is_released_; }
   void wait_until_released();
+  /// A thread is not traced while it talks, which would slow every packet. Call this when it has
+  /// sent its last reply, before it is resumed.
+  void expect_departure(pid_t thread) const;
 
 private:
   class Tracer;
