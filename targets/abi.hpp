@@ -33,6 +33,8 @@ struct Register {
   bool callee_saved = false; ///< False for the stack pointer and the link register.
   std::uint64_t preserved_bits = ~std::uint64_t{0}; ///< Fewer for PowerPC's condition register.
   std::vector<std::string> aliases{};               ///< Other spellings that users may type.
+  /// What messages call it, where only a part with a name of its own is preserved: d8 of v8.
+  std::string part_name{};
 };
 
 /// A further DWARF number. With `whole`, it stands for a part of that register (ARM's s16 in d8, a

@@ -19,11 +19,11 @@ std::filesystem::path luajit_for(const std::string& target) {
 TEST_CASE("the faults of LuaJIT are found and named") {
   using Case = std::pair<std::string, std::vector<std::string>>;
   const auto [target, messages] = GENERATE(values<Case>({
-      {"x86_64", {"r12 and r13 are swapped"}},
+      {"x86_64", {"r12 and r13 are swapped", "async wrong-cfa TRACE_2"}},
       {"aarch64",
        {"the CFA is 16 bytes too low", "x19-x28 are in reverse order", "x29 is called register 31",
         "d8-d15 are numbered 40-47, not 72-79"}},
-      {"arm", {"r4 is at CFA-36, not CFA-40, which holds part of d15", "d8-d15 have no rules"}},
+      {"arm", {"r4 is at CFA-100, not CFA-36, which holds part of d15", "d8-d15 have no rules"}},
       {"ppc", {}},
   }));
   if (!std::filesystem::exists(luajit_for(target))) {

@@ -16,7 +16,9 @@ Activation& CallStack::push(Activation::Kind kind) {
   top_ = frames_[depth_++].get();
   Activation& frame = *top_;
   frame.kind = kind;
-  frame.is_signed = frame.caller_checked = frame.ran_tested_code = false;
+  frame.is_signed = frame.ran_tested_code = false;
+  // The frames under an unknown one may be long gone.
+  frame.caller_checked = kind == Activation::Kind::unknown;
   frame.after_gap = frame.has_own_link = false;
   frame.signed_known = true;
   frame.return_address = frame.caller_sp = frame.sp_before_switch = frame.highest_level = 0;

@@ -34,8 +34,8 @@ std::string name_column(const Abi& abi, Column column) {
 std::string name_registers(const Abi& abi, SlotMask columns) {
   std::vector<std::string> names;
   for_each_slot(columns, [&](Column column) {
-    names.push_back(column == return_address_column ? "the return address"
-                                                    : name_column(abi, column));
+    const bool is_part = column < abi.registers.size() && !abi.registers[column].part_name.empty();
+    names.push_back(column == return_address_column ? "the return address" : is_part ? abi.registers[column].part_name : name_column(abi, column));
   });
   std::vector<std::string> runs;
   for (std::size_t first = 0; first < names.size();) {

@@ -298,20 +298,17 @@ void JitInterface::audit_list(Address descriptor, Memory& memory) {
 void JitInterface::report(Result& result) const {
   result.findings.insert(result.findings.end(), protocol_findings_.begin(),
                          protocol_findings_.end());
-  // A JIT makes all its objects alike, so a warning is given for the first alone.
-  std::map<std::string, std::pair<std::size_t, std::size_t>> warnings;
+  // A JIT makes all its objects alike, so a fault of a whole object is given for the first alone.
+  std::map<std::string, std::pair<std::size_t, std::size_t>> general;
   for (const auto& [number, findings] : object_findings_) {
     for (const Finding& finding : findings) {
-      const bool is_general = finding.offsets.empty() &&
-                              (finding.severity == Severity::warning || finding.function.empty());
-      if (!is_general ||
-          warnings.try_emplace(finding.code, result.findings.size(), 0).first->second.second++ ==
+      if (!finding.offsets.empty() || general.try_emplace(finding.code + finding.message, result.findings.size(), 0).first->second.second++ ==
               0) {
         result.findings.push_back(finding);
       }
     }
   }
-  for (const auto& [code, first_and_count] : warnings) {
+  for (const auto& [cause, first_and_count] : general) {
     if (const auto [first, count] = first_and_count; count > 1) {
       result.findings[first].message +=
           fmt::format(" (and in {})", counted(count - 1, "more object"));

@@ -91,6 +91,19 @@ private:
   }
 
   std::string name(Column column) const { return name_registers(abi_, slot_bit(column)); }
+  /// With the registers between them that are as wrong, although their values never showed it.
+  std::string names_of_unruled(const WrongRules& rules) const {
+    const Evidence& evidence = *rules.front().symptoms.back().evidence;
+    SlotMask columns = columns_of(rules);
+    for (const RegisterRule& saved : evidence.truth.rules) {
+      const Slot slot = abi_.slot_of(saved.reg);
+      if (rules.front().column < slot && slot < rules.back().column && rules.back().column != return_address_column &&
+          evidence.declared->rule_for(slot) == nullptr) {
+        columns |= slot_bit(slot);
+      }
+    }
+    return name_registers(abi_, columns);
+  }
   std::string names(const WrongRules& rules) const {
     return name_registers(abi_, columns_of(rules));
   }
@@ -180,7 +193,7 @@ private:
       const std::string message =
           first == last
               ? fmt::format("{} is called register {}, not {}", names(group), first + shift, first)
-              : fmt::format("{} are numbered {}-{}, not {}-{}", names(group), first + shift,
+              : fmt::format("{} are numbered {}-{}, not {}-{}", names_of_unruled(group), first + shift,
                             last + shift, first, last);
       // The register that really has the number is then wrong too, for the same reason.
       const std::int64_t given = first + shift;
@@ -207,7 +220,7 @@ private:
             group);
       } else if (!group.empty()) {
         add("missing-rule",
-            fmt::format("{} have no rules, but are saved and overwritten", names(group)), group);
+            fmt::format("{} have no rules, but are saved and overwritten", names_of_unruled(group)), group);
       }
     }
   }
