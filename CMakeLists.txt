@@ -1,4 +1,8 @@
 cmake_minimum_required(VERSION 3.25)
+if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+  # -O3 takes much longer to compile, and runs no faster.
+  set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
+endif()
 project(jitrig VERSION 0.1.0 LANGUAGES CXX
         DESCRIPTION "Cross-architecture test harness for JIT debug information")
 

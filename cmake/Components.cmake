@@ -9,6 +9,10 @@ endif()
 function(jitrig_set_warnings target)
   target_compile_options(${target} PRIVATE -Wall -Wextra -Wpedantic -Wshadow -Wnon-virtual-dtor
                                            $<$<BOOL:${JITRIG_WERROR}>:-Werror>)
+  # GCC 12 sees overlapping copies in ordinary string concatenation (GCC bug 105329).
+  if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
+  endif()
 endfunction()
 
 # A unity build compiles each folder as one file, so file-local names must be unique in a folder.
