@@ -139,6 +139,10 @@ private:
           debugger_.why_lacking(DebuggerFeature::all_saved_registers)) {
         continue;
       }
+      // GDB unwinds the vector alone. Where it gives that up, the register shows a callee's value.
+      if (plain && !values[i].vector_name.empty() && !found[2 * i + 1]) {
+        continue;
+      }
       if (!values[i].agrees(plain) && !values[i].agrees(found[2 * i + 1])) {
         add_difference(mismatch, values[i].reg->name, values[i].significant(values[i].value),
                        plain ? fmt::format("= {:#x}", values[i].significant(plain->low)) : why);
