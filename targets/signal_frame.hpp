@@ -5,15 +5,15 @@
 namespace jitrig {
 
 /// The rows of a signal's return trampoline. The kernel saved the registers in `order`, a word
-/// each, from `offset` above the stack pointer. The last must lie within 8 KiB.
+/// each, from `offset` above `base` or the stack pointer. The last must lie within 8 KiB.
 inline std::vector<FrameEvent>
 signal_frame_rows(const Abi& abi, unsigned offset,
-                  const std::vector<std::optional<DwarfRegister>>& order) {
+                  const std::vector<std::optional<DwarfRegister>>& order, std::optional<DwarfRegister> base = {}) {
   constexpr std::uint8_t dw_op_breg0 = 0x70;
   constexpr std::uint8_t dw_op_deref = 0x06;
   std::vector<FrameEvent> rows;
   for (const std::optional<DwarfRegister> reg : order) {
-    Bytes slot{static_cast<std::uint8_t>(dw_op_breg0 + abi.stack_pointer),
+    Bytes slot{static_cast<std::uint8_t>(dw_op_breg0 + base.value_or(abi.stack_pointer)),
                static_cast<std::uint8_t>(offset | 0x80U), static_cast<std::uint8_t>(offset >> 7U)};
     if (reg == abi.stack_pointer) {
       slot.push_back(dw_op_deref);

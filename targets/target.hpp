@@ -46,6 +46,9 @@ struct LinuxFacts {
   /// Its rows, where debuggers need them to find the interrupted registers.
   std::vector<FrameEvent> restorer_rows{};
   std::optional<DwarfRegister> restorer_return_column{};
+  /// Where the kernel takes no trampoline and debuggers do not know the emulator's, the program's
+  /// own is given as the handler. It starts with this instruction, and then calls the real handler.
+  Bytes restorer_entry{};
 };
 
 struct Target {

@@ -70,12 +70,18 @@ void add_idle_function(Workshop& shop, const std::string& name) {
                    });
 }
 
-void add_signal_return(Workshop& shop) {
-  add_host_routine(shop, "__restore_rt", Role::signal_return, [&shop](Routine& routine) {
+void add_signal_return(Workshop& shop, const std::string& handler) {
+  add_host_routine(shop, "__restore_rt", Role::signal_return, [&shop, handler](Routine& routine) {
     const LinuxFacts& kernel = shop.target.kernel;
     routine.code().prologue({});
+    if (!kernel.restorer_entry.empty()) {
+      routine.code().emit(kernel.restorer_entry);
+    }
     for (const FrameEvent& event : kernel.restorer_rows) {
       routine.code().frame_event(event.kind, event.reg, event.value, event.expression);
+    }
+    if (!kernel.restorer_entry.empty()) {
+      routine.code().call(shop.address_of(handler));
     }
     for (const Bytes& instruction : kernel.restorer_code) {
       routine.code().emit(instruction);
@@ -113,15 +119,17 @@ Address add_sigaction(Workshop& shop, const std::string& handler) {
 void add_signal_handling(Workshop& shop) {
   const LinuxFacts& kernel = shop.target.kernel;
   add_idle_function(shop, "signal_handler");
-  if (kernel.restorer_offset || kernel.restorer_is_argument) {
-    add_signal_return(shop);
-  }
   const std::string& chosen = shop.program.signal_handler;
   const std::string handler = chosen.empty() ? "signal_handler" : chosen;
   if (!shop.is_declared(handler)) {
     throw ProgramError({}, fmt::format("there is no function '{}' to handle the signal", handler));
   }
-  const auto write = [&shop, &kernel, action = add_sigaction(shop, handler)](Routine& routine) {
+  const bool enters_restorer = !kernel.restorer_entry.empty();
+  if (kernel.restorer_offset || kernel.restorer_is_argument || enters_restorer) {
+    add_signal_return(shop, handler);
+  }
+  const Address action = add_sigaction(shop, enters_restorer ? "__restore_rt" : handler);
+  const auto write = [&shop, &kernel, action](Routine& routine) {
     std::vector<std::uint64_t> arguments{action, 0};
     if (kernel.restorer_is_argument) {
       arguments.push_back(shop.address_of("__restore_rt") - shop.abi.return_address_offset);

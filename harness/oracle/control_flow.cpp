@@ -2,6 +2,7 @@
 // known whether it was taken, what its delay slot did, and where an indirect one led.
 
 #include "harness/oracle/oracle.hpp"
+#include "harness/unwind/cfi/cfi_table.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -459,8 +460,14 @@ void Oracle::arrive_in_handler(Site& site, Machine& machine) {
   frame.caller_sp = interrupted_sp;
   frame.entry = thread.interrupted;
   frame.provenance.give_up();
-  signal_trampolines_.insert(
-      abi_.without_mode(enter(Activation::Kind::called, link_, machine).return_address));
+  // On 64-bit PowerPC it may be the trampoline that runs first, and calls the handler.
+  const Fde* fde = site.function != nullptr
+                       ? site.function->module->object.cfi().find(abi_.without_mode(site.pc))
+                       : nullptr;
+  if (fde == nullptr || !fde->cie->signal_frame) {
+    signal_trampolines_.insert(
+        abi_.without_mode(enter(Activation::Kind::called, link_, machine).return_address));
+  }
   thread.located = true;
   thread.predicated_until = 0;
 }

@@ -7,6 +7,7 @@
 #include "harness/repro/run_script.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
+#include "targets/engine_binding.hpp"
 
 #include <fmt/format.h>
 
@@ -19,6 +20,7 @@ namespace fs = std::filesystem;
 
 /// GDB manages about a hundred a second.
 constexpr std::size_t max_stops = 400;
+constexpr std::uint64_t max_recorded_instructions = 1'000'000;
 constexpr std::array own_files{"README.md", "expected.txt", "repro.gdb", "run.sh", "scenario.toml"};
 
 /// One run of the bundle.
@@ -78,6 +80,9 @@ public:
     if (!gdb_.gaps.front().empty()) {
       throw Unsupported(gdb_.gaps.front());
     }
+    if (guest_.runtime) {
+      throw Error(fmt::format("{} needs jitrig's own runtime, so it cannot run in a bundle", printable(scenario.name)));
+    }
     for (const char* name : own_files) {
       std::erase_if(guest_.sources, [&](const auto& source) {
         const fs::path path = fs::path(source.first).lexically_normal();
@@ -89,12 +94,17 @@ public:
   BundleOutcome write(const fs::path& folder) {
     folder_ = folder;
     write_guest_files(guest_, folder);
-    recording_ = record_guest(guest_, folder / "guest", options_.qemu_directory);
+    const EngineBinding& binding = target_.engines();
+    const bool needs_vectors =
+        std::ranges::count(scenario_.plan_for(target_)->needs, Capability::scalable_vectors) != 0;
+    const std::vector<std::string>& qemu_arguments =
+        needs_vectors ? binding.qemu_arguments_with_vectors : binding.qemu_arguments;
+    recording_ = record_guest(guest_, {.program = folder / "guest", .qemu_directory = options_.qemu_directory, .qemu_arguments = qemu_arguments, .instruction_limit = max_recorded_instructions});
     if (recording_.checkpoints.empty()) {
       throw Error(fmt::format("{} runs no generated code, so a debugger has nowhere to stop",
                               printable(scenario_.name)));
     }
-    write_file(folder / "run.sh", write_run_script(target_), FileMode::executable);
+    write_file(folder / "run.sh", write_run_script(binding.qemu_program, qemu_arguments), FileMode::executable);
     const Trial trial = search();
     write_file(folder / "listing.txt", describe_findings() + guest_listing(guest_));
     write_file(folder / "README.md", report(trial));

@@ -1,15 +1,12 @@
 #include "harness/repro/recording.hpp"
 
-#include "harness/engine/launch.hpp"
 #include "harness/oracle/guest_watcher.hpp"
-#include "targets/engine_binding.hpp"
 
 #include <algorithm>
 
 namespace jitrig::repro {
 namespace {
 
-constexpr std::uint64_t max_recorded_instructions = 1'000'000;
 constexpr std::size_t max_recorded_callers = 16;
 
 class Recorder final : public Observer {
@@ -106,13 +103,8 @@ private:
 
 } // namespace
 
-Recording record_guest(const Guest& guest, const std::filesystem::path& program,
-                       const std::filesystem::path& qemu_directory) {
-  const std::unique_ptr<Engine> engine =
-      start_qemu(*guest.target, {.program = program,
-                                 .qemu_directory = qemu_directory,
-                                 .qemu_arguments = guest.target->engines().qemu_arguments,
-                                 .instruction_limit = max_recorded_instructions});
+Recording record_guest(const Guest& guest, const LaunchOptions& launch) {
+  const std::unique_ptr<Engine> engine = start_qemu(*guest.target, launch);
   Recorder recorder(*engine, guest);
   engine->set_observer(&recorder);
   for (Stop stop = engine->last_stop(); !stop.is_final();) {

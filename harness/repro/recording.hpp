@@ -2,6 +2,7 @@
 
 // One run of a guest under the oracle, kept so that a debugger can be led to the same places.
 
+#include "harness/engine/launch.hpp"
 #include "harness/scenario/scenario.hpp"
 
 namespace jitrig::repro {
@@ -33,8 +34,7 @@ struct Recording {
   std::vector<Finding> findings{};
 };
 
-/// Runs `program`, which is the guest's file, under QEMU. The recording points into `guest`.
-Recording record_guest(const Guest& guest, const std::filesystem::path& program,
-                       const std::filesystem::path& qemu_directory);
+/// Runs the guest's file, which `launch` names, under QEMU. The recording points into `guest`.
+Recording record_guest(const Guest& guest, const LaunchOptions& launch);
 
 } // namespace jitrig::repro

@@ -2,14 +2,12 @@
 
 #include "harness/repro/gdb_script.hpp"
 #include "harness/support/text.hpp"
-#include "targets/engine_binding.hpp"
 
 #include <fmt/format.h>
 
 namespace jitrig::repro {
 
-std::string write_run_script(const Target& target) {
-  std::vector<std::string> arguments = target.engines().qemu_arguments;
+std::string write_run_script(const std::string& qemu, std::vector<std::string> arguments) {
   arguments.insert(arguments.end(), {"-g", "gdb.socket", "bundle/guest"});
   return fmt::format(R"sh(#!/bin/sh
 # Runs the guest under QEMU, and repro.gdb in GDB. Exits {shows} while GDB disagrees with execution, 0
@@ -83,7 +81,7 @@ fi
 echo 'GDB agrees with execution.'
 )sh",
                      fmt::arg("shows", bug_shows_status), fmt::arg("cannot", cannot_run_status),
-                     fmt::arg("qemu", target.engines().qemu_program),
+                     fmt::arg("qemu", qemu),
                      fmt::arg("arguments", shell_command(arguments)),
                      fmt::arg("stop", stop_heading), fmt::arg("end", script_end));
 }

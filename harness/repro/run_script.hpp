@@ -1,6 +1,7 @@
 #pragma once
 
-#include "targets/target.hpp"
+#include <string>
+#include <vector>
 
 namespace jitrig::repro {
 
@@ -9,6 +10,6 @@ constexpr int bug_shows_status = 1;
 constexpr int cannot_run_status = 125;
 
 /// The text of a bundle's run.sh.
-std::string write_run_script(const Target& target);
+std::string write_run_script(const std::string& qemu, std::vector<std::string> arguments);
 
 } // namespace jitrig::repro

@@ -1,8 +1,38 @@
 #include "targets/ppc/family.hpp"
+#include "targets/signal_frame.hpp"
 
 namespace jitrig::ppc {
 
 namespace {
+
+/// GDB does not know QEMU 7.2's 64-bit trampoline, so the guest has one like the kernel's own. It
+/// finds the interrupted registers from the handler's third argument, which it keeps in r30.
+void add_signal_trampoline(const Abi& abi, LinuxFacts& kernel) {
+  constexpr DwarfRegister context = 30;
+  constexpr DwarfRegister pc_column = 67;
+  constexpr unsigned saved_registers = 232;
+  append_unsigned(kernel.restorer_entry, 0x7cbe2b78, 4, abi.byte_order); // mr r30, r5
+  std::vector<std::optional<DwarfRegister>> order;
+  for (DwarfRegister reg = r0; reg <= fp; ++reg) {
+    order.emplace_back(reg);
+  }
+  order.insert(order.end(), {pc_column, std::nullopt, std::nullopt, ctr, lr});
+  kernel.restorer_rows = signal_frame_rows(abi, saved_registers, order, context);
+  const unsigned saved_cr = saved_registers + 38 * 8 + (abi.byte_order == ByteOrder::big ? 4 : 0);
+  for (const DwarfRegister field : {cr0 + 2, cr0 + 3, cr0 + 4}) {
+    kernel.restorer_rows.push_back(signal_frame_rows(abi, saved_cr, {field}, context).front());
+  }
+  kernel.restorer_return_column = pc_column;
+}
+
+LinuxFacts linux_facts(const Abi& abi) {
+  LinuxFacts kernel{.exit_group = 234, .getpid = 20, .kill = 37, .rt_sigaction = 173, .rt_sigreturn = 172,
+    .flags_offset = abi.address_size, .flags_size = abi.address_size};
+  if (abi.address_size == 8) {
+    add_signal_trampoline(abi, kernel);
+  }
+  return kernel;
+}
 
 Target make_target(const Abi& abi, const std::string& triple, const char* debian_architecture) {
   Toolchain toolchain{.clang_flags = {"--target=" + triple, "-fno-pic"},
@@ -17,13 +47,7 @@ Target make_target(const Abi& abi, const std::string& triple, const char* debian
           .make_decoder = make_decoder,
           .bind_engines = bind_engines,
           .toolchain = std::move(toolchain),
-          .kernel = {.exit_group = 234,
-                     .getpid = 20,
-                     .kill = 37,
-                     .rt_sigaction = 173,
-                     .rt_sigreturn = 172,
-                     .flags_offset = abi.address_size,
-                     .flags_size = abi.address_size}};
+          .kernel = linux_facts(abi)};
 }
 
 } // namespace

@@ -17,7 +17,9 @@ std::span<const Target> targets() {
                         .rt_sigaction = 174,
                         .rt_sigreturn = 173,
                         .flags_offset = 8,
-                        .flags_size = 8}}};
+                        .flags_size = 8,
+// GDB knows a frame with siginfo only when the trampoline is on the stack.
+.sa_siginfo = 0}}};
   return list;
 }
 
