@@ -8,7 +8,8 @@ namespace jitrig {
 /// each, from `offset` above `base` or the stack pointer. The last must lie within 8 KiB.
 inline std::vector<FrameEvent>
 signal_frame_rows(const Abi& abi, unsigned offset,
-                  const std::vector<std::optional<DwarfRegister>>& order, std::optional<DwarfRegister> base = {}) {
+                  const std::vector<std::optional<DwarfRegister>>& order,
+                  std::optional<DwarfRegister> base = {}) {
   constexpr std::uint8_t dw_op_breg0 = 0x70;
   constexpr std::uint8_t dw_op_deref = 0x06;
   std::vector<FrameEvent> rows;

@@ -26,8 +26,13 @@ void add_signal_trampoline(const Abi& abi, LinuxFacts& kernel) {
 }
 
 LinuxFacts linux_facts(const Abi& abi) {
-  LinuxFacts kernel{.exit_group = 234, .getpid = 20, .kill = 37, .rt_sigaction = 173, .rt_sigreturn = 172,
-    .flags_offset = abi.address_size, .flags_size = abi.address_size};
+  LinuxFacts kernel{.exit_group = 234,
+                    .getpid = 20,
+                    .kill = 37,
+                    .rt_sigaction = 173,
+                    .rt_sigreturn = 172,
+                    .flags_offset = abi.address_size,
+                    .flags_size = abi.address_size};
   if (abi.address_size == 8) {
     add_signal_trampoline(abi, kernel);
   }

@@ -18,8 +18,8 @@ std::span<const Target> targets() {
                         .rt_sigreturn = 173,
                         .flags_offset = 8,
                         .flags_size = 8,
-// GDB knows a frame with siginfo only when the trampoline is on the stack.
-.sa_siginfo = 0}}};
+                        // GDB knows a frame with siginfo only when the trampoline is on the stack.
+                        .sa_siginfo = 0}}};
   return list;
 }
 

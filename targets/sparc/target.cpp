@@ -20,8 +20,8 @@ std::span<const Target> targets() {
                         .flags_size = 8,
                         .sa_siginfo = 0x200,
                         .restorer_is_argument = true,
-// mov 101, %g1; ta 0x6d
-.restorer_code = {{0x82, 0x10, 0x20, 0x65}, {0x91, 0xd0, 0x20, 0x6d}}}}};
+                        // mov 101, %g1; ta 0x6d
+                        .restorer_code = {{0x82, 0x10, 0x20, 0x65}, {0x91, 0xd0, 0x20, 0x6d}}}}};
   return list;
 }
 
