@@ -81,7 +81,8 @@ public:
       throw Unsupported(gdb_.gaps.front());
     }
     if (guest_.runtime) {
-      throw Error(fmt::format("{} needs jitrig's own runtime, so it cannot run in a bundle", printable(scenario.name)));
+      throw Error(fmt::format("{} needs jitrig's own runtime, so it cannot run in a bundle",
+                              printable(scenario.name)));
     }
     for (const char* name : own_files) {
       std::erase_if(guest_.sources, [&](const auto& source) {
@@ -99,12 +100,16 @@ public:
         std::ranges::count(scenario_.plan_for(target_)->needs, Capability::scalable_vectors) != 0;
     const std::vector<std::string>& qemu_arguments =
         needs_vectors ? binding.qemu_arguments_with_vectors : binding.qemu_arguments;
-    recording_ = record_guest(guest_, {.program = folder / "guest", .qemu_directory = options_.qemu_directory, .qemu_arguments = qemu_arguments, .instruction_limit = max_recorded_instructions});
+    recording_ = record_guest(guest_, {.program = folder / "guest",
+                                       .qemu_directory = options_.qemu_directory,
+                                       .qemu_arguments = qemu_arguments,
+                                       .instruction_limit = max_recorded_instructions});
     if (recording_.checkpoints.empty()) {
       throw Error(fmt::format("{} runs no generated code, so a debugger has nowhere to stop",
                               printable(scenario_.name)));
     }
-    write_file(folder / "run.sh", write_run_script(binding.qemu_program, qemu_arguments), FileMode::executable);
+    write_file(folder / "run.sh", write_run_script(binding.qemu_program, qemu_arguments),
+               FileMode::executable);
     const Trial trial = search();
     write_file(folder / "listing.txt", describe_findings() + guest_listing(guest_));
     write_file(folder / "README.md", report(trial));

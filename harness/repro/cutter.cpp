@@ -20,7 +20,8 @@ constexpr std::size_t max_cut_name = 80;
 constexpr std::uint64_t max_replay_instructions = 1'000'000;
 
 bool is_same_fault(const Finding& one, const Finding& other) {
-  return one.code == other.code && one.registers == other.registers;
+  return one.code == other.code &&
+         (one.registers == other.registers || one.message == other.message);
 }
 
 /// Safe in a file's name, in TOML and in a debugger.

@@ -130,13 +130,15 @@ std::string flush_command(const Guest& guest) {
     std::string come_back;
     for (const RemoteRegister& counter : binding.registers) {
       if (counter.type == "code_ptr") {
-        divert += fmt::format("  set $old_{0} = ${0}\n  set ${0} = {1:#x}\n", counter.name, next);
-        come_back += fmt::format("  set ${0} = $old_{0}\n", counter.name);
+        // Assigning to one of them can leave GDB in another frame.
+        divert += fmt::format("  select-frame 0\n  set $old_{0} = ${0}\n  set ${0} = {1:#x}\n",
+                              counter.name, next);
+        come_back += fmt::format("  select-frame 0\n  set ${0} = $old_{0}\n", counter.name);
         next += flush.size();
       }
     }
     return fmt::format("\n# A kernel writes the register windows to the stack at a stop; QEMU does "
-                       "not.\ndefine flush_windows\n{}  stepi\n{}end\n",
+                       "not.\ndefine flush_windows\n{}  stepi\n{}  select-frame 0\nend\n",
                        divert, come_back);
   }
   return {};

@@ -81,8 +81,7 @@ fi
 echo 'GDB agrees with execution.'
 )sh",
                      fmt::arg("shows", bug_shows_status), fmt::arg("cannot", cannot_run_status),
-                     fmt::arg("qemu", qemu),
-                     fmt::arg("arguments", shell_command(arguments)),
+                     fmt::arg("qemu", qemu), fmt::arg("arguments", shell_command(arguments)),
                      fmt::arg("stop", stop_heading), fmt::arg("end", script_end));
 }
 

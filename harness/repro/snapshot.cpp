@@ -76,10 +76,11 @@ private:
     const std::uint64_t real = snapshot_.caller.values[slot];
     std::uint64_t value = 0;
     if (can_load(reg)) {
+      // The guest states each value in a DWARF expression, which is only as wide as an address.
       const std::uint64_t marker = 0x5eed00005eed0000 | std::uint64_t{reg.dwarf} << 8U | slot;
       // A wrong CFA may be based on the caller's frame pointer.
       const bool is_needed = truth.kind == RuleKind::same_value && points_into_stack(real);
-      value = is_needed ? moved(real) : marker & low_bits(reg.size * 8U);
+      value = is_needed ? moved(real) : abi_.wrap(marker) & low_bits(reg.size * 8U);
       state_.replay.caller[reg.dwarf] = value;
     }
     if (stays(truth, reg.dwarf, snapshot_.registers.get(slot) == real)) {
