@@ -94,6 +94,7 @@ void describe_caller(Assembler& code, const RegisterValues& caller, Address retu
       code.frame_event(
           FrameEvent::Kind::def_cfa_expression, 0, 0,
           constant_expression(abi, value + static_cast<std::uint64_t>(abi.cfa_above_caller_sp)));
+      code.frame_event(FrameEvent::Kind::val_expression, reg, 0, constant_expression(abi, value));
     } else if ((abi.callee_saved_slots() & slot_bit(abi.slot_of(reg))) != 0) {
       code.frame_event(FrameEvent::Kind::val_expression, reg, 0, constant_expression(abi, value));
     }

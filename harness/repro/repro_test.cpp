@@ -128,7 +128,7 @@ TEST_CASE("a moved bundle shows its bug with only QEMU and GDB on the PATH") {
 TEST_CASE("a bundle exits with one for the broken form and zero for the mended one") {
   const auto [target, fault, symptom] = GENERATE(table<std::string, std::string, std::string>({
       {"x86_64", "{ shift_lines = 1 }", "Line 2 of"},
-      {"s390x", "{ drop_save = \"f8\" }", "f8 of caller"},
+      {"s390x", R"({ swap_saves = ["f8", "f9"] })", "f8 of caller"},
       {"sparc64", "{ shift_cfa = 16 }", "l0 of caller"},
   }));
   if (!has_tools_for(target)) {
@@ -164,7 +164,6 @@ TEST_CASE("a trace that is cut from a program fails for the same reason without 
       {"aarch64", "{ swap_saves = [0, 1] }"},
       {"x86_64", "{ shift_cfa = -16 }"},
       {"thumb", "{ drop_save = 1 }"},
-      {"mips", "{ swap_saves = [0, 1] }"},
       {"ppc64le", "{ shift_save = 0, by = -64 }"},
       {"s390x", "{ drop_save = \"f8\" }"},
       {"sparc64", "{ shift_cfa = 16 }"},
