@@ -69,6 +69,7 @@ if(JITRIG_BUILD_TESTS)
   jitrig_component(oracle_testing testing/oracle LINK jitrig_oracle jitrig_testing)
   target_link_libraries(oracle_test PRIVATE jitrig_oracle_testing)
   target_link_libraries(check_test PRIVATE jitrig_oracle_testing)
+  target_link_libraries(runner_test PRIVATE jitrig_oracle_testing)
   target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     JITRIG_BINARY_DIR="${PROJECT_BINARY_DIR}")
 endif()

@@ -44,7 +44,8 @@ void LoadStoreEffects::add_constant_32(DwarfRegister to, DwarfRegister from, std
   if (from == 0 || !is_64_bit()) {
     add_constant(to, from, value);
   } else {
-    compute(to, from);
+    // The size marks it as this sum, with which compilers build the constants of large frames.
+    write(to, {.kind = Effect::Kind::compute, .from = operand(from), .size = 4, .value = value});
   }
 }
 

@@ -207,7 +207,7 @@ private:
       return add_constant(rd_, rd_, value);
     case 1: // c.addiw, which is c.jal on RV32
       if (is_64_bit()) {
-        return compute(rd_, rd_);
+        return add_constant_32(rd_, rd_, value);
       }
       branch(c_j.decode(bits_), false);
       return jump_and_link(ra);

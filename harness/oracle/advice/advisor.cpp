@@ -33,8 +33,8 @@ void Advisor::advise(const FunctionRecord& function, UnwinderKind unwinder, Resu
     needs_rows = std::ranges::any_of(function.evidence, [](const auto& seen) {
       return std::ranges::any_of(seen.second.mismatches, is_table_fault);
     });
-    for (Finding& finding :
-         options_.check_unexecuted ? check_unexecuted_paths(function) : std::vector<Finding>{}) {
+    for (Finding& finding : options_.check_unexecuted ? check_unexecuted_paths(abi_, function)
+                                                      : std::vector<Finding>{}) {
       needs_rows = true;
       if (!repeats_proven(finding, result.findings)) {
         result.findings.push_back(std::move(finding));
@@ -42,7 +42,7 @@ void Advisor::advise(const FunctionRecord& function, UnwinderKind unwinder, Resu
     }
   }
   if (options_.suggest && needs_rows) {
-    Suggestion suggestion = suggest_rows(function, samples_);
+    Suggestion suggestion = suggest_rows(abi_, function, samples_);
     result.functions.back().suggestion = std::move(suggestion.text);
     if (!suggestion.why_none.empty()) {
       result.unchecked.push_back(function.name + ": there is no suggestion, because " +

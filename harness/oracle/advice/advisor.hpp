@@ -15,7 +15,7 @@ struct AdviceOptions {
 /// What the oracle adds to its report by reading the code.
 class Advisor {
 public:
-  Advisor(const Abi& abi, AdviceOptions options) : options_(options), samples_(abi) {}
+  Advisor(const Abi& abi, AdviceOptions options) : abi_(abi), options_(options), samples_(abi) {}
 
   /// After each comparison of a row with the truth, if it is to suggest.
   void note(const Site& site, View view, const RegisterSet& registers, const Activation& frame,
@@ -26,6 +26,7 @@ public:
   void advise(const FunctionRecord& function, UnwinderKind unwinder, Result& result);
 
 private:
+  const Abi& abi_;
   AdviceOptions options_;
   Samples samples_;
 };

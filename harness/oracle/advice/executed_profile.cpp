@@ -6,12 +6,11 @@
 namespace jitrig {
 namespace {
 
-std::optional<assembly::FrameState> state_on_entry(const FunctionRecord& function) {
+std::optional<assembly::FrameState> state_on_entry(const Abi& abi, const FunctionRecord& function) {
   const auto first = function.evidence.find({0, View::interrupted});
   if (first == function.evidence.end() || !first->second.checked) {
     return std::nullopt;
   }
-  const Abi& abi = function.module->object.abi();
   const Evidence& evidence = first->second;
   assembly::FrameState state(abi, evidence.truth);
   // What the parent allocated at run time may differ next time, unlike its frame pointer.
@@ -38,26 +37,26 @@ bool contradicts_execution(const assembly::Profile& profile, const FunctionRecor
 
 } // namespace
 
-ExecutedProfile::ExecutedProfile(const FunctionRecord& function)
+ExecutedProfile::ExecutedProfile(const Abi& abi, const FunctionRecord& function)
     : profiler(function.module->object),
       symbol{.name = function.name, .range = function.range, .mode = function.mode},
       profile(profiler.profile(symbol,
                                function.code.size() <= assembly::max_function_size
                                    ? ByteView(function.code)
                                    : ByteView(),
-                               nullptr, state_on_entry(function))) {
+                               nullptr, state_on_entry(abi, function))) {
   if (contradicts_execution(profile, function)) {
     profile.discard("execution contradicts it");
   }
 }
 
-std::vector<Finding> check_unexecuted_paths(const FunctionRecord& function) {
+std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord& function) {
   // The code of a function that never ran may not have been written yet.
   if (!function.under_test || function.executed.empty() || function.replaced ||
-      function.preserved != function.module->object.abi().callee_saved_slots()) {
+      function.preserved != abi.callee_saved_slots()) {
     return {};
   }
-  ExecutedProfile analysed(function);
+  ExecutedProfile analysed(abi, function);
   std::vector<Finding> findings = assembly::compare_with_profile(
       analysed.profiler, analysed.symbol, function.code, analysed.profile,
       [&](assembly::Offset offset) {

@@ -10,7 +10,7 @@
 namespace jitrig {
 
 struct ExecutedProfile {
-  explicit ExecutedProfile(const FunctionRecord& function);
+  ExecutedProfile(const Abi& abi, const FunctionRecord& function);
 
   assembly::Profiler profiler;
   FunctionSymbol symbol;
@@ -19,6 +19,6 @@ struct ExecutedProfile {
 };
 
 /// The static findings on the instructions that never ran.
-std::vector<Finding> check_unexecuted_paths(const FunctionRecord& function);
+std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord& function);
 
 } // namespace jitrig

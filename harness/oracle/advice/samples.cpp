@@ -62,6 +62,8 @@ bool Sample::accepts(const std::shared_ptr<Module>& module) {
   trial.under_test = true;
   trial.preserved = function_.preserved;
   Site site{.pc = pc_, .under_test = true, .function = &trial, .instruction = instruction_};
+  // The truth need not be recorded again.
+  trial.evidence[{abi_.without_mode(pc_) - trial.range.begin, view_}].checked = true;
   Activation frame = frame_;
   CodeMap code;
   return RowChecker(abi_, code).check(site, view_, registers_, frame, *this) &&

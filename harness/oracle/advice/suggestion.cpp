@@ -35,9 +35,8 @@ bool all_accept(const std::vector<Sample*>& samples, const std::shared_ptr<Modul
 
 class Suggester {
 public:
-  Suggester(const FunctionRecord& function, Samples& samples)
-      : abi_(function.module->object.abi()), function_(function), samples_(samples),
-        analysed_(function),
+  Suggester(const Abi& abi, const FunctionRecord& function, Samples& samples)
+      : abi_(abi), function_(function), samples_(samples), analysed_(abi, function),
         offsets_(instruction_offsets(abi_, analysed_.profiler.decoder(), function)) {}
 
   Suggestion run() {
@@ -224,8 +223,8 @@ private:
 
 } // namespace
 
-Suggestion suggest_rows(const FunctionRecord& function, Samples& samples) {
-  return Suggester(function, samples).run();
+Suggestion suggest_rows(const Abi& abi, const FunctionRecord& function, Samples& samples) {
+  return Suggester(abi, function, samples).run();
 }
 
 } // namespace jitrig

@@ -13,6 +13,6 @@ struct Suggestion {
 
 /// Rows come from the function's profile and from execution. They are written into a debug object,
 /// read back, and held by the oracle to every sample before they are returned.
-Suggestion suggest_rows(const FunctionRecord& function, Samples& samples);
+Suggestion suggest_rows(const Abi& abi, const FunctionRecord& function, Samples& samples);
 
 } // namespace jitrig

@@ -241,8 +241,8 @@ void Explorer::confirm(std::size_t region, std::size_t joined) {
 
 void Explorer::collect_candidates() {
   for (const auto& changed : journal_) {
-    for (const Edge& edge :
-         code_.successors(changed.first, *nodes_.at(changed.first).state).edges) {
+    const Successors next = code_.successors(changed.first, *nodes_.at(changed.first).state);
+    for (const Edge& edge : next.edges) {
       const bool is_tail_call = edge.kind == Edge::Kind::leaves && is_as_on_entry(edge.state);
       if (edge.kind == Edge::Kind::flows || edge.kind == Edge::Kind::returns || is_tail_call ||
           !edge.state.knows_cfa()) {
@@ -250,6 +250,9 @@ void Explorer::collect_candidates() {
       }
       const bool dispatches =
           edge.kind == Edge::Kind::dispatches || edge.kind == Edge::Kind::leaves;
+      if (edge.kind == Edge::Kind::leaves) {
+        after_excursions_.insert(next.end);
+      }
       const auto absorbs = [&](Candidate& candidate) {
         FrameState joined = candidate.state;
         joined.meet(edge.state);
@@ -294,7 +297,8 @@ void Explorer::guess_unreached_blocks(bool needs_confirmation) {
       continue;
     }
     const auto next = nodes_.lower_bound(offset);
-    const bool is_padding = next != nodes_.end() && next->first <= code_.skip_padding(offset);
+    const bool is_padding = !after_excursions_.contains(offset) && next != nodes_.end() &&
+                            next->first <= code_.skip_padding(offset);
     // Part of a conditional epilogue, or a subroutine with a frame of its own, is no such block.
     const Instruction* first = code_.at(offset);
     const bool eligible =

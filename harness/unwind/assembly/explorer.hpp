@@ -76,6 +76,7 @@ private:
   std::map<Offset, std::size_t> region_after_call_;
   std::map<Offset, Offset> rejected_calls_; ///< With where each would resume.
   std::vector<Candidate> candidates_;
+  std::set<Offset> after_excursions_; ///< Where code that was jumped to is likely to come back.
   std::size_t first_guessed_region_ = no_region;
   bool returns_intact_ = false;
   std::size_t steps_ = 0;

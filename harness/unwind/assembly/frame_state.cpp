@@ -157,6 +157,11 @@ Value FrameState::result_of(const Effect& effect) const {
     return from.base == zero.base
                ? plus(zero, (from.offset & static_cast<std::int64_t>(effect.keep)) | effect.value)
                : Value{};
+  case Effect::Kind::compute:
+    return effect.size == 4 && from.base == zero.base
+               ? plus(zero,
+                      sign_extend(static_cast<std::uint64_t>(plus(from, effect.value).offset), 32))
+               : Value{};
   case Effect::Kind::load:
     return at(address_of(effect), effect.size);
   default:

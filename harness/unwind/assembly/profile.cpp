@@ -149,7 +149,9 @@ std::optional<Row> Profile::row(const ProfilePoint& point) const {
     return rule.has_value();
   };
   const Slot link = state.link_slot();
+  // Once the link register is authenticated, a signed copy on the stack is out of date.
   row.return_address_signed =
+      state.in(link) != Value{Value::Base::return_address} &&
       add(row.return_column, rule_for(state, link, {Value::Base::signed_return_address}));
   if (!row.return_address_signed &&
       !add(row.return_column, rule_for(state, link, {Value::Base::return_address}))) {

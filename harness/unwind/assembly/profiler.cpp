@@ -1,6 +1,7 @@
 #include "harness/unwind/assembly/profiler.hpp"
 
 #include "harness/unwind/cfi/row_builder.hpp"
+#include "harness/unwind/instruction_set.hpp"
 #include "harness/unwind/sorting.hpp"
 #include "targets/target.hpp"
 
@@ -145,7 +146,7 @@ std::int64_t Profiler::popped_by(Address callee, Memory* memory) {
 
 Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory* memory,
                           const std::optional<FrameState>& on_entry) {
-  const Abi& abi = object_.abi();
+  const Abi& abi = abi_of_code_at(object_.abi(), function.mode);
   FunctionBytes bytes{
       .entry = function.range.begin | function.mode, .bytes = code, .on_entry = on_entry};
   const std::vector<AddressRange>& data = object_.data_in_code();

@@ -15,6 +15,7 @@ namespace {
 
 /// How many instructions are listed on either side of the first wrong one.
 constexpr int listed_neighbours = 4;
+constexpr std::uint64_t max_statically_checked_code = std::uint64_t{4} << 20U;
 
 std::string rule_text(const Abi& abi, const Row& row, DwarfRegister reg) {
   const RegisterRule* rule = row.find_rule(reg);
@@ -150,11 +151,17 @@ void compare_with_profiles(const ObjectFile& object, Memory* memory,
                            const FunctionFilter& is_selected, Result& result) {
   Profiler profiler(object);
   std::map<std::string, std::vector<std::string>> names_by_reason;
+  std::uint64_t analysed = 0;
   for (const FunctionSymbol& function : profiler.functions()) {
     if (!is_selected(function) || object.cfi().find(function.range.begin) == nullptr) {
       continue;
     }
+    if (analysed >= max_statically_checked_code) {
+      names_by_reason["the limit on code for one object was reached"].push_back(title_of(function));
+      continue;
+    }
     const Bytes code = profiler.code_of(function.range, memory);
+    analysed += code.size();
     const Profile profile = profiler.profile(function, code, memory);
     if (!profile.why_unknown().empty()) {
       names_by_reason[profile.why_unknown()].push_back(title_of(function));

@@ -1,6 +1,7 @@
 #include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
 
 #include "harness/support/error.hpp"
+#include "harness/unwind/instruction_set.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/row_expressions.hpp"
 #include "harness/unwind/trace.hpp"
@@ -14,14 +15,8 @@ namespace {
 
 /// The head is the stack pointer, so the next link is the caller's, and gives the true CFA.
 Row back_chain_row(const Abi& abi, const FrameChain& chain) {
-  RegisterRule return_address{.reg = abi.return_column};
-  if (chain.return_address_in_next) {
-    return_address.kind = RegisterRule::Kind::offset;
-    return_address.value = chain.return_address_offset - abi.cfa_above_caller_sp;
-  } else {
-    return_address.kind = RegisterRule::Kind::expression;
-    return_address.expression = register_plus(abi, chain.head, chain.return_address_offset);
-  }
+  const RegisterRule return_address{abi.return_column, RegisterRule::Kind::offset,
+                                    chain.return_address_offset - abi.cfa_above_caller_sp};
   return {.cfa = {.expression = word_at_register_plus(abi, chain.head, chain.next_offset,
                                                       abi.cfa_above_caller_sp)},
           .rules = {return_address}};
@@ -39,6 +34,27 @@ Row frame_record_row(const Abi& abi, const FrameChain& chain) {
   return row;
 }
 
+/// A flush would put the window's registers in the chain's slots, so they are read in place.
+Row window_row(const Abi& abi, const FrameChain& chain) {
+  constexpr std::int64_t first_in_window = 16;
+  const std::int64_t holder =
+      first_in_window + (chain.return_address_offset - abi.stack_bias) / abi.address_size;
+  return {.cfa = {abi.frame_pointer, abi.cfa_above_caller_sp},
+          .rules = {{abi.return_column, RegisterRule::Kind::in_register, holder}}};
+}
+
+Row chain_row(const Abi& abi) {
+  const FrameChain& chain = abi.frame_chain.value();
+  Row row = abi.has_register_windows          ? window_row(abi, chain)
+            : chain.head == abi.stack_pointer ? back_chain_row(abi, chain)
+                                              : frame_record_row(abi, chain);
+  row.range = {0, abi.wrap(~Address{0})};
+  row.return_column = abi.return_column;
+  row.return_address_signed = abi.signature_bits != 0; // Profilers strip whatever they read.
+  row.claims = slot_bit(abi.slot_of(chain.head));
+  return row;
+}
+
 } // namespace
 
 FramePointerUnwinder::FramePointerUnwinder(const Abi& abi) : Unwinder(abi) {
@@ -46,22 +62,16 @@ FramePointerUnwinder::FramePointerUnwinder(const Abi& abi) : Unwinder(abi) {
     throw Unsupported(
         fmt::format("the ABI of {} has no frame chain for a profiler to follow", abi.name));
   }
-  const FrameChain& chain = *abi.frame_chain;
-  row_ =
-      chain.head == abi.stack_pointer ? back_chain_row(abi, chain) : frame_record_row(abi, chain);
-  row_.range = {0, abi.wrap(~Address{0})};
-  row_.return_column = abi.return_column;
-  row_.return_address_signed = abi.signature_bits != 0; // Profilers strip whatever they read.
-  row_.claims = slot_bit(abi.slot_of(chain.head));
 }
 
 std::variant<Row, UnwindStop> FramePointerUnwinder::find_row(const FrameAddress& pc,
                                                              Memory& /*memory*/) {
+  const Row row = chain_row(abi_of_code_at(abi(), address_of(pc)));
   if (tracing(Trace::row_building)) {
     trace(Trace::row_building,
-          fmt::format("the frame chain gives {} at {:#x}", notation(abi(), row_), address_of(pc)));
+          fmt::format("the frame chain gives {} at {:#x}", notation(abi(), row), address_of(pc)));
   }
-  return row_;
+  return row;
 }
 
 } // namespace jitrig

@@ -13,9 +13,6 @@ public:
   explicit FramePointerUnwinder(const Abi& abi);
 
   std::variant<Row, UnwindStop> find_row(const FrameAddress& pc, Memory& memory) override;
-
-private:
-  Row row_;
 };
 
 } // namespace jitrig
