@@ -93,6 +93,14 @@ std::optional<std::string> StubClient::transfer(std::string_view object, std::st
 }
 
 void StubClient::resume(std::string_view request, std::span<const std::string> afterwards) {
+  // Any byte that newer QEMUs read after the request cancels its stop reply, so pad before it.
+  const std::size_t size = frame_packet(request).size() % stub_read_size;
+  if (block_fill_ + size > stub_read_size) {
+    end_block();
+  }
+  const std::size_t padding = stub_read_size - block_fill_ - size;
+  outgoing_.append(padding, ' ');
+  block_fill_ += padding;
   append(request);
   end_block();
   for (const std::string& later : afterwards) {
