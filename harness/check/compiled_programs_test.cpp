@@ -72,7 +72,7 @@ TEST_CASE("programs from clang give no false finding") {
   const std::string level = GENERATE("-O0", "-O2");
   for (const Target* target : targets_with_compilers()) {
     INFO(target->abi.name << ' ' << level);
-    std::vector<std::string> compiler{"clang++-19", "--target=" + target->toolchain.debian_triple, level};
+    std::vector<std::string> compiler{"clang++-19", "--target=" + target->toolchain.debian_triple, "-L/usr/" + target->toolchain.debian_triple + "/lib", level};
     // GNU ld cannot link all of clang's output, and lld knows neither descriptors nor windows.
     if (!target->abi.has_function_descriptors && !target->abi.has_register_windows) {
       compiler.emplace_back("--ld-path=" + find_program({"ld.lld-19"})->string());

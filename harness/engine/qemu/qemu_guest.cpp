@@ -95,6 +95,9 @@ StubStop QemuGuest::run(bool leaves_frame) {
 /// behind the first. The step is only a safeguard, for a guest that has blocked that one.
 StubStop QemuGuest::deliver(int signal) {
   brake_.note_delivery(signal);
+  if (target_.abi.has_register_windows) {
+    store_current_window();
+  }
   nudge(stopped_);
   return resume(fmt::format("vCont;S{:02x}:{:x}", signal, stopped_), true);
 }
@@ -310,6 +313,21 @@ StubStop QemuGuest::end_flush(const StubStop& stop) {
   }
   flushed_[stop.thread] = window();
   return stop.kind == StubStop::Kind::signal ? stop : flush.stop;
+}
+
+/// A kernel leaves the interrupted window on its own stack, where unwinders look for it. QEMU puts
+/// it in the signal frame alone.
+void QemuGuest::store_current_window() {
+  constexpr DwarfRegister first_in_window = 16;
+  constexpr DwarfRegister window_size = 16;
+  const Abi& abi = target_.abi;
+  const Address save_area = stack_pointer() + static_cast<Address>(abi.stack_bias);
+  const RegisterSet& values = registers(all_slots);
+  Bytes window;
+  for (DwarfRegister reg = first_in_window; reg < first_in_window + window_size; ++reg) {
+    append_unsigned(window, values.values[abi.slot_of(reg)], abi.address_size, abi.byte_order);
+  }
+  memory_.write(save_area, window);
 }
 
 void QemuGuest::flush_windows_at_signal() {

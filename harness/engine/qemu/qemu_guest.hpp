@@ -87,6 +87,7 @@ private:
 
   Window window();
   bool needs_flush();
+  void store_current_window();
   void begin_flush(const StubStop& stop);
   StubStop end_flush(const StubStop& stop);
 
