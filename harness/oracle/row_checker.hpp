@@ -70,6 +70,7 @@ private:
 
   // The slow path, in row_checker_record.cpp.
   void record(const Subject& subject, const SiteView& seen, SlotMask wrong);
+  Address intended_cfa(const Subject& subject, const PreparedRow& row);
   void record_truth(const Subject& subject, Evidence& evidence) const;
   void record_reads_below_stack(const Subject& subject, const SiteView& seen, SlotMask wrong);
   Mismatch describe_mismatch(const Subject& subject, const SiteView& seen, Column column,

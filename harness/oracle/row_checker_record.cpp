@@ -143,7 +143,7 @@ Mismatch RowChecker::describe_mismatch(const Subject& subject, const SiteView& s
       mismatch.kind = Mismatch::Kind::unusable;
       mismatch.detail = recovered_.stop->detail;
     } else {
-      mismatch.cfa_error = sign_extend(recovered_.cfa - true_cfa(frame), abi_.address_size * 8U);
+      mismatch.cfa_error = sign_extend(recovered_.cfa - at_true_cfa.cfa, abi_.address_size * 8U);
     }
     return mismatch;
   }
@@ -216,6 +216,26 @@ void RowChecker::compare_neighbours(const Subject& subject, const PreparedRow& r
   }
 }
 
+Address RowChecker::intended_cfa(const Subject& subject, const PreparedRow& row) {
+  // A row with a rule for the stack pointer may put its CFA anywhere, as on a new stack. It was
+  // then meant to be wherever makes the whole row right.
+  const RegisterRule* saved = row.rule_for(return_address_column);
+  if (row.rule_for(sp_) != nullptr && saved != nullptr &&
+      saved->kind == RegisterRule::Kind::offset) {
+    for (const Provenance::Home& home : subject.frame.provenance.homes()) {
+      if (home.origin == return_address_column) {
+        const Address cfa = home.address - static_cast<Address>(saved->value);
+        Recovered recovered;
+        row.evaluate(subject.registers, subject.site.pc, subject.machine, recovered, cfa);
+        if (wrong_columns(subject, row, recovered) == 0) {
+          return cfa;
+        }
+      }
+    }
+  }
+  return true_cfa(subject.frame);
+}
+
 void RowChecker::record(const Subject& partial, const SiteView& seen, SlotMask wrong) {
   // A copy, since reading more registers may change the set that `partial` refers to.
   const RegisterSet registers =
@@ -239,7 +259,8 @@ void RowChecker::record(const Subject& partial, const SiteView& seen, SlotMask w
   // mend.
   Recovered at_true_cfa = recovered_;
   if (seen.row != nullptr && (wrong & slot_bit(cfa_column)) != 0) {
-    seen.row->evaluate(registers, subject.site.pc, subject.machine, at_true_cfa, true_cfa(frame));
+    seen.row->evaluate(registers, subject.site.pc, subject.machine, at_true_cfa,
+                       intended_cfa(subject, *seen.row));
     fresh &= wrong_columns(subject, *seen.row, at_true_cfa) | slot_bit(cfa_column);
   }
   bool is_fault = false;
