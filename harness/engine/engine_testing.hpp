@@ -25,7 +25,9 @@ struct Rig {
   std::unique_ptr<Engine> start(LaunchOptions options) const {
     static const FileDescriptor null_device = open_null_device();
     options.errors = null_device.get();
-    options.qemu_arguments = target.engines().qemu_arguments;
+    if (options.qemu_arguments.empty()) {
+      options.qemu_arguments = target.engines().qemu_arguments;
+    }
     return (runs == Runs::in_unicorn ? start_unicorn
             : runs == Runs::in_qemu  ? start_qemu
                                      : start_hybrid)(target, options);

@@ -76,8 +76,12 @@ TEST_CASE("special registers hold the value that the guest wrote") {
       const Bytes code = assemble_with_clang(rig.target, {texts.at(reg.name)}).front();
       TinyProgram program(rig.target);
       program.place(TinyProgram::origin, code);
-      const auto engine = rig.start(program);
       const bool is_vector_length = reg.name == "vg";
+      const auto engine =
+          rig.start({.program = program.write(),
+                     .qemu_arguments = is_vector_length && rig.runs == Runs::in_qemu
+                                           ? rig.target.engines().qemu_arguments_with_vectors
+                                           : std::vector<std::string>{}});
       if (is_vector_length && rig.runs != Runs::in_qemu) {
         CHECK_FALSE(value_of(*engine, reg.dwarf));
         continue;

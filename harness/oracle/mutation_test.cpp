@@ -22,7 +22,11 @@ struct PlainRow {
   bool operator==(const PlainRow&) const = default;
 };
 
-PlainRow plain_row_at(const Abi& abi, const std::vector<FrameEvent>& events, std::uint64_t offset) {
+/// The row of each of the function's instructions, by offset.
+using PlainTable = std::map<std::uint64_t, PlainRow>;
+
+PlainTable plain_table(const Abi& abi, const guest::BuiltFunction& function,
+                       const std::vector<FrameEvent>& events) {
   PlainRow row;
   PlainRow entry;
   std::vector<PlainRow> remembered;
@@ -39,6 +43,9 @@ PlainRow plain_row_at(const Abi& abi, const std::vector<FrameEvent>& events, std
       row.rules[event.reg] = entry.rules[event.reg];
     } else if (event.kind == EventKind::restore || event.kind == EventKind::same_value) {
       row.rules.erase(event.reg);
+    } else if (event.kind == EventKind::val_expression) {
+      // The stubs' only expression takes the bias off the CFA.
+      row.rules[event.reg] = {EventKind::val_offset, -abi.cfa_above_caller_sp};
     } else if (event.kind == EventKind::remember_state) {
       remembered.push_back(row);
     } else if (event.kind == EventKind::restore_state) {
@@ -54,12 +61,15 @@ PlainRow plain_row_at(const Abi& abi, const std::vector<FrameEvent>& events, std
   };
   std::ranges::for_each(abi.entry_events(), apply);
   entry = row;
-  for (const FrameEvent& event : events) {
-    if (event.at <= offset) {
-      apply(event);
+  PlainTable table;
+  auto next = events.begin();
+  for (const std::uint64_t offset : function.instruction_offsets) {
+    for (; next != events.end() && next->at <= offset; ++next) {
+      apply(*next);
     }
+    table[offset] = row;
   }
-  return row;
+  return table;
 }
 
 /// The caller's stack pointer, return address and callee-saved registers.
@@ -98,9 +108,15 @@ std::vector<std::optional<std::uint64_t>> plain_caller(const Abi& abi, const Pla
 enum class Difference : std::uint8_t { none, in_rows_only, in_values };
 
 Difference compare_tables(const Abi& abi, Decoder& decoder, const testing::Recording& recording,
-                          const guest::BuiltFunction& function,
-                          const std::vector<FrameEvent>& events) {
+                          const guest::BuiltFunction& function, const PlainTable& right_table,
+                          const PlainTable& mutated_table) {
   Difference difference = Difference::none;
+  std::set<std::uint64_t> changed;
+  for (const auto& [offset, row] : right_table) {
+    if (row != mutated_table.at(offset)) {
+      changed.insert(offset);
+    }
+  }
   for (std::size_t index = 0; index + 1 < recording.size(); ++index) {
     const Address pc = recording[index]->pc();
     if (!function.range().contains(abi.without_mode(pc))) {
@@ -108,11 +124,12 @@ Difference compare_tables(const Abi& abi, Decoder& decoder, const testing::Recor
     }
     std::uint64_t offset = abi.without_mode(pc) - function.address;
     const auto differs = [&](Machine* machine) {
-      const PlainRow right = plain_row_at(abi, function.events, offset);
-      const PlainRow mutated = plain_row_at(abi, events, offset);
-      difference = right != mutated ? Difference::in_rows_only : difference;
-      return right != mutated && machine != nullptr &&
-             plain_caller(abi, right, *machine) != plain_caller(abi, mutated, *machine);
+      if (!changed.contains(offset)) {
+        return false;
+      }
+      difference = Difference::in_rows_only;
+      return machine != nullptr && plain_caller(abi, right_table.at(offset), *machine) !=
+                                       plain_caller(abi, mutated_table.at(offset), *machine);
     };
     if (differs(recording[index].get())) {
       return Difference::in_values;
@@ -155,9 +172,10 @@ TEST_CASE("the oracle catches every mutant that changes a recovered value") {
       INFO(abi.name << " seed " << seed << " " << function.name);
       REQUIRE(testing::describe_findings(
                   testing::replay_with_rows(recording, guest, function, function.events)) == "");
+      const PlainTable right = plain_table(abi, function, function.events);
       for (const testing::Mutant& mutant : testing::mutants_of(abi, function)) {
-        const Difference difference =
-            compare_tables(abi, *decoder, recording, function, mutant.events);
+        const Difference difference = compare_tables(abi, *decoder, recording, function, right,
+                                                     plain_table(abi, function, mutant.events));
         const Result result = testing::replay_with_rows(recording, guest, function, mutant.events);
         const bool is_caught = std::ranges::any_of(result.findings, [](const Finding& finding) {
           return finding.severity != Severity::warning;

@@ -85,7 +85,7 @@ public:
     has_window_ =
         request.calls || request.frame_pointer || !request.saves.empty() || request.locals != 0;
     // Without a rule GDB takes the CFA, bias and all, for the caller's stack pointer.
-    frame_event(Event::same_value, sp);
+    frame_event(Event::val_expression, sp, 0, {dw_op_const2u, bias >> 8, bias & 0xff, dw_op_minus});
     if (!has_window_) {
       return;
     }
@@ -104,8 +104,6 @@ public:
     grown_ += bytes;
     if (!has_window_) {
       frame_event(Event::def_cfa_offset, 0, bias + grown_);
-      frame_event(Event::val_expression, sp, 0,
-                  {dw_op_const2u, bias >> 8, bias & 0xff, dw_op_minus});
     }
   }
 
