@@ -185,8 +185,11 @@ int run_command_line(int argc, const char* const* argv) {
       started_as() = argv[0];
     }
     const int status = parse_and_run({argv, static_cast<std::size_t>(argc)});
-    if (std::fflush(stdout) != 0 || std::ferror(stdout) != 0) {
+    if (std::fflush(stdout) != 0) {
       throw_system_error("cannot write to standard output");
+    }
+    if (std::ferror(stdout) != 0) {
+      throw Error("some of the output could not be written");
     }
     return status;
   } catch (const Interrupted& interruption) {

@@ -29,14 +29,13 @@ LaunchOptions with_guest_base(const Abi& abi, LaunchOptions options) {
 }
 
 /// The host's signal that the guest would see as number 33. The C library keeps that one for
-/// itself, and lets no program block or ignore it.
+/// itself, and lets no program block or ignore it. From 8.2, QEMU dies of any signal that the guest
+/// does not handle, unless it is one that dumps core; SIGQUIT is the least used of those.
 int nudge_signal(std::string_view version) {
   const auto parts = split(version, '.');
   const std::pair release(parse_unsigned(parts[0]).value_or(0),
                           parse_unsigned(parts.size() > 1 ? parts[1] : "").value_or(0));
-  // Later versions keep the first real-time signals for their own ends.
-  const int reserved = release.first >= 10 ? 2 : release >= decltype(release){8, 2} ? 1 : 0;
-  return SIGRTMIN + reserved + 1;
+  return release >= decltype(release){8, 2} ? SIGQUIT : SIGRTMIN + 1;
 }
 
 } // namespace
@@ -162,7 +161,9 @@ StubStop QemuGuest::parse_stop(std::string_view reply) {
     throw Error(fmt::format("QEMU gave the unexpected stop reply '{}'", printable(reply)));
   }
   stop.thread = *thread;
-  if (stop.number == remote_signal::real_time_33 && nudges_under_way_ != 0) {
+  if (nudges_under_way_ != 0 &&
+      stop.number == (nudge_signal_ == SIGQUIT ? remote_signal_from_host(SIGQUIT)
+                                               : remote_signal::real_time_33)) {
     --nudges_under_way_;
     stop.kind = StubStop::Kind::nudge;
   } else if (stop.number != remote_signal::trap || was_sent_trap_.exchange(false)) {

@@ -227,8 +227,13 @@ std::string RemoteSession::read_register(std::string_view arguments) {
   if (std::optional<std::string> value = engine_.remote_register(static_cast<unsigned>(*number))) {
     return *value;
   }
-  // Without a description GDB guesses at further registers, and an error would end its command.
-  return engine_.description("target.xml") ? reply_no_access : "";
+  // GDB guesses at further registers, on LoongArch even with a description, and an error would end
+  // its command. "xx" makes one unavailable.
+  constexpr std::uint64_t max_guessed_register = 1024;
+  if (!engine_.description("target.xml")) {
+    return "";
+  }
+  return *number < max_guessed_register ? "xx" : reply_no_access;
 }
 
 std::string RemoteSession::write_register(std::string_view arguments) {
