@@ -54,6 +54,7 @@ jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConf
 jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)
 jitrig_component(debugger harness/debugger
                  LINK jitrig_oracle nlohmann_json::nlohmann_json)
+jitrig_embed_text(jitrig_debugger harness/debugger/lldb/bridge.py lldb_bridge.inc)
 jitrig_component(scenario harness/scenario
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
 jitrig_component(runner harness/runner LINK jitrig_scenario jitrig_oracle jitrig_debugger)

@@ -80,3 +80,11 @@ function(jitrig_component_tests name)
                          PROPERTIES LABELS unit SKIP_REGULAR_EXPRESSION "test skipped: ")
   endif()
 endfunction()
+
+# Lets the target's sources include a file's text, as a string literal, by the name `include_name`.
+function(jitrig_embed_text target file include_name)
+  set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${file}")
+  file(READ "${PROJECT_SOURCE_DIR}/${file}" text)
+  file(CONFIGURE OUTPUT "generated/${include_name}" CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+endfunction()

@@ -16,7 +16,7 @@ struct Written {
 std::vector<Written> write_every_register(TinyProgram& program, const Abi& abi) {
   Assembler& code = program.code();
   std::vector<Written> written;
-  for (Slot slot = 0; slot < abi.registers.size(); ++slot) {
+  for (Slot slot = 0; slot < static_cast<Slot>(abi.registers.size()); ++slot) {
     const Register& reg = abi.registers[slot];
     std::uint64_t value = (0x1122334455667700 + 0x0101010101010100 * slot + 8 * slot + 8) &
                           low_bits(reg.size * 8U - 1);

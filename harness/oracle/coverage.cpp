@@ -35,7 +35,9 @@ std::string name_registers(const Abi& abi, SlotMask columns) {
   std::vector<std::string> names;
   for_each_slot(columns, [&](Column column) {
     const bool is_part = column < abi.registers.size() && !abi.registers[column].part_name.empty();
-    names.push_back(column == return_address_column ? "the return address" : is_part ? abi.registers[column].part_name : name_column(abi, column));
+    names.push_back(column == return_address_column ? "the return address"
+                    : is_part                       ? abi.registers[column].part_name
+                                                    : name_column(abi, column));
   });
   std::vector<std::string> runs;
   for (std::size_t first = 0; first < names.size();) {

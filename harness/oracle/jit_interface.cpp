@@ -302,8 +302,9 @@ void JitInterface::report(Result& result) const {
   std::map<std::string, std::pair<std::size_t, std::size_t>> general;
   for (const auto& [number, findings] : object_findings_) {
     for (const Finding& finding : findings) {
-      if (!finding.offsets.empty() || general.try_emplace(finding.code + finding.message, result.findings.size(), 0).first->second.second++ ==
-              0) {
+      if (!finding.offsets.empty() ||
+          general.try_emplace(finding.code + finding.message, result.findings.size(), 0)
+                  .first->second.second++ == 0) {
         result.findings.push_back(finding);
       }
     }

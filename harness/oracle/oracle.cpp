@@ -213,7 +213,8 @@ void Oracle::settle_registers(Activation& frame, Machine& machine) {
 void Oracle::lose_sight(Machine& machine) {
   Thread& thread = *thread_;
   // Any of these may return unseen, and leave its slots to other frames.
-  for (std::size_t index = thread.stack.depth() - 1; !thread.stack.at(index).caller_checked; --index) {
+  for (std::size_t index = thread.stack.depth() - 1; !thread.stack.at(index).caller_checked;
+       --index) {
     thread.stack.at(index).caller_checked = true;
   }
   if (thread.located) {

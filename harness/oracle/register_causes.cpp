@@ -97,7 +97,8 @@ private:
     SlotMask columns = columns_of(rules);
     for (const RegisterRule& saved : evidence.truth.rules) {
       const Slot slot = abi_.slot_of(saved.reg);
-      if (rules.front().column < slot && slot < rules.back().column && rules.back().column != return_address_column &&
+      if (rules.front().column < slot && slot < rules.back().column &&
+          rules.back().column != return_address_column &&
           evidence.declared->rule_for(slot) == nullptr) {
         columns |= slot_bit(slot);
       }
@@ -193,8 +194,8 @@ private:
       const std::string message =
           first == last
               ? fmt::format("{} is called register {}, not {}", names(group), first + shift, first)
-              : fmt::format("{} are numbered {}-{}, not {}-{}", names_of_unruled(group), first + shift,
-                            last + shift, first, last);
+              : fmt::format("{} are numbered {}-{}, not {}-{}", names_of_unruled(group),
+                            first + shift, last + shift, first, last);
       // The register that really has the number is then wrong too, for the same reason.
       const std::int64_t given = first + shift;
       std::ranges::copy(take_rules(rules_,
@@ -220,7 +221,8 @@ private:
             group);
       } else if (!group.empty()) {
         add("missing-rule",
-            fmt::format("{} have no rules, but are saved and overwritten", names_of_unruled(group)), group);
+            fmt::format("{} have no rules, but are saved and overwritten", names_of_unruled(group)),
+            group);
       }
     }
   }

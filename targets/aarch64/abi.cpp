@@ -40,7 +40,7 @@ void add_registers(Abi& abi) {
                                .kind = RegisterClass::floating,
                                .callee_saved = true,
                                .aliases = {'d' + number, 'q' + number, 'b' + number},
- .part_name = 'd' + number});
+                               .part_name = 'd' + number});
     } else {
       // The vector and SVE calling conventions keep v16-v23, z8-z23 and p4-p15 as well.
       abi.other_registers.push_back(

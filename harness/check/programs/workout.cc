@@ -26,7 +26,8 @@ WORK long work_registers(long value) {
 }
 
 WORK int work_compare(const void* left, const void* right) {
-  return static_cast<int>(work_leaf(*static_cast<const int*>(left)) - work_leaf(*static_cast<const int*>(right)));
+  return static_cast<int>(work_leaf(*static_cast<const int*>(left)) -
+                          work_leaf(*static_cast<const int*>(right)));
 }
 
 WORK long work_qsort() {
@@ -43,12 +44,18 @@ WORK long work_alloca(long size) {
 
 WORK long work_switch(long value) {
   switch (value) {
-  case 0: return work_leaf(7);
-  case 1: return work_leaf(9) * 3;
-  case 2: return sink - 4;
-  case 3: return work_switch(sink - 2) + 1;
-  case 4: return sink * sink;
-  default: return 0;
+  case 0:
+    return work_leaf(7);
+  case 1:
+    return work_leaf(9) * 3;
+  case 2:
+    return sink - 4;
+  case 3:
+    return work_switch(sink - 2) + 1;
+  case 4:
+    return sink * sink;
+  default:
+    return 0;
   }
 }
 

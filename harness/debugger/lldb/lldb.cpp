@@ -1,7 +1,7 @@
 #include "harness/debugger/lldb/lldb.hpp"
 
 #include "harness/debugger/dialogue.hpp"
-#include "harness/debugger/lldb/bridge.hpp"
+
 #include "harness/support/text.hpp"
 
 #include <elf.h>
@@ -16,6 +16,11 @@ namespace {
 
 using Json = nlohmann::json;
 
+/// The text of bridge.py.
+constexpr std::string_view lldb_bridge =
+#include "lldb_bridge.inc"
+    ;
+constexpr std::string_view lldb_answer_mark = "answer: ";
 constexpr std::string_view bridge_file = "jitrig_lldb_bridge.py";
 
 std::string_view bridge_motion(Motion motion) {

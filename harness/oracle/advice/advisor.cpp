@@ -12,17 +12,20 @@ namespace {
 /// Whether execution has shown the same rules to be wrong. A function's findings come last.
 bool repeats_proven(const Finding& finding, const std::vector<Finding>& findings) {
   std::set<std::string> proven;
-  for (auto other = findings.rbegin(); other != findings.rend() && other->function == finding.function; ++other) {
+  for (auto other = findings.rbegin();
+       other != findings.rend() && other->function == finding.function; ++other) {
     // A wrong CFA on one exit says nothing of another's, unless it is wrong in the body.
-    if (!other->is_static && other->severity <= (other->code == "wrong-cfa" ? Severity::call_site : Severity::async)) {
+    if (!other->is_static &&
+        other->severity <= (other->code == "wrong-cfa" ? Severity::call_site : Severity::async)) {
       proven.insert(other->registers.begin(), other->registers.end());
     }
   }
-  return !proven.empty() && std::ranges::all_of(finding.registers, [&](const std::string& name) { return proven.contains(name); });
+  return !proven.empty() && std::ranges::all_of(finding.registers, [&](const std::string& name) {
+    return proven.contains(name);
+  });
 }
 
 } // namespace
-
 
 void Advisor::advise(const FunctionRecord& function, UnwinderKind unwinder, Result& result) {
   if (function.executed.empty()) {

@@ -1,76 +1,83 @@
-#pragma once
+"""Runs in LLDB's own Python, for lldb.cpp.
 
-#include <string_view>
+Each request is a line of JSON, `[action, argument...]`, and each answer a line that starts with
+"answer: " and holds `value` or `refusal`.
+"""
 
-namespace jitrig {
+import json
+import os
+from typing import Any, Literal, Sequence
 
-/// Runs in LLDB's own Python. Each request is a line of JSON, `[action, argument...]`, and each
-/// answer a line that starts with `lldb_answer_mark` and holds `value` or `refusal`.
-constexpr std::string_view lldb_bridge = R"python(
-import json, os, lldb
+import lldb
+
+Json = Any
+
 
 class Refusal(Exception):
     pass
 
-def require(error):
+
+def require(error: lldb.SBError) -> None:
     if error.Fail():
         raise Refusal(error.GetCString())
 
-def source_of(line):
+
+def source_of(line: lldb.SBLineEntry) -> list[Any]:
     return [line.GetFileSpec().fullpath or "", line.GetLine()] if line else ["", 0]
 
+
 class Bridge:
-    def __init__(self, debugger):
+    def __init__(self, debugger: lldb.SBDebugger) -> None:
         debugger.SetAsync(False)
         self.debugger = debugger
 
-    def address(self, address):
+    def address(self, address: int) -> lldb.SBAddress:
         return self.target.ResolveLoadAddress(address)
 
-    def thread(self):
+    def thread(self) -> lldb.SBThread:
         return self.process.GetSelectedThread()
 
-    def version(self):
+    def version(self) -> Json:
         return self.debugger.GetVersionString()
 
-    def load(self, guest):
+    def load(self, guest: str) -> None:
         self.target = self.debugger.CreateTarget(guest, None, None, False, lldb.SBError())
         if not self.target:
             raise Refusal("LLDB cannot load " + guest)
         require(self.target.SetModuleLoadAddress(self.target.GetModuleAtIndex(0), 0))
 
-    def attach(self, url):
+    def attach(self, url: str) -> None:
         error = lldb.SBError()
         self.process = self.target.ConnectRemote(self.debugger.GetListener(), url, "gdb-remote", error)
         require(error)
 
-    def detach(self):
+    def detach(self) -> None:
         require(self.process.Detach())
         # Unlike GDB, LLDB would keep the JIT objects for its next visit, gone or not.
         for module in self.target.modules[1:]:
             self.target.RemoveModule(module)
 
-    def added(self, breakpoint):
+    def added(self, breakpoint: lldb.SBBreakpoint) -> Json:
         return [breakpoint.GetID(), [each.GetLoadAddress() for each in breakpoint]]
 
-    def break_on_name(self, name):
+    def break_on_name(self, name: str) -> Json:
         return self.added(self.target.BreakpointCreateByName(name))
 
-    def break_on_line(self, file, line):
+    def break_on_line(self, file: str, line: int) -> Json:
         return self.added(self.target.BreakpointCreateByLocation(file, line))
 
-    def break_on_address(self, address):
+    def break_on_address(self, address: int) -> Json:
         return self.added(self.target.BreakpointCreateByAddress(address))
 
-    def remove_breakpoint(self, number):
+    def remove_breakpoint(self, number: int) -> None:
         self.target.BreakpointDelete(number)
 
-    def stop_at_signal(self, name):
+    def stop_at_signal(self, name: str) -> None:
         signals = self.process.GetUnixSignals()
         if not signals.SetShouldStop(signals.GetSignalNumberFromName(name), True):
             raise Refusal("LLDB knows no signal " + name)
 
-    def resume(self, motion):
+    def resume(self, motion: str) -> Json:
         error = lldb.SBError()
         if motion == "run":
             error = self.process.Continue()
@@ -85,7 +92,7 @@ class Bridge:
         require(error)
         return self.stop()
 
-    def stop(self):
+    def stop(self) -> Json:
         if self.process.GetState() == lldb.eStateExited:
             return {"reason": "ended", "status": self.process.GetExitStatus(),
                     "why": self.process.GetExitDescription() or ""}
@@ -99,7 +106,7 @@ class Bridge:
             stop.update(reason="signal", signal=name or "signal %d" % data[0], number=data[0])
         return stop
 
-    def backtrace(self, most):
+    def backtrace(self, most: int) -> Json:
         frames = []
         for level in range(most):
             frame = self.thread().GetFrameAtIndex(level)
@@ -109,29 +116,30 @@ class Bridge:
                            *source_of(frame.GetLineEntry())])
         return frames
 
-    def has_register(self, name):
+    def has_register(self, name: str) -> Json:
         return self.thread().GetFrameAtIndex(0).FindRegister(name).IsValid()
 
-    def registers(self, level, names):
+    def registers(self, level: int, names: Sequence[str]) -> Json:
         frame = self.thread().GetFrameAtIndex(level)
+        order: Literal["big", "little"]
         order = "big" if self.target.GetByteOrder() == lldb.eByteOrderBig else "little"
-        def read(name):
+        def read(name: str) -> str:
             data, error = frame.FindRegister(name).GetData(), lldb.SBError()
             raw = data.ReadRawData(error, 0, data.GetByteSize()) if data.GetByteSize() else None
             return "%0*x" % (2 * len(raw), int.from_bytes(raw, order)) if raw else ""
         return [read(name) for name in names]
 
-    def read_memory(self, address, size):
+    def read_memory(self, address: int, size: int) -> Json:
         error = lldb.SBError()
         data = self.process.ReadMemory(address, size, error)
         require(error)
         return data.hex()
 
-    def knows_function(self, name):
+    def knows_function(self, name: str) -> Json:
         return (self.target.FindFunctions(name, lldb.eFunctionNameTypeFull).GetSize() +
                 self.target.FindSymbols(name, lldb.eSymbolTypeCode).GetSize()) != 0
 
-    def line_table(self, begin, end):
+    def line_table(self, begin: int, end: int) -> Json:
         rows = []
         while begin < end:
             line = self.address(begin).GetLineEntry()
@@ -139,13 +147,13 @@ class Bridge:
             begin = max(begin + 1, line.GetEndAddress().GetLoadAddress(self.target) if line else 0)
         return rows
 
-    def list(self, address):
+    def list(self, address: int) -> Json:
         line, text = self.address(address).GetLineEntry(), lldb.SBStream()
         self.debugger.GetSourceManager().DisplaySourceLinesWithLineNumbers(
             line.GetFileSpec(), line.GetLine(), 0, 0, "", text)
         return (text.GetData() or "").partition("\t")[2]
 
-    def disassemble(self, address):
+    def disassemble(self, address: int) -> Json:
         owner = self.address(address).GetFunction() or self.address(address).GetSymbol()
         if not owner:
             raise Refusal("no function holds the address")
@@ -153,7 +161,8 @@ class Bridge:
                  "%s %s" % (each.GetMnemonic(self.target), each.GetOperands(self.target))]
                 for each in owner.GetInstructions(self.target)]
 
-def __lldb_init_module(debugger, _):
+
+def __lldb_init_module(debugger: lldb.SBDebugger, _: object) -> None:
     bridge = Bridge(debugger)
     for request in open(0, "rb", closefd=False):
         action, *arguments = json.loads(request)
@@ -162,8 +171,3 @@ def __lldb_init_module(debugger, _):
         except Exception as problem:
             answer = {"refusal": str(problem)}
         os.write(1, ("\nanswer: " + json.dumps(answer) + "\n").encode())
-)python";
-
-constexpr std::string_view lldb_answer_mark = "answer: ";
-
-} // namespace jitrig
