@@ -3,6 +3,7 @@
 #include "testing/catch.hpp"
 #include "testing/clang_assembler.hpp"
 #include "testing/oracle/checked_run.hpp"
+#include "testing/paths.hpp"
 
 namespace jitrig {
 
@@ -105,6 +106,23 @@ TEST_CASE("a baseline hides known findings at other addresses and lets new ones 
                contains("finding 1: unknown key \"fnction\"; the nearest is \"function\""));
     CHECK(read_text_file(baseline) == damaged);
   }
+}
+
+TEST_CASE("a function that is called through another register raises no alarm") {
+  if (!testing::has_clang_and_lld()) {
+    SKIP_TEST("clang 19 or lld 19 is missing");
+  }
+  const TemporaryDirectory folder;
+  const std::string program = folder.path() / "program";
+  testing::build_assembly(*find_target("s390x"),
+                          "function _start; brasl %r0, probe; lghi %r2, 0; svc 248; end _start\n"
+                          "function probe; .cfi_return_column 0; lgr %r1, %r0; br %r1; end probe\n",
+                          program);
+  const testing::CheckedRun run = run_check({"--function", "probe", "--", program});
+  INFO(run.errors);
+  CHECK(run.exit_status == 0);
+  CHECK(run.result.instructions_checked == 2);
+  CHECK(run_program({.arguments = {testing::jitrig_program(), "dump", program}}).end.succeeded());
 }
 
 TEST_CASE("check says why when it checks nothing") {

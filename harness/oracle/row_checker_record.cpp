@@ -219,15 +219,19 @@ void RowChecker::compare_neighbours(const Subject& subject, const PreparedRow& r
 Address RowChecker::intended_cfa(const Subject& subject, const PreparedRow& row) {
   // A row with a rule for the stack pointer may put its CFA anywhere, as on a new stack. It was
   // then meant to be wherever makes the whole row right.
-  const RegisterRule* saved = row.rule_for(return_address_column);
-  if (row.rule_for(sp_) != nullptr && saved != nullptr &&
-      saved->kind == RegisterRule::Kind::offset) {
-    for (const Provenance::Home& home : subject.frame.provenance.homes()) {
-      if (home.origin == return_address_column) {
-        const Address cfa = home.address - static_cast<Address>(saved->value);
-        Recovered recovered;
-        row.evaluate(subject.registers, subject.site.pc, subject.machine, recovered, cfa);
-        if (wrong_columns(subject, row, recovered) == 0) {
+  constexpr Address max_words_off = 32;
+  const RegisterRule* saved_sp = row.rule_for(sp_);
+  Recovered recovered;
+  const auto mends_row = [&](Address cfa) {
+    row.evaluate(subject.registers, subject.site.pc, subject.machine, recovered, cfa);
+    return wrong_columns(subject, row, recovered) == 0;
+  };
+  if (saved_sp != nullptr && saved_sp->kind == RegisterRule::Kind::offset &&
+      recovered_.values.has(cfa_column) && !mends_row(true_cfa(subject.frame))) {
+    for (Address off = abi_.address_size; off <= max_words_off * abi_.address_size;
+         off += abi_.address_size) {
+      for (const Address cfa : {recovered_.cfa + off, recovered_.cfa - off}) {
+        if (mends_row(cfa)) {
           return cfa;
         }
       }

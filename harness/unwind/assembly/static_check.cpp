@@ -46,7 +46,11 @@ public:
                           const std::string& actual, const std::string& said) {
       if (finding.offsets.empty()) {
         finding.message =
-            fmt::format("the instructions put {} at {}, where the row says {}", what, actual, said);
+            actual == "unchanged"
+                ? fmt::format("the instructions leave {} unchanged, where the row says {}", what,
+                              said)
+                : fmt::format("the instructions put {} at {}, where the row says {}", what, actual,
+                              said);
       }
       finding.offsets.push_back(offset);
       finding.severity = std::min(finding.severity, severity);
@@ -62,7 +66,9 @@ public:
       }
       return;
     }
-    if (judge_return_address(*point.state, *declared) == Verdict::wrong) {
+    // Another return column may mean a call through another register, which only execution shows.
+    if (declared->return_column == abi_.return_column &&
+        judge_return_address(*point.state, *declared) == Verdict::wrong) {
       note(rules_, abi_.link_register ? abi_.register_name(*abi_.link_register) : "ra",
            "the return address",
            rule_text(abi_, *found, found->return_column) +
