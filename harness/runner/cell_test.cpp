@@ -87,6 +87,22 @@ TEST_CASE("each expectation fails when the debugger shows something else") {
   CHECK_THAT(result.transcript, contains("-target-select"));
 }
 
+TEST_CASE("LLDB holds to a right backtrace and fails a wrong one on both engines") {
+  const std::string engine = GENERATE("unicorn", "qemu");
+  const auto run_expecting = [&](const std::string& frames) {
+    return run_trial({.steps = stop_in_helper + "backtrace = " + frames,
+                      .engine = engine,
+                      .debugger = DebuggerKind::lldb});
+  };
+  const Result right = run_expecting("['helper', 'F x.lua:3', 'interpreter', 'main']");
+  if (right.status == Status::unsupported) {
+    SKIP_TEST(right.reason);
+  }
+  INFO(right.reason);
+  CHECK(right.status == Status::pass);
+  CHECK(run_expecting("['helper', 'F x.lua:2', 'interpreter', 'main']").status == Status::fail);
+}
+
 TEST_CASE("a failure shows the instructions around the stop") {
   const Result result = run_trial({.steps = stop_in_f + "stop = 'helper'"});
   REQUIRE(result.failures.size() == 1);
