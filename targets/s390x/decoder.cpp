@@ -57,11 +57,13 @@ void branch_on_mask(Fields& fields, Flow flow, std::optional<Address> target = {
   }
 }
 
-/// With any register but r14, this steps over a literal pool or reads the program counter.
+/// A call links through r14, or r0 for a profiling hook. With any other register, this steps over a
+/// literal pool or reads the program counter.
 void branch_and_save(Fields& fields, std::optional<Address> target = {}) {
   fields.set_constant(fields.first, fields.next_address());
   if (target != fields.next_address()) {
-    fields.transfer(fields.first == link ? Flow::call : Flow::jump, false, target);
+    fields.transfer(fields.first == link || fields.first == 0 ? Flow::call : Flow::jump, false,
+                    target);
   }
 }
 
