@@ -6,6 +6,8 @@
 #include "testing/oracle/checked_run.hpp"
 #include "testing/oracle/recording.hpp"
 
+#include <algorithm>
+
 namespace jitrig {
 namespace {
 
@@ -25,7 +27,8 @@ std::string native_output(const std::string& parts) {
 }
 
 void check_workout(const Target& target, std::vector<std::string> compiler,
-                   const std::string& baseline) {
+                   const std::string& baseline, std::string parts = "") {
+  parts.insert(0, parts_for(target));
   const TemporaryDirectory folder;
   const std::string program = folder.path() / "workout";
   compiler.insert(compiler.end(), {"-g", "-fasynchronous-unwind-tables", "-pthread",
@@ -36,13 +39,13 @@ void check_workout(const Target& target, std::vector<std::string> compiler,
     testing::run_tool(std::move(compiler));
   }
   testing::CheckedRun run =
-      testing::run_check({"--function", "work_*", "--baseline", testing::test_program(baseline),
-                          "--", program, parts_for(target), "9"});
+      testing::run_check({"--timeout", "120", "--function", "work_*", "--baseline",
+                          testing::test_program(baseline), "--", program, parts, "9"});
   std::erase_if(run.result.findings, [](const Finding& finding) { return finding.expected; });
   INFO(run.result.reason);
   CHECK(testing::describe_findings(run.result) == "");
   CHECK(run.exit_status == exit_status::held);
-  CHECK(run.output == native_output(parts_for(target)));
+  CHECK(run.output == native_output(parts));
   REQUIRE(run.result.program);
   CHECK(run.result.program->exit_status == 9);
   for (const char* name : {"work_compare", "work_alloca", "work_handler", "work_thread"}) {
@@ -87,6 +90,18 @@ TEST_CASE("programs from clang give no false finding") {
     const std::string& triple = target->toolchain.debian_triple;
     check_workout(*target, {"clang++-19", "--target=" + triple, "-L/usr/" + triple + "/lib", level},
                   "clang-faults.json");
+  }
+}
+
+TEST_CASE("threads that start and end in the same code give no false finding") {
+  // Between them: both engines, delay slots, exclusive sequences and register windows.
+  const std::vector<std::string> names{"x86_64", "ppc", "mipsel", "s390x", "sparc64"};
+  for (const Target* target : targets_with_compilers()) {
+    if (std::ranges::count(names, target->abi.name) != 0) {
+      INFO(target->abi.name);
+      check_workout(*target, {target->toolchain.debian_triple + "-g++", "-O2"}, "gcc-faults.json",
+                    "m");
+    }
   }
 }
 

@@ -163,6 +163,29 @@ WORK long work_threads() {
   return own + results[0] + results[1];
 }
 
+WORK void* work_crowd_member(void* result) {
+  for (int round = 0; round < 3; ++round) {
+    __atomic_fetch_add(static_cast<long*>(result), work_registers(round), __ATOMIC_SEQ_CST);
+    sched_yield();
+  }
+  return nullptr;
+}
+
+// Threads that start, end and run the same instructions all at once.
+WORK long work_crowd() {
+  long total = 0;
+  for (int wave = 0; wave < 3; ++wave) {
+    pthread_t threads[6];
+    for (pthread_t& thread : threads) {
+      pthread_create(&thread, nullptr, work_crowd_member, &total);
+    }
+    for (const pthread_t thread : threads) {
+      pthread_join(thread, nullptr);
+    }
+  }
+  return total;
+}
+
 int main(int argc, char** argv) {
   for (const char* part = argc > 1 ? argv[1] : ""; *part != 0; ++part) {
     const long result = *part == 'q'   ? work_qsort()
@@ -174,6 +197,7 @@ int main(int argc, char** argv) {
                         : *part == 'c' ? work_contexts()
                         : *part == 'f' ? work_fork()
                         : *part == 't' ? work_threads()
+                        : *part == 'm' ? work_crowd()
                                        : std::raise(SIGABRT);
     std::printf("%c %ld\n", *part, result);
   }

@@ -93,7 +93,7 @@ Stop QemuDriver::resume(Resume how) {
   stepper_ = how.single_step ? std::optional(guest_.stopped_thread()) : std::nullopt;
   if (Thread& thread = current(); thread.pc != guest_.pc()) {
     thread.pc = guest_.pc();
-    thread.is_repeating = false;
+    thread.stalls = 0;
     observe(thread, false);
   }
   std::optional<Stop> stop;
@@ -140,7 +140,7 @@ std::optional<Stop> QemuDriver::advance_in_unicorn(Thread& thread) {
                                  .max_instructions = limit - std::min(limit, instructions_)});
   thread.pc = guest_.pc();
   thread.pace = outcome.pace;
-  thread.is_repeating = false;
+  thread.stalls = 0;
   count_instructions(outcome.instructions, thread.pc);
   switch (outcome.end) {
   case Accelerator::End::faulted:
@@ -194,10 +194,12 @@ StubStop QemuDriver::advance_in_qemu(Thread& thread) {
       !landings.empty()) {
     return run_to_landings(thread, Errand::pass, std::move(landings));
   }
-  if (thread.instruction && thread.is_repeating && !is_stepper) {
+  if (thread.instruction && thread.instruction->flow == Flow::next && thread.stalls > 1 &&
+      !is_stepper) {
     return run_to_landings(thread, Errand::pass, {address + thread.instruction->size});
   }
   thread.errand = Errand::step;
+  thread.sp = guest_.stack_pointer();
   if (guest_.gate().has_seen_threads()) {
     in_stub_.send();
   }
@@ -221,7 +223,7 @@ StubStop QemuDriver::deliver(Thread& thread, int signal) {
     observer_->on_signal(guest_, signal);
   }
   thread.errand = Errand::enter_handler;
-  thread.interrupted_sp = guest_.stack_pointer();
+  thread.sp = guest_.stack_pointer();
   return guest_.deliver(signal);
 }
 
@@ -249,7 +251,7 @@ std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {
   if (is_signal) {
     return stop_with(Stop::Reason::signal, stop.number);
   }
-  if (stepper_ == stop.thread && !is_in_slot && (has_moved || thread.is_repeating)) {
+  if (stepper_ == stop.thread && !is_in_slot && (has_moved || thread.stalls != 0)) {
     return stop_with(Stop::Reason::stepped);
   }
   if (has_moved && breakpoints_.contains(abi_.without_mode(pc))) {
@@ -292,7 +294,7 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
   }
   const Address from = std::exchange(thread.pc, pc);
   const bool is_trap = stop.kind == StubStop::Kind::trap;
-  thread.is_repeating = false;
+  const unsigned stalls = std::exchange(thread.stalls, 0);
   switch (thread.errand) {
   case Errand::run:
     return true;
@@ -303,15 +305,20 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
     if (pc != from || !is_trap || !thread.instruction || thread.instruction->flow == Flow::trap) {
       return pc != from;
     }
-    thread.is_repeating = thread.instruction->flow == Flow::next;
-    return !thread.is_repeating;
+    // A transfer may really lead back to itself, as a recursion's last return does.
+    if (thread.instruction->flow != Flow::next &&
+        (thread.instruction->target == pc || guest_.stack_pointer() != thread.sp || stalls > 1)) {
+      return true;
+    }
+    thread.stalls = stalls + 1;
+    return false;
   case Errand::system_call:
     if (pc != from && abi_.without_mode(pc) != usual_landing) {
       thread.signal_frames.remove_through(abi_, guest_, abi_.without_mode(pc));
     }
     return pc != from;
   case Errand::enter_handler:
-    if (guest_.stack_pointer() == thread.interrupted_sp) {
+    if (guest_.stack_pointer() == thread.sp) {
       return pc != from;
     }
     thread.signal_frames.add(abi_, guest_, guest_.stack_pointer(), from);

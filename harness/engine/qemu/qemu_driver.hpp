@@ -45,10 +45,12 @@ private:
   struct Thread {
     Errand errand = Errand::run;
     Pace pace = Pace::until_wake_point;
-    Address pc = 0; ///< Where it last stopped.
-    Address interrupted_sp = 0;
+    Address pc = 0;                           ///< Where it last stopped.
+    Address sp = 0;                           ///< Before its step, or the delivery of its signal.
     std::optional<Instruction> instruction{}; ///< The one that it was asked to execute.
-    bool is_repeating = false;
+    /// Steps in a row that left it where it was: rounds of a `rep` prefix, or steps that another
+    /// thread or a signal cut short.
+    unsigned stalls = 0;
     bool is_new = true;
     bool is_away = false;            ///< On its errand.
     unsigned threads_before = 0;     ///< How many had been started before its system call.

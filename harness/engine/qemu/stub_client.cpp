@@ -5,6 +5,7 @@
 
 #include <fmt/core.h>
 
+#include <cerrno>
 #include <utility>
 
 namespace jitrig {
@@ -15,8 +16,15 @@ constexpr std::size_t stub_read_size = 256;
 constexpr std::size_t max_batch_bytes = 8192;
 constexpr std::size_t max_batch_requests = 128;
 constexpr std::size_t max_transfer_size = 1U << 24U;
+/// For a request or a step. The caller does the waiting for a guest that runs or blocks.
+constexpr int max_reply_seconds = 60;
 
 } // namespace
+
+StubClient::StubClient(FileDescriptor socket, std::function<void()> fail)
+    : socket_(std::move(socket)), fail_(std::move(fail)) {
+  limit_waiting(socket_, max_reply_seconds);
+}
 
 void StubClient::append(std::string_view request) {
   const std::string packet = frame_packet(request);
@@ -121,6 +129,9 @@ std::optional<std::string> StubClient::try_receive(const std::function<void()>& 
       before_waiting();
     }
     const std::string_view bytes = receive_some(socket_, buffer_);
+    if (bytes.empty() && errno == EAGAIN) {
+      throw Error(fmt::format("QEMU did not answer within {} seconds", max_reply_seconds));
+    }
     if (bytes.empty()) {
       return std::nullopt;
     }

@@ -17,8 +17,7 @@ namespace jitrig {
 class StubClient {
 public:
   /// `fail` throws; it is called when QEMU closes the connection with a reply owed.
-  StubClient(FileDescriptor socket, std::function<void()> fail)
-      : socket_(std::move(socket)), fail_(std::move(fail)) {}
+  StubClient(FileDescriptor socket, std::function<void()> fail);
 
   /// Goes out with the next request, and its reply is dropped.
   void post(std::string_view request);

@@ -1,5 +1,8 @@
 #include "harness/engine/qemu/thread_gate.hpp"
 
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -11,13 +14,20 @@
 #include <csignal>
 #include <cstdint>
 #include <deque>
+#include <fstream>
 #include <future>
 #include <map>
+#include <utility>
 
 namespace jitrig {
 namespace {
 
 constexpr int system_call_stop = SIGTRAP | 0x80;
+/// Far longer than a flush of the translations takes. In clock ticks of the thread's own processor
+/// time, so that a busy machine ends no turn.
+constexpr std::uint64_t longest_turn = 3;
+constexpr std::chrono::microseconds shortest_nap{10};
+constexpr std::chrono::microseconds longest_nap{640};
 
 bool read_from_thread(pid_t thread, std::uint64_t address, void* into, std::size_t size) {
   const iovec local{into, size};
@@ -25,10 +35,21 @@ bool read_from_thread(pid_t thread, std::uint64_t address, void* into, std::size
   return process_vm_readv(thread, &local, 1, &remote, 1, 0) == static_cast<ssize_t>(size);
 }
 
-/// Whether a thread that is on its way into the stub might make this call, which never blocks.
-bool is_part_of_entering(std::uint64_t number) {
-  return number == SYS_mmap || number == SYS_munmap || number == SYS_mprotect ||
-         number == SYS_brk || number == SYS_madvise;
+/// Whether the call never waits for another thread. QEMU makes these with its locks held.
+bool is_brief(std::uint64_t number) {
+  return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+         number == SYS_mprotect || number == SYS_brk || number == SYS_madvise ||
+         number == SYS_rt_sigreturn;
+}
+
+std::uint64_t processor_ticks(pid_t process, pid_t thread) {
+  std::string line;
+  std::getline(std::ifstream(fmt::format("/proc/{}/task/{}/stat", process, thread)), line);
+  // The name, in brackets, may hold spaces. The user and system times are the 12th and 13th after.
+  const auto fields = split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
+  return fields.size() > 13
+             ? parse_unsigned(fields[12]).value_or(0) + parse_unsigned(fields[13]).value_or(0)
+             : 0;
 }
 
 } // namespace
@@ -47,12 +68,18 @@ public:
     while (!gate_.has_seen_exec_) {
       // The child's own end is only peeked at, and left for its owner to collect.
       siginfo_t event{};
-      if (waitid(P_ALL, 0, &event, WEXITED | WNOWAIT | __WALL | __WNOTHREAD) != 0) {
+      const int patience = waiting_.empty() || threads_[holder_].is_masked ? 0 : WNOHANG;
+      if (waitid(P_ALL, 0, &event, WEXITED | WNOWAIT | __WALL | __WNOTHREAD | patience) != 0) {
         if (errno == EINTR) {
           continue;
         }
         return;
       }
+      if (event.si_pid == 0) {
+        wait_for_holder();
+        continue;
+      }
+      nap_ = shortest_nap;
       if (event.si_code == CLD_TRAPPED) {
         collect_stop(event.si_pid);
       } else if (event.si_pid == gate_.child_) {
@@ -68,7 +95,22 @@ private:
   struct Thread {
     bool is_masked = false;  ///< It has blocked every signal, and so may enter the stub.
     bool is_talking = false; ///< It has entered.
+    bool is_in_brief_call = false;
   };
+
+  void wait_for_holder() {
+    std::this_thread::sleep_for(nap_);
+    if (nap_ < longest_nap) {
+      nap_ *= 2;
+      return;
+    }
+    const std::uint64_t ticks = processor_ticks(gate_.child_, holder_);
+    if (!turn_started_at_) {
+      turn_started_at_ = ticks;
+    } else if (ticks >= *turn_started_at_ + longest_turn) {
+      pass_turn();
+    }
+  }
 
   void collect_stop(pid_t thread) {
     siginfo_t event{};
@@ -78,7 +120,6 @@ private:
     const int signal = event.si_status & 0xff;
     switch (event.si_status >> 8) {
     case 0:
-
       if (signal == system_call_stop) {
         on_system_call(thread);
       } else {
@@ -101,7 +142,7 @@ private:
       }
       // A new thread may report before the one that made it.
       gate_.has_seen_threads_ = gate_.has_seen_threads_ || thread != gate_.child_;
-      restart(thread);
+      gate_.has_seen_threads_ ? restart_in_turn(thread) : restart(thread);
     }
   }
 
@@ -115,32 +156,43 @@ private:
     ptrace(gate_.has_seen_threads_ ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, signal);
   }
 
+  void restart_in_turn(pid_t id) {
+    if (holder_ == id) {
+      restart(id);
+      return;
+    }
+    waiting_.push_back(id);
+    gate_.has_waiter_ = true;
+    if (holder_ == 0) {
+      pass_turn();
+    }
+  }
+
   void on_system_call(pid_t id) {
     __ptrace_syscall_info call{};
     ptrace(PTRACE_GET_SYSCALL_INFO, id, sizeof call, &call);
     Thread& thread = threads_[id];
-    if (call.op == PTRACE_SYSCALL_INFO_ENTRY) {
-      if (!keeps_turn(id, thread, call.entry.nr, call.entry.args) && holder_ == id) {
-        pass_turn();
-      }
-      // Anything longer than an acknowledgement is a stop reply.
-      if (thread.is_talking && call.entry.nr == SYS_sendto && call.entry.args[2] > 1) {
-        ptrace(PTRACE_CONT, id, nullptr, nullptr);
-        return;
-      }
-    } else if (thread.is_masked && holder_ != id) {
-      waiting_.push_back(id);
-      gate_.has_waiter_ = true;
-      if (holder_ == 0) {
-        pass_turn();
-      }
+    if (call.op != PTRACE_SYSCALL_INFO_ENTRY) {
+      // Held here, it could keep a lock from the thread in the stub.
+      std::exchange(thread.is_in_brief_call, false) ? restart(id) : restart_in_turn(id);
       return;
     }
-    restart(id);
+    thread.is_in_brief_call = is_brief(call.entry.nr);
+    if (!keeps_turn(id, thread, call.entry.nr, call.entry.args) && holder_ == id) {
+      pass_turn();
+    }
+    // Anything longer than an acknowledgement is a stop reply.
+    if (thread.is_talking && call.entry.nr == SYS_sendto && call.entry.args[2] > 1) {
+      holder_has_talked_ = true;
+      ptrace(PTRACE_CONT, id, nullptr, nullptr);
+    } else {
+      restart(id);
+    }
   }
 
-  /// Notes what a call says about the thread. QEMU also blocks signals around `clone`, `fork` and
-  /// `sigsuspend`, and there the thread gives up its turn while it may be waiting for another.
+  /// Notes what a call says about the thread. It blocks every signal just before it enters the
+  /// stub, and unblocks them after it leaves. QEMU also blocks them around `clone`, `fork`, `exit`
+  /// and `sigsuspend`, and there the thread gives up its turn while it may be waiting for another.
   bool keeps_turn(pid_t id, Thread& thread, std::uint64_t number,
                   const std::uint64_t* arguments) const {
     if (number == SYS_rt_sigprocmask) {
@@ -149,14 +201,14 @@ private:
           arguments[0] != SIG_UNBLOCK && read_from_thread(id, arguments[1], &set, sizeof set)) {
         thread = {.is_masked = (set & (std::uint64_t{1} << (SIGSEGV - 1))) != 0};
       }
-      return thread.is_masked;
+      return !(thread.is_masked && holder_has_talked_);
     }
     if (removes_socket(id, number, arguments)) {
       thread.is_masked = true;
       return true;
     }
     thread.is_talking |= thread.is_masked && number == SYS_sendto;
-    return thread.is_talking || is_part_of_entering(number);
+    return thread.is_talking || is_brief(number);
   }
 
   bool removes_socket(pid_t id, std::uint64_t number, const std::uint64_t* arguments) const {
@@ -172,6 +224,8 @@ private:
 
   void pass_turn() {
     holder_ = 0;
+    holder_has_talked_ = false;
+    turn_started_at_.reset();
     if (!waiting_.empty()) {
       holder_ = waiting_.front();
       waiting_.pop_front();
@@ -193,6 +247,9 @@ private:
   std::map<pid_t, Thread> threads_;
   std::deque<pid_t> waiting_;
   pid_t holder_ = 0;
+  bool holder_has_talked_ = false;
+  std::optional<std::uint64_t> turn_started_at_;
+  std::chrono::microseconds nap_ = shortest_nap;
 };
 
 ThreadGate::ThreadGate(pid_t child, const std::filesystem::path& socket,

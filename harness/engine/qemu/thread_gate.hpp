@@ -9,12 +9,14 @@
 
 namespace jitrig {
 
-/// Lets one of QEMU's threads at a time into its stub.
+/// Lets one of QEMU's threads run at a time.
 ///
 /// The stub has no lock: threads that stop together share one socket and one buffer, and take each
-/// other's packets. A thread blocks every signal just before it enters, and unblocks them after it
-/// leaves. So the gate traces our QEMU child, and once that has a second thread it holds each at
-/// the first of those system calls until no other is between them. It lets go at an `execve`.
+/// other's packets. It also edits every thread's breakpoints and flushes their translations, which
+/// corrupts QEMU's heap if one is starting or ending. So the gate traces our QEMU child, and once
+/// that has a second thread, they take turns. A turn ends at a system call that may block, or when
+/// the thread stops again after it has been in the stub. A thread that computes for long loses its
+/// turn and runs on beside the others, since it may be spinning. The gate lets go at an `execve`.
 class ThreadGate {
 public:
   /// `socket` is the path that QEMU removes just before it reports its exit. `admits` is called

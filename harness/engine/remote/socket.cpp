@@ -61,8 +61,14 @@ bool send_all(const FileDescriptor& socket, std::string_view bytes) {
   return true;
 }
 
+void limit_waiting(const FileDescriptor& socket, int seconds) {
+  const timeval limit{.tv_sec = seconds, .tv_usec = 0};
+  setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &limit, sizeof limit);
+}
+
 std::string_view receive_some(const FileDescriptor& socket, std::span<char> buffer) {
   for (;;) {
+    errno = 0;
     const ssize_t count = recv(socket.get(), buffer.data(), buffer.size(), 0);
     if (count >= 0 || errno != EINTR) {
       return {buffer.data(), count > 0 ? static_cast<std::size_t>(count) : 0};

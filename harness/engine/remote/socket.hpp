@@ -13,7 +13,10 @@ FileDescriptor connect_to(const std::filesystem::path& path);
 
 /// False when the peer has gone. Raises no SIGPIPE.
 bool send_all(const FileDescriptor& socket, std::string_view bytes);
-/// Waits for some bytes, and returns them within `buffer`. Empty when the peer has gone.
+/// From now on, `receive_some` waits no longer than this.
+void limit_waiting(const FileDescriptor& socket, int seconds);
+/// Waits for some bytes, and returns them within `buffer`. Empty when the peer has gone, and also,
+/// with `errno` set to `EAGAIN`, at the limit on waiting.
 std::string_view receive_some(const FileDescriptor& socket, std::span<char> buffer);
 
 /// A flag that one thread raises to end another's wait for input.
