@@ -13,8 +13,8 @@ std::optional<std::pair<cs_arch, int>> capstone_riscv([[maybe_unused]] unsigned 
 #endif
 }
 
-Capstone::Capstone(cs_arch architecture, int mode) {
-  if (const cs_err error = cs_open(architecture, static_cast<cs_mode>(mode), &handle_);
+void Capstone::start() {
+  if (const cs_err error = cs_open(architecture_, static_cast<cs_mode>(mode_), &handle_);
       error != CS_ERR_OK) {
     throw std::runtime_error(std::string("cannot start Capstone: ") + cs_strerror(error));
   }
@@ -23,11 +23,16 @@ Capstone::Capstone(cs_arch architecture, int mode) {
 }
 
 Capstone::~Capstone() {
-  cs_free(instruction_, 1);
-  cs_close(&handle_);
+  if (handle_ != 0) {
+    cs_free(instruction_, 1);
+    cs_close(&handle_);
+  }
 }
 
 const cs_insn* Capstone::decode(ByteView code, Address address) {
+  if (handle_ == 0) {
+    start();
+  }
   const std::uint8_t* bytes = code.data();
   std::size_t size = code.size();
   return cs_disasm_iter(handle_, &bytes, &size, &address, instruction_) ? instruction_ : nullptr;

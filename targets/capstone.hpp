@@ -14,10 +14,11 @@ namespace jitrig {
 /// Capstone's RISC-V architecture and mode, where the installed version has them.
 std::optional<std::pair<cs_arch, int>> capstone_riscv(unsigned address_size);
 
+/// Starts at its first use, since most decoders need it only to print a listing.
 class Capstone {
 public:
   /// `mode` is a set of `cs_mode` bits.
-  Capstone(cs_arch architecture, int mode);
+  Capstone(cs_arch architecture, int mode) : architecture_(architecture), mode_(mode) {}
   Capstone(const Capstone&) = delete;
   Capstone& operator=(const Capstone&) = delete;
   ~Capstone();
@@ -25,9 +26,14 @@ public:
   /// One instruction with its details, valid until the next call. Null for an unknown one.
   const cs_insn* decode(ByteView code, Address address);
   std::optional<std::string> text(ByteView code, Address address);
+  /// For the details of what `decode` returned.
   csh handle() const { return handle_; }
 
 private:
+  void start();
+
+  cs_arch architecture_;
+  int mode_;
   csh handle_ = 0;
   cs_insn* instruction_ = nullptr;
 };

@@ -34,8 +34,10 @@ struct Effect {
     /// `size` bytes at `base` + `index` + `value` = `from`, which is `no_slot` for any other data.
     /// `base` is `no_slot` when the address is not of this form.
     store,
-    compute, ///< `to` = something else made from listed registers and constants
-    opaque,  ///< `to` = something from unlisted registers, or from memory in another way
+    /// `to` = something else made from listed registers and constants. With a `size` of 4, it is
+    /// the 32-bit sum of `from` and `value`, sign-extended.
+    compute,
+    opaque, ///< `to` = something from unlisted registers, or from memory in another way
   };
 
   Kind kind = Kind::compute;
@@ -69,6 +71,11 @@ struct Instruction {
   bool effects_known = true;
   std::optional<Address> target{}; ///< Of a direct jump or call, with the mode bit.
   std::vector<Effect> effects{};
+
+  /// The distance to where a call returns, or a branch falls through.
+  unsigned size_with_delay_slot(const Abi& abi) const {
+    return size + (delay_slot != DelaySlot::none ? abi.instruction_alignment : 0U);
+  }
 };
 
 /// `address` carries the mode bit, and `code` starts at the instruction. Not thread-safe.

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <utility>
 
 namespace jitrig {
 namespace {
@@ -120,10 +121,15 @@ void ProgramWatcher::forget_entries(const Module& module) {
         engine().remove_wake_point(entry);
       }
     }
-    if (ran_.erase({&module, function.range.begin}) == 0) {
-      never_ran_.push_back(
-          {.name = function.name, .start = function.range.begin, .size = function.range.size()});
-    }
+    note_if_never_ran(function);
+    ran_.erase({&module, function.range.begin});
+  }
+}
+
+void ProgramWatcher::note_if_never_ran(const CodeFunction& function) {
+  if (!ran_.contains({function.module.get(), function.range.begin})) {
+    never_ran_.push_back(
+        {.name = function.name, .start = function.range.begin, .size = function.range.size()});
   }
 }
 
@@ -173,8 +179,7 @@ std::vector<Address> ProgramWatcher::untaken_paths(const FunctionRecord& functio
       continue;
     }
     const Instruction& instruction = site->instruction;
-    const Address after =
-        site->end() + (instruction.delay_slot != DelaySlot::none ? abi_.instruction_alignment : 0);
+    const Address after = site->pc + instruction.size_with_delay_slot(abi_);
     for (const Address next : {instruction.target.value_or(0), after}) {
       const Address address = abi_.without_mode(next);
       if (function.range.contains(address) &&
@@ -244,15 +249,12 @@ Pace ProgramWatcher::choose_pace(const Site& site, Machine& machine) {
 
 void ProgramWatcher::report(Result& result) {
   Watcher::report(result);
-  while (!selected_.empty()) {
-    const auto functions = selected_.extract(selected_.begin());
-    for (const CodeFunction& function : functions.mapped()) {
-      if (!ran_.contains({functions.key(), function.range.begin})) {
-        never_ran_.push_back(
-            {.name = function.name, .start = function.range.begin, .size = function.range.size()});
-      }
+  for (const auto& [module, functions] : std::exchange(selected_, {})) {
+    for (const CodeFunction& function : functions) {
+      note_if_never_ran(function);
     }
   }
+  std::ranges::stable_sort(never_ran_, {}, &FunctionReport::start);
   result.functions.insert(result.functions.end(), never_ran_.begin(), never_ran_.end());
   if (!never_ran_.empty()) {
     result.unchecked.push_back(

@@ -30,6 +30,7 @@ private:
   void update_files();
   void watch_entries(const std::shared_ptr<Module>& module);
   void forget_entries(const Module& module);
+  void note_if_never_ran(const CodeFunction& function);
   Pace pace_outside(const Site& site, Machine& machine);
   Pace doze_until_tested_code(Machine& machine, std::vector<Address> wake_points);
   std::vector<Address> untaken_paths(const FunctionRecord& function);

@@ -33,8 +33,7 @@ bool is_return_to(const Activation& frame, Address pc, Address sp) {
 } // namespace
 
 Address Oracle::address_after(const Site& transfer) const {
-  return transfer.end() +
-         (transfer.instruction.delay_slot != DelaySlot::none ? abi_.instruction_alignment : 0);
+  return transfer.pc + transfer.instruction.size_with_delay_slot(abi_);
 }
 
 std::optional<Address> Oracle::entry_return_address(Slot link, Machine& machine) const {
@@ -412,8 +411,7 @@ bool Oracle::follows_call_to(Address return_address, Address callee, Machine& ma
     const auto call =
         sites_.decoder().decode(read_readable(machine, {address, address + back}), pc);
     if (call && call->flow == Flow::call && call->target == callee &&
-        call->size + (call->delay_slot != DelaySlot::none ? abi_.instruction_alignment : 0U) ==
-            back) {
+        call->size_with_delay_slot(abi_) == back) {
       return true;
     }
   }

@@ -286,18 +286,14 @@ public:
   }
 
   std::optional<std::string> disassemble(ByteView code, Address address) override {
-    if (!capstone_) {
-      capstone_.emplace(
-          CS_ARCH_PPC,
-          (abi_.address_size == 8 ? CS_MODE_64 : CS_MODE_32) |
-              (abi_.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN : CS_MODE_LITTLE_ENDIAN));
-    }
-    return capstone_->text(code, address);
+    return capstone_.text(code, address);
   }
 
 private:
   const Abi& abi_;
-  std::optional<Capstone> capstone_;
+  Capstone capstone_{CS_ARCH_PPC, (abi_.address_size == 8 ? CS_MODE_64 : CS_MODE_32) |
+                                      (abi_.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN
+                                                                         : CS_MODE_LITTLE_ENDIAN)};
 };
 
 } // namespace

@@ -281,15 +281,12 @@ public:
   }
 
   std::optional<std::string> disassemble(ByteView code, Address address) override {
-    if (!capstone_) {
-      capstone_.emplace(CS_ARCH_SPARC, CS_MODE_BIG_ENDIAN | CS_MODE_V9);
-    }
-    return capstone_->text(code, address);
+    return capstone_.text(code, address);
   }
 
 private:
   const Abi& abi_;
-  std::optional<Capstone> capstone_;
+  Capstone capstone_{CS_ARCH_SPARC, CS_MODE_BIG_ENDIAN | CS_MODE_V9};
 };
 
 } // namespace
