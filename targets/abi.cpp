@@ -98,6 +98,12 @@ std::span<const Abi* const> all_abis() {
 }
 
 const Abi* find_abi(std::string_view spelling) {
+  // A JIT names its target for each object that it emits.
+  for (const Abi* abi : all_abis()) {
+    if (abi->name == spelling) {
+      return abi;
+    }
+  }
   const std::string whole = lower_case(spelling);
   const std::string first_field = whole.substr(0, whole.find('-'));
   for (const std::string& candidate : {whole, first_field}) {

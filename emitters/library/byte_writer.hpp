@@ -3,6 +3,7 @@
 #include "targets/abi.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <cstring>
 
 namespace jitrig::emit {
@@ -12,7 +13,9 @@ namespace jitrig::emit {
 class ByteWriter {
 public:
   ByteWriter(const Abi& abi, Bytes& bytes, std::size_t expected_size)
-      : bytes_(bytes), order_(abi.byte_order), address_size_(abi.address_size) {
+      : bytes_(bytes), is_foreign_((abi.byte_order == ByteOrder::big) !=
+                                   (std::endian::native == std::endian::big)),
+        address_size_(abi.address_size) {
     bytes_.assign(expected_size, 0);
     next_ = bytes_.data();
     end_ = next_ + bytes_.size();
@@ -23,10 +26,12 @@ public:
 
   std::size_t size() const { return static_cast<std::size_t>(next_ - bytes_.data()); }
 
-  void u8(std::uint64_t value) { *take(1) = static_cast<std::uint8_t>(value); }
-  void u16(std::uint64_t value) { store<2>(take(2), value); }
-  void u32(std::uint64_t value) { store<4>(take(4), value); }
-  void u64(std::uint64_t value) { store<8>(take(8), value); }
+  [[gnu::always_inline]] void u8(std::uint64_t value) {
+    *take(1) = static_cast<std::uint8_t>(value);
+  }
+  void u16(std::uint64_t value) { store<std::uint16_t>(take(2), value); }
+  void u32(std::uint64_t value) { store<std::uint32_t>(take(4), value); }
+  void u64(std::uint64_t value) { store<std::uint64_t>(take(8), value); }
   void address(std::uint64_t value) { address_size_ == 8 ? u64(value) : u32(value); }
 
   void uleb(std::uint64_t value) {
@@ -55,23 +60,15 @@ public:
     zeros(4);
     return size();
   }
-  void end_length(std::size_t mark) { store<4>(bytes_.data() + mark - 4, size() - mark); }
+  void end_length(std::size_t mark) {
+    store<std::uint32_t>(bytes_.data() + mark - 4, size() - mark);
+  }
 
 private:
-  template <std::size_t Size> void store(std::uint8_t* place, std::uint64_t value) const {
-    // Loops of a fixed length and direction, which compilers turn into one store where that is
-    // safe.
-    if (order_ == ByteOrder::little) {
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < Size; ++i) {
-        place[i] = static_cast<std::uint8_t>(value >> (8 * i));
-      }
-    } else {
-#pragma GCC unroll 8
-      for (std::size_t i = 0; i < Size; ++i) {
-        place[i] = static_cast<std::uint8_t>(value >> (8 * (Size - 1 - i)));
-      }
-    }
+  template <typename Word> void store(std::uint8_t* place, std::uint64_t value) const {
+    const auto word = static_cast<Word>(
+        is_foreign_ ? __builtin_bswap64(value) >> (64 - 8 * sizeof(Word)) : value);
+    std::memcpy(place, &word, sizeof word);
   }
 
   void copy(const void* source, std::size_t count) {
@@ -80,26 +77,26 @@ private:
     }
   }
 
-  std::uint8_t* take(std::size_t count) {
+  [[gnu::always_inline]] std::uint8_t* take(std::size_t count) {
     if (count > static_cast<std::size_t>(end_ - next_)) [[unlikely]] {
-      grow(count);
+      next_ = grow(bytes_, size(), count);
+      end_ = bytes_.data() + bytes_.size();
     }
     std::uint8_t* place = next_;
     next_ += count;
     return place;
   }
 
-  [[gnu::noinline]] void grow(std::size_t count) {
-    const std::size_t used = size();
-    bytes_.resize(std::max(2 * bytes_.size(), used + count));
-    next_ = bytes_.data() + used;
-    end_ = bytes_.data() + bytes_.size();
+  /// Static, so that a writer's address does not escape and its members can stay in registers.
+  [[gnu::noinline]] static std::uint8_t* grow(Bytes& bytes, std::size_t used, std::size_t count) {
+    bytes.resize(std::max(2 * bytes.size(), used + count));
+    return bytes.data() + used;
   }
 
   Bytes& bytes_;
   std::uint8_t* next_ = nullptr;
   std::uint8_t* end_ = nullptr;
-  ByteOrder order_;
+  bool is_foreign_;
   std::uint8_t address_size_;
 };
 

@@ -42,7 +42,7 @@ public:
     place_tables();
   }
 
-  void write(Bytes& file) const {
+  [[gnu::flatten]] void write(Bytes& file) const {
     ByteWriter out(abi_, file, headers_offset_ + (headers_.size() + 1) * section_header_size());
     write_file_header(out);
     for (const ProgramHeader& header : segments_) {
@@ -77,7 +77,7 @@ private:
     return offset;
   }
 
-  void place_sections() {
+  [[gnu::flatten]] void place_sections() {
     const std::size_t segment_count =
         image_.extra_segments.size() +
         static_cast<std::size_t>(std::ranges::count_if(image_.sections, &ElfSection::is_segment));
@@ -108,12 +108,16 @@ private:
     for (const ElfSegment& segment : image_.extra_segments) {
       segments_.push_back({segment, {segment.address % image_.page_size, 0}});
     }
+    sort_segments();
+  }
+
+  [[gnu::noinline]] void sort_segments() {
     std::ranges::sort(segments_, {}, [](const ProgramHeader& header) {
       return std::pair(header.segment.type, header.segment.address);
     });
   }
 
-  void place_tables() {
+  [[gnu::flatten]] void place_tables() {
     std::uint64_t names_size = 1;
     std::uint64_t first_global = 1;
     for (const ElfSymbol& symbol : image_.symbols) {
