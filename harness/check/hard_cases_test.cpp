@@ -96,6 +96,40 @@ const std::vector<HardCase>& hard_cases() {
        "async missing-rule: rsi has no rule, but is at CFA-16",
        "",
        {"--preserves", "faulty=rsi"}},
+      {"a saved register that is overwritten only in a later round",
+       R"(
+         push %rbx; .cfi_def_cfa_offset 16; .cfi_offset %rbx, -16
+         xor %eax, %eax
+      1: xor %al, (%rsp,%rcx,2)
+         wrong; xor %al, (%rsp,%rcx,2)
+         xor $1, %eax; jnz 1b
+         pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore %rbx
+         ret)",
+       "async wrong-rule: rbx is in its register, not at CFA-16",
+       "",
+       {}},
+      {"a return address that is overwritten only in a later round", R"(
+         xor %eax, %eax
+      1: xor %al, (%rsp)
+         wrong; xor %al, (%rsp)
+         xor $1, %eax; jnz 1b
+         ret)",
+       "async wrong-rule: the return address is not at CFA-8"},
+      {"a stack pointer that moves only in a later round", R"(
+         xor %eax, %eax
+      1: sub %rax, %rsp
+         wrong; add %rax, %rsp
+         xor $8, %eax; jnz 1b
+         ret)",
+       "async wrong-cfa: the CFA is 8 bytes too low, and the stack pointer's distance from it "
+       "changes at run time"},
+      {"a register with no rule that changes only in a later round", R"(
+         xor %eax, %eax
+      1: xor %rax, %rbx
+         wrong; xor %rax, %rbx
+         xor $1, %eax; jnz 1b
+         ret)",
+       "async missing-rule: rbx has no rule, but is overwritten"},
       {"a call that only reads the pc", R"(
          call 1f; 1: .cfi_def_cfa_offset 16
          pop %rax; .cfi_def_cfa_offset 8

@@ -8,8 +8,8 @@ namespace {
 /// A loop that stores a held value again and again must not grow the list for ever.
 constexpr std::size_t max_homes = 160;
 
-std::optional<Address> effect_address(const Abi& abi, const Effect& effect,
-                                      const RegisterSet& before) {
+inline std::optional<Address> effect_address(const Abi& abi, const Effect& effect,
+                                             const RegisterSet& before) {
   if (!before.has(effect.base) || (effect.index != no_slot && !before.has(effect.index))) {
     return std::nullopt;
   }
@@ -121,7 +121,11 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
     unsure_ |= ~holders_;
   }
   // All effects read the state before the instruction, so the copies are gathered first.
-  std::array<std::pair<Slot, Column>, max_slots> copies;
+  struct Copy {
+    Slot to;
+    Column origin;
+  };
+  std::array<Copy, max_slots> copies;
   std::size_t copy_count = 0;
   SlotMask written = 0;
   SlotMask unsure = 0;
@@ -164,7 +168,7 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
   }
   overwrite(written, unsure);
   for (std::size_t i = 0; i < copy_count; ++i) {
-    hold(copies[i].first, copies[i].second);
+    hold(copies[i].to, copies[i].origin);
   }
 }
 
@@ -192,9 +196,9 @@ Slot Provenance::holder_of(Column origin) const {
   return holder;
 }
 
-SlotMask Provenance::displaced(SlotMask origins) const {
+SlotMask Provenance::with_known_places(SlotMask origins) const {
   SlotMask result = 0;
-  for_each_slot(origins & ~((holders_ & ~moved_) | unsure_ | escaped_), [&](Slot origin) {
+  for_each_slot(origins, [&](Slot origin) {
     result |=
         (homed_ & slot_bit(origin)) != 0 || holder_of(origin) != no_slot ? slot_bit(origin) : 0;
   });
@@ -206,7 +210,7 @@ bool Provenance::refutes_slowly(Column origin, const Place& place) const {
     return false;
   }
   if (place.kind == Place::Kind::in_register) {
-    if ((unsure_ & slot_bit(place.slot)) != 0 || holds(place.slot, origin)) {
+    if ((unsure_ & slot_bit(place.slot)) != 0) {
       return false;
     }
   } else if (std::ranges::any_of(homes_, [&](const Home& home) {

@@ -48,14 +48,18 @@ public:
   void inherit(const Provenance& callee, Address lowest);
 
   /// Of `origins`, those whose own register is known not to hold them.
-  SlotMask displaced(SlotMask origins) const;
+  SlotMask displaced(SlotMask origins) const {
+    const SlotMask doubtful = origins & ~((holders_ & ~moved_) | unsure_ | escaped_);
+    return doubtful != 0 ? with_known_places(doubtful) : 0;
+  }
   /// Whether the value of `origin` is known to be somewhere else, and not at `place`.
   bool refutes(Column origin, const Place& place) const {
     if (place.kind == Place::Kind::memory && (homed_ & slot_bit(origin)) != 0 &&
         first_home_[origin] == place.address) {
       return false;
     }
-    return refutes_slowly(origin, place);
+    return !(place.kind == Place::Kind::in_register && holds(place.slot, origin)) &&
+           refutes_slowly(origin, place);
   }
   bool holds(Slot slot, Column origin) const {
     return (holders_ & slot_bit(slot)) != 0 && origin_in(slot) == origin;
@@ -72,6 +76,7 @@ private:
   void hold(Slot slot, Column origin);
   void store(const Abi& abi, const Effect& effect, const RegisterSet& before, bool maybe);
   void erase_homes(AddressRange range);
+  SlotMask with_known_places(SlotMask origins) const;
   bool refutes_slowly(Column origin, const Place& place) const;
 
   SlotMask holders_ = 0;

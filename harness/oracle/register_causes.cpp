@@ -29,14 +29,16 @@ struct WrongRule {
 
 using WrongRules = std::vector<WrongRule>;
 
+/// In the order of their columns.
 WrongRules gather_rules(const Symptoms& symptoms) {
   WrongRules rules;
   for (const Symptom& symptom : symptoms) {
     const Mismatch& mismatch = *symptom.mismatch;
     auto rule = std::ranges::find_if(rules, [&](const WrongRule& known) {
-      return known.column == mismatch.column && known.declared == mismatch.declared;
+      return known.column > mismatch.column ||
+             (known.column == mismatch.column && known.declared == mismatch.declared);
     });
-    if (rule == rules.end()) {
+    if (rule == rules.end() || rule->column != mismatch.column) {
       rule = rules.insert(rule, {mismatch.column, mismatch.declared});
     }
     // The slot says more than "still in its register", which holds only in a prologue or epilogue.
@@ -45,7 +47,6 @@ WrongRules gather_rules(const Symptoms& symptoms) {
     }
     rule->symptoms.push_back(symptom);
   }
-  std::ranges::stable_sort(rules, {}, &WrongRule::column);
   return rules;
 }
 

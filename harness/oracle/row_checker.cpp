@@ -23,8 +23,7 @@ FrameAddress RowChecker::frame_address(const Site& site, View view) const {
   if (view == View::interrupted) {
     return InterruptedPc{site.pc};
   }
-  const bool has_slot = site.instruction.delay_slot != DelaySlot::none;
-  return ReturnAddress{site.end() + (has_slot ? abi_.instruction_alignment : 0)};
+  return ReturnAddress{site.pc + site.instruction.size_with_delay_slot(abi_)};
 }
 
 Address RowChecker::true_cfa(const Activation& frame) const {
@@ -70,18 +69,42 @@ void RowChecker::prepare(Site& site, View view, Memory& memory) {
 }
 
 bool RowChecker::is_return_address_right(const Subject& subject, const PreparedRow& row,
-                                         const Recovered& recovered) const {
+                                         std::uint64_t stored, const Place& place) const {
   const Activation& frame = subject.frame;
-  const Address resume = row.resume_address(recovered.values.values[return_address_column]);
   // An interrupted pc is stored without its mode bit.
   const Address ignored = frame.kind == Activation::Kind::interrupted ? abi_.mode_mask : 0;
-  return recovered.values.has(return_address_column) &&
-         ((resume ^ frame.return_address) & ~ignored) == 0 &&
+  return ((row.resume_address(stored) ^ frame.return_address) & ~ignored) == 0 &&
          (!frame.signed_known || frame.is_signed == row.row().return_address_signed ||
           code_.options().kind == UnwinderKind::frame_pointer) &&
-         !(subject.site.under_test &&
-           frame.provenance.refutes(return_address_column,
-                                    recovered.places[return_address_column]));
+         !(subject.site.under_test && frame.provenance.refutes(return_address_column, place));
+}
+
+bool RowChecker::is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
+                               const Place& place) const {
+  return ((value ^ subject.frame.entry.values[slot]) & preserved_bits_[slot]) == 0 &&
+         !(subject.site.under_test && subject.frame.provenance.refutes(slot, place));
+}
+
+SlotMask RowChecker::wrong_unruled(const Subject& subject, SlotMask unruled) const {
+  // A caller that was not asked about may well have a convention of its own.
+  if (!subject.site.under_test) {
+    return 0;
+  }
+  const RegisterSet& now = subject.registers;
+  const RegisterSet& entry = subject.frame.entry;
+  SlotMask wrong = subject.frame.provenance.displaced(unruled & now.known);
+  for_each_slot(unruled & now.known, [&](Slot slot) {
+    if (((now.values[slot] ^ entry.values[slot]) & preserved_bits_[slot]) != 0) [[unlikely]] {
+      wrong |= slot_bit(slot);
+    }
+  });
+  return wrong;
+}
+
+SlotMask RowChecker::comparable_slots(const Subject& subject, const PreparedRow& row) {
+  const SlotMask due = subject.site.function->preserved & row.row().claims & ~subject.frame.waived;
+  unreadable_ |= due & ~subject.frame.entry.known;
+  return due & subject.frame.entry.known;
 }
 
 SlotMask RowChecker::excused_columns(const Subject& subject, const PreparedRow& row,
@@ -113,7 +136,6 @@ SlotMask RowChecker::excused_columns(const Subject& subject, const PreparedRow& 
 SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& row,
                                    const Recovered& recovered) {
   const Activation& frame = subject.frame;
-  const RegisterSet& registers = subject.registers;
   const SlotMask claims = row.row().claims;
   const SlotMask excused =
       recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
@@ -125,36 +147,85 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
     return slot_bit(cfa_column) & ~excused;
   }
 
-  SlotMask wrong =
-      is_return_address_right(subject, row, recovered) ? 0 : slot_bit(return_address_column);
+  const std::optional<std::uint64_t> stored = recovered.values.get(return_address_column);
+  SlotMask wrong = stored && is_return_address_right(subject, row, *stored,
+                                                     recovered.places[return_address_column])
+                       ? 0
+                       : slot_bit(return_address_column);
   if ((claims & slot_bit(sp_)) != 0 && recovered.values.get(sp_) != frame.caller_sp) {
     const bool has_rule = (row.ruled() & slot_bit(sp_)) != 0;
     wrong |= has_rule ? slot_bit(sp_) : 0;
     wrong |= !has_rule || recovered.cfa != true_cfa(frame) ? slot_bit(cfa_column) : 0;
   }
 
-  const SlotMask due = subject.site.function->preserved & claims & ~frame.waived;
-  const SlotMask compared = due & frame.entry.known;
-  unreadable_ |= due & ~compared;
+  const SlotMask compared = comparable_slots(subject, row);
   const SlotMask ruled = compared & row.ruled();
   wrong |= ruled & ~recovered.values.known;
   for_each_slot(ruled & recovered.values.known, [&](Slot slot) {
-    if (((recovered.values.values[slot] ^ frame.entry.values[slot]) & preserved_bits_[slot]) != 0 ||
-        (subject.site.under_test && frame.provenance.refutes(slot, recovered.places[slot]))) {
+    if (!is_save_right(subject, slot, recovered.values.values[slot], recovered.places[slot])) {
       wrong |= slot_bit(slot);
     }
   });
-  // A caller that was not asked about may well have a convention of its own.
-  if (subject.site.under_test) {
-    const SlotMask unruled = compared & ~ruled & registers.known;
-    wrong |= frame.provenance.displaced(unruled);
-    for_each_slot(unruled, [&](Slot slot) {
-      wrong |= ((registers.values[slot] ^ frame.entry.values[slot]) & preserved_bits_[slot]) != 0
-                   ? slot_bit(slot)
-                   : 0;
-    });
+  return (wrong | wrong_unruled(subject, compared & ~ruled)) & ~excused;
+}
+
+[[gnu::flatten]] bool RowChecker::shows_nothing_new(const Subject& subject, const PreparedRow& row,
+                                                    SlotMask recorded) {
+  const RegisterSet& registers = subject.registers;
+  if (!row.is_plain() || (row.inputs() & ~registers.known) != 0 || row.cfa_slot() == no_slot) {
+    return false;
   }
-  return wrong & ~excused;
+  const Address cfa =
+      abi_.wrap(registers.values[row.cfa_slot()] + static_cast<Address>(row.row().cfa.offset));
+  if (cfa != true_cfa(subject.frame)) {
+    return false;
+  }
+  if (const Slot holder = row.return_holder();
+      holder != no_slot && !is_return_address_right(subject, row, registers.values[holder],
+                                                    {Place::Kind::in_register, holder})) {
+    return false;
+  }
+  const SlotMask compared = comparable_slots(subject, row) & ~recorded;
+  if (const PreparedRow::Saves& saves = row.saves(); !saves.steps.empty()) {
+    const AddressRange range{cfa + static_cast<Address>(saves.begin),
+                             cfa + static_cast<Address>(saves.end)};
+    const bool is_safe = range.begin < range.end && range.begin >= lowest_safe_address(subject);
+    const std::uint8_t* window = is_safe ? subject.machine.view(range) : nullptr;
+    if (window == nullptr) {
+      return false;
+    }
+    const ByteOrder order = abi_.byte_order;
+    for (const PreparedRow::Step& step : saves.steps) {
+      const auto distance = static_cast<std::size_t>(step.offset - saves.begin);
+      const std::uint64_t value = load_in_place(window + distance, step.size, order);
+      const Place place{Place::Kind::memory, no_slot, range.begin + distance};
+      if (step.column == return_address_column
+              ? !is_return_address_right(subject, row, value, place)
+              : (compared & slot_bit(step.column)) != 0 &&
+                    !is_save_right(subject, step.column, value, place)) {
+        return false;
+      }
+    }
+  }
+  return wrong_unruled(subject, compared & ~row.ruled()) == 0;
+}
+
+[[gnu::noinline]] void RowChecker::compare_fully(const Subject& subject, const SiteView& seen) {
+  SlotMask wrong = slot_bit(cfa_column);
+  if (seen.row != nullptr) {
+    seen.row->evaluate(subject.registers, subject.site.pc, subject.machine, recovered_);
+    if (traced_categories != 0) {
+      trace_evaluation(abi_, *seen.row, frame_address(subject.site, subject.view),
+                       subject.registers, recovered_);
+    }
+    wrong = wrong_columns(subject, *seen.row, recovered_);
+  }
+  if (!seen.evidence->checked || (wrong & ~seen.evidence->recorded) != 0) {
+    record(subject, seen, wrong);
+  }
+  if (seen.row != nullptr && recovered_.lowest_read < lowest_safe_address(subject)) {
+    record_reads_below_stack(subject, seen, wrong);
+  }
 }
 
 bool RowChecker::check(Site& site, View view, const RegisterSet& registers, Activation& frame,
@@ -166,19 +237,9 @@ bool RowChecker::check(Site& site, View view, const RegisterSet& registers, Acti
   }
   Evidence& evidence = *seen.evidence;
   const Subject subject{site, view, registers, frame, machine};
-  SlotMask wrong = slot_bit(cfa_column);
-  if (seen.row != nullptr) {
-    seen.row->evaluate(registers, site.pc, machine, recovered_);
-    if (traced_categories != 0) {
-      trace_evaluation(abi_, *seen.row, frame_address(site, view), registers, recovered_);
-    }
-    wrong = wrong_columns(subject, *seen.row, recovered_);
-  }
-  if (!evidence.checked || (wrong & ~evidence.recorded) != 0) {
-    record(subject, seen, wrong);
-  }
-  if (seen.row != nullptr && recovered_.lowest_read < lowest_safe_address(subject)) {
-    record_reads_below_stack(subject, seen, wrong);
+  if (seen.row == nullptr || !evidence.checked || traced_categories != 0 ||
+      !shows_nothing_new(subject, *seen.row, evidence.recorded)) {
+    compare_fully(subject, seen);
   }
   evidence.sp_offset_varies |=
       true_cfa(frame) - registers.values[sp_] != static_cast<Address>(evidence.truth.cfa.offset);

@@ -65,8 +65,16 @@ private:
                            const Recovered& recovered);
   SlotMask wrong_columns(const Subject& subject, const PreparedRow& row,
                          const Recovered& recovered);
-  bool is_return_address_right(const Subject& subject, const PreparedRow& row,
-                               const Recovered& recovered) const;
+  bool is_return_address_right(const Subject& subject, const PreparedRow& row, std::uint64_t stored,
+                               const Place& place) const;
+  bool is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
+                     const Place& place) const;
+  SlotMask wrong_unruled(const Subject& subject, SlotMask unruled) const;
+  SlotMask comparable_slots(const Subject& subject, const PreparedRow& row);
+  /// The same comparisons as `wrong_columns`, for a plain row and without writing down what it
+  /// recovers. False when there may be anything to record.
+  bool shows_nothing_new(const Subject& subject, const PreparedRow& row, SlotMask recorded);
+  void compare_fully(const Subject& subject, const SiteView& seen);
 
   // The slow path, in row_checker_record.cpp.
   void record(const Subject& subject, const SiteView& seen, SlotMask wrong);

@@ -14,12 +14,14 @@ constexpr std::uint64_t max_function_bytes = 1U << 20U;
 
 Bytes read_readable(Memory& memory, AddressRange range) {
   constexpr Address smallest_page = 4096;
-  Bytes bytes(range.size());
+  // It grows with what can be read, since the size may come from the guest.
+  Bytes bytes;
   std::size_t filled = 0;
-  while (filled < bytes.size()) {
+  while (filled < range.size()) {
     const Address at = range.begin + filled;
     const std::size_t count =
-        std::min<std::size_t>(bytes.size() - filled, smallest_page - at % smallest_page);
+        std::min<std::size_t>(range.size() - filled, smallest_page - at % smallest_page);
+    bytes.resize(filled + count);
     if (!memory.read(at, std::span(bytes).subspan(filled, count))) {
       break;
     }
@@ -35,12 +37,15 @@ SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection)
 bool SiteCache::is_current(const Site& site, Memory& memory) const {
   const Address address = abi_.without_mode(site.pc);
   const std::size_t size = site.instruction.size;
-  std::array<std::uint8_t, max_instruction_size> copy;
-  const std::uint8_t* bytes = memory.view({address, address + size});
-  if (bytes == nullptr && memory.read(address, std::span(copy).first(size))) {
-    bytes = copy.data();
+  // Most instructions fit a word, which needs no call to compare.
+  if (const std::uint8_t* word = size <= 8 ? memory.view({address, address + 8}) : nullptr) {
+    return ((load_in_place(word, 8, ByteOrder::little) ^
+             load_in_place(site.bytes.data(), 8, ByteOrder::little)) &
+            low_bits(8 * site.instruction.size)) == 0;
   }
-  return bytes != nullptr && std::memcmp(bytes, site.bytes.data(), size) == 0;
+  std::array<std::uint8_t, max_instruction_size> copy;
+  return memory.read(address, std::span(copy).first(size)) &&
+         std::memcmp(copy.data(), site.bytes.data(), size) == 0;
 }
 
 Site& SiteCache::at(Address pc, Memory& memory) {

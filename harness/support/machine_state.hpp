@@ -26,7 +26,7 @@ constexpr SlotMask all_slots = ~SlotMask{0};
 
 template <typename Visitor> void for_each_slot(SlotMask mask, Visitor&& visit) {
   for (; mask != 0; mask &= mask - 1) {
-    visit(static_cast<Slot>(std::countr_zero(mask)));
+    visit(static_cast<Slot>(__builtin_ctzll(mask)));
   }
 }
 

@@ -6,28 +6,12 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <cstring>
 
 namespace jitrig {
 namespace {
 
 /// Saves further from the CFA than this are read one by one.
 constexpr std::int64_t max_save_distance = 2048;
-
-std::uint64_t load_in_place(const std::uint8_t* bytes, std::size_t size, ByteOrder order) {
-  const bool swap = (order == ByteOrder::big) != (std::endian::native == std::endian::big);
-  if (size == 8) {
-    std::uint64_t value = 0;
-    std::memcpy(&value, bytes, 8);
-    return swap ? __builtin_bswap64(value) : value;
-  }
-  if (size == 4) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, bytes, 4);
-    return swap ? __builtin_bswap32(value) : value;
-  }
-  return load_unsigned({bytes, size}, order);
-}
 
 void note_failure(Recovered& out, Column column, UnwindStop stop) {
   if (stop.reason == UnwindStop::Reason::unknown_register) {
@@ -61,7 +45,10 @@ SlotMask carried_slots(const Abi& abi) {
 
 PreparedRow::PreparedRow(const Abi& abi, Row row)
     : abi_(&abi), row_(std::move(row)), cfa_slot_(abi.slot_of(row_.cfa.reg)),
-      sp_slot_(abi.slot_of(abi.stack_pointer)) {
+      sp_slot_(abi.slot_of(abi.stack_pointer)),
+      ignored_return_bits_(abi.ignored_return_bits |
+                           (row_.return_address_signed ? abi.signature_bits : 0)),
+      return_offset_(row_.signal_frame ? 0 : abi.return_address_offset) {
   inputs_ = row_.cfa.expression.empty() ? slot_bit(cfa_slot_)
                                         : expression_inputs(abi, row_.cfa.expression);
   bool return_address_ruled = false;
@@ -104,7 +91,10 @@ PreparedRow::PreparedRow(const Abi& abi, Row row)
               .column = return_address_column,
               .offset = holder},
              {.kind = RegisterRule::Kind::in_register, .value = holder});
+    return_holder_ = others_.back().source;
   }
+  is_plain_ = row_.cfa.expression.empty() && (ruled_ & slot_bit(sp_slot_)) == 0 &&
+              others_.size() == (return_holder_ != no_slot ? 1 : 0);
 }
 
 void PreparedRow::add_step(Step step, const RegisterRule& rule) {
@@ -123,14 +113,14 @@ void PreparedRow::add_step(Step step, const RegisterRule& rule) {
     others_.push_back(step);
     return;
   }
-  saves_begin_ = saves_.empty() ? step.offset : std::min(saves_begin_, step.offset);
-  saves_end_ =
-      saves_.empty() ? step.offset + step.size : std::max(saves_end_, step.offset + step.size);
-  saves_.push_back(step);
+  saves_.begin = saves_.steps.empty() ? step.offset : std::min(saves_.begin, step.offset);
+  saves_.end = saves_.steps.empty() ? step.offset + step.size
+                                    : std::max(saves_.end, step.offset + step.size);
+  saves_.steps.push_back(step);
 }
 
 const RegisterRule* PreparedRow::rule_for(Column column) const {
-  for (const auto* steps : {&saves_, &others_}) {
+  for (const auto* steps : {&saves_.steps, &others_}) {
     for (const Step& step : *steps) {
       if (step.column == column && step.rule >= 0) {
         return &row_.rules[static_cast<std::size_t>(step.rule)];
@@ -138,12 +128,6 @@ const RegisterRule* PreparedRow::rule_for(Column column) const {
     }
   }
   return nullptr;
-}
-
-Address PreparedRow::resume_address(std::uint64_t stored) const {
-  const std::uint64_t ignored =
-      abi_->ignored_return_bits | (row_.return_address_signed ? abi_->signature_bits : 0);
-  return abi_->wrap((stored & ~ignored) + (row_.signal_frame ? 0 : abi_->return_address_offset));
 }
 
 std::optional<Address> PreparedRow::evaluate_cfa(const RegisterSet& registers, Address pc,
@@ -177,21 +161,21 @@ void PreparedRow::evaluate(const RegisterSet& registers, Address pc, Memory& mem
     out.values.set(sp_slot_, abi_->wrap(*cfa - static_cast<Address>(abi_->cfa_above_caller_sp)));
     out.places[sp_slot_] = {};
   }
-  if (!saves_.empty()) {
-    const Address begin = *cfa + static_cast<Address>(saves_begin_);
-    const Address end = *cfa + static_cast<Address>(saves_end_);
+  if (!saves_.steps.empty()) {
+    const Address begin = *cfa + static_cast<Address>(saves_.begin);
+    const Address end = *cfa + static_cast<Address>(saves_.end);
     const std::uint8_t* window =
         begin < end && !tracing(Trace::memory_reads) ? memory.view({begin, end}) : nullptr;
     if (window != nullptr) {
       out.lowest_read = begin;
       const ByteOrder order = abi_->byte_order;
-      for (const Step& step : saves_) {
-        const auto distance = static_cast<std::size_t>(step.offset - saves_begin_);
+      for (const Step& step : saves_.steps) {
+        const auto distance = static_cast<std::size_t>(step.offset - saves_.begin);
         out.values.set(step.column, load_in_place(window + distance, step.size, order));
         out.places[step.column] = {Place::Kind::memory, no_slot, begin + distance};
       }
     } else {
-      for (const Step& step : saves_) {
+      for (const Step& step : saves_.steps) {
         evaluate_step(step, registers, pc, memory, out);
       }
     }

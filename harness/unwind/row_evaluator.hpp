@@ -2,6 +2,8 @@
 
 #include "harness/unwind/unwinder.hpp"
 
+#include <cstring>
+
 namespace jitrig {
 
 /// A slot, or one of the two things that a row describes beside registers.
@@ -12,6 +14,22 @@ constexpr Column return_address_column = 63;
 /// What a caller still has with no rule for it: the callee-saved registers, and those that describe
 /// the machine rather than a frame, such as AArch64's vg.
 SlotMask carried_slots(const Abi& abi);
+
+/// `load_unsigned`, quicker for the sizes of registers.
+inline std::uint64_t load_in_place(const std::uint8_t* bytes, std::size_t size, ByteOrder order) {
+  const bool swap = (order == ByteOrder::big) != (std::endian::native == std::endian::big);
+  if (size == 8) {
+    std::uint64_t value = 0;
+    std::memcpy(&value, bytes, 8);
+    return swap ? __builtin_bswap64(value) : value;
+  }
+  if (size == 4) {
+    std::uint32_t value = 0;
+    std::memcpy(&value, bytes, 4);
+    return swap ? __builtin_bswap32(value) : value;
+  }
+  return load_unsigned({bytes, size}, order);
+}
 
 /// Where a rule led.
 struct Place {
@@ -40,23 +58,6 @@ struct Recovered {
 /// A row with its registers looked up once, for evaluation at every instruction.
 class PreparedRow {
 public:
-  PreparedRow(const Abi& abi, Row row);
-
-  const Row& row() const { return row_; }
-  /// The registers that evaluation may read.
-  SlotMask inputs() const { return inputs_; }
-  /// The registers that have a rule other than "unchanged".
-  SlotMask ruled() const { return ruled_; }
-  /// The rule for a column other than the CFA's; null for none. For parts, the first one's.
-  const RegisterRule* rule_for(Column column) const;
-
-  /// `cfa`, when given, replaces the row's own.
-  void evaluate(const RegisterSet& registers, Address pc, Memory& memory, Recovered& out,
-                std::optional<Address> cfa = std::nullopt) const;
-  /// Where execution resumes, given the return address as it was stored.
-  Address resume_address(std::uint64_t stored) const;
-
-private:
   struct Step {
     RegisterRule::Kind kind = RegisterRule::Kind::undefined;
     Column column = no_slot;
@@ -69,6 +70,40 @@ private:
     std::uint64_t bits = ~std::uint64_t{0};
   };
 
+  /// Whole registers at an offset from the CFA, which lie between the two offsets.
+  struct Saves {
+    std::vector<Step> steps{};
+    std::int64_t begin = 0;
+    std::int64_t end = 0;
+  };
+
+  PreparedRow(const Abi& abi, Row row);
+
+  const Row& row() const { return row_; }
+  /// The registers that evaluation may read.
+  SlotMask inputs() const { return inputs_; }
+  /// The registers that have a rule other than "unchanged".
+  SlotMask ruled() const { return ruled_; }
+  /// The rule for a column other than the CFA's; null for none. For parts, the first one's.
+  const RegisterRule* rule_for(Column column) const;
+
+  /// Whether the CFA is a register plus an offset, and `saves` holds all the rules. Most rows are
+  /// so.
+  bool is_plain() const { return is_plain_; }
+  Slot cfa_slot() const { return cfa_slot_; }
+  const Saves& saves() const { return saves_; }
+  /// The register that holds the return address of a plain row; `no_slot` where it is saved.
+  Slot return_holder() const { return return_holder_; }
+
+  /// `cfa`, when given, replaces the row's own.
+  void evaluate(const RegisterSet& registers, Address pc, Memory& memory, Recovered& out,
+                std::optional<Address> cfa = std::nullopt) const;
+  /// Where execution resumes, given the return address as it was stored.
+  Address resume_address(std::uint64_t stored) const {
+    return abi_->wrap((stored & ~ignored_return_bits_) + return_offset_);
+  }
+
+private:
   void add_step(Step step, const RegisterRule& rule);
   std::optional<Address> evaluate_cfa(const RegisterSet& registers, Address pc, Memory& memory,
                                       Recovered& out) const;
@@ -81,10 +116,11 @@ private:
   Slot sp_slot_;
   SlotMask inputs_ = 0;
   SlotMask ruled_ = 0;
-  /// Whole registers at an offset from the CFA, which lie between the two offsets below.
-  std::vector<Step> saves_;
-  std::int64_t saves_begin_ = 0;
-  std::int64_t saves_end_ = 0;
+  bool is_plain_ = false;
+  Slot return_holder_ = no_slot;
+  std::uint64_t ignored_return_bits_;
+  Address return_offset_;
+  Saves saves_;
   std::vector<Step> others_;
 };
 

@@ -1,7 +1,5 @@
 #include "harness/engine/hybrid/mirror.hpp"
 
-#include "harness/engine/watch.hpp"
-
 #include <sys/mman.h>
 
 #include <cerrno>
@@ -58,16 +56,34 @@ Mirror::Region& Mirror::add(const ChildMapping& mapping) {
 }
 
 void Mirror::remove(AddressRange range) {
-  recent_ = nullptr;
+  recent_pages_ = {};
   regions_.erase(range.end);
 }
 
-Mirror::Region* Mirror::find_region(Address address) {
+Mirror::Region* Mirror::region_at(Address address) {
   const auto found = regions_.upper_bound(address);
   if (found == regions_.end() || !found->second.mapping.range.contains(address)) {
     return nullptr;
   }
-  return recent_ = &found->second;
+  return &found->second;
+}
+
+const std::uint8_t* Mirror::view_slowly(AddressRange range) {
+  Region* region = region_at(range.begin);
+  if (region == nullptr || range.size() > region->mapping.range.end - range.begin) {
+    return nullptr;
+  }
+  const std::uint64_t offset = range.begin - region->mapping.range.begin;
+  for (std::size_t cluster = offset / cluster_size; cluster * cluster_size < offset + range.size();
+       ++cluster) {
+    if (!region->is_present[cluster]) {
+      fetch(*region, cluster);
+    }
+  }
+  const std::uint8_t* bytes = region->pages.data() + offset;
+  recent_pages_[range.begin / page_size % recent_pages_.size()] = {page_of(range.begin),
+                                                                   bytes - range.begin % page_size};
+  return bytes;
 }
 
 std::span<std::uint8_t> Mirror::bytes_of(const Region& region, std::size_t cluster) {
@@ -145,6 +161,7 @@ void Mirror::release() {
     }
   }
   loans_.clear();
+  recent_pages_ = {};
   holds_shared_memory_ = false;
 }
 

@@ -2,6 +2,7 @@
 
 #include "harness/engine/qemu/child_map.hpp"
 #include "harness/engine/unicorn/static_image.hpp"
+#include "harness/engine/watch.hpp"
 
 namespace jitrig {
 
@@ -34,24 +35,14 @@ public:
   Region& add(const ChildMapping& mapping);
   void remove(AddressRange range);
 
-  Region* region_at(Address address) {
-    return recent_ != nullptr && recent_->mapping.range.contains(address) ? recent_
-                                                                          : find_region(address);
-  }
+  Region* region_at(Address address);
   /// Null unless one region holds all of `range`.
   const std::uint8_t* view(AddressRange range) {
-    Region* region = region_at(range.begin);
-    if (region == nullptr || range.size() > region->mapping.range.end - range.begin) {
-      return nullptr;
-    }
-    const std::uint64_t offset = range.begin - region->mapping.range.begin;
-    for (std::size_t cluster = offset / cluster_size;
-         cluster * cluster_size < offset + range.size(); ++cluster) {
-      if (!region->is_present[cluster]) {
-        fetch(*region, cluster);
-      }
-    }
-    return region->pages.data() + offset;
+    const RecentPage& recent = recent_pages_[range.begin / page_size % recent_pages_.size()];
+    return recent.address == page_of(range.begin) &&
+                   range.size() <= page_size - range.begin % page_size
+               ? recent.bytes + range.begin % page_size
+               : view_slowly(range);
   }
 
   /// Writes what changed back to the child, and forgets all that the child could now change.
@@ -75,14 +66,21 @@ private:
     std::size_t cluster = 0;
   };
 
+  /// A page that is present.
+  struct RecentPage {
+    Address address = 1;
+    const std::uint8_t* bytes = nullptr;
+  };
+
   static std::span<std::uint8_t> bytes_of(const Region& region, std::size_t cluster);
-  Region* find_region(Address address);
+  const std::uint8_t* view_slowly(AddressRange range);
   void fetch(Region& region, std::size_t cluster);
   void write_back(const Loan& loan, const std::uint8_t* original);
 
   ChildMemory& child_;
   std::map<Address, Region> regions_;
-  Region* recent_ = nullptr;
+  /// A prime number of them, since stacks and code both tend to lie at round addresses.
+  std::array<RecentPage, 61> recent_pages_{};
   std::vector<Loan> loans_;
   HostPages originals_;
   bool holds_shared_memory_ = false;
