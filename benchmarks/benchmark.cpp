@@ -8,14 +8,10 @@
 #include "targets/engine_binding.hpp"
 
 #include <fmt/format.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
-#include <sys/wait.h>
-#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
-#include <csignal>
 #include <sstream>
 #include <thread>
 
@@ -45,27 +41,11 @@ double seconds_of(const std::function<void()>& work) {
 }
 
 std::string in_child(const std::function<std::string()>& work) {
-  Pipe answer = Pipe::open();
-  const pid_t child = fork();
-  if (child < 0) {
-    throw_system_error("cannot fork");
+  ChildAnswer answer = answer_in_child(work);
+  if (!answer.end.succeeded()) {
+    throw Error(answer.text.empty() ? "a child " + answer.end.describe() : answer.text);
   }
-  if (child == 0) {
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    try {
-      _exit(answer.write_end.write_all(work()) ? 0 : 1);
-    } catch (const std::exception& error) {
-      answer.write_end.write_all(error.what());
-      _exit(1);
-    }
-  }
-  answer.write_end = {};
-  std::string text = answer.read_end.read_all();
-  int status = 0;
-  if (waitpid(child, &status, 0) < 0 || status != 0) {
-    throw Error(text.empty() ? "a child " + ProcessEnd::from_wait_status(status).describe() : text);
-  }
-  return text;
+  return std::move(answer.text);
 }
 
 std::string require_program(const std::string& name) {

@@ -75,7 +75,7 @@ public:
     setpgid(id_, id_);
     if (id_ == 0) {
       signals.unblock();
-      _exit(prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent ? work(options) : 1);
+      _exit(die_with_parent(parent) ? work(options) : 1);
     }
   }
   Job(const Job&) = delete;

@@ -1,116 +1,21 @@
 // `jitrig run`, `targets` and `report`, as a user starts them.
 
-#include "harness/report/json.hpp"
-#include "harness/support/process.hpp"
-#include "harness/support/text.hpp"
 #include "targets/abi.hpp"
 #include "testing/catch.hpp"
-#include "testing/paths.hpp"
+#include "testing/user_session.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
-#include <sys/prctl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
-#include <csignal>
-#include <functional>
-#include <thread>
 
 namespace jitrig {
 namespace {
 
 using testing::contains;
-using Words = std::vector<std::string>;
-
-constexpr std::string_view wrong_cfa_scenario = R"(
-[function.F]
-frame = { saves = 1 }
-body = [ { call = "helper" } ]
-faults = [ { shift_cfa = -16 } ]
-[[step]]
-register = "F"
-[[step]]
-call = "F"
-)";
-
-constexpr std::string_view endless_scenario = R"(
-targets = "x86_64"
-[function.F]
-bytes = "ebfe"
-[[step]]
-register = "F"
-[[step]]
-call = "F"
-)";
-
-bool comes_true(const std::function<bool()>& condition) {
-  constexpr int tries = 6000;
-  for (int i = 0; i < tries; ++i) {
-    if (condition()) {
-      return true;
-    }
-    std::this_thread::sleep_for(std::chrono::milliseconds(10));
-  }
-  return false;
-}
-
-/// A working folder and a TMPDIR. It adopts orphans, so that none can go unseen.
-class UserSession {
-public:
-  UserSession() {
-    std::filesystem::create_directory(path("tmp"));
-    write_file(path("wrong.toml"), wrong_cfa_scenario);
-    write_file(path("endless.toml"), endless_scenario);
-    prctl(PR_SET_CHILD_SUBREAPER, 1);
-  }
-  UserSession(const UserSession&) = delete;
-  UserSession& operator=(const UserSession&) = delete;
-  ~UserSession() { prctl(PR_SET_CHILD_SUBREAPER, 0); }
-
-  std::filesystem::path path(const std::string& name) const { return folder_.path() / name; }
-
-  /// `arguments` are words between spaces.
-  ProcessOptions options(std::string_view arguments) const {
-    Words words{testing::jitrig_program()};
-    for (const std::string_view word : split(arguments, ' ')) {
-      words.emplace_back(word);
-    }
-    return {.arguments = words,
-            .directory = folder_.path(),
-            .environment = {"TMPDIR=" + path("tmp").string(), "TERM=xterm", "NO_COLOR",
-                            "JITRIG_TRACE"}};
-  }
-  ProgramOutput run(std::string_view arguments) const { return run_program(options(arguments)); }
-  std::vector<Result> report(const std::string& name) const {
-    return parse_json_report(read_text_file(path(name)), name);
-  }
-
-  /// Whether an orphan is still running, or a temporary file is still there.
-  bool has_leftovers() const {
-    pid_t reaped = 0;
-    while ((reaped = waitpid(-1, nullptr, WNOHANG)) > 0) {
-    }
-    return reaped == 0 || !std::filesystem::is_empty(path("tmp"));
-  }
-
-  bool debugger_has_resumed() const {
-    try {
-      for (const auto& entry : std::filesystem::recursive_directory_iterator(path("tmp"))) {
-        if (entry.path().filename() == "transcript.txt") {
-          return read_text_file(entry.path()).find("continue") != std::string::npos;
-        }
-      }
-    } catch (const std::runtime_error&) {
-      return false; // A folder went away under the walk.
-    }
-    return false;
-  }
-
-private:
-  TemporaryDirectory folder_;
-};
+using testing::has_qemu_and_gdb;
+using testing::UserSession;
+using testing::Words;
 
 Words listed_cells(const UserSession& session, const std::string& arguments) {
   const std::string output = session.run("run --list " + arguments).output;
@@ -122,20 +27,6 @@ Words listed_cells(const UserSession& session, const std::string& arguments) {
   }
   return cells;
 }
-
-/// The child of jitrig that runs a cell: the one in jitrig's session.
-pid_t cell_process_of(pid_t jitrig) {
-  const std::string children = read_text_file(fmt::format("/proc/{0}/task/{0}/children", jitrig));
-  for (const std::string_view word : split(trim(children), ' ')) {
-    if (const auto child = static_cast<pid_t>(parse_unsigned(word).value());
-        getsid(child) == getsid(jitrig)) {
-      return child;
-    }
-  }
-  throw std::runtime_error("jitrig is running no cell");
-}
-
-bool has_qemu_and_gdb() { return find_program({"qemu-x86_64"}) && find_program({"gdb-multiarch"}); }
 
 } // namespace
 
@@ -262,41 +153,6 @@ TEST_CASE("a guest that never ends is a TIMEOUT and the run goes on") {
   CHECK_THAT(run.output, contains("2 TIMEOUT"));
   CHECK(session.report("r.json").at(1).status == Status::timeout);
   CHECK(!session.has_leftovers());
-}
-
-TEST_CASE("no process or file outlives a run that is cut short") {
-  if (!has_qemu_and_gdb()) {
-    SKIP_TEST("it needs QEMU and GDB");
-  }
-  const UserSession session;
-  write_file(session.path("r.json"), std::string_view("an old report"));
-  const FileDescriptor silence = open_null_device();
-  ProcessOptions options = session.options("run endless.toml --engine qemu --json r.json");
-  options.output = silence.get();
-  std::signal(SIGINT, SIG_DFL); // A test that runs in the background inherits it as ignored.
-  Process jitrig(options);
-  REQUIRE(comes_true([&] { return session.debugger_has_resumed(); }));
-
-  SECTION("by Ctrl-C") {
-    jitrig.send_signal(SIGINT);
-    CHECK(jitrig.wait().signal == SIGINT);
-    CHECK(!session.has_leftovers());
-    CHECK(!std::filesystem::exists(session.path("r.json")));
-  }
-  SECTION("by killing jitrig") {
-    jitrig.send_signal(SIGKILL);
-    jitrig.wait();
-    CHECK(comes_true([&] { return !session.has_leftovers(); }));
-    CHECK(!std::filesystem::exists(session.path("r.json")));
-  }
-  SECTION("by killing the cell") {
-    kill(cell_process_of(jitrig.id()), SIGKILL);
-    CHECK(jitrig.wait().exit_status == 2);
-    CHECK(!session.has_leftovers());
-    const Result result = session.report("r.json").at(0);
-    CHECK_THAT(result.reason, contains("killed by SIGKILL"));
-    CHECK_THAT(result.transcript, contains("continue"));
-  }
 }
 
 TEST_CASE("a terminal gets colour and live progress") {

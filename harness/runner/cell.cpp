@@ -176,6 +176,8 @@ Result run_cell(const Cell& cell, const CellOptions& options) {
     end_with(Status::unsupported, gap);
   } catch (const InstructionLimit& limit) {
     end_with(Status::timeout, limit);
+  } catch (const std::bad_alloc&) {
+    end_with(Status::error, Error("out of memory"));
   } catch (const std::exception& error) {
     end_with(Status::error, error);
   }

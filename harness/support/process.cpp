@@ -44,7 +44,7 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
 
 /// Runs between fork and exec, so it may only make system calls.
 bool prepare_child(const ProcessOptions& options, pid_t parent) {
-  if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
+  if (!die_with_parent(parent)) {
     return false;
   }
   // Blocked and ignored signals survive exec, and would change how the program behaves.
@@ -71,6 +71,10 @@ std::string read_capture(const FileDescriptor& file) {
 }
 
 } // namespace
+
+bool die_with_parent(pid_t parent) {
+  return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
+}
 
 std::string ProcessEnd::describe() const {
   if (signal == 0) {
@@ -179,11 +183,14 @@ ChildAnswer answer_in_child(const std::function<std::string()>& work) {
     throw_system_error("cannot start a child process");
   }
   if (child == 0) {
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) != 0 || getppid() != parent) {
+    if (!die_with_parent(parent)) {
       _exit(1);
     }
     try {
       _exit(pipe.write_end.write_all(work()) ? 0 : 1);
+    } catch (const std::bad_alloc&) {
+      pipe.write_end.write_all("out of memory");
+      _exit(2);
     } catch (const std::exception& error) {
       pipe.write_end.write_all(error.what());
       _exit(2);

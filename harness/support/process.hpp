@@ -59,6 +59,8 @@ struct Pipe {
 };
 
 FileDescriptor open_null_device();
+/// For a child, just after `fork`. False when the parent has already gone.
+bool die_with_parent(pid_t parent);
 
 struct ProgramOutput {
   ProcessEnd end{};
