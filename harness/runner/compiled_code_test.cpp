@@ -13,6 +13,7 @@
 #include <fmt/format.h>
 
 #include <set>
+#include <utility>
 
 namespace jitrig {
 namespace {

@@ -4,6 +4,8 @@
 #include "testing/catch.hpp"
 #include "testing/clang_assembler.hpp"
 
+#include <algorithm>
+
 namespace jitrig::assembly {
 namespace {
 
