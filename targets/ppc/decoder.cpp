@@ -291,9 +291,10 @@ public:
 
 private:
   const Abi& abi_;
-  Capstone capstone_{CS_ARCH_PPC, (abi_.address_size == 8 ? CS_MODE_64 : CS_MODE_32) |
-                                      (abi_.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN
-                                                                         : CS_MODE_LITTLE_ENDIAN)};
+  Capstone capstone_ =
+      Capstone(CS_ARCH_PPC, (abi_.address_size == 8 ? CS_MODE_64 : CS_MODE_32) |
+                                (abi_.byte_order == ByteOrder::big ? CS_MODE_BIG_ENDIAN
+                                                                   : CS_MODE_LITTLE_ENDIAN));
 };
 
 } // namespace

@@ -286,7 +286,7 @@ public:
 
 private:
   const Abi& abi_;
-  Capstone capstone_{CS_ARCH_SPARC, CS_MODE_BIG_ENDIAN | CS_MODE_V9};
+  Capstone capstone_ = Capstone(CS_ARCH_SPARC, CS_MODE_BIG_ENDIAN | CS_MODE_V9);
 };
 
 } // namespace
