@@ -98,7 +98,7 @@ public:
     reporter_.show(result);
     if (update_baseline_ && !updates) {
       reporter_.print("The baseline is unchanged, since the run was not a whole one.\n");
-    } else if (unmatched != 0 && result.status == Status::pass) {
+    } else if (unmatched != 0 && (result.status == Status::pass || result.status == Status::fail)) {
       reporter_.print(
           fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
                       counted(unmatched, "finding")));
