@@ -12,6 +12,7 @@ cmake_dependent_option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEV
 option(JITRIG_INSTALL "Install and package what is built" ${PROJECT_IS_TOP_LEVEL})
 option(JITRIG_WERROR "Treat warnings as errors" OFF)
 option(JITRIG_BENCHMARKS "Build the benchmarks" OFF)
+option(JITRIG_SANITIZE "Build under ASan and UBSan (needs clang)" OFF)
 option(JITRIG_FUZZ "Build the fuzzers, and all else under ASan and UBSan (needs clang)" OFF)
 
 set(CMAKE_CXX_STANDARD 20)

@@ -4,6 +4,14 @@ if(JITRIG_FUZZ)
   add_compile_options(-O1 -gline-tables-only -fsanitize=fuzzer-no-link,address,undefined
                       -fno-sanitize-recover=all -D_GLIBCXX_ASSERTIONS)
   add_link_options(-fsanitize=address,undefined)
+elseif(JITRIG_SANITIZE)
+  # Traps and calls compile much sooner than messages and inline checks. ASan reports the traps.
+  add_compile_options(-fsanitize=address,undefined -fno-sanitize=vptr -fsanitize-trap=undefined
+                      -fsanitize-address-outline-instrumentation -D_GLIBCXX_ASSERTIONS)
+  add_link_options(-fsanitize=address)
+endif()
+if(JITRIG_PRECOMPILED_HEADER)
+  add_compile_options("SHELL:-include-pch \"${JITRIG_PRECOMPILED_HEADER}\"")
 endif()
 
 function(jitrig_set_warnings target)
@@ -13,6 +21,8 @@ function(jitrig_set_warnings target)
   if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
     target_compile_options(${target} PRIVATE $<$<COMPILE_LANGUAGE:CXX>:-Wno-restrict>)
   endif()
+  # clang 19 blames us for a deprecated call inside libstdc++ 12's stable_sort.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
 endfunction()
 
 # A unity build compiles each folder as one file, so file-local names must be unique in a folder.

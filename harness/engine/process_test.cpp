@@ -159,13 +159,13 @@ void check_real_program(std::string_view name, Runs runs) {
   }
 }
 
-TEST_CASE("a real program behaves as under plain QEMU when Unicorn runs its stretches") {
+TEST_CASE("a real program behaves as under plain QEMU when Unicorn runs its stretches", "[long]") {
   const char* name = GENERATE("x86_64", "i386", "thumb", "aarch64", "ppc", "riscv64");
   DYNAMIC_SECTION(name) { check_real_program(name, Runs::in_both); }
 }
 
 // Between them: exclusive sequences, delay slots and register windows.
-TEST_CASE("a real program behaves as under plain QEMU when it is stepped") {
+TEST_CASE("a real program behaves as under plain QEMU when it is stepped", "[long]") {
   const char* name = GENERATE("ppc", "mips", "sparc64");
   DYNAMIC_SECTION(name) { check_real_program(name, Runs::in_qemu); }
 }

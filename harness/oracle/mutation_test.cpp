@@ -155,7 +155,7 @@ Difference compare_tables(const Abi& abi, Decoder& decoder, const testing::Recor
 
 } // namespace
 
-TEST_CASE("the oracle catches every mutant that changes a recovered value") {
+TEST_CASE("the oracle catches every mutant that changes a recovered value", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const Abi& abi = target->abi;
   const std::optional<EngineKind> engine = testing::quickest_engine(*target);

@@ -4,7 +4,7 @@
 
 namespace jitrig {
 
-TEST_CASE("random stubs are clean at every instruction on every target") {
+TEST_CASE("random stubs are clean at every instruction on every target", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const std::optional<EngineKind> engine = testing::quickest_engine(*target);
   if (!engine) {

@@ -1,5 +1,5 @@
 # These use jitrig as other projects do. A library built with a sanitizer would not link for them.
-if(NOT JITRIG_INSTALL OR JITRIG_FUZZ OR CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage")
+if(NOT JITRIG_INSTALL OR JITRIG_FUZZ OR JITRIG_SANITIZE OR CMAKE_CXX_FLAGS MATCHES "-fsanitize|--coverage")
   return()
 endif()
 

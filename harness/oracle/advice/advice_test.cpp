@@ -84,7 +84,8 @@ std::vector<Finding> findings_in_f(const Result& result, Severity severity) {
 
 } // namespace
 
-TEST_CASE("the assembly unwinder is right at every instruction of every stub with its own frame") {
+TEST_CASE("the assembly unwinder is right at every instruction of every stub with its own frame",
+          "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const std::optional<EngineKind> engine = testing::quickest_engine(*target);
   if (!engine) {
@@ -112,7 +113,7 @@ TEST_CASE("the assembly unwinder is right at every instruction of every stub wit
   }
 }
 
-TEST_CASE("applying the suggestion makes each mutated table clean") {
+TEST_CASE("applying the suggestion makes each mutated table clean", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const std::optional<EngineKind> engine = testing::quickest_engine(*target);
   if (!engine) {

@@ -150,7 +150,7 @@ std::string frames_by_readelf(const std::filesystem::path& path) {
 
 } // namespace
 
-TEST_CASE("our rows equal readelf's for every FDE of the cross libcs") {
+TEST_CASE("our rows equal readelf's for every FDE of the cross libcs", "[long]") {
   if (cross_libcs().empty() || !find_program({"readelf"})) {
     SKIP_TEST("needs readelf and a libc6-ARCH-cross package");
   }

@@ -244,7 +244,8 @@ TEST_CASE("lint lets GCC save the registers that carry an exception") {
   }
 }
 
-TEST_CASE("lint says of the cross libcs only that clone and the context functions have gaps") {
+TEST_CASE("lint says of the cross libcs only that clone and the context functions have gaps",
+          "[long]") {
   if (cross_libcs().empty()) {
     SKIP_TEST("needs a libc6-ARCH-cross package");
   }
