@@ -141,6 +141,7 @@ private:
       }
       // GDB unwinds the vector alone. Where it gives that up, the register shows a callee's value.
       if (plain && !values[i].vector_name.empty() && !found[2 * i + 1]) {
+        debugger_.lost_registers.insert(values[i].reg->name);
         continue;
       }
       if (!values[i].agrees(plain) && !values[i].agrees(found[2 * i + 1])) {

@@ -7,6 +7,7 @@
 #include "harness/support/error.hpp"
 
 #include <memory>
+#include <set>
 #include <variant>
 
 namespace jitrig {
@@ -140,6 +141,9 @@ public:
   virtual std::string list(Address address) = 0;
   /// The whole function that the debugger believes to hold `address`.
   virtual std::vector<ShownInstruction> disassemble(Address address) = 0;
+
+  /// Callers' registers that it did not unwind, and that were therefore not compared.
+  std::set<std::string> lost_registers;
 };
 
 struct DebuggerLaunch {

@@ -22,6 +22,19 @@ bool are_consecutive(const std::string& first, const std::string& second) {
   return number && second == first.substr(0, digits) + std::to_string(*number + 1);
 }
 
+/// Such as the high word of a double on MIPS o32.
+bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function) {
+  const auto is_unread = [&](const RegisterRule& rule) {
+    const OtherRegister* reg = abi.find_other_register(rule.reg);
+    return reg != nullptr && reg->callee_saved && !reg->whole &&
+           rule.kind != RegisterRule::Kind::same_value;
+  };
+  return function.under_test && std::ranges::any_of(function.evidence, [&](const auto& entry) {
+           const auto& row = entry.second.declared;
+           return row && std::ranges::any_of(row->row().rules, is_unread);
+         });
+}
+
 } // namespace
 
 std::string name_column(const Abi& abi, Column column) {
@@ -106,6 +119,11 @@ std::vector<std::string> describe_unchecked(const Abi& abi,
     if (lost != 0) {
       names_by_reason[fmt::format("it overwrites {} without saving, so no table could be right",
                                   name_registers(abi, lost))]
+          .push_back(function.name);
+    }
+    if (has_rule_for_unread_register(abi, function)) {
+      names_by_reason["its rules for callee-saved registers that the engines do not read are not "
+                      "checked"]
           .push_back(function.name);
     }
     for (const std::string& reason : function.unchecked) {

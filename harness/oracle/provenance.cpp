@@ -24,9 +24,7 @@ void Provenance::start(SlotMask preserved, Slot link) {
   moved_ = unsure_ = escaped_ = touched_ = homed_ = 0;
   home_span_ = {~Address{0}, 0};
   homes_.clear();
-  if (link != no_slot) {
-    hold(link, return_address_column);
-  }
+  hold(link, return_address_column);
 }
 
 void Provenance::forget_registers() {
@@ -38,12 +36,13 @@ void Provenance::forget_registers() {
 void Provenance::confirm(SlotMask restored, Slot link, Address lowest) {
   erase_homes({0, lowest});
   for_each_slot(restored, [&](Slot slot) { hold(slot, slot); });
-  if (link != no_slot) {
-    hold(link, return_address_column);
-  }
+  hold(link, return_address_column);
 }
 
 void Provenance::hold(Slot slot, Column origin) {
+  if (slot >= max_slots) {
+    return;
+  }
   holders_ |= slot_bit(slot);
   unsure_ &= ~slot_bit(slot);
   origins_[slot] = origin;

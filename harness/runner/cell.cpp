@@ -2,6 +2,7 @@
 
 #include "harness/engine/engine.hpp"
 #include "harness/runner/step_driver.hpp"
+#include "harness/support/text.hpp"
 
 #include <fmt/core.h>
 
@@ -94,6 +95,12 @@ private:
             "floating-point and condition registers that the debugger does not show in a caller: " +
             *reason);
       }
+    }
+    if (debugger_ && !debugger_->lost_registers.empty()) {
+      const std::set<std::string>& lost = debugger_->lost_registers;
+      result_.unchecked.push_back(
+          fmt::format("the debugger's {} in some callers, where it does not unwind them",
+                      join_as_prose({lost.begin(), lost.end()})));
     }
     if ((!seen_.debugger_drove || seen_.unsupported) &&
         (plan_.lockstep || std::ranges::any_of(plan_.steps, has_expectations))) {

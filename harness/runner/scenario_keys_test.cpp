@@ -10,6 +10,7 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <set>
 
 namespace jitrig {
@@ -81,6 +82,17 @@ TEST_CASE("each fault of the list gives its finding") {
                         "{{ register = ['F_2', 'F_3'], {} }}, {{ call = 'F_3' }}]",
                         keys),
             "i386")) == code);
+}
+
+TEST_CASE("a rule for a register that no engine reads is listed as unchecked") {
+  const auto lists_it = [](const std::string& target) {
+    const Result result = run_scenario_text(
+        "function.F.frame.floating_saves = 1\nstep = [{ register = 'F' }, { call = 'F' }]", target);
+    return std::ranges::count(result.unchecked, "F: its rules for callee-saved registers that the "
+                                                "engines do not read are not checked") != 0;
+  };
+  CHECK(lists_it("mips"));
+  CHECK(!lists_it("arm"));
 }
 
 TEST_CASE("a replay enters code at a far address in a frame that is already built") {
