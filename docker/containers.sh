@@ -63,7 +63,10 @@ run_container() (
 # run_jitrig IMAGE FOLDER ARGUMENT...: runs jitrig in a copy of FOLDER, copies that back, and
 # returns jitrig's status. A stream needs none of the matching user ids that a mount does.
 run_jitrig() {
+  # The status travels in a file, since Buildah would report it as a failure of its own.
   # shellcheck disable=SC2016 # The container's shell expands it.
-  local script='mkdir job && cd job && tar -x || exit 2; jitrig "$@" >&2; s=$?; tar -c . && exit $s'
-  tar -C "$2" -c . | run_container "$1" sh -c "$script" sh "${@:3}" | tar -C "$2" -x --no-same-owner
+  local script='mkdir job && cd job && tar -x || exit; jitrig "$@" >&2; echo $? > .status; tar -c .'
+  tar -C "$2" -c . | run_container "$1" sh -c "$script" sh "${@:3}" |
+    tar -C "$2" -x --no-same-owner || return 2
+  return "$(< "$2/.status")"
 }

@@ -106,6 +106,9 @@ struct Abi {
   std::uint32_t stack_alignment = 16;
   std::uint32_t red_zone = 0;
   std::optional<FrameChain> frame_chain{};
+  /// Whether our CIEs spell out that callee-saved registers are unchanged. On MIPS, GDB 16 takes a
+  /// register that has no rule from the innermost frame, past any save in between.
+  bool needs_same_value_rules = false;
 
   /// The slot of a register in `registers`, or `no_slot`.
   Slot slot_of(DwarfRegister dwarf) const;

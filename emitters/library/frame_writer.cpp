@@ -294,7 +294,20 @@ private:
       }
       write_event(out_, event, facts.data_factor);
     }
+    if (abi_.needs_same_value_rules) {
+      write_same_value_rules(abi_.registers);
+      write_same_value_rules(abi_.other_registers);
+    }
     end_entry(mark);
+  }
+
+  template <typename Registers> void write_same_value_rules(const Registers& registers) {
+    for (const auto& reg : registers) {
+      if (reg.callee_saved) {
+        out_.u8(cfa::same_value);
+        out_.uleb(reg.dwarf);
+      }
+    }
   }
 
   Error write_range(const Function& function) {

@@ -28,21 +28,57 @@ std::optional<LoadedFile> identify(const Mapping& first) {
   }
 }
 
-Address entry_point(Engine& engine) {
+std::optional<Address> auxiliary_value(Engine& engine, std::uint64_t key) {
   const Abi& abi = engine.target().abi;
   const Bytes vector = engine.auxiliary_vector();
   for (ByteView rest = vector; rest.size() >= 2U * abi.address_size;
        rest = rest.subspan(2U * abi.address_size)) {
-    if (load_unsigned(rest.first(abi.address_size), abi.byte_order) == AT_ENTRY) {
+    if (load_unsigned(rest.first(abi.address_size), abi.byte_order) == key) {
       return load_unsigned(rest.subspan(abi.address_size, abi.address_size), abi.byte_order);
     }
+  }
+  return std::nullopt;
+}
+
+Address entry_point(Engine& engine) {
+  if (const std::optional<Address> entry = auxiliary_value(engine, AT_ENTRY)) {
+    return *entry;
   }
   throw Error("QEMU does not say where it loaded the program");
 }
 
+AddressRange find_vdso(Engine& engine) {
+  constexpr std::size_t headers_size = 1024;
+  const Address start = auxiliary_value(engine, AT_SYSINFO_EHDR).value_or(0);
+  Bytes headers(headers_size);
+  if (start == 0 || !engine.read(start, headers)) {
+    return {};
+  }
+  const Abi& abi = engine.target().abi;
+  const bool is_64 = abi.address_size == 8;
+  const auto field = [&](std::size_t at, std::size_t size) {
+    return at + size <= headers.size()
+               ? load_unsigned(ByteView(headers).subspan(at, size), abi.byte_order)
+               : 0;
+  };
+  // It has one loaded segment, which starts with these headers.
+  const std::size_t segment = field(
+      is_64 ? offsetof(Elf64_Ehdr, e_phoff) : offsetof(Elf32_Ehdr, e_phoff), abi.address_size);
+  const std::size_t entry_size = is_64 ? sizeof(Elf64_Phdr) : sizeof(Elf32_Phdr);
+  for (std::size_t at = segment; at < headers_size; at += entry_size) {
+    if (field(at, 4) == PT_LOAD) {
+      return {start, start + field(at + (is_64 ? offsetof(Elf64_Phdr, p_memsz)
+                                               : offsetof(Elf32_Phdr, p_memsz)),
+                                   abi.address_size)};
+    }
+  }
+  return {};
+}
+
 } // namespace
 
-LoadedFiles::LoadedFiles(Engine& engine, const std::filesystem::path& executable) {
+LoadedFiles::LoadedFiles(Engine& engine, const std::filesystem::path& executable)
+    : vdso_(find_vdso(engine)) {
   const ObjectFile file = ObjectFile::open(executable);
   const Address bias = file.is_position_independent() ? entry_point(engine) - file.entry() : 0;
   executable_ = {

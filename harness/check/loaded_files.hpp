@@ -28,7 +28,11 @@ public:
 
   Changes update(const std::vector<Mapping>& mappings);
 
+  /// The code that QEMU 8.2 and later supply in the kernel's place. Empty where there is none.
+  AddressRange vdso() const { return vdso_; }
+
 private:
+  AddressRange vdso_;
   LoadedFile executable_;
   bool has_announced_executable_ = false;
   /// By path and the address of the file's start. Nothing for a file that is not ELF.

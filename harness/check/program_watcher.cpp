@@ -145,7 +145,7 @@ bool ProgramWatcher::is_generated(Address address) const {
   const auto after = file_modules_.upper_bound(address);
   return (after == file_modules_.begin() ||
           address >= std::prev(after)->second->object.segments().back().range.end) &&
-         !oracle().is_signal_trampoline(address);
+         !oracle().is_signal_trampoline(address) && !files_.vdso().contains(address);
 }
 
 void ProgramWatcher::on_code_changed(AddressRange range) {

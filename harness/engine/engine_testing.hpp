@@ -25,7 +25,8 @@ struct Rig {
   std::unique_ptr<Engine> start(LaunchOptions options) const {
     static const FileDescriptor null_device = open_null_device();
     options.errors = null_device.get();
-    if (options.qemu_arguments.empty()) {
+    // With Unicorn, the engine chooses a CPU that the two agree on.
+    if (options.qemu_arguments.empty() && runs != Runs::in_both) {
       options.qemu_arguments = target.engines().qemu_arguments;
     }
     return (runs == Runs::in_unicorn ? start_unicorn

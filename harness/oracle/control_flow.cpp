@@ -462,7 +462,14 @@ void Oracle::arrive_in_handler(Site& site, Machine& machine) {
   const Fde* fde = site.function != nullptr
                        ? site.function->module->object.cfi().find(abi_.without_mode(site.pc))
                        : nullptr;
-  if (fde == nullptr || !fde->cie->signal_frame) {
+  const bool is_handler = fde == nullptr || !fde->cie->signal_frame;
+  if (is_handler && site.function != nullptr && !site.starts_function) {
+    // The engine stopped late, so the state on entry is gone.
+    thread.stack.push(Activation::Kind::unknown);
+    if (site.under_test) {
+      site.function->unchecked.insert("it was entered unseen, so its caller is not known");
+    }
+  } else if (is_handler) {
     signal_trampolines_.insert(
         abi_.without_mode(enter(Activation::Kind::called, link_, machine).return_address));
   }

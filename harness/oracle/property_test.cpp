@@ -17,9 +17,12 @@ TEST_CASE("random stubs are clean at every instruction on every target", "[long]
     const Result result = testing::watch_guest(guest, *engine);
     CHECK(result.program->exit_status == 0);
     CHECK(testing::describe_findings(result) == "");
-    // Only _start, which has no caller, may go unchecked.
+    // Only _start, which has no caller, and the high words of MIPS o32's doubles may go unchecked.
+    const bool splits_doubles = target->abi.name == "mips" || target->abi.name == "mipsel";
     for (const std::string& sentence : result.unchecked) {
-      CHECK_THAT(sentence, testing::contains("_start: it is the outermost frame"));
+      INFO(sentence);
+      CHECK((sentence.starts_with("_start: it is the outermost frame") ||
+             (splits_doubles && sentence.ends_with("engines do not read are not checked"))));
     }
     const auto first = std::ranges::find(result.functions, "F0", &FunctionReport::name);
     REQUIRE(first != result.functions.end());

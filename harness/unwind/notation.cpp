@@ -32,7 +32,10 @@ std::string notation(const Abi& abi, const RegisterRule& rule) {
 std::string notation(const Abi& abi, const Row& row) {
   std::string text = notation(abi, row.cfa);
   for (const RegisterRule& rule : row.rules) {
-    text += ' ' + column_name(abi, rule.reg, row.return_column) + '=' + notation(abi, rule);
+    // Where every row has twenty of these, they would bury the rest.
+    if (!abi.needs_same_value_rules || rule.kind != RegisterRule::Kind::same_value) {
+      text += ' ' + column_name(abi, rule.reg, row.return_column) + '=' + notation(abi, rule);
+    }
   }
   return row.return_address_signed ? text + " signed" : text;
 }

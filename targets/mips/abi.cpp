@@ -73,7 +73,8 @@ Abi make_mips_abi(std::string name, std::vector<std::string> aliases, std::uint8
           .return_column = 31,
           .link_register = 31,
           .linkage_size = n64 ? 0U : 16U,
-          .stack_alignment = n64 ? 16U : 8U};
+          .stack_alignment = n64 ? 16U : 8U,
+          .needs_same_value_rules = true};
   add_mips_registers(abi);
   return abi;
 }

@@ -103,7 +103,10 @@ WORK void work_handler(int signal) {
 }
 
 WORK long work_signals() {
-  std::signal(SIGUSR1, work_handler);
+  struct sigaction action = {};
+  action.sa_handler = work_handler;
+  sigfillset(&action.sa_mask);
+  sigaction(SIGUSR1, &action, nullptr);
   std::signal(SIGUSR2, work_handler);
   std::raise(SIGUSR1);
   if (sigsetjmp(signal_landing, 1) == 0) {

@@ -185,6 +185,7 @@ StubStop QemuDriver::advance_in_qemu(Thread& thread) {
     if (thread.signal_frames.is_returning(guest_.stack_pointer())) {
       guest_.note_handler_return();
     }
+    note_new_handler();
     thread.threads_before = guest_.gate().threads_started();
     std::ranges::copy(thread.signal_frames.destinations(abi_, guest_),
                       std::back_inserter(landings));
@@ -224,7 +225,31 @@ StubStop QemuDriver::deliver(Thread& thread, int signal) {
   }
   thread.errand = Errand::enter_handler;
   thread.sp = guest_.stack_pointer();
-  return guest_.deliver(signal);
+  // Only with Unicorn is every system call seen, and so every handler known.
+  if (accelerator_) {
+    thread.landings = {abi_.without_mode(thread.pc)};
+    thread.landings.insert(thread.landings.end(), handlers_.begin(), handlers_.end());
+    for (const Address landing : thread.landings) {
+      in_stub_.add(landing);
+    }
+    in_stub_.send();
+  }
+  return guest_.deliver(signal, accelerator_ != nullptr);
+}
+
+void QemuDriver::note_new_handler() {
+  const EngineBinding& binding = target_.engines();
+  const RegisterSet& registers = guest_.registers(all_slots);
+  if (registers.values[abi_.slot_of(binding.system_call_number)] != target_.kernel.rt_sigaction) {
+    return;
+  }
+  const Address action = registers.values[abi_.slot_of(binding.system_call_arguments.at(1))];
+  // Zero and one stand for the default and for ignoring.
+  if (const auto handler = guest_.read_unsigned(action + target_.kernel.handler_offset,
+                                                abi_.address_size, abi_.byte_order);
+      handler > 1U) {
+    handlers_.insert(abi_.without_mode(*handler));
+  }
 }
 
 std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {

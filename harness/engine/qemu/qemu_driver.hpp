@@ -69,6 +69,7 @@ private:
   void keep_landing_for_new_thread(const Thread& thread);
   StubStop run_to_landings(Thread& thread, Errand errand, std::vector<Address> landings);
   StubStop deliver(Thread& thread, int signal);
+  void note_new_handler();
   std::optional<Stop> interpret(const StubStop& stop);
   bool is_guests_trap(const Thread& thread, Address pc) const;
   bool settle(Thread& thread, const StubStop& stop, Address pc);
@@ -91,6 +92,7 @@ private:
   PointSet breakpoints_;
   PointSet wake_points_;
   StubBreakpoints in_stub_;
+  std::set<Address> handlers_; ///< Of any signal, past or present.
   std::unique_ptr<Accelerator> accelerator_;
 
   Observer* observer_ = nullptr;

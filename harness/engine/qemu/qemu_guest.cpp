@@ -91,14 +91,16 @@ StubStop QemuGuest::run(bool leaves_frame) {
 }
 
 /// The stub would run the handler's first instruction before it stopped, so a second signal waits
-/// behind the first. The step is only a safeguard, for a guest that has blocked that one.
-StubStop QemuGuest::deliver(int signal) {
+/// behind the first. The handler's mask may block that one, hence the breakpoints or the step.
+StubStop QemuGuest::deliver(int signal, bool has_breakpoints) {
   brake_.note_delivery(signal);
   if (target_.abi.has_register_windows) {
     store_current_window();
   }
   nudge(stopped_);
-  return resume(fmt::format("vCont;S{:02x}:{:x}", signal, stopped_), true);
+  return resume(has_breakpoints ? fmt::format("C{:02x}", signal)
+                                : fmt::format("vCont;S{:02x}:{:x}", signal, stopped_),
+                true);
 }
 
 StubStop QemuGuest::resume(std::string_view request, bool may_block) {

@@ -55,8 +55,9 @@ public:
   StubStop step();
   /// `leaves_frame` says that the thread may return or call on its way.
   StubStop run(bool leaves_frame);
-  /// Delivers a signal, and stops before the thread's next instruction.
-  StubStop deliver(int signal);
+  /// Delivers a signal, and stops before the thread's next instruction. Without breakpoints
+  /// wherever that may be, it can stop one instruction late.
+  StubStop deliver(int signal, bool has_breakpoints);
   /// Makes memory look as after a kernel's stop, at the price of a pending signal's `siginfo`.
   void flush_windows_at_signal();
 

@@ -3,6 +3,8 @@
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
+#include <linux/futex.h>
+#include <sys/prctl.h>
 #include <sys/ptrace.h>
 #include <sys/syscall.h>
 #include <sys/uio.h>
@@ -27,7 +29,7 @@ constexpr int system_call_stop = SIGTRAP | 0x80;
 /// time, so that a busy machine ends no turn.
 constexpr std::uint64_t longest_turn = 3;
 constexpr std::chrono::microseconds shortest_nap{10};
-constexpr std::chrono::microseconds longest_nap{640};
+constexpr std::chrono::microseconds longest_nap{1000};
 
 bool read_from_thread(pid_t thread, std::uint64_t address, void* into, std::size_t size) {
   const iovec local{into, size};
@@ -36,15 +38,25 @@ bool read_from_thread(pid_t thread, std::uint64_t address, void* into, std::size
 }
 
 /// Whether the call never waits for another thread. QEMU makes these with its locks held.
-bool is_brief(std::uint64_t number) {
-  return number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
+bool is_brief(std::uint64_t number, const std::uint64_t* arguments) {
+  return (number == SYS_futex && (arguments[1] & FUTEX_CMD_MASK) == FUTEX_WAKE) ||
+         number == SYS_mmap || number == SYS_munmap || number == SYS_mremap ||
          number == SYS_mprotect || number == SYS_brk || number == SYS_madvise ||
          number == SYS_rt_sigreturn;
 }
 
-std::uint64_t processor_ticks(pid_t process, pid_t thread) {
+std::string thread_fact(pid_t process, pid_t thread, std::string_view name) {
   std::string line;
-  std::getline(std::ifstream(fmt::format("/proc/{}/task/{}/stat", process, thread)), line);
+  std::getline(std::ifstream(fmt::format("/proc/{}/task/{}/{}", process, thread, name)), line);
+  return line;
+}
+
+bool waits_for_lock(pid_t process, pid_t thread) {
+  return thread_fact(process, thread, "syscall").starts_with(fmt::format("{} ", SYS_futex));
+}
+
+std::uint64_t processor_ticks(pid_t process, pid_t thread) {
+  const std::string line = thread_fact(process, thread, "stat");
   // The name, in brackets, may hold spaces. The user and system times are the 12th and 13th after.
   const auto fields = split(std::string_view(line).substr(line.rfind(')') + 1), ' ');
   return fields.size() > 13
@@ -65,10 +77,11 @@ public:
   }
 
   void follow() {
+    prctl(PR_SET_TIMERSLACK, 1000); // The usual 50 microseconds would outweigh a short nap.
     while (!gate_.has_seen_exec_) {
       // The child's own end is only peeked at, and left for its owner to collect.
       siginfo_t event{};
-      const int patience = waiting_.empty() || threads_[holder_].is_masked ? 0 : WNOHANG;
+      const int patience = waiting_.empty() ? 0 : WNOHANG;
       if (waitid(P_ALL, 0, &event, WEXITED | WNOWAIT | __WALL | __WNOTHREAD | patience) != 0) {
         if (errno == EINTR) {
           continue;
@@ -101,7 +114,13 @@ private:
   void wait_for_holder() {
     std::this_thread::sleep_for(nap_);
     if (nap_ < longest_nap) {
-      nap_ *= 2;
+      nap_ += nap_ / 2;
+      return;
+    }
+    if (threads_[holder_].is_masked) {
+      if (waits_for_lock(gate_.child_, holder_)) {
+        release_possible_owners();
+      }
       return;
     }
     const std::uint64_t ticks = processor_ticks(gate_.child_, holder_);
@@ -156,6 +175,17 @@ private:
     ptrace(gate_.has_seen_threads_ ? PTRACE_SYSCALL : PTRACE_CONT, thread, nullptr, signal);
   }
 
+  /// The thread in the stub wants one of QEMU's locks, which a held thread may have.
+  void release_possible_owners() {
+    std::erase_if(waiting_, [&](pid_t id) {
+      if (!threads_[id].is_masked) {
+        restart(id);
+      }
+      return !threads_[id].is_masked;
+    });
+    gate_.has_waiter_ = !waiting_.empty();
+  }
+
   void restart_in_turn(pid_t id) {
     if (holder_ == id) {
       restart(id);
@@ -177,7 +207,7 @@ private:
       std::exchange(thread.is_in_brief_call, false) ? restart(id) : restart_in_turn(id);
       return;
     }
-    thread.is_in_brief_call = is_brief(call.entry.nr);
+    thread.is_in_brief_call = is_brief(call.entry.nr, call.entry.args);
     if (!keeps_turn(id, thread, call.entry.nr, call.entry.args) && holder_ == id) {
       pass_turn();
     }
@@ -208,7 +238,7 @@ private:
       return true;
     }
     thread.is_talking |= thread.is_masked && number == SYS_sendto;
-    return thread.is_talking || is_brief(number);
+    return thread.is_talking || is_brief(number, arguments);
   }
 
   bool removes_socket(pid_t id, std::uint64_t number, const std::uint64_t* arguments) const {

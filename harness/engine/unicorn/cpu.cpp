@@ -61,6 +61,10 @@ void UnicornCpu::open() {
   if (unicorn.cpu_model) {
     check_unicorn(uc_ctl_set_cpu_model(opened, *unicorn.cpu_model), "select a CPU model");
   }
+#ifdef uc_ctl_tlb_mode
+  // From 2.1, addresses otherwise pass through the CPU's own MMU, which knows no process.
+  check_unicorn(uc_ctl_tlb_mode(opened, UC_TLB_VIRTUAL), "use flat memory");
+#endif
 }
 
 void UnicornCpu::prepare(Preparation preparation) {
