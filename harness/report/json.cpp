@@ -183,11 +183,23 @@ template <typename T> void decode(const Json& json, T& value) {
   }
 }
 
-bool limit_json_depth(int depth, Json::parse_event_t /*event*/, Json& /*parsed*/) {
-  if (depth > max_json_depth) {
-    throw Error(fmt::format("it nests deeper than the limit of {}", max_json_depth));
+/// The parser's own callback would take quadratic time over a long list.
+void limit_json_depth(std::string_view text) {
+  int depth = 0;
+  bool is_in_string = false;
+  for (std::size_t at = 0; at < text.size(); ++at) {
+    const char letter = text[at];
+    if (is_in_string) {
+      at += letter == '\\' ? 1 : 0;
+      is_in_string = letter != '"';
+    } else if (letter == '"') {
+      is_in_string = true;
+    } else if (letter == ']' || letter == '}') {
+      --depth;
+    } else if ((letter == '[' || letter == '{') && ++depth > max_json_depth) {
+      throw Error(fmt::format("it nests deeper than the limit of {}", max_json_depth));
+    }
   }
-  return true;
 }
 
 } // namespace
@@ -204,7 +216,8 @@ std::string json_report(std::span<const Result> results) {
 
 std::vector<Result> parse_json_report(std::string_view text, std::string_view source) {
   try {
-    const Json report = Json::parse(text, limit_json_depth);
+    limit_json_depth(text);
+    const Json report = Json::parse(text);
     if (report.at("version") != report_version) {
       throw Error(
           fmt::format("its version is {}, not {}", report.at("version").dump(), report_version));
