@@ -74,7 +74,7 @@ double gdb_stepping_rate(const Bench& bench, const Workload& workload) {
                     start, steps, compare);
     return bench.median([&] { return bench.time_gdb_session(workload, script); }).seconds;
   };
-  const std::uint64_t steps = std::max<std::uint64_t>(bench.scaled(1500), 100);
+  const std::uint64_t steps = std::max<std::uint64_t>(bench.scaled(1000), 100);
   return static_cast<double>(steps) / (session(steps) - session(0));
 }
 
@@ -143,7 +143,7 @@ void oracle_speed(const Bench& bench) {
 }
 
 void oracle_in_qemu(const Bench& bench) {
-  const Workload loop = build_loop(bench, "ppc64le", bench.scaled(1000));
+  const Workload loop = build_loop(bench, "ppc64le", bench.scaled(300));
   const double gdb = gdb_stepping_rate(bench, loop);
   const double rate = rate_of(time_cell(bench, loop, "qemu"));
   bench.report("Oracle in QEMU, ppc64le: rate", per_second(rate),
@@ -189,7 +189,7 @@ backtrace = ["TRACE x.lua:2", "interpreter", "main"]
   const double oracle =
       static_cast<double>(cell.instructions) /
       rate_of(time_cell(
-          bench, build_loop(bench, "x86_64", std::max<std::uint64_t>(bench.scaled(1000), 100)),
+          bench, build_loop(bench, "x86_64", std::max<std::uint64_t>(bench.scaled(300), 100)),
           "qemu"));
   bench.report("A cell with GDB, less the oracle: time",
                fmt::format("{:.3f} s, less {:.3f} s", cell.timing.seconds, oracle),
