@@ -93,6 +93,15 @@ TEST_CASE("programs from clang give no false finding") {
   }
 }
 
+TEST_CASE("a program that signs its return addresses runs and forks as usual") {
+  if (!find_program({"aarch64-linux-gnu-g++"})) {
+    SKIP_TEST("there is no compiler for aarch64");
+  }
+  check_workout(*find_target("aarch64"),
+                {"aarch64-linux-gnu-g++", "-O2", "-mbranch-protection=standard"},
+                "gcc-faults.json");
+}
+
 TEST_CASE("threads that start and end in the same code give no false finding") {
   // Between them: both engines, delay slots, exclusive sequences and register windows.
   const std::vector<std::string> names{"x86_64", "ppc", "mipsel", "s390x", "sparc64"};

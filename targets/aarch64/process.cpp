@@ -43,11 +43,13 @@ bool aarch64_needs_qemu(const Abi& /*abi*/, ByteView instruction, Address /*pc*/
 }
 
 HybridBinding bind_aarch64_hybrid(const Abi& abi) {
-  // Unicorn signs return addresses with its own key, and this CPU never looks at them.
+  // This CPU cannot sign. So Unicorn must not, or a forked child, which QEMU runs alone, could not
+  // return from the frames that it inherits.
   HybridBinding hybrid{
       .qemu_cpu = "neoverse-n1",
       .registers = share_registers(bind_engines(abi), {"cpsr", "pauth_dmask", "pauth_cmask"}),
-      .needs_qemu = aarch64_needs_qemu};
+      .needs_qemu = aarch64_needs_qemu,
+      .prepare = [](uc_struct* unicorn, Address page) { set_signing(unicorn, page, false); }};
   hybrid.registers.push_back(
       {.qemu_name = "cpsr", .unicorn_id = UC_ARM64_REG_NZCV, .bits = 0xf0000000});
   hybrid.registers.push_back(
