@@ -75,6 +75,7 @@ std::filesystem::path locate_scenario(const std::filesystem::path& argument) {
   if (exists(file)) {
     return argument;
   }
+  std::vector<std::string> bundled_names;
   if (argument.is_relative() && !file.empty() && !file.starts_with('.')) {
     const std::filesystem::path bundled = bundled_scenarios();
     for (const std::string& name : {file + ".toml", file}) {
@@ -86,9 +87,13 @@ std::filesystem::path locate_scenario(const std::filesystem::path& argument) {
       if (entry.path().filename() == file + ".toml") {
         return entry.path().string() + variant;
       }
+      bundled_names.push_back(entry.path().lexically_relative(bundled).replace_extension());
     }
   }
-  throw Error(fmt::format("cannot read {}: no such file, folder or bundled scenario", whole));
+  const bool means_bundled = !bundled_names.empty() && !file.ends_with(".toml");
+  throw Error(fmt::format(
+      "cannot read {}: no such file, folder or bundled scenario{}", whole,
+      means_bundled ? fmt::format("; the nearest is '{}'", nearest(file, bundled_names)) : ""));
 }
 
 } // namespace jitrig

@@ -156,7 +156,9 @@ int parse_and_run(std::span<const char* const> arguments) {
   } catch (const CLI::Success& request) {
     return app.exit(request);
   } catch (const CLI::ParseError& error) {
-    throw Error(fmt::format("{}\nTry 'jitrig {}--help'.", error.what(),
+    const bool lacks_separator = first == "check" && separator == arguments.end();
+    throw Error(fmt::format("{}\n{}Try 'jitrig {}--help'.", error.what(),
+                            lacks_separator ? "Put -- before the program and its arguments. " : "",
                             chosen == commands.end() ? "" : chosen->name + ' '));
   }
   if (chosen == commands.end()) {

@@ -127,6 +127,8 @@ TEST_CASE("bad usage exits with 2 and names the cause") {
       {"run --qemu-dir missing", "not a folder"},
       {"run --trace Z", "Z"},
       {"run missing.toml", "missing.toml"},
+      {"run frist-trace", "the nearest is 'first-trace'"},
+      {"check ls -l", "Put -- before the program"},
       {"run tmp", "no .toml files"},
       {"run typo.toml", "typo.toml:1:1"},
       {"run --json missing/r.json", "cannot write missing/r.json"},
