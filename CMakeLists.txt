@@ -44,29 +44,29 @@ target_include_directories(jitrig_headers INTERFACE "${PROJECT_SOURCE_DIR}")
 
 jitrig_component(targets targets EXCLUDE "/abi\\.cpp$"
                  LINK jitrig_emit PkgConfig::capstone PkgConfig::unicorn)
-jitrig_component(emitters emitters/guest LINK jitrig_targets fmt::fmt)
+jitrig_component(emitters emitters/guest COLD LINK jitrig_targets fmt::fmt)
 
 jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
-jitrig_component(report harness/report LINK jitrig_support nlohmann_json::nlohmann_json)
+jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json)
 include(harness/report/Page.cmake)
 jitrig_embed_page(jitrig_report)
 jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
 jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
 jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)
-jitrig_component(debugger harness/debugger
+jitrig_component(debugger harness/debugger COLD
                  LINK jitrig_oracle nlohmann_json::nlohmann_json)
 jitrig_embed_text(jitrig_debugger harness/debugger/lldb/bridge.py lldb_bridge.inc)
-jitrig_component(scenario harness/scenario
+jitrig_component(scenario harness/scenario COLD
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
-jitrig_component(runner harness/runner LINK jitrig_scenario jitrig_oracle jitrig_debugger)
+jitrig_component(runner harness/runner COLD LINK jitrig_scenario jitrig_oracle jitrig_debugger)
 jitrig_component(check harness/check LINK jitrig_oracle jitrig_debugger)
-jitrig_component(repro harness/repro LINK jitrig_runner jitrig_check)
-jitrig_component(cli harness/cli EXCLUDE "/main\\.cpp$" LINK jitrig_repro CLI11::CLI11)
+jitrig_component(repro harness/repro COLD LINK jitrig_runner jitrig_check)
+jitrig_component(cli harness/cli COLD EXCLUDE "/main\\.cpp$" LINK jitrig_repro CLI11::CLI11)
 
 if(JITRIG_BUILD_TESTS)
   file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)
   jitrig_component_tests(emit ${emit_tests})
-  jitrig_component(testing testing EXCLUDE "/testing/oracle/"
+  jitrig_component(testing testing COLD EXCLUDE "/testing/oracle/"
                    LINK jitrig_support jitrig_emitters Catch2::Catch2)
   jitrig_component(oracle_testing testing/oracle LINK jitrig_oracle jitrig_testing)
   target_link_libraries(oracle_test PRIVATE jitrig_oracle_testing)
