@@ -88,7 +88,10 @@ public:
   CallingStub& operator=(const CallingStub&) = delete;
   ~CallingStub() { munmap(page_, page_size); }
 
-  void operator()() const { reinterpret_cast<void (*)()>(page_)(); }
+  // UBSan would look for a type signature in the bytes before the code.
+  __attribute__((no_sanitize("undefined"))) void operator()() const {
+    reinterpret_cast<void (*)()>(page_)();
+  }
 
   Function function;
 
