@@ -81,8 +81,7 @@ const std::uint8_t* Mirror::view_slowly(AddressRange range) {
     }
   }
   const std::uint8_t* bytes = region->pages.data() + offset;
-  recent_pages_[range.begin / page_size % recent_pages_.size()] = {page_of(range.begin),
-                                                                   bytes - range.begin % page_size};
+  recent_page(range.begin) = {page_of(range.begin), bytes - range.begin % page_size};
   return bytes;
 }
 

@@ -38,7 +38,7 @@ public:
   Region* region_at(Address address);
   /// Null unless one region holds all of `range`.
   const std::uint8_t* view(AddressRange range) {
-    const RecentPage& recent = recent_pages_[range.begin / page_size % recent_pages_.size()];
+    const RecentPage& recent = recent_page(range.begin);
     return recent.address == page_of(range.begin) &&
                    range.size() <= page_size - range.begin % page_size
                ? recent.bytes + range.begin % page_size
@@ -72,6 +72,10 @@ private:
     const std::uint8_t* bytes = nullptr;
   };
 
+  /// Hashed, since stacks and code both tend to lie at round addresses.
+  RecentPage& recent_page(Address address) {
+    return recent_pages_[static_cast<std::uint32_t>(address / page_size) * 0x9e3779b1U >> 24U];
+  }
   static std::span<std::uint8_t> bytes_of(const Region& region, std::size_t cluster);
   const std::uint8_t* view_slowly(AddressRange range);
   void fetch(Region& region, std::size_t cluster);
@@ -79,8 +83,7 @@ private:
 
   ChildMemory& child_;
   std::map<Address, Region> regions_;
-  /// A prime number of them, since stacks and code both tend to lie at round addresses.
-  std::array<RecentPage, 61> recent_pages_{};
+  std::array<RecentPage, 256> recent_pages_{};
   std::vector<Loan> loans_;
   HostPages originals_;
   bool holds_shared_memory_ = false;
