@@ -72,11 +72,19 @@ Workload Bench::build(const std::string& name, const std::string& target,
   return workload;
 }
 
-Timing Bench::median(const std::function<Timing()>& run) const {
-  std::vector<Timing> timings(is_quick_ ? 1 : 3);
-  std::ranges::generate(timings, run);
-  std::ranges::sort(timings, {}, &Timing::seconds);
-  return timings[timings.size() / 2];
+std::vector<Timing> Bench::take_turns(const std::vector<std::function<Timing()>>& runs) const {
+  std::vector<std::vector<Timing>> series(runs.size());
+  for (int round = 0; round < (is_quick_ ? 1 : 5); ++round) {
+    for (std::size_t index = 0; index < runs.size(); ++index) {
+      series[index].push_back(runs[index]());
+    }
+  }
+  std::vector<Timing> middles;
+  for (std::vector<Timing>& timings : series) {
+    std::ranges::sort(timings, {}, &Timing::seconds);
+    middles.push_back(timings[timings.size() / 2]);
+  }
+  return middles;
 }
 
 Timing Bench::time_command(const std::vector<std::string>& command, int worst_status) const {
@@ -91,15 +99,15 @@ Timing Bench::time_command(const std::vector<std::string>& command, int worst_st
   return timing;
 }
 
-Verdict Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail) const {
+Timing Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail) const {
   const std::string report = file("report.json");
   arguments.insert(arguments.begin() + 1, {"--json", report, "--timeout", "0"});
   if (arguments.front() == "run") {
     arguments.insert(arguments.end(), {"--artifacts", file("artifacts")});
   }
   arguments.insert(arguments.begin(), jitrig_path());
-  const Timing timing = median([&] { return time_command(arguments, may_fail ? 1 : 0); });
-  const std::uint64_t instructions = std::stoull(in_child([&] {
+  Timing timing = time_command(arguments, may_fail ? 1 : 0);
+  timing.instructions = std::stoull(in_child([&] {
     const Result result = parse_json_report(read_text_file(report), report).at(0);
     const bool finished = result.status == Status::pass || result.status == Status::fail;
     if (!finished || result.instructions_checked == 0) {
@@ -108,7 +116,7 @@ Verdict Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail) co
     }
     return std::to_string(result.instructions_checked);
   }));
-  return {timing, instructions};
+  return timing;
 }
 
 Timing Bench::time_gdb_session(const Workload& workload, const std::string& script) const {

@@ -7,6 +7,8 @@
 #include "harness/support/files.hpp"
 #include "targets/target.hpp"
 
+#include <algorithm>
+#include <array>
 #include <functional>
 
 namespace jitrig::benchmark {
@@ -14,11 +16,9 @@ namespace jitrig::benchmark {
 struct Timing {
   double seconds = 0;
   double megabytes = 0; ///< The peak resident size of the largest process.
-};
-
-struct Verdict {
-  Timing timing{};
   std::uint64_t instructions = 0;
+
+  double rate() const { return static_cast<double>(instructions) / seconds; }
 };
 
 /// A guest that `jitrig emit` would write, with its scenario.
@@ -49,13 +49,18 @@ public:
   Workload build(const std::string& name, const std::string& target,
                  const std::string& scenario) const;
 
-  /// The run with the median time, of three.
-  Timing median(const std::function<Timing()>& run) const;
+  /// The median of five runs of each. They take turns, so that a change in the machine's speed
+  /// falls on all alike.
+  template <typename... Runs> auto medians(const Runs&... runs) const {
+    std::array<Timing, sizeof...(runs)> timings;
+    std::ranges::copy(take_turns({runs...}), timings.begin());
+    return timings;
+  }
   /// Discards the output. Any exit status up to `worst_status` will do.
   Timing time_command(const std::vector<std::string>& command, int worst_status = 0) const;
   /// `jitrig run` or `jitrig check`, which must check some instructions and pass, or with
   /// `may_fail` give findings.
-  Verdict time_jitrig(std::vector<std::string> arguments, bool may_fail = false) const;
+  Timing time_jitrig(std::vector<std::string> arguments, bool may_fail = false) const;
   /// Plain QEMU and GDB, from the start of one to the end of both. GDB connects and runs `script`.
   Timing time_gdb_session(const Workload& workload, const std::string& script) const;
 
@@ -63,6 +68,8 @@ public:
               double figure, const Goal& goal) const;
 
 private:
+  std::vector<Timing> take_turns(const std::vector<std::function<Timing()>>& runs) const;
+
   bool is_quick_;
   TemporaryDirectory folder_;
 };

@@ -6,6 +6,8 @@
 
 #include <fmt/format.h>
 
+#include <sstream>
+
 namespace jitrig::benchmark {
 namespace {
 
@@ -37,23 +39,20 @@ argument = {}
                                  turns, depth));
 }
 
-Verdict time_cell(const Bench& bench, const Workload& workload, const std::string& engine,
-                  const std::string& debugger = "none") {
+Timing time_cell(const Bench& bench, const Workload& workload, const std::string& engine,
+                 const std::string& debugger = "none") {
   return bench.time_jitrig({"run", workload.scenario, "--target", workload.target.abi.name,
                             "--engine", engine, "--debugger", debugger});
 }
 
-double rate_of(const Verdict& verdict) {
-  return static_cast<double>(verdict.instructions) / verdict.timing.seconds;
-}
-
-std::string per_second(double rate) {
+std::string per_second(const Timing& timing) {
+  const double rate = timing.rate();
   return rate >= 1e6 ? fmt::format("{:.1f} M/s", rate / 1e6) : fmt::format("{:.0f}/s", rate);
 }
 
-/// Steps a second, with GDB's start-up taken off. At each it reads the caller's pc, stack pointer
-/// and callee-saved registers, and compares them with those of the step before.
-double gdb_stepping_rate(const Bench& bench, const Workload& workload) {
+/// With GDB's start-up taken off. At each step it reads the caller's pc, stack pointer and
+/// callee-saved registers, and compares them with those of the step before.
+Timing time_gdb_steps(const Bench& bench, const Workload& workload) {
   const Abi& abi = workload.target.abi;
   std::vector<std::string> names{"pc", "sp"};
   for (const RemoteRegister& reg : workload.target.engines().registers) {
@@ -72,14 +71,14 @@ double gdb_stepping_rate(const Bench& bench, const Workload& workload) {
         fmt::format("{}set $left = {}\nwhile $left-- > 0\nstepi\nup-silently\n"
                     "set $changes += 0{}\nend\nkill\n",
                     start, steps, compare);
-    return bench.median([&] { return bench.time_gdb_session(workload, script); }).seconds;
+    return bench.time_gdb_session(workload, script).seconds;
   };
   const std::uint64_t steps = std::max<std::uint64_t>(bench.scaled(1000), 100);
-  return static_cast<double>(steps) / (session(steps) - session(0));
+  return {.seconds = session(steps) - session(0), .instructions = steps};
 }
 
-/// Instructions a second under a code hook that only reads the registers that the oracle checks.
-double hook_rate(const Bench& bench, const Workload& workload) {
+/// The guest under a code hook that only reads the registers that the oracle checks.
+Timing time_hook(const Workload& workload) {
   const Abi& abi = workload.target.abi;
   struct Reader {
     UnicornCpu cpu;
@@ -117,9 +116,11 @@ double hook_rate(const Bench& bench, const Workload& workload) {
         "add a hook");
     const double seconds = seconds_of(
         [&] { check_unicorn(uc_emu_start(unicorn, image.entry(), 0, 0, 0), "run the guest"); });
-    return fmt::to_string(seconds / static_cast<double>(reader.count));
+    return fmt::format("{} {}", seconds, reader.count);
   };
-  return 1 / bench.median([&] { return Timing{std::stod(in_child(run))}; }).seconds;
+  Timing timing;
+  std::istringstream(in_child(run)) >> timing.seconds >> timing.instructions;
+  return timing;
 }
 
 } // namespace
@@ -127,38 +128,37 @@ double hook_rate(const Bench& bench, const Workload& workload) {
 void oracle_speed(const Bench& bench) {
   for (const std::string target : {"x86_64", "aarch64"}) {
     const Workload loop = build_loop(bench, target, bench.scaled(500'000));
-    const double gdb = gdb_stepping_rate(bench, loop);
-    const double hook = hook_rate(bench, loop);
-    const std::pair<std::string, double> rates[] = {
-        {"run", rate_of(time_cell(bench, loop, "unicorn"))},
-        {"check", rate_of(bench.time_jitrig({"check", "--", loop.guest}))}};
-    for (const auto& [command, rate] : rates) {
+    const auto [gdb, hook, run, check] = bench.medians(
+        [&] { return time_gdb_steps(bench, loop); }, [&] { return time_hook(loop); },
+        [&] { return time_cell(bench, loop, "unicorn"); },
+        [&] { return bench.time_jitrig({"check", "--function", "*", "--", loop.guest}); });
+    for (const auto& [command, ours] : {std::pair{"run", run}, {"check", check}}) {
       const std::string what = fmt::format("Oracle in `{}`, {}", command, target);
-      bench.report(what + ": rate", per_second(rate), "GDB stepping, " + per_second(gdb),
-                   rate / gdb, {at_least, 5000});
-      bench.report(what + ": time", per_second(rate), "Unicorn hook, " + per_second(hook),
-                   hook / rate, {at_most, 3});
+      bench.report(what + ": rate", per_second(ours), "GDB stepping, " + per_second(gdb),
+                   ours.rate() / gdb.rate(), {at_least, 5000});
+      bench.report(what + ": time", per_second(ours), "Unicorn hook, " + per_second(hook),
+                   hook.rate() / ours.rate(), {at_most, 3});
     }
   }
 }
 
 void oracle_in_qemu(const Bench& bench) {
   const Workload loop = build_loop(bench, "ppc64le", bench.scaled(300));
-  const double gdb = gdb_stepping_rate(bench, loop);
-  const double rate = rate_of(time_cell(bench, loop, "qemu"));
-  bench.report("Oracle in QEMU, ppc64le: rate", per_second(rate),
-               "GDB stepping, " + per_second(gdb), rate / gdb, {at_least, 3});
+  const auto [gdb, ours] = bench.medians([&] { return time_gdb_steps(bench, loop); },
+                                         [&] { return time_cell(bench, loop, "qemu"); });
+  bench.report("Oracle in QEMU, ppc64le: rate", per_second(ours),
+               "GDB stepping, " + per_second(gdb), ours.rate() / gdb.rate(), {at_least, 3});
 }
 
 void call_depth(const Bench& bench) {
-  const auto rate_at = [&](int depth) {
-    return rate_of(
-        time_cell(bench, build_loop(bench, "x86_64", bench.scaled(500'000), depth), "unicorn"));
+  const auto run_at = [&](int depth) {
+    return [&bench, loop = build_loop(bench, "x86_64", bench.scaled(500'000), depth)] {
+      return time_cell(bench, loop, "unicorn");
+    };
   };
-  const double shallow = rate_at(10);
-  const double deep = rate_at(1000);
+  const auto [shallow, deep] = bench.medians(run_at(10), run_at(1000));
   bench.report("Oracle at call depth 1,000: time", per_second(deep),
-               "depth 10, " + per_second(shallow), shallow / deep, {at_most, 2});
+               "depth 10, " + per_second(shallow), shallow.rate() / deep.rate(), {at_most, 2});
 }
 
 void gdb_cell(const Bench& bench) {
@@ -179,22 +179,19 @@ call = "TRACE"
 stop = "x.lua:2"
 backtrace = ["TRACE x.lua:2", "interpreter", "main"]
 )");
-  const double bare =
-      bench
-          .median([&] {
-            return bench.time_gdb_session(workload, "break TRACE\ncontinue\nbacktrace\ncontinue\n");
-          })
-          .seconds;
-  const Verdict cell = time_cell(bench, workload, "qemu", "gdb");
-  const double oracle =
-      static_cast<double>(cell.instructions) /
-      rate_of(time_cell(
-          bench, build_loop(bench, "x86_64", std::max<std::uint64_t>(bench.scaled(300), 100)),
-          "qemu"));
+  const Workload loop =
+      build_loop(bench, "x86_64", std::max<std::uint64_t>(bench.scaled(300), 100));
+  const auto [bare, cell, oracle_alone] = bench.medians(
+      [&] {
+        return bench.time_gdb_session(workload, "break TRACE\ncontinue\nbacktrace\ncontinue\n");
+      },
+      [&] { return time_cell(bench, workload, "qemu", "gdb"); },
+      [&] { return time_cell(bench, loop, "qemu"); });
+  const double oracle = static_cast<double>(cell.instructions) / oracle_alone.rate();
   bench.report("A cell with GDB, less the oracle: time",
-               fmt::format("{:.3f} s, less {:.3f} s", cell.timing.seconds, oracle),
-               fmt::format("bare QEMU and GDB, {:.3f} s", bare),
-               (cell.timing.seconds - oracle) / bare, {at_most, 1.3});
+               fmt::format("{:.3f} s, less {:.3f} s", cell.seconds, oracle),
+               fmt::format("bare QEMU and GDB, {:.3f} s", bare.seconds),
+               (cell.seconds - oracle) / bare.seconds, {at_most, 1.3});
 }
 
 } // namespace jitrig::benchmark

@@ -60,8 +60,10 @@ for step = 1, {} do
 end
 )",
                                                 bench.scaled(7'000'000)));
-  const auto [timing, instructions] =
-      bench.time_jitrig({"check", "--", luajit_for("x86_64"), bench.file("hot.lua")}, true);
+  const auto [timing] = bench.medians([&] {
+    return bench.time_jitrig({"check", "--", luajit_for("x86_64"), bench.file("hot.lua")}, true);
+  });
+  const std::uint64_t instructions = timing.instructions;
   if (instructions < bench.scaled(100'000'000)) {
     throw Error(fmt::format("LuaJIT ran only {} instructions in traces", instructions));
   }
@@ -74,8 +76,8 @@ end
 void luajit_targets(const Bench& bench) {
   const std::string program = JITRIG_SOURCE_DIR "/harness/check/programs/traces.lua";
   for (const std::string target : {"x86_64", "aarch64", "arm", "ppc"}) {
-    const Timing timing =
-        bench.time_jitrig({"check", "--", luajit_for(target), program}, true).timing;
+    const auto [timing] = bench.medians(
+        [&] { return bench.time_jitrig({"check", "--", luajit_for(target), program}, true); });
     bench.report("`check` on LuaJIT's side traces, " + target, in_seconds(timing), "",
                  timing.seconds, {at_most, 10, "s"});
   }
@@ -83,11 +85,12 @@ void luajit_targets(const Bench& bench) {
 
 void many_objects(const Bench& bench) {
   const auto check = [&](std::uint64_t count) {
-    return bench.time_jitrig({"check", "--", build_functions(bench, count, false).guest}).timing;
+    return [&bench, guest = build_functions(bench, count, false).guest] {
+      return bench.time_jitrig({"check", "--", guest});
+    };
   };
   const std::uint64_t count = bench.scaled(10'000);
-  const Timing few = check(count);
-  const Timing many = check(count * 10);
+  const auto [few, many] = bench.medians(check(count), check(count * 10));
   const std::string what = fmt::format("`check` with {} objects", count * 10);
   const std::string baseline = fmt::format("{} objects, ", count);
   bench.report(what + ": time", in_seconds(many), baseline + in_seconds(few),
@@ -98,11 +101,12 @@ void many_objects(const Bench& bench) {
 
 void dump_rows(const Bench& bench) {
   const auto time = [&](const std::vector<std::string>& command) {
-    return bench.median([&] { return bench.time_command(command); });
+    return [&bench, command] { return bench.time_command(command); };
   };
   const std::string library = libllvm();
-  const Timing readelf = time({require_program("readelf"), "--debug-dump=frames-interp", library});
-  const Timing dump = time({jitrig_path(), "dump", "--rows", library});
+  const auto [readelf, dump] =
+      bench.medians(time({require_program("readelf"), "--debug-dump=frames-interp", library}),
+                    time({jitrig_path(), "dump", "--rows", library}));
   bench.report("`dump --rows` of libLLVM: speed", in_seconds(dump),
                "readelf, " + in_seconds(readelf), readelf.seconds / dump.seconds, {at_least, 3});
 }
@@ -128,8 +132,8 @@ void emit_object(const Bench& bench) {
       }
     }
   };
-  const double each = bench.median([&] { return Timing{seconds_of(write_all)}; }).seconds * 1e6 /
-                      static_cast<double>(count);
+  const auto [all] = bench.medians([&] { return Timing{seconds_of(write_all)}; });
+  const double each = all.seconds * 1e6 / static_cast<double>(count);
   bench.report("Emitting a one-function object", fmt::format("{:.2f} us", each), "", each,
                {at_most, 2, "us"});
 }
