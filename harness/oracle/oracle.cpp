@@ -63,7 +63,8 @@ const Site& Oracle::observe(Machine& machine, Address pc) {
   return site;
 }
 
-void Oracle::check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
+[[gnu::always_inline]] inline void
+Oracle::check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
   Activation& frame = thread_->stack.top();
   if (checker_.check(site, View::interrupted, registers, frame, machine)) {
     ++frame.checks;
@@ -109,7 +110,7 @@ void Oracle::apply_effects(const Site& site, const RegisterSet& before, bool may
   }
 }
 
-void Oracle::execute(Site& site, Machine& machine) {
+[[gnu::always_inline]] inline void Oracle::execute(Site& site, Machine& machine) {
   Thread& thread = *thread_;
   const Instruction& instruction = site.instruction;
   Provenance& provenance = thread.stack.top().provenance;

@@ -36,7 +36,7 @@ Address RowChecker::lowest_safe_address(const Subject& subject) const {
   return subject.registers.values[sp_] + static_cast<Address>(abi_.stack_bias) - red_zone;
 }
 
-void RowChecker::prepare(Site& site, View view, Memory& memory) {
+[[gnu::noinline]] void RowChecker::prepare(Site& site, View view, Memory& memory) {
   FunctionRecord& function = *site.function;
   SiteView& seen = site.views[static_cast<std::size_t>(view)];
   const FrameAddress pc = frame_address(site, view);
@@ -169,8 +169,8 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
   return (wrong | wrong_unruled(subject, compared & ~ruled)) & ~excused;
 }
 
-[[gnu::flatten]] bool RowChecker::shows_nothing_new(const Subject& subject, const PreparedRow& row,
-                                                    SlotMask recorded) {
+bool RowChecker::shows_nothing_new(const Subject& subject, const PreparedRow& row,
+                                   SlotMask recorded) {
   const RegisterSet& registers = subject.registers;
   if (!row.is_plain() || (row.inputs() & ~registers.known) != 0 || row.cfa_slot() == no_slot) {
     return false;
@@ -228,22 +228,21 @@ SlotMask RowChecker::wrong_columns(const Subject& subject, const PreparedRow& ro
   }
 }
 
-bool RowChecker::check(Site& site, View view, const RegisterSet& registers, Activation& frame,
-                       Machine& machine) {
+[[gnu::flatten]] bool RowChecker::check(Site& site, View view, const RegisterSet& registers,
+                                        Activation& frame, Machine& machine) {
   const SiteView& seen = prepared(site, view, machine);
   // Unwinders know a signal trampoline that has no rows by its instructions.
   if (seen.unknowable || (seen.row == nullptr && frame.kind == Activation::Kind::interrupted)) {
     return false;
   }
   Evidence& evidence = *seen.evidence;
-  const Subject subject{site, view, registers, frame, machine};
   if (seen.row == nullptr || !evidence.checked || traced_categories != 0 ||
-      !shows_nothing_new(subject, *seen.row, evidence.recorded)) {
-    compare_fully(subject, seen);
+      !shows_nothing_new({site, view, registers, frame, machine}, *seen.row, evidence.recorded)) {
+    compare_fully({site, view, registers, frame, machine}, seen);
   }
   evidence.sp_offset_varies |=
       true_cfa(frame) - registers.values[sp_] != static_cast<Address>(evidence.truth.cfa.offset);
-  if (advisor != nullptr) {
+  if (advisor != nullptr) [[unlikely]] {
     advisor->note(site, view, registers, frame, machine);
   }
   return true;

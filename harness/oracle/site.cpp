@@ -34,17 +34,10 @@ Bytes read_readable(Memory& memory, AddressRange range) {
 SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection)
     : abi_(target.abi), code_(code), selection_(std::move(selection)), decoder_(target.decoder()) {}
 
-bool SiteCache::is_current(const Site& site, Memory& memory) const {
-  const Address address = abi_.without_mode(site.pc);
+bool SiteCache::has_same_bytes(const Site& site, Memory& memory) const {
   const std::size_t size = site.instruction.size;
-  // Most instructions fit a word, which needs no call to compare.
-  if (const std::uint8_t* word = size <= 8 ? memory.view({address, address + 8}) : nullptr) {
-    return ((load_in_place(word, 8, ByteOrder::little) ^
-             load_in_place(site.bytes.data(), 8, ByteOrder::little)) &
-            low_bits(8 * site.instruction.size)) == 0;
-  }
   std::array<std::uint8_t, max_instruction_size> copy;
-  return memory.read(address, std::span(copy).first(size)) &&
+  return memory.read(abi_.without_mode(site.pc), std::span(copy).first(size)) &&
          std::memcmp(copy.data(), site.bytes.data(), size) == 0;
 }
 

@@ -81,7 +81,17 @@ public:
   const std::set<Address>& ownerless() const { return ownerless_; }
 
 private:
-  bool is_current(const Site& site, Memory& memory) const;
+  bool is_current(const Site& site, Memory& memory) const {
+    const Address address = abi_.without_mode(site.pc);
+    // Most instructions fit a word, which needs no call to compare.
+    const std::uint8_t* word =
+        site.instruction.size <= 8 ? memory.view({address, address + 8}) : nullptr;
+    return word == nullptr ? has_same_bytes(site, memory)
+                           : ((load_in_place(word, 8, ByteOrder::little) ^
+                               load_in_place(site.bytes.data(), 8, ByteOrder::little)) &
+                              low_bits(8 * site.instruction.size)) == 0;
+  }
+  bool has_same_bytes(const Site& site, Memory& memory) const;
   void build(Site& site, Memory& memory);
   bool was_replaced(const FunctionRecord& function, Address address, ByteView now,
                     Memory& memory) const;
