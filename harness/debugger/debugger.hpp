@@ -146,6 +146,10 @@ public:
   std::set<std::string> lost_registers;
 };
 
+/// How long a debugger waits for the engine. By default it asks again within seconds, as a busy
+/// machine can make it do, and then takes each answer for that to the next request.
+inline constexpr int reply_patience_seconds = 3600;
+
 struct DebuggerLaunch {
   DebuggerPrograms programs{};
   std::filesystem::path guest{}; ///< May be empty.

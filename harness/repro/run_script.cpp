@@ -56,8 +56,8 @@ until [ -S gdb.socket ]; do
 done
 
 interactive=$#
-set -- -nx -q -iex 'set auto-load off' -d bundle bundle/guest -ex 'target remote gdb.socket' \
-  -x bundle/repro.gdb
+set -- -nx -q -iex 'set auto-load off' -iex 'set remotetimeout 3600' -d bundle bundle/guest \
+  -ex 'target remote gdb.socket' -x bundle/repro.gdb
 export DEBUGINFOD_URLS=
 if [ "$interactive" -ne 0 ]; then
   trap : INT

@@ -38,7 +38,8 @@ while [[ ! -S socket ]] && kill -0 "$emulator"; do
   sleep 0.05
 done
 timeout 120 gdb-multiarch -nx -batch -iex 'set auto-load off' -iex 'set debuginfod enabled off' \
-  -ex 'target remote socket' -ex 'set breakpoint pending on' -ex 'break program.calc:2' \
+  -iex 'set remotetimeout 120' -ex 'target remote socket' \
+  -ex 'set breakpoint pending on' -ex 'break program.calc:2' \
   -ex 'break twice' -ex continue -ex backtrace -ex continue -ex backtrace -ex continue \
   calculator > session 2>&1 || true
 expect 0 '^#0 +calculate \(\) at program.calc:2' cat session

@@ -321,9 +321,9 @@ ProcessOptions gdb_process(const std::filesystem::path& program, const DebuggerL
                          .directory = launch.directory,
                          .environment = {"DEBUGINFOD_URLS"}};
   const std::string sysroot = launch.sysroot.empty() ? "/" : launch.sysroot.string();
-  for (const std::string& setting :
-       std::vector<std::string>{"auto-load off", "debuginfod enabled off", "breakpoint pending on",
-                                "confirm off", "sysroot " + sysroot}) {
+  for (const std::string& setting : std::vector<std::string>{
+           "auto-load off", "debuginfod enabled off", "breakpoint pending on", "confirm off",
+           "sysroot " + sysroot, fmt::format("remotetimeout {}", reply_patience_seconds)}) {
     process.arguments.insert(process.arguments.end(), {"-iex", "set " + setting});
   }
   if (!launch.guest.empty()) {

@@ -247,9 +247,10 @@ private:
 ProcessOptions lldb_process(const std::filesystem::path& program) {
   ProcessOptions process{.arguments = {program.string(), "--no-lldbinit"},
                          .environment = {"DEBUGINFOD_URLS"}};
-  for (const char* setting :
-       {"plugin.jit-loader.gdb.enable on", "target.load-script-from-symbol-file false",
-        "symbols.enable-external-lookup false"}) {
+  for (const std::string& setting : std::vector<std::string>{
+           "plugin.jit-loader.gdb.enable on", "target.load-script-from-symbol-file false",
+           "symbols.enable-external-lookup false",
+           fmt::format("plugin.process.gdb-remote.packet-timeout {}", reply_patience_seconds)}) {
     process.arguments.insert(process.arguments.end(),
                              {"-O", fmt::format("settings set {}", setting)});
   }

@@ -61,6 +61,7 @@ std::string run_gdb(const RemoteServer& server, const std::filesystem::path& pro
                     const std::vector<std::string>& commands) {
   std::vector<std::string> words{"gdb-multiarch", "-nx",
                                  "-batch",        program.string(),
+                                 "-ex",           "set remotetimeout 600",
                                  "-ex",           "target remote " + server.socket_path().string()};
   for (const std::string& command : commands) {
     words.insert(words.end(), {"-ex", command});
