@@ -69,6 +69,29 @@ TEST_CASE("a sleeping observer wakes only at wake points") {
   });
 }
 
+TEST_CASE("a wake point that has run under watch still wakes the observer") {
+  class Drowsy : public Recorder {
+  public:
+    Pace on_instruction(Machine& machine, Address pc) override {
+      Recorder::on_instruction(machine, pc);
+      return visits(pc) < 3 ? Pace::every_instruction : Pace::until_wake_point;
+    }
+  };
+  on_every_rig([](const Rig& rig) {
+    TinyProgram program(rig.target);
+    const Address body = add_countdown(program, 10);
+    program.exit_with(0);
+    Drowsy recorder;
+    const auto engine = rig.start(program);
+    engine->set_observer(&recorder);
+    engine->add_wake_point(body);
+    CHECK(exit_status_of(engine->resume({})) == 0);
+    REQUIRE(recorder.visits(body | rig.abi().mode_bits) == 10);
+    CHECK(std::ranges::count(std::span(recorder.addresses).last(8), body | rig.abi().mode_bits) ==
+          8);
+  });
+}
+
 TEST_CASE("the guest sees what is written to its registers and memory") {
   on_every_rig([](const Rig& rig) {
     const Abi& abi = rig.abi();

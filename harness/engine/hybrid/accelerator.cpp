@@ -168,13 +168,13 @@ void Accelerator::observe() {
   }
 }
 
-bool Accelerator::attend(const Visit& visit) {
+UnicornRunner::Settled Accelerator::attend(const Visit& visit) {
   if (visit.rewritten && observer_ != nullptr) {
     observer_->on_code_changed(*visit.rewritten);
   }
   if (has_stale_code(visit)) {
     leave();
-    return false;
+    return Settled::never;
   }
   if (!is_first_ && !visit.is_repeat) {
     observe();
@@ -183,12 +183,15 @@ bool Accelerator::attend(const Visit& visit) {
   is_first_ = false;
   if (end_) {
     leave();
-    return false;
+    return Settled::never;
   }
   const bool is_urgent = stretch_.single_step || must_pause_;
   set_budget(is_urgent ? 1 : next_look_at_ - instructions_run());
-  return !breakpoints_.contains(visit.address) && !wake_points_.contains(visit.address) &&
-         !is_shared(visit.address) && !(spin_sample_ && spin_sample_->first == pc_);
+  if (breakpoints_.contains(visit.address) || is_shared(visit.address) ||
+      (spin_sample_ && spin_sample_->first == pc_)) {
+    return Settled::never;
+  }
+  return wake_points_.contains(visit.address) ? Settled::while_observed : Settled::always;
 }
 
 /// Unicorn notices its own stores to code, but not the kernel's, nor those through a second mapping

@@ -50,7 +50,7 @@ public:
   void forget_memory(AddressRange range);
 
 private:
-  bool attend(const Visit& visit) override;
+  Settled attend(const Visit& visit) override;
   bool may_be_rewritten(Address page) override;
   std::optional<End> reason_to_leave(const Visit& visit);
   bool has_stale_code(const Visit& visit);

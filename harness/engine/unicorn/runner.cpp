@@ -67,14 +67,16 @@ inline void UnicornRunner::visit(Address address, std::size_t size) {
   const std::size_t offset = address % page_size;
   const Address previous = std::exchange(previous_, address);
   cpu_.forget_registers();
-  if (--budget_ == 0 || !page.settled[offset] || address == previous ||
+  const bool is_observed = pace_ == Pace::every_instruction;
+  const Settled enough = is_observed ? Settled::while_observed : Settled::always;
+  if (--budget_ == 0 || page.settled[offset] < enough || address == previous ||
       (!page.live.empty() && page.snapshot.may_differ(page.live, offset, size) &&
        page.snapshot.differs(page.live, offset, size))) [[unlikely]] {
     visit_slowly(page, address, size, previous);
     return;
   }
   pc_ = address | cpu_.mode_bits();
-  if (pace_ == Pace::every_instruction) {
+  if (is_observed) {
     pace_ = observer_->on_instruction(*this, pc_);
   }
 }
@@ -122,9 +124,9 @@ void UnicornRunner::visit_slowly(Page& page, Address address, std::size_t size, 
     return;
   }
   // Set first, so that a point which is added meanwhile has the last word.
-  page.settled[offset] = true;
-  if (!attend(visit)) {
-    unsettle(address);
+  page.settled[offset] = Settled::always;
+  if (const Settled settled = attend(visit); settled != Settled::always) {
+    settle_at_most(address, settled);
   }
 }
 
@@ -139,9 +141,10 @@ UnicornRunner::Page& UnicornRunner::find_page(Address address) {
   return page;
 }
 
-void UnicornRunner::unsettle(Address address) {
+void UnicornRunner::settle_at_most(Address address, Settled limit) {
   if (const auto found = pages_.find(page_of(address)); found != pages_.end()) {
-    found->second.settled[address % page_size] = false;
+    Settled& settled = found->second.settled[address % page_size];
+    settled = std::min(settled, limit);
   }
 }
 

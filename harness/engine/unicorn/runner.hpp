@@ -17,9 +17,12 @@ public:
 
   UnicornCpu& cpu() { return cpu_; }
   /// Has the next execution of the instruction at `address` go to `attend`.
-  void unsettle(Address address);
+  void unsettle(Address address) { settle_at_most(address, Settled::never); }
 
 protected:
+  /// When an instruction may run without `attend`. A wake point needs it only to call the observer.
+  enum class Settled : std::uint8_t { never, while_observed, always };
+
   struct Visit {
     Address address = 0; ///< Without the mode bit.
     std::size_t size = 0;
@@ -40,8 +43,8 @@ protected:
   explicit UnicornRunner(const Target& target, UnicornCpu::Preparation further = nullptr);
 
   /// Sees each instruction that is new, unsettled or rewritten, and the one at which the budget
-  /// runs out. It calls the observer itself. Returns whether the instruction is now settled.
-  virtual bool attend(const Visit& visit) = 0;
+  /// runs out. It calls the observer itself.
+  virtual Settled attend(const Visit& visit) = 0;
   /// Whether code in the page can change without `forget_code` being called.
   virtual bool may_be_rewritten(Address page) = 0;
 
@@ -68,7 +71,7 @@ protected:
 
 private:
   struct Page {
-    std::array<bool, page_size> settled{};
+    std::array<Settled, page_size> settled{};
     ByteView live{}; ///< Empty unless it may be rewritten.
     CodeSnapshot snapshot{};
   };
@@ -82,6 +85,7 @@ private:
   void visit(Address address, std::size_t size);
   void visit_slowly(Page& page, Address address, std::size_t size, Address previous);
   Page& find_page(Address address);
+  void settle_at_most(Address address, Settled limit);
 
   std::unique_ptr<Decoder> decoder_;
   std::map<Address, Page> pages_;

@@ -133,7 +133,7 @@ void StaticGuest::run_to_end() {
   } while (must_restart_ && !is_closing_);
 }
 
-bool StaticGuest::attend(const Visit& visit) {
+UnicornRunner::Settled StaticGuest::attend(const Visit& visit) {
   if (visit.rewritten && observer_ != nullptr) {
     observer_->on_code_changed(*visit.rewritten);
   }
@@ -147,15 +147,18 @@ bool StaticGuest::attend(const Visit& visit) {
     coroutine_.pause();
     if (is_closing_ || must_restart_) {
       leave();
-      return false;
+      return Settled::never;
     }
   }
   renew_budget();
   if (const auto instruction = decode(pc_); instruction && instruction->flow == Flow::system_call) {
     make_system_call();
-    return false;
+    return Settled::never;
   }
-  return !breakpoints.contains(visit.address) && !wake_points.contains(visit.address);
+  if (breakpoints.contains(visit.address)) {
+    return Settled::never;
+  }
+  return wake_points.contains(visit.address) ? Settled::while_observed : Settled::always;
 }
 
 std::optional<Stop::Reason> StaticGuest::reason_to_stop(const Visit& visit) {

@@ -30,7 +30,7 @@ public:
   PointSet wake_points;
 
 private:
-  bool attend(const Visit& visit) override;
+  Settled attend(const Visit& visit) override;
   bool may_be_rewritten(Address page) override;
   void run_to_end();
   void observe();
