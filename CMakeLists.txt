@@ -97,4 +97,7 @@ endif()
 if(JITRIG_BUILD_TESTS)
   jitrig_add_scenarios(scenarios)
   include(packaging/tests/Tests.cmake)
+  add_test(NAME "repeated runs are compared cell by cell"
+           COMMAND "${PROJECT_SOURCE_DIR}/ci/repeat_test.sh" "${PROJECT_BINARY_DIR}")
+  set_tests_properties("repeated runs are compared cell by cell" PROPERTIES LABELS unit SKIP_RETURN_CODE 77)
 endif()
