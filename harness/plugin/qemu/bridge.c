@@ -1,0 +1,424 @@
+// Linked into QEMU by ci/build-qemu, which wraps each function that has a `__wrap_` twin here.
+// QEMU's sources are not patched, but this file knows the insides of one release series.
+
+// QEMU's headers depend on their order.
+// clang-format off
+#include "qemu/osdep.h"
+#include "cpu.h"
+#include "exec/exec-all.h"
+#include "qemu.h"
+#include "user-internals.h"
+#include "user-mmap.h"
+#include "user/page-protection.h"
+#include "signal-common.h"
+#include "qemu/envlist.h"
+#include "qemu/plugin.h"
+#include "plugins/plugin.h"
+#include "tcg/tcg-op.h"
+#include "tcg/tcg-temp-internal.h"
+// clang-format on
+
+#include "bridge.h"
+
+#include <sys/syscall.h>
+
+// The families' qemu_cpu.h files, of which one applies. It defines
+//   const void* register_place(CPUArchState*, unsigned number)    null unless it is simply stored
+//   uint64_t resume_pc(CPUArchState*)
+// and those of the macros below that its CPU needs.
+#include "families.h"
+
+#ifndef COMPUTED_REGISTER
+#define COMPUTED_REGISTER(env, number, value) false
+#endif
+#ifndef WINDOW_POINTER
+#define WINDOW_POINTER(env) NULL
+#define IS_IN_WINDOW(number) false
+#define SHOW_WINDOWS(env, start, copy, size)
+#endif
+#ifndef MODE_BIT
+#define MODE_BIT(env) 0
+#define PREDICATED_INSTRUCTIONS(env) 0
+#endif
+#ifndef KERNEL_HELPERS
+#define KERNEL_HELPERS UINT64_MAX
+#endif
+
+// Generated code needs two words within reach of the CPU's state. These count instructions in
+// system emulation only.
+#define MARK_FIELD icount_extra
+#define THREAD_FIELD icount_budget
+#define FIELD_OFFSET(field) ((intptr_t)offsetof(CPUState, field) - (intptr_t)offsetof(ArchCPU, env))
+
+extern struct qemu_plugin_state plugin;
+
+/// Null when QEMU runs without the plugin.
+static const struct jitrig_events* events;
+static __thread void* this_thread;
+static void (*restore_variable)(char*);
+/// Where each instruction of the block begins. Translation holds the lock.
+static TCGOp* instruction_ops[TCG_MAX_INSNS];
+
+/// The anonymous mappings that the loader made.
+static struct {
+  uint64_t start, size;
+} early_mappings[64];
+static size_t early_mapping_count;
+static uint64_t vdso_address;
+static bool has_started;
+static const char* sysroot;
+
+static CPUArchState* state_of(struct jitrig_cpu* cpu) { return (CPUArchState*)cpu; }
+
+// Translation.
+
+static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
+  uint64_t addresses[TCG_MAX_INSNS + 1];
+  const size_t count = qemu_plugin_tb_n_insns(block);
+  size_t index = 0;
+  TCGOp* op;
+  QTAILQ_FOREACH(op, &tcg_ctx->ops, link) {
+    if (op->opc == INDEX_op_insn_start && index < count) {
+      const struct qemu_plugin_insn* instruction = qemu_plugin_tb_get_insn(block, index);
+      addresses[index] = qemu_plugin_insn_vaddr(instruction);
+      addresses[index + 1] = addresses[index] + qemu_plugin_insn_size(instruction);
+      instruction_ops[index++] = QTAILQ_NEXT(op, link);
+    }
+  }
+  // A temporary that was freed may still be live where we insert.
+  tcg_temp_ebb_reset_freed(tcg_ctx);
+  events->translating(this_thread,
+                      &(struct jitrig_block){
+                          .count = count,
+                          .addresses = addresses,
+                          .returns_at_once = qemu_plugin_tb_vaddr(block) >= KERNEL_HELPERS,
+                          .mode = MODE_BIT(cpu_env(thread_cpu)),
+                          .predicated = PREDICATED_INSTRUCTIONS(cpu_env(thread_cpu)),
+                      });
+  tcg_ctx->emit_before_op = NULL;
+}
+
+void jitrig_qemu_call(size_t index, jitrig_callback callback, void* data) {
+  // It may read the registers, and writes none.
+  static TCGHelperInfo signature = {.flags = TCG_CALL_NO_WG,
+                                    .typemask = dh_typemask(void, 0) | dh_typemask(ptr, 1) |
+                                                dh_typemask(ptr, 2)};
+  tcg_ctx->emit_before_op = instruction_ops[index];
+  TCGv_ptr thread = tcg_temp_ebb_new_ptr();
+  tcg_gen_ld_ptr(thread, tcg_env, FIELD_OFFSET(THREAD_FIELD));
+  tcg_gen_call2(callback, &signature, NULL, tcgv_ptr_temp(thread),
+                tcgv_ptr_temp(tcg_constant_ptr(data)));
+  tcg_temp_free_ptr(thread);
+}
+
+void jitrig_qemu_call_if_marked(size_t index, jitrig_callback callback, void* data) {
+  tcg_ctx->emit_before_op = instruction_ops[index];
+  TCGLabel* unmarked = gen_new_label();
+  TCGv_i64 mark = tcg_temp_ebb_new_i64();
+  tcg_gen_ld_i64(mark, tcg_env, FIELD_OFFSET(MARK_FIELD));
+  tcg_gen_brcondi_i64(TCG_COND_EQ, mark, 0, unmarked);
+  tcg_temp_free_i64(mark);
+  jitrig_qemu_call(index, callback, data);
+  gen_set_label(unmarked);
+}
+
+void jitrig_qemu_set_mark(size_t index, uintptr_t mark) {
+  tcg_ctx->emit_before_op = instruction_ops[index];
+  tcg_gen_st_i64(tcg_constant_i64(mark), tcg_env, FIELD_OFFSET(MARK_FIELD));
+}
+
+uintptr_t* jitrig_qemu_mark(struct jitrig_cpu* cpu) {
+  return (uintptr_t*)&env_cpu(state_of(cpu))->MARK_FIELD;
+}
+
+void jitrig_qemu_forget_code(uint64_t start, uint64_t size) {
+  if (size != 0 && start <= GUEST_ADDR_MAX) {
+    tb_invalidate_phys_range(start, start + MIN(size - 1, GUEST_ADDR_MAX - start));
+  }
+}
+
+void jitrig_qemu_lock(void) { mmap_lock(); }
+void jitrig_qemu_unlock(void) { mmap_unlock(); }
+
+// Threads and processes.
+
+static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
+  has_started = true;
+  vdso_address = get_task_state(thread_cpu)->info->vdso;
+  thread_cpu->MARK_FIELD = 0;
+  this_thread = events->thread_started((struct jitrig_cpu*)cpu_env(thread_cpu));
+  thread_cpu->THREAD_FIELD = (intptr_t)this_thread;
+}
+
+static void on_thread_end(qemu_plugin_id_t id, unsigned index) {
+  events->thread_ended(this_thread);
+  this_thread = NULL;
+}
+
+static void on_process_end(qemu_plugin_id_t id, void* unused) { events->exiting(this_thread); }
+
+void jitrig_qemu_connect(uint64_t id, const struct jitrig_events* given) {
+  events = given;
+  qemu_plugin_register_vcpu_init_cb(id, on_thread_start);
+  qemu_plugin_register_vcpu_exit_cb(id, on_thread_end);
+  qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
+  qemu_plugin_register_atexit_cb(id, on_process_end, NULL);
+}
+
+#define WRAP(result, name, ...)                                                                    \
+  result __real_##name(__VA_ARGS__);                                                               \
+  result __wrap_##name(__VA_ARGS__);                                                               \
+  result __wrap_##name(__VA_ARGS__)
+
+WRAP(void, fork_start, void) {
+  __real_fork_start();
+  if (events) {
+    events->forking(this_thread);
+  }
+}
+
+static gboolean is_another_cpu(gpointer index, gpointer value, gpointer unused) {
+  return index != &thread_cpu->cpu_index;
+}
+
+WRAP(void, fork_end, pid_t child) {
+  __real_fork_end(child);
+  if (child == 0) {
+    // QEMU would remember the parent's other threads, and abort when one's number is reused.
+    g_hash_table_foreach_remove(plugin.cpu_ht, is_another_cpu, NULL);
+    if (events) {
+      events->forked(this_thread);
+    }
+  }
+}
+
+// Every system call that may block passes through here.
+WRAP(long, safe_syscall_base, int* pending, long number, long a, long b, long c, long d, long e,
+     long f) {
+  if (!events || (number != SYS_execve && number != SYS_execveat)) {
+    return __real_safe_syscall_base(pending, number, a, b, c, d, e, f);
+  }
+  const struct jitrig_exec asked =
+      number == SYS_execve ? (struct jitrig_exec){AT_FDCWD, (const char*)a, (char**)b, (char**)c}
+                           : (struct jitrig_exec){(int)a, (const char*)b, (char**)c, (char**)d};
+  struct jitrig_exec call = asked;
+  events->executing(&call);
+  const long result =
+      call.path == asked.path
+          ? __real_safe_syscall_base(pending, number, a, b, c, d, e, f)
+          : __real_safe_syscall_base(pending, SYS_execve, (long)call.path, (long)call.arguments,
+                                     (long)call.environment, 0, 0, 0);
+  const int cause = errno;
+  events->exec_failed();
+  errno = cause;
+  return result;
+}
+
+void jitrig_qemu_restore_variables(void (*restore)(char*)) {
+  restore_variable = restore;
+  for (char** variable = environ; *variable; ++variable) {
+    restore(*variable);
+  }
+}
+
+// QEMU copied the environment before it loaded the plugin.
+WRAP(char**, envlist_to_environ, const envlist_t* list, size_t* count) {
+  char** variables = __real_envlist_to_environ(list, count);
+  for (char** variable = variables; restore_variable && *variable; ++variable) {
+    restore_variable(*variable);
+  }
+  return variables;
+}
+
+/// Whether this QEMU has the model, and each property that is given a value.
+static bool knows_cpu(const char* option) {
+  g_auto(GStrv) parts = g_strsplit(option, ",", 0);
+  ObjectClass* model = parts[0] ? cpu_class_by_name(CPU_RESOLVING_TYPE, parts[0]) : NULL;
+  if (!model || !parts[1]) {
+    return model != NULL;
+  }
+  Object* trial = object_new_with_class(model);
+  bool knows = true;
+  for (char** part = parts + 1; *part; ++part) {
+    char* value = strchr(*part, '=');
+    if (value) {
+      *value = '\0';
+      knows &= object_property_find(trial, *part) ||
+               object_property_find(trial, g_strdelimit(*part, "_", '-'));
+    }
+  }
+  object_unref(trial);
+  return knows;
+}
+
+// One run may have programs for several targets, and QEMU_CPU can suit only some.
+WRAP(const char*, parse_cpu_option, const char* usual) {
+  const char* requested = events ? getenv("QEMU_CPU") : NULL;
+  const char* option = requested && knows_cpu(requested) ? requested : usual;
+  if (events) {
+    events->cpu_chosen(option);
+  }
+  return __real_parse_cpu_option(option);
+}
+
+WRAP(void, init_paths, const char* prefix) {
+  sysroot = strcmp(prefix, CONFIG_QEMU_INTERP_PREFIX) != 0 ? prefix : "";
+  __real_init_paths(prefix);
+}
+
+const char* jitrig_qemu_program(void) { return exec_path; }
+const char* jitrig_qemu_real_program(void) { return real_exec_path; }
+const char* jitrig_qemu_sysroot(void) { return sysroot; }
+
+uint64_t jitrig_qemu_auxiliary_vector(struct jitrig_cpu* cpu, size_t* size) {
+  const struct image_info* image = get_task_state(env_cpu(state_of(cpu)))->info;
+  *size = image->auxv_len;
+  return image->saved_auxv;
+}
+
+// Signals and faults.
+
+WRAP(void, setup_rt_frame, int signal, struct target_sigaction* action, target_siginfo_t* info,
+     target_sigset_t* mask, CPUArchState* env) {
+  if (this_thread) {
+    events->signal_arriving(this_thread);
+  }
+  __real_setup_rt_frame(signal, action, info, mask, env);
+  if (this_thread) {
+    events->signal_delivered(this_thread);
+  }
+}
+
+#ifdef TARGET_ARCH_HAS_SETUP_FRAME
+WRAP(void, setup_frame, int signal, struct target_sigaction* action, target_sigset_t* mask,
+     CPUArchState* env) {
+  if (this_thread) {
+    events->signal_arriving(this_thread);
+  }
+  __real_setup_frame(signal, action, mask, env);
+  if (this_thread) {
+    events->signal_delivered(this_thread);
+  }
+}
+#endif
+
+WRAP(bool, cpu_restore_state, CPUState* cpu, uintptr_t host_pc) {
+  const bool was_in_block = __real_cpu_restore_state(cpu, host_pc);
+  if (was_in_block && this_thread) {
+    events->rewound(this_thread);
+  }
+  return was_in_block;
+}
+
+WRAP(void, cpu_restore_state_from_tb, CPUState* cpu, TranslationBlock* block, uintptr_t host_pc) {
+  __real_cpu_restore_state_from_tb(cpu, block, host_pc);
+  if (this_thread) {
+    events->rewound(this_thread);
+  }
+}
+
+// Memory. Each change and its event happen under the lock, so that no translation comes between.
+
+WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int flags, int file,
+     off_t offset) {
+  mmap_lock();
+  const abi_long address = __real_target_mmap(start, size, protection, flags, file, offset);
+  if (events && address != -1) {
+    const bool is_anonymous = flags & MAP_ANONYMOUS;
+    if (is_anonymous && !has_started && early_mapping_count < ARRAY_SIZE(early_mappings)) {
+      early_mappings[early_mapping_count].start = (abi_ulong)address;
+      early_mappings[early_mapping_count++].size = size;
+    }
+    events->mapped((abi_ulong)address, size, protection & PROT_EXEC, is_anonymous ? -1 : file,
+                   offset);
+  }
+  mmap_unlock();
+  return address;
+}
+
+WRAP(int, target_munmap, abi_ulong start, abi_ulong size) {
+  mmap_lock();
+  const int result = __real_target_munmap(start, size);
+  if (events && result == 0) {
+    events->unmapped(start, size);
+  }
+  mmap_unlock();
+  return result;
+}
+
+static abi_long after_protection_change(abi_long result) {
+  if (events) {
+    events->protection_changed();
+  }
+  return result;
+}
+
+WRAP(int, target_mprotect, abi_ulong start, abi_ulong size, int protection) {
+  return after_protection_change(__real_target_mprotect(start, size, protection));
+}
+
+WRAP(abi_long, target_mremap, abi_ulong old_start, abi_ulong old_size, abi_ulong size,
+     unsigned long flags, abi_ulong start) {
+  return after_protection_change(__real_target_mremap(old_start, old_size, size, flags, start));
+}
+
+WRAP(abi_long, target_shmdt, abi_ulong start) {
+  return after_protection_change(__real_target_shmdt(start));
+}
+
+uintptr_t jitrig_qemu_memory_base(void) { return guest_base; }
+
+bool jitrig_qemu_is_readable(uint64_t start, uint64_t size) {
+  const uint64_t last = start + size - 1;
+  if (size == 0 || last < start || last > GUEST_ADDR_MAX) {
+    return size == 0;
+  }
+  for (uint64_t page = start >> TARGET_PAGE_BITS; page <= last >> TARGET_PAGE_BITS; ++page) {
+    if (!(page_get_flags(page << TARGET_PAGE_BITS) & PAGE_RWX)) {
+      return false;
+    }
+  }
+  return true;
+}
+
+bool jitrig_qemu_is_own_code(uint64_t address) {
+  bool is_own = address >= KERNEL_HELPERS;
+  for (size_t index = 0; index < early_mapping_count; ++index) {
+    const uint64_t start = early_mappings[index].start;
+    const uint64_t size = early_mappings[index].size;
+    is_own |= address - start < size &&
+              (vdso_address - start < size || default_rt_sigreturn - start < size);
+  }
+  return is_own;
+}
+
+// Registers.
+
+enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, unsigned number,
+                                                     ptrdiff_t* offset) {
+  uint64_t value G_GNUC_UNUSED;
+  const uint8_t* place = register_place(state_of(cpu), number);
+  if (!place) {
+    return COMPUTED_REGISTER(state_of(cpu), number, &value) ? JITRIG_REGISTER_COMPUTED
+                                                            : JITRIG_REGISTER_ABSENT;
+  }
+  *offset = place - (IS_IN_WINDOW(number) ? *jitrig_qemu_window(cpu) : (const uint8_t*)cpu);
+  return IS_IN_WINDOW(number) ? JITRIG_REGISTER_IN_WINDOW : JITRIG_REGISTER_IN_CPU;
+}
+
+uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number) {
+  uint64_t value = 0;
+  return COMPUTED_REGISTER(state_of(cpu), number, &value) ? value : 0;
+}
+
+const uint8_t* const* jitrig_qemu_window(struct jitrig_cpu* cpu) {
+  return (const uint8_t* const*)WINDOW_POINTER(state_of(cpu));
+}
+
+void jitrig_qemu_show_windows(struct jitrig_cpu* cpu, uint64_t start, uint8_t* copy, size_t size) {
+  SHOW_WINDOWS(state_of(cpu), start, copy, size);
+}
+
+uint64_t jitrig_qemu_pc(struct jitrig_cpu* cpu) {
+  return resume_pc(state_of(cpu)) | MODE_BIT(state_of(cpu));
+}

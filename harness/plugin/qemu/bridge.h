@@ -1,0 +1,119 @@
+#pragma once
+
+// What the plugin needs of QEMU. bridge.c, which is linked into our build of QEMU, supplies it, so
+// the plugin itself compiles without QEMU's headers. Addresses are the guest's.
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+/// One thread's CPU.
+struct jitrig_cpu;
+
+/// A run of instructions that QEMU is translating.
+struct jitrig_block {
+  size_t count;
+  const uint64_t* addresses; ///< `count` of them, and then the block's end.
+  bool returns_at_once;      ///< It is no code, but a helper that QEMU runs in the kernel's place.
+  uint8_t mode;              ///< The mode bit of its addresses.
+  uint8_t predicated; ///< At most this many of the first are conditional on an earlier instruction.
+};
+
+/// The arguments of `execve`.
+struct jitrig_exec {
+  int directory; ///< What a relative `path` starts from; an empty one names this descriptor.
+  const char* path;
+  char* const* arguments;
+  char* const* environment;
+};
+
+/// `thread` is what `thread_started` returned.
+struct jitrig_events {
+  /// It is QEMU_CPU if this QEMU knows that, and otherwise the default.
+  void (*cpu_chosen)(const char* name);
+  void* (*thread_started)(struct jitrig_cpu* cpu);
+  void (*thread_ended)(void* thread);
+  /// With the lock held.
+  void (*translating)(void* thread, const struct jitrig_block* block);
+  /// `file` is negative for anonymous memory.
+  void (*mapped)(uint64_t start, uint64_t size, bool executable, int file, uint64_t offset);
+  void (*unmapped)(uint64_t start, uint64_t size);
+  void (*protection_changed)(void);
+  /// An instruction did not complete, and will run again unless a signal intervenes.
+  void (*rewound)(void* thread);
+  /// On both sides of the building of a signal handler's frame.
+  void (*signal_arriving)(void* thread);
+  void (*signal_delivered)(void* thread);
+  void (*forking)(void* thread);
+  /// In the child.
+  void (*forked)(void* thread);
+  /// May replace the arguments, with some that last until `exec_failed`.
+  void (*executing)(struct jitrig_exec* call);
+  void (*exec_failed)(void);
+  /// By a system call, or by a signal that QEMU handles.
+  void (*exiting)(void* thread);
+};
+
+/// Call it from `qemu_plugin_install`. `events` must last.
+void jitrig_qemu_connect(uint64_t plugin, const struct jitrig_events* events);
+
+/// Lets `restore` change each variable of the environment in place, now that QEMU has read its own.
+void jitrig_qemu_restore_variables(void (*restore)(char* variable));
+
+/// QEMU's own lock on the memory map, which translation and `fork` hold too. A thread may take it
+/// again.
+void jitrig_qemu_lock(void);
+void jitrig_qemu_unlock(void);
+
+// While a block is translated. Each acts before the instruction at `index`, in the order of asking.
+
+typedef void (*jitrig_callback)(void* thread, void* data);
+void jitrig_qemu_call(size_t index, jitrig_callback callback, void* data);
+/// The same, unless the thread's mark is zero.
+void jitrig_qemu_call_if_marked(size_t index, jitrig_callback callback, void* data);
+/// Costs one store.
+void jitrig_qemu_set_mark(size_t index, uintptr_t mark);
+
+uintptr_t* jitrig_qemu_mark(struct jitrig_cpu* cpu);
+/// Has the code there translated again before it next runs. Needs the lock.
+void jitrig_qemu_forget_code(uint64_t start, uint64_t size);
+
+enum jitrig_register_place {
+  JITRIG_REGISTER_ABSENT,
+  JITRIG_REGISTER_IN_CPU,    ///< At an offset from the `jitrig_cpu`, in the host's byte order.
+  JITRIG_REGISTER_IN_WINDOW, ///< Likewise, from where `jitrig_qemu_window` points.
+  JITRIG_REGISTER_COMPUTED,
+};
+
+/// Registers have DWARF's numbers.
+enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, unsigned number,
+                                                     ptrdiff_t* offset);
+uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number);
+const uint8_t* const* jitrig_qemu_window(struct jitrig_cpu* cpu);
+/// With the mode bit. Only in events: generated code does not keep it up to date.
+uint64_t jitrig_qemu_pc(struct jitrig_cpu* cpu);
+
+/// Where a guest's address lies in the host's memory, less that address.
+uintptr_t jitrig_qemu_memory_base(void);
+bool jitrig_qemu_is_readable(uint64_t start, uint64_t size);
+/// Lays the register windows that are not yet in memory over a copy of it, as a kernel's stop
+/// would.
+void jitrig_qemu_show_windows(struct jitrig_cpu* cpu, uint64_t start, uint8_t* copy, size_t size);
+/// Whether QEMU supplies this code in the kernel's place, as it does the vDSO.
+bool jitrig_qemu_is_own_code(uint64_t address);
+
+/// As it was given to `execve`.
+const char* jitrig_qemu_program(void);
+const char* jitrig_qemu_real_program(void);
+/// Empty for none.
+const char* jitrig_qemu_sysroot(void);
+/// Returns its address.
+uint64_t jitrig_qemu_auxiliary_vector(struct jitrig_cpu* cpu, size_t* size);
+
+#ifdef __cplusplus
+}
+#endif
