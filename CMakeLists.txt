@@ -42,24 +42,34 @@ include(cmake/Dependencies.cmake)
 add_library(jitrig_headers INTERFACE)
 target_include_directories(jitrig_headers INTERFACE "${PROJECT_SOURCE_DIR}")
 
-jitrig_component(targets targets EXCLUDE "/abi\\.cpp$"
-                 LINK jitrig_emit PkgConfig::capstone PkgConfig::unicorn)
+# The plugin is a shared object, and links none of the bindings, which need Unicorn.
+set(CMAKE_POSITION_INDEPENDENT_CODE ON)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(binding_files "/(engines|process|bindings|unicorn_context)\\.cpp$")
+jitrig_component(targets targets EXCLUDE "/abi\\.cpp$|${binding_files}" LINK jitrig_emit PkgConfig::capstone)
+jitrig_component(bindings targets ONLY "${binding_files}" COLD LINK jitrig_targets PkgConfig::unicorn)
 jitrig_component(emitters emitters/guest COLD LINK jitrig_targets fmt::fmt)
 
 jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
 jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json)
 include(harness/report/Page.cmake)
 jitrig_embed_page(jitrig_report)
-jitrig_component(engine harness/engine LINK jitrig_support jitrig_targets PkgConfig::elfutils)
-jitrig_component(unwind harness/unwind LINK jitrig_report jitrig_targets PkgConfig::elfutils)
-jitrig_component(oracle harness/oracle LINK jitrig_unwind jitrig_engine jitrig_emitters)
+jitrig_component(object harness/object LINK jitrig_support jitrig_targets PkgConfig::elfutils)
+jitrig_component(unwind harness/unwind LINK jitrig_object jitrig_report)
+jitrig_component(code harness/code LINK jitrig_unwind)
+jitrig_component(oracle harness/oracle LINK jitrig_code)
+jitrig_component(explain harness/explain LINK jitrig_oracle)
+jitrig_component(relay harness/relay LINK jitrig_oracle)
+include(harness/plugin/Plugin.cmake)
+jitrig_component(engine harness/engine LINK jitrig_object jitrig_bindings)
+jitrig_component(stepping harness/stepping LINK jitrig_explain jitrig_engine jitrig_emitters)
 jitrig_component(debugger harness/debugger COLD
-                 LINK jitrig_oracle nlohmann_json::nlohmann_json)
+                 LINK jitrig_stepping nlohmann_json::nlohmann_json)
 jitrig_embed_text(jitrig_debugger harness/debugger/lldb/bridge.py lldb_bridge.inc)
 jitrig_component(scenario harness/scenario COLD
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
-jitrig_component(runner harness/runner COLD LINK jitrig_scenario jitrig_oracle jitrig_debugger)
-jitrig_component(check harness/check LINK jitrig_oracle jitrig_debugger)
+jitrig_component(runner harness/runner COLD LINK jitrig_scenario jitrig_debugger)
+jitrig_component(check harness/check COLD LINK jitrig_relay jitrig_debugger)
 jitrig_component(repro harness/repro COLD LINK jitrig_runner jitrig_check)
 jitrig_component(cli harness/cli COLD EXCLUDE "/main\\.cpp$" LINK jitrig_repro CLI11::CLI11)
 
@@ -67,9 +77,9 @@ if(JITRIG_BUILD_TESTS)
   file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)
   jitrig_component_tests(emit ${emit_tests})
   jitrig_component(testing testing COLD EXCLUDE "/testing/oracle/"
-                   LINK jitrig_support jitrig_emitters Catch2::Catch2)
-  jitrig_component(oracle_testing testing/oracle LINK jitrig_oracle jitrig_testing)
-  target_link_libraries(oracle_test PRIVATE jitrig_oracle_testing)
+                   LINK jitrig_support jitrig_emitters jitrig_bindings Catch2::Catch2)
+  jitrig_component(oracle_testing testing/oracle LINK jitrig_stepping jitrig_testing)
+  target_link_libraries(stepping_test PRIVATE jitrig_oracle_testing)
   target_link_libraries(check_test PRIVATE jitrig_oracle_testing)
   target_link_libraries(runner_test PRIVATE jitrig_oracle_testing)
   target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
@@ -79,13 +89,17 @@ endif()
 add_executable(jitrig harness/cli/main.cpp)
 target_link_libraries(jitrig PRIVATE jitrig_cli)
 jitrig_set_warnings(jitrig)
+add_dependencies(jitrig jitrig_plugin)
 
-# The program finds its scenarios from where it lies, so that an installation can be moved.
+# The program finds its scenarios and its QEMU from where it lies, so that an installation can be moved.
 file(RELATIVE_PATH scenarios_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}"
      "${CMAKE_INSTALL_FULL_DATADIR}/jitrig/scenarios")
+file(RELATIVE_PATH engine_from_bindir "${CMAKE_INSTALL_FULL_BINDIR}" "${CMAKE_INSTALL_FULL_LIBEXECDIR}/jitrig")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/scenarios" "${PROJECT_BINARY_DIR}/bundled-scenarios" SYMBOLIC)
 target_compile_definitions(jitrig_cli PRIVATE JITRIG_VERSION="${PROJECT_VERSION}"
-                                              JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}")
+                                              JITRIG_SCENARIOS_FROM_BINDIR="${scenarios_from_bindir}"
+                                              JITRIG_ENGINE_FROM_BINDIR="${engine_from_bindir}"
+                                              JITRIG_PLUGIN_NAME="${plugin_name}")
 
 add_executable(jitrig::jitrig ALIAS jitrig)
 if(JITRIG_BENCHMARKS)

@@ -9,6 +9,8 @@
 
 #include <fmt/format.h>
 #include <sys/resource.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <chrono>
@@ -41,11 +43,24 @@ double seconds_of(const std::function<void()>& work) {
 }
 
 std::string in_child(const std::function<std::string()>& work) {
-  ChildAnswer answer = answer_in_child(work);
-  if (!answer.end.succeeded()) {
-    throw Error(answer.text.empty() ? "a child " + answer.end.describe() : answer.text);
+  Pipe pipe = Pipe::open();
+  const pid_t parent = getpid();
+  const pid_t child = fork();
+  if (child == 0) {
+    try {
+      _exit(die_with_parent(parent) && pipe.write_end.write_all(work()) ? 0 : 1);
+    } catch (const std::exception& error) {
+      pipe.write_end.write_all(error.what());
+      _exit(2);
+    }
   }
-  return std::move(answer.text);
+  pipe.write_end = {};
+  std::string answer = pipe.read_end.read_all();
+  if (int status = 0; child < 0 || waitpid(child, &status, 0) < 0 || status != 0) {
+    throw Error(answer.empty() ? "a child " + ProcessEnd::from_wait_status(status).describe()
+                               : answer);
+  }
+  return answer;
 }
 
 std::string require_program(const std::string& name) {

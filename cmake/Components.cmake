@@ -37,12 +37,15 @@ function(jitrig_group_by_folder target)
   set_target_properties(${target} PROPERTIES UNITY_BUILD_MODE GROUP)
 endfunction()
 
-# jitrig_component(NAME FOLDER [COLD] [EXCLUDE regex] [LINK library...])
+# jitrig_component(NAME FOLDER [COLD] [ONLY regex] [EXCLUDE regex] [LINK library...])
 # Builds FOLDER's sources as jitrig_NAME, its *_test.cpp files as NAME_test, and each X_fuzz.cpp
 # as X_fuzz. COLD code does no work per instruction, so it is optimised less and compiles sooner.
 function(jitrig_component name folder)
-  cmake_parse_arguments(PARSE_ARGV 2 arg "COLD" "EXCLUDE" "LINK")
+  cmake_parse_arguments(PARSE_ARGV 2 arg "COLD" "ONLY;EXCLUDE" "LINK")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/${folder}/*.cpp")
+  if(arg_ONLY)
+    list(FILTER sources INCLUDE REGEX "${arg_ONLY}")
+  endif()
   set(fuzzers ${sources})
   list(FILTER fuzzers INCLUDE REGEX "_fuzz\\.cpp$")
   set(tests ${sources})

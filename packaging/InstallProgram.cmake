@@ -1,5 +1,11 @@
 # The program with its scenarios and manuals, and the Debian package.
 install(TARGETS jitrig EXPORT jitrig)
+install(TARGETS jitrig_plugin DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/jitrig")
+install(DIRECTORY "${qemu_folder}/" DESTINATION "${CMAKE_INSTALL_LIBEXECDIR}/jitrig" OPTIONAL
+        USE_SOURCE_PERMISSIONS)
+install(CODE "if(NOT EXISTS [[${qemu_folder}/VERSION]])
+                message(WARNING [[jitrig check needs its own QEMU: run ci/build-qemu, and install again]])
+              endif()")
 install(DIRECTORY scenarios DESTINATION "${CMAKE_INSTALL_DATADIR}/jitrig")
 install(DIRECTORY docs examples TYPE DOC)
 install(FILES README.md TYPE DOC OPTIONAL)

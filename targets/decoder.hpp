@@ -88,6 +88,9 @@ public:
 
   /// Nothing when not even the size can be told. The result never depends on earlier calls.
   virtual std::optional<Instruction> decode(ByteView code, Address address) = 0;
+  /// A quicker look, at an instruction that is known not to branch. False only if it surely does
+  /// not load the stack pointer.
+  virtual bool may_load_stack_pointer(ByteView /*code*/) const { return true; }
   /// Capstone's text, or nothing when the installed Capstone does not know the instruction.
   virtual std::optional<std::string> disassemble(ByteView code, Address address) = 0;
 };

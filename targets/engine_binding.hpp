@@ -22,6 +22,7 @@ struct RemoteRegister {
   std::optional<int> unicorn_id{};
   /// A vector register that holds this one, and that GDB unwinds in its place on CPUs that have it.
   std::string enclosing_vector{};
+  bool holds_signature_bits = false; ///< It tells a debugger where signatures lie.
 };
 
 struct UnicornBinding {

@@ -9,35 +9,6 @@
 
 namespace jitrig {
 
-/// A register that QEMU and Unicorn keep in step.
-struct SharedRegister {
-  std::string qemu_name{};
-  int unicorn_id = 0;
-  std::uint64_t bits = ~std::uint64_t{0}; ///< The rest of its low 8 bytes are each emulator's own.
-  bool only_qemu_writes = false;
-};
-
-/// How Unicorn stands in for QEMU between system calls.
-struct HybridBinding {
-  /// A CPU that advertises nothing that Unicorn lacks. Empty for QEMU's default.
-  std::string qemu_cpu{};
-  /// All the state that user code can reach, the program counter apart.
-  std::vector<SharedRegister> registers{};
-  /// System calls, and instructions that Unicorn would execute with another result than QEMU.
-  /// Those that it rejects need not be listed. `pc` carries the mode bit.
-  bool (*needs_qemu)(const Abi& abi, ByteView instruction, Address pc) = nullptr;
-  /// Bits of `EngineBinding::mode_register` that only QEMU can continue from: Thumb's IT state.
-  std::uint64_t unfinished_block_bits = 0;
-  /// As in `UnicornBinding`, and tried first.
-  bool (*read_register)(uc_struct* unicorn, int id, std::span<std::uint8_t> value) = nullptr;
-  bool (*write_register)(uc_struct* unicorn, int id, ByteView value) = nullptr;
-  void (*prepare)(uc_struct* unicorn, Address spare_page) = nullptr; ///< After the usual one.
-};
-
-/// Every register of `binding` that Unicorn has, but for the program counter and `left_out`.
-std::vector<SharedRegister> share_registers(const EngineBinding& binding,
-                                            std::initializer_list<std::string_view> left_out = {});
-
 enum class Exclusive : std::uint8_t { none, load, store };
 enum class CpuFault : std::uint8_t {
   illegal_instruction,
@@ -64,7 +35,6 @@ struct ProcessBinding {
   std::optional<Address> (*kernel_destination)(const Abi& abi, const ThreadView& thread) = nullptr;
   /// What Linux makes of an exception, by Unicorn's number.
   CpuFault (*classify_exception)(std::uint32_t number) = nullptr;
-  std::optional<HybridBinding> hybrid{};
 };
 
 ProcessBinding bind_process(const Abi& abi);

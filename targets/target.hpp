@@ -55,14 +55,13 @@ struct Target {
   const Abi& abi;
   std::unique_ptr<Assembler> (*make_assembler)(const Abi& abi, Address origin) = nullptr;
   std::unique_ptr<Decoder> (*make_decoder)(const Abi& abi) = nullptr;
-  /// Built on first use, so that start-up pays for one target only.
-  const EngineBinding& (*bind_engines)(const Abi& abi) = nullptr;
   Toolchain toolchain{};
   LinuxFacts kernel{};
 
   std::unique_ptr<Assembler> assembler(Address origin) const { return make_assembler(abi, origin); }
   std::unique_ptr<Decoder> decoder() const { return make_decoder(abi); }
-  const EngineBinding& engines() const { return bind_engines(abi); }
+  /// In the library of bindings, which links Unicorn. Built on first use.
+  const EngineBinding& engines() const;
 };
 
 /// In the registry's order.

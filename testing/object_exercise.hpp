@@ -1,8 +1,9 @@
 #pragma once
 
-#include "harness/unwind/bytes_at_address.hpp"
-#include "harness/unwind/dump/dump.hpp"
-#include "harness/unwind/lint/lint.hpp"
+#include "harness/explain/dump/dump.hpp"
+#include "harness/explain/lint/lint.hpp"
+#include "harness/object/bytes_at_address.hpp"
+#include "harness/unwind/row_evaluator.hpp"
 #include "harness/unwind/unwinders.hpp"
 
 #include <stdexcept>
@@ -37,7 +38,9 @@ inline bool exercise_object(ByteView bytes) {
     if (row != nullptr && !row->range.contains(lookup_address(object->abi(), pc))) {
       throw std::logic_error("a row does not hold the address that it was found for");
     }
-    unwinder->step({pc, registers}, memory);
+    if (Recovered recovered; row != nullptr) {
+      PreparedRow(object->abi(), *row).evaluate(registers, address_of(pc), memory, recovered);
+    }
   }
   return true;
 }

@@ -2,8 +2,8 @@
 
 // Objects for the tests of the unwinders, from bytes written by hand and from LLVM's tools.
 
+#include "harness/object/bytes_at_address.hpp"
 #include "harness/support/process.hpp"
-#include "harness/unwind/bytes_at_address.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/unwinders.hpp"
 #include "targets/target.hpp"

@@ -1,46 +1,28 @@
 #include "harness/check/check.hpp"
 
-#include "harness/check/program_watcher.hpp"
-#include "harness/check/sysroot.hpp"
+#include "harness/check/process_tree.hpp"
+#include "harness/check/results.hpp"
+#include "harness/check/stepped_run.hpp"
+#include "harness/engine/launch.hpp"
 #include "harness/engine/signals.hpp"
-#include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
+#include "harness/unwind/trace.hpp"
 
 #include <fmt/core.h>
+#include <unistd.h>
 
 #include <algorithm>
-#include <atomic>
-#include <condition_variable>
-#include <mutex>
-#include <thread>
+#include <csignal>
+#include <cstring>
 
 namespace jitrig {
 namespace {
 
-/// Interrupts the engine when the time is up.
-class Deadline {
-public:
-  Deadline(Engine& engine, double seconds) {
-    if (seconds > 0) {
-      timer_ = std::jthread([this, &engine, seconds](const std::stop_token& cancel) {
-        std::mutex mutex;
-        std::unique_lock lock(mutex);
-        std::condition_variable_any().wait_for(lock, cancel, std::chrono::duration<double>(seconds),
-                                               [] { return false; });
-        if (!cancel.stop_requested()) {
-          has_passed_ = true;
-          engine.interrupt();
-        }
-      });
-    }
-  }
+using CheckClock = std::chrono::steady_clock;
 
-  bool has_passed() const { return has_passed_; }
-
-private:
-  std::atomic<bool> has_passed_ = false;
-  std::jthread timer_;
-};
+double seconds_since(CheckClock::time_point start) {
+  return std::chrono::duration<double>(CheckClock::now() - start).count();
+}
 
 std::filesystem::path locate_program(const std::string& name) {
   if (const auto found = find_program({name})) {
@@ -54,104 +36,235 @@ std::filesystem::path locate_program(const std::string& name) {
                               : "it is not an executable file"));
 }
 
-void run_to_end(Engine& engine, const CheckOptions& options, const CheckExtensions& extensions,
-                Result& result) {
-  const Deadline deadline(engine, options.timeout_seconds);
-  for (int signal = 0;;) {
-    const Stop stop = engine.resume({.signal = signal});
-    signal = stop.reason == Stop::Reason::signal ? stop.signal : 0;
-    if (stop.is_final()) {
-      result.program = stop.reason == Stop::Reason::exited
-                           ? ProgramEnd{.exit_status = stop.exit_status}
-                           : ProgramEnd{.signal = remote_signal_name(stop.signal)};
-      return;
+/// The first program may be a wrapper, so a convention need only suit some target.
+void require_known_registers(const Abi& first, const PrivateConvention& convention) {
+  const auto suits = [&](const Abi* abi) {
+    return std::ranges::all_of(convention.registers, [&](const std::string& name) {
+      return abi->find_register(name).has_value();
+    });
+  };
+  if (suits(&first) || std::ranges::none_of(all_abis(), suits)) {
+    preserved_slots(first, convention);
+  }
+}
+
+CheckSettings settings_for(const CheckOptions& options) {
+  CheckSettings settings{.choice = options.choice,
+                         .unwinder = options.unwinder,
+                         .descriptors = options.descriptors.value_or(""),
+                         .has_descriptors = options.descriptors.has_value(),
+                         .visit_limit = options.visit_limit,
+                         .instruction_limit = options.instruction_limit,
+                         .keeps_samples = options.advice.suggest,
+                         .traced_categories = traced_categories,
+                         .qemu_folder = options.engine.qemu_folder,
+                         .plugin = options.engine.plugin};
+  if (!options.sysroot.empty()) {
+    if (std::error_code ignored; !std::filesystem::is_directory(options.sysroot, ignored)) {
+      throw Error(fmt::format("the sysroot {} is not a folder", options.sysroot.string()));
     }
-    if (deadline.has_passed()) {
-      result.status = Status::timeout;
-      result.reason = fmt::format("the program was still running at the limit of {} seconds",
-                                  options.timeout_seconds);
-      return;
-    }
-    for (const auto& extension : extensions) {
-      if (signal == 0) {
-        extension->on_stop(stop);
-      }
+    settings.sysroot = std::filesystem::absolute(options.sysroot);
+  }
+  for (const std::string& variable : strings_of(environ)) {
+    // The bridge applies QEMU_CPU, where it suits the target.
+    if (variable.starts_with("QEMU_") && !variable.starts_with("QEMU_CPU=")) {
+      settings.qemu_variables.push_back(variable);
     }
   }
+  return settings;
+}
+
+void require_engine(const Target& target, const CheckOptions& options) {
+  if (const auto reason = options.qemu_only
+                              ? why_unavailable(target, EngineKind::qemu, options.qemu_directory)
+                              : why_own_engine_is_missing(target, options.engine)) {
+    throw Error(*reason);
+  }
+}
+
+/// One run, from the start of its first process to the end of its last.
+class Run {
+public:
+  Run(const ResolvedProgram& program, const CheckSettings& settings, const CheckOptions& options,
+      const CheckExtensions& extensions)
+      : program_(program), options_(options), channel_(encode_settings(settings)),
+        inbox_(channel_, options, extensions),
+        tree_([&] { become_first(settings); }, [&] { channel_.wake_reader(); }) {}
+
+  /// Returns what is true of the whole run.
+  Result wait();
+  Inbox& inbox() { return inbox_; }
+
+private:
+  void become_first(const CheckSettings& settings) {
+    if (options_.qemu_only) {
+      run_stepped(program_, options_, channel_);
+      _exit(0);
+    }
+    replace_process(qemu_command(program_, settings, channel_.id()),
+                    qemu_environment(changed_environment(options_.environment), settings));
+    fmt::print(stderr, "jitrig: cannot start QEMU: {}\n", std::strerror(errno));
+  }
+  /// Returns false at the time limit.
+  bool watch();
+  std::optional<std::string> find_trouble() const;
+  void list_lingerers(const std::vector<pid_t>& killed, Result& run) const;
+
+  const ResolvedProgram& program_;
+  const CheckOptions& options_;
+  Channel channel_;
+  Inbox inbox_;
+  ProcessTree tree_;
+};
+
+bool Run::watch() {
+  constexpr std::chrono::milliseconds tick{20};
+  const auto started = CheckClock::now();
+  std::optional<CheckClock::time_point> first_ended;
+  for (;; channel_.wait(first_ended ? std::chrono::milliseconds{1} : tick)) {
+    tree_.update();
+    inbox_.receive();
+    if (options_.on_tick) {
+      CheckProgress progress = inbox_.progress();
+      progress.seconds = seconds_since(started);
+      options_.on_tick(progress);
+    }
+    if (tree_.first_end() && !first_ended) {
+      first_ended = CheckClock::now();
+    }
+    const bool is_late =
+        options_.timeout_seconds > 0 && seconds_since(started) > options_.timeout_seconds;
+    if (tree_.is_empty() || inbox_.failure() || is_late ||
+        (first_ended && seconds_since(*first_ended) >= options_.linger_seconds)) {
+      return !is_late || first_ended || inbox_.failure();
+    }
+  }
+}
+
+/// What went wrong with the engine, rather than with the program.
+std::optional<std::string> Run::find_trouble() const {
+  if (const std::optional<ProcessEnd> keeper = tree_.keeper_failure()) {
+    return "the check " + keeper->describe();
+  }
+  if (!tree_.first_end()) {
+    return std::nullopt;
+  }
+  const ProcessEnd end = *tree_.first_end();
+  if (options_.qemu_only) {
+    return end.succeeded() ? std::nullopt : std::optional("the check " + end.describe());
+  }
+  const std::string qemu = our_qemu(*program_.target, {});
+  if (!inbox_.has_started(tree_.first())) {
+    return fmt::format("{} {} before it started {}", qemu, end.describe(), program_.path);
+  }
+  // QEMU says when it ends the guest for one of these.
+  constexpr std::array faults{SIGSEGV, SIGBUS, SIGILL, SIGFPE, SIGABRT, SIGTRAP};
+  if (std::ranges::count(faults, end.signal) != 0 && inbox_.has_vanished(tree_.first())) {
+    return fmt::format("QEMU itself crashed in {}: it {}", inbox_.name_of(tree_.first()),
+                       end.describe());
+  }
+  if (const std::string cpu = inbox_.unknown_cpu(); !cpu.empty()) {
+    return fmt::format("QEMU_CPU is \"{}\", which QEMU knows for none of the programs that ran",
+                       printable(cpu));
+  }
+  return std::nullopt;
+}
+
+void Run::list_lingerers(const std::vector<pid_t>& killed, Result& run) const {
+  std::map<std::string, std::size_t> counts;
+  for (const pid_t process : killed) {
+    ++counts[inbox_.name_of(process)];
+  }
+  for (const auto& [name, count] : counts) {
+    run.unchecked.push_back(fmt::format(
+        "the rest of {}{}: it outlived the program by the {} seconds of --linger, and was killed",
+        name, count == 1 ? "" : fmt::format(" ({} processes)", count), options_.linger_seconds));
+  }
+}
+
+Result Run::wait() {
+  Result run{.engine = "qemu", .debugger = "none", .status = Status::pass};
+  const auto stop_with = [&](Status status, std::string reason) {
+    if (run.status == Status::pass) {
+      run.status = status;
+      run.reason = std::move(reason);
+    }
+  };
+  std::vector<pid_t> killed;
+  try {
+    if (!watch()) {
+      stop_with(Status::timeout,
+                fmt::format("the program was still running at the limit of {} seconds",
+                            options_.timeout_seconds));
+    }
+    killed = tree_.end_all();
+    inbox_.receive();
+  } catch (const Error& error) {
+    // What was found so far is still true.
+    tree_.end_all();
+    stop_with(Status::error, error.what());
+  }
+  if (const std::optional<message::Failed>& failure = inbox_.failure()) {
+    stop_with(failure->is_limit ? Status::timeout : Status::error, failure->reason);
+  } else if (const std::optional<std::string> trouble = find_trouble()) {
+    stop_with(Status::error, *trouble);
+  }
+  if (run.status != Status::pass) {
+    return run;
+  }
+  const ProcessEnd end = tree_.first_end().value_or(ProcessEnd{});
+  run.program = inbox_.program_end().value_or(
+      end.signal == 0
+          ? ProgramEnd{.exit_status = end.exit_status}
+          : ProgramEnd{.signal = remote_signal_name(remote_signal_from_host(end.signal))});
+  std::ranges::copy(inbox_.unfollowed(), std::back_inserter(run.unchecked));
+  list_lingerers(killed, run);
+  if (!options_.sysroot.empty() && !inbox_.has_used_sysroot()) {
+    stop_with(Status::error, fmt::format("the sysroot {} has no loader for any program that ran",
+                                         options_.sysroot.string()));
+  }
+  return run;
 }
 
 } // namespace
 
-PrivateConvention parse_convention(const std::string& text) {
-  const std::size_t equals = text.rfind('=');
-  if (equals == std::string::npos || equals == 0) {
-    throw Error(fmt::format("--preserves takes GLOB=REGISTER,..., not \"{}\"", printable(text)));
+std::optional<std::string> why_own_engine_is_missing(const Target& target,
+                                                     const OwnEngine& engine) {
+  if (std::error_code ignored; !std::filesystem::exists(engine.plugin, ignored)) {
+    return fmt::format(
+        "`check` needs the plugin {}: run `ci/build` in jitrig's source, or install jitrig again",
+        engine.plugin.string());
   }
-  PrivateConvention convention{.functions = text.substr(0, equals)};
-  for (const std::string_view name : split(std::string_view(text).substr(equals + 1), ',')) {
-    if (!trim(name).empty()) {
-      convention.registers.emplace_back(trim(name));
-    }
-  }
-  return convention;
+  return why_our_qemu_is_missing(target, engine.qemu_folder);
 }
 
-Result check_program(const CheckOptions& options, const CheckExtensions& extensions) {
-  const auto started = std::chrono::steady_clock::now();
-  const std::filesystem::path program = locate_program(options.command.at(0));
-  const ObjectFile executable = ObjectFile::open(program);
-  if (executable.segments().empty()) {
-    throw Error(
-        fmt::format("cannot run {}: it is an object file, not a program", program.string()));
+std::vector<Result> check_program(const CheckOptions& options, const CheckExtensions& extensions) {
+  const auto started = CheckClock::now();
+  const std::filesystem::path path = locate_program(options.command.at(0));
+  CheckSettings settings = settings_for(options);
+  const ResolvedProgram program = resolve_program(path, options.command, settings.sysroot);
+  for (const PrivateConvention& convention : options.choice.conventions) {
+    require_known_registers(program.target->abi, convention);
   }
-  const Target& target = target_of(executable.abi());
-  const LaunchOptions launch{.program = program,
-                             .arguments = {options.command.begin() + 1, options.command.end()},
-                             .program_name = options.command[0],
-                             .input = options.input,
-                             .output = options.output,
-                             .errors = options.errors,
-                             .sysroot = choose_sysroot(target, executable, options.sysroot),
-                             .qemu_directory = options.qemu_directory,
-                             .instruction_limit = options.instruction_limit};
-  if (const auto reason = why_unavailable(target, EngineKind::qemu, options.qemu_directory)) {
-    throw Error(*reason);
-  }
-  const std::unique_ptr<Engine> engine =
-      options.qemu_only ? start_qemu(target, launch) : start_hybrid(target, launch);
-  ProgramWatcher watcher(*engine, options, extensions, program);
+  require_engine(*program.target, options);
   for (const auto& extension : extensions) {
-    extension->start(*engine, watcher, launch);
+    extension->configure(settings, options);
   }
 
-  Result result{.scenario = program.filename(),
-                .target = target.abi.name,
-                .engine = "qemu",
-                .debugger = "none",
-                .status = Status::pass};
-  try {
-    engine->set_observer(&watcher);
-    run_to_end(*engine, options, extensions, result);
-  } catch (const InstructionLimit& limit) {
-    result.status = Status::timeout;
-    result.reason = limit.what();
-  } catch (const Error& error) {
-    // What was found so far is still true.
-    result.status = Status::error;
-    result.reason = error.what();
+  Run run(program, settings, options, extensions);
+  run.inbox().evidence_of(*program.target);
+  Result whole = run.wait();
+  whole.scenario = path.filename();
+  if (options.visit_limit != 0) {
+    whole.unchecked.push_back(fmt::format("no instruction was checked more than {}",
+                                          counted(options.visit_limit, "time")));
   }
-  engine->set_observer(nullptr);
-  watcher.report(result);
-  for (const auto& extension : extensions) {
-    extension->finish(result);
+  std::vector<Result> results =
+      draw_results(run.inbox().targets(), whole, options.choice, extensions);
+  for (Result& result : results) {
+    result.seconds = seconds_since(started);
   }
-  if (result.status == Status::pass && result.instructions_checked == 0) {
-    result.status = Status::unsupported;
-    result.reason = "nothing was checked: " + watcher.why_nothing_checked();
-  }
-  result.seconds =
-      std::chrono::duration<double>(std::chrono::steady_clock::now() - started).count();
-  return result;
+  return results;
 }
 
 void judge(Result& result, const std::vector<Severity>& fail_on) {

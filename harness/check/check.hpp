@@ -2,67 +2,76 @@
 
 // Runs a user's program, unmodified, and holds its generated or selected code to the oracle.
 
-#include "harness/engine/launch.hpp"
-#include "harness/oracle/watcher.hpp"
+#include "harness/explain/ledger.hpp"
+#include "harness/relay/messages.hpp"
 
 namespace jitrig {
 
-/// The registers that functions with a convention of their own preserve.
-struct PrivateConvention {
-  std::string functions{}; ///< A glob.
-  std::vector<std::string> registers{};
+/// Where jitrig's own QEMU and the plugin are.
+struct OwnEngine {
+  std::filesystem::path qemu_folder{};
+  std::filesystem::path plugin{};
+};
+
+/// Nothing when it can run the target here; otherwise why not, and what to do.
+std::optional<std::string> why_own_engine_is_missing(const Target& target, const OwnEngine& engine);
+
+struct CheckProgress {
+  double seconds = 0;
+  std::uint64_t instructions_checked = 0;
+  std::size_t processes = 0; ///< That have started so far.
 };
 
 struct CheckOptions {
   std::vector<std::string> command{};
-  /// Globs of functions to check in place of the registered code, and of the files they must be in.
-  std::vector<std::string> functions{};
-  std::vector<std::string> modules{};
-  std::vector<PrivateConvention> conventions{};
-  UnwinderOptions unwinder{};
+  std::vector<std::string> environment{}; ///< NAME=VALUE, for the program alone.
+  CodeChoice choice{};
+  UnwinderKind unwinder = UnwinderKind::cfi;
+  std::optional<std::string> descriptors{}; ///< The text of a file of them.
   AdviceOptions advice{.check_unexecuted = true};
   std::uint64_t visit_limit = 0;
   /// Zero for no limit, in both.
   std::uint64_t instruction_limit = 0;
   double timeout_seconds = 0;
-  /// Keeps the program in QEMU, even where Unicorn could execute it between system calls.
+  /// How long the other processes may outlive the first.
+  double linger_seconds = 5;
+  OwnEngine engine{};
+  /// Steps an unmodified QEMU instead, from `qemu_directory` or the PATH.
   bool qemu_only = false;
-  std::filesystem::path sysroot{};
   std::filesystem::path qemu_directory{};
-  /// Descriptors for the program's standard streams.
-  int input = 0;
-  int output = 1;
-  int errors = 2;
+  std::filesystem::path sysroot{};
+  /// Called many times a second. It may throw, which ends every process first.
+  std::function<void(const CheckProgress&)> on_tick{};
 };
 
-/// Further work on the same run of the program. The references stay good until `finish` returns.
+/// Further work on the same run of the program.
 class CheckExtension {
 public:
   virtual ~CheckExtension() = default;
 
-  /// Before the first instruction.
-  virtual void start(Engine& /*engine*/, Watcher& /*watcher*/, const LaunchOptions& /*launch*/) {}
-  // These three are called from within `Engine::resume`.
-  virtual void on_registration(const Registration& /*registration*/) {}
-  virtual void on_first_visit(const Site& /*site*/, Machine& /*machine*/) {}
-  virtual void on_sighting(const Sighting& /*sighting*/) {}
-  /// `resume` has returned for a breakpoint or an interruption, and will be called again.
-  virtual void on_stop(const Stop& /*stop*/) {}
-  /// The result has its findings, but no verdict.
-  virtual void finish(Result& /*result*/) {}
+  /// Before the program starts.
+  virtual void configure(CheckSettings& settings, const CheckOptions& options) = 0;
+  /// Before the ledger takes it.
+  virtual void on_record(const Record& /*record*/) {}
+  /// The thread waits. Returns the addresses at which it is to halt again.
+  virtual std::vector<Address> on_halt(const message::Halted& /*halted*/, Memory& /*memory*/,
+                                       const Ledger& /*ledger*/) {
+    return {};
+  }
+  /// For each target. The result has its findings, but no verdict.
+  virtual void finish(const Ledger& /*ledger*/, Result& /*result*/) {}
 };
 
 using CheckExtensions = std::vector<std::unique_ptr<CheckExtension>>;
 
-/// The status is PASS whatever the findings, for `judge` to settle; or UNSUPPORTED, with the
-/// reason, when nothing was checked; or TIMEOUT or ERROR. Throws `Error` for bad options or a bad
-/// program.
-Result check_program(const CheckOptions& options, const CheckExtensions& extensions = {});
+/// One result for each target whose code was checked or found at fault, and at least one. The
+/// status is PASS whatever the findings, for `judge` to settle; or UNSUPPORTED, with the reason,
+/// when nothing was checked; or TIMEOUT or ERROR. Throws `Error` for bad options or a bad program.
+/// It forks, so the caller may have no other threads.
+std::vector<Result> check_program(const CheckOptions& options,
+                                  const CheckExtensions& extensions = {});
 
 /// Makes it FAIL for a finding of one of these severities that is not expected.
 void judge(Result& result, const std::vector<Severity>& fail_on);
-
-/// Reads "GLOB=REG,REG...". Throws `Error` for anything else.
-PrivateConvention parse_convention(const std::string& text);
 
 } // namespace jitrig

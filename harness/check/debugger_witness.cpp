@@ -1,6 +1,6 @@
 #include "harness/check/debugger_witness.hpp"
 
-#include "harness/check/frozen_engine.hpp"
+#include "harness/check/halted_process.hpp"
 #include "harness/debugger/callers.hpp"
 #include "harness/engine/remote/server.hpp"
 #include "harness/support/text.hpp"
@@ -22,11 +22,14 @@ constexpr std::size_t witnessed_frames = 12;
 
 /// A breakpoint that GDB should be able to set in a function, and stop at.
 struct BreakpointTrial {
-  std::string function{};
-  AddressRange range{};
+  const FunctionRecord* function = nullptr;
   Location location{};
   std::string label{};
   std::optional<Address> address{}; ///< Where GDB put it, once it has been asked.
+
+  bool is_due(const FunctionRecord& running, Address pc) const {
+    return function == &running && address.value_or(pc) == pc;
+  }
 };
 
 struct WitnessedFault {
@@ -37,92 +40,124 @@ struct WitnessedFault {
   std::string backtrace{};
 };
 
+/// What GDB has said, and is yet to be asked, of one target's code.
+struct Testimony {
+  std::set<const FunctionRecord*> tried{};
+  std::vector<BreakpointTrial> trials{};
+  std::deque<WitnessedFault> faults{};
+  std::vector<Finding> missed{};
+  std::vector<std::string> confirmed{};
+  std::vector<std::string> unchecked{};
+
+  void add_trials(const FunctionRecord& function, Address pc) {
+    if (tried.size() == max_witnessed_functions || !tried.insert(&function).second) {
+      return;
+    }
+    trials.push_back({&function, function.name, fmt::format("the symbol {}", function.name)});
+    const LineTable& lines = function.unit->object.lines();
+    if (const LineRow* row = lines.find(pc); row != nullptr && row->line != 0) {
+      const SourceLine line{lines.files.at(row->file), row->line};
+      trials.push_back({&function, line, fmt::format("the line {}:{}", line.file, line.line)});
+    } else {
+      unchecked.push_back(
+          fmt::format("a breakpoint by line in {}, which has no lines", function.name));
+    }
+  }
+
+  /// Null for one that is not worth a visit.
+  WitnessedFault* add_fault(const FunctionRecord& function, const Halt& halt) {
+    const bool is_like_another = std::ranges::any_of(faults, [&](const WitnessedFault& other) {
+      return other.function == function.name && other.view == halt.spot.view &&
+             other.columns == halt.columns;
+    });
+    const auto in_function = static_cast<std::size_t>(
+        std::ranges::count(faults, function.name, &WitnessedFault::function));
+    if (is_like_another || faults.size() == max_witnessed_backtraces ||
+        in_function == max_backtraces_per_function) {
+      return nullptr;
+    }
+    return &faults.emplace_back(
+        WitnessedFault{function.name, halt.spot.offset, halt.spot.view, halt.columns});
+  }
+
+  void miss(const BreakpointTrial& trial, std::string_view how) {
+    missed.push_back(
+        {.code = "breakpoint-missed",
+         .severity = Severity::object,
+         .function = trial.function->name,
+         .message = fmt::format("GDB's breakpoint on {} does not hit: {}", trial.label, how)});
+  }
+};
+
 class GdbWitness final : public CheckExtension {
 public:
   explicit GdbWitness(DebuggerPrograms programs) : programs_(std::move(programs)) {}
 
-  void start(Engine& engine, Watcher& watcher, const LaunchOptions& launch) override {
-    engine_ = &engine;
-    watcher_ = &watcher;
-    guarded([&] {
-      debugger_ = start_debugger(DebuggerKind::gdb,
-                                 {programs_, launch.program, directory_.path(), launch.sysroot},
-                                 transcript_);
-      name_ = "GDB " + debugger_->version();
-      if (const auto reason = debugger_->why_unsupported(engine.target())) {
-        throw Error(*reason);
+  void configure(CheckSettings& settings, const CheckOptions& /*options*/) override {
+    settings.halts = true;
+  }
+
+  std::vector<Address> on_halt(const message::Halted& halted, Memory& memory,
+                               const Ledger& ledger) override {
+    Testimony& testimony = testimonies_[&ledger];
+    const FunctionRecord& function = ledger.function(halted.halt.spot.function);
+    const Address pc = ledger.target().abi.without_mode(halted.pc);
+    WitnessedFault* fault = nullptr;
+    if (halted.halt.reason == Halt::Reason::first_run) {
+      testimony.add_trials(function, pc);
+    } else if (halted.halt.reason == Halt::Reason::fault) {
+      fault = testimony.add_fault(function, halted.halt);
+    }
+    const auto is_due = [&](const BreakpointTrial& trial) { return trial.is_due(function, pc); };
+    if (!failure_.empty() || (fault == nullptr && std::ranges::none_of(testimony.trials, is_due))) {
+      return {};
+    }
+    // A failure of GDB must not cut the program short, so it is reported at the end.
+    try {
+      start(halted, ledger.target());
+      HaltedProcess process(ledger.target(), halted, memory);
+      visit(process, [&] {
+        require_jit_interface(process, testimony);
+        if (fault != nullptr) {
+          fault->backtrace = take_backtrace(ledger.target(), halted.halt.callers);
+        }
+        std::erase_if(testimony.trials, [&](BreakpointTrial& trial) {
+          return is_due(trial) && settle(ledger.target().abi, trial, pc, testimony);
+        });
+      });
+    } catch (const Error& error) {
+      failure_ = error.what();
+      debugger_.reset();
+    }
+    std::vector<Address> awaited;
+    for (const BreakpointTrial& trial : testimony.trials) {
+      if (trial.address) {
+        awaited.push_back(*trial.address);
       }
-    });
+    }
+    return awaited;
   }
 
-  void on_first_visit(const Site& site, Machine& machine) override {
-    const FunctionRecord& function = *site.function;
-    if (!debugger_ || !function.module->registered || tried_.size() == max_witnessed_functions ||
-        !tried_.insert(&function).second) {
-      return;
-    }
-    const auto add_trial = [&](const Location& location, const std::string& label) {
-      trials_.push_back({function.name, function.range, location, label});
-    };
-    add_trial(function.name, fmt::format("the symbol {}", function.name));
-    const LineTable& lines = function.module->object.lines();
-    if (const LineRow* row = lines.find(here(machine)); row != nullptr && row->line != 0) {
-      const SourceLine line{lines.files.at(row->file), row->line};
-      add_trial(line, fmt::format("the line {}:{}", line.file, line.line));
-    } else {
-      unchecked_.push_back(
-          fmt::format("a breakpoint by line in {}, which has no lines", function.name));
-    }
-    stop_at(here(machine));
-  }
-
-  void on_sighting(const Sighting& sighting) override {
-    const WitnessedFault fault{
-        sighting.function.name, sighting.offset, sighting.view,
-        sighting.function.evidence.at({sighting.offset, sighting.view}).recorded};
-    const bool is_like_another = std::ranges::any_of(faults_, [&](const WitnessedFault& other) {
-      return other.function == fault.function && other.view == fault.view &&
-             other.columns == fault.columns;
-    });
-    const auto in_function = static_cast<std::size_t>(
-        std::ranges::count(faults_, fault.function, &WitnessedFault::function));
-    if (debugger_ && !is_like_another && faults_.size() < max_witnessed_backtraces &&
-        in_function < max_backtraces_per_function) {
-      awaiting_backtrace_.emplace(here(sighting.machine), faults_.size());
-      faults_.push_back(fault);
-      stop_at(here(sighting.machine));
-    }
-  }
-
-  void on_stop(const Stop& /*stop*/) override {
-    const Address pc = here(*engine_);
-    if (stops_.erase(pc) == 0) {
-      return;
-    }
-    engine_->remove_breakpoint(pc);
-    if (debugger_) {
-      guarded([&] { visit(pc); });
-    }
-  }
-
-  void finish(Result& result) override {
+  void finish(const Ledger& ledger, Result& result) override {
+    Testimony& testimony = testimonies_[&ledger];
     result.debugger = "gdb";
     for (Finding& finding : result.findings) {
-      const auto fault = std::ranges::find_if(faults_, [&](const WitnessedFault& candidate) {
-        return candidate.function == finding.function && !candidate.backtrace.empty() &&
-               std::ranges::binary_search(finding.offsets, candidate.offset);
-      });
-      if (fault != faults_.end() && finding.severity < Severity::object) {
+      const auto fault =
+          std::ranges::find_if(testimony.faults, [&](const WitnessedFault& candidate) {
+            return candidate.function == finding.function && !candidate.backtrace.empty() &&
+                   std::ranges::binary_search(finding.offsets, candidate.offset);
+          });
+      if (fault != testimony.faults.end() && finding.severity < Severity::object) {
         finding.backtrace = fault->backtrace;
       }
     }
-    for (const BreakpointTrial& trial : trials_) {
-      unchecked_.push_back(fmt::format(
+    for (const BreakpointTrial& trial : testimony.trials) {
+      testimony.unchecked.push_back(fmt::format(
           "the breakpoint on {}: the program never came to it with GDB watching", trial.label));
     }
-    result.findings.insert(result.findings.end(), missed_.begin(), missed_.end());
-    result.unchecked.insert(result.unchecked.end(), unchecked_.begin(), unchecked_.end());
-    result.confirmed = confirmed_;
+    std::ranges::move(testimony.missed, std::back_inserter(result.findings));
+    std::ranges::move(testimony.unchecked, std::back_inserter(result.unchecked));
+    result.confirmed = testimony.confirmed;
     result.transcript = transcript_.text();
     if (!failure_.empty() && result.status == Status::pass) {
       result.status = Status::error;
@@ -131,37 +166,28 @@ public:
   }
 
 private:
-  Address here(Machine& machine) const { return engine_->target().abi.without_mode(machine.pc()); }
-
-  /// The observer runs before a stop is reported, so this may be the current instruction.
-  void stop_at(Address address) {
-    if (stops_.insert(address).second) {
-      engine_->add_breakpoint(address);
+  /// A GDB serves one executable.
+  void start(const message::Halted& halted, const Target& target) {
+    if (debugger_ && program_ == halted.program) {
+      return;
+    }
+    debugger_.reset();
+    program_ = halted.program;
+    has_seen_interface_ = false;
+    debugger_ = start_debugger(
+        DebuggerKind::gdb, {programs_, program_, directory_.path(), halted.sysroot}, transcript_);
+    name_ = "GDB " + debugger_->version();
+    if (const auto reason = debugger_->why_unsupported(target)) {
+      throw Error(*reason);
     }
   }
 
-  /// A failure of GDB must not cut the program short, so it is reported at the end.
-  template <typename Work> void guarded(Work work) {
-    try {
-      work();
-    } catch (const Error& error) {
-      failure_ = error.what();
-      debugger_.reset();
-    }
-  }
-
-  void visit(Address pc) {
-    FrozenEngine frozen(*engine_);
-    RemoteServer server(frozen);
+  void visit(StoppedProcess& process, const std::function<void()>& work) {
+    RemoteServer server(process, nullptr);
     std::future<void> session = std::async(std::launch::async, [&server] { server.serve(); });
     try {
       debugger_->attach(server.socket_path());
-      require_jit_interface();
-      take_backtraces(pc);
-      std::erase_if(trials_, [&](BreakpointTrial& trial) {
-        return (trial.address ? trial.address == pc : trial.range.contains(pc)) &&
-               settle(trial, pc);
-      });
+      work();
       debugger_->detach();
     } catch (...) {
       server.shut_down();
@@ -172,96 +198,68 @@ private:
   }
 
   /// A GDB that has not found the program's own files would make every object look broken.
-  void require_jit_interface() {
-    if (trials_.empty() || std::exchange(has_seen_interface_, true)) {
+  void require_jit_interface(StoppedProcess& process, const Testimony& testimony) {
+    if (testimony.trials.empty() || std::exchange(has_seen_interface_, true)) {
       return;
     }
     const std::string hook = "__jit_debug_register_code";
     const Breakpoint breakpoint = debugger_->add_breakpoint(hook);
     debugger_->remove_breakpoint(breakpoint);
-    const Abi& abi = engine_->target().abi;
+    const Abi& abi = process.target().abi;
+    // The server is idle whenever GDB is.
     if (std::ranges::none_of(breakpoint.addresses, [&](Address address) {
-          return watcher_->code().module_at(abi.wrap(abi.without_mode(address))) != nullptr;
+          return process.read_unsigned(abi.wrap(abi.without_mode(address)), 1, abi.byte_order)
+              .has_value();
         })) {
       throw Error(fmt::format("{} cannot find {} in the running program", name_, hook));
     }
   }
 
-  void take_backtraces(Address pc) {
-    const auto waiting = awaiting_backtrace_.extract(pc);
-    if (waiting.empty()) {
-      return;
+  std::string take_backtrace(const Target& target, const std::vector<TrueCaller>& callers) {
+    const std::string text = describe(debugger_->backtrace(witnessed_frames));
+    if (const auto wrong = compare_callers(*debugger_, target, callers)) {
+      return text + fmt::format("the caller of frame {} has {}\n{} says {}\n", wrong->level,
+                                wrong->expected, name_, wrong->found);
     }
-    std::string text = describe(debugger_->backtrace(witnessed_frames));
-    std::vector<TrueCaller> callers = watcher_->oracle().true_callers();
-    callers.resize(std::min<std::size_t>(
-        callers.size(), faults_[waiting.mapped()].view == View::interrupted ? 1 : 2));
-    if (const auto wrong = compare_callers(*debugger_, engine_->target(), callers)) {
-      text += fmt::format("the caller of frame {} has {}\n{} says {}\n", wrong->level,
-                          wrong->expected, name_, wrong->found);
-    } else {
-      text += fmt::format("{} finds the true caller here all the same\n", name_);
-    }
-    // A call site is seen from its callee, whose own first instruction may be wrong as well.
-    faults_[waiting.mapped()].backtrace = text;
-    while (const auto other = awaiting_backtrace_.extract(pc)) {
-      faults_[other.mapped()].backtrace = text;
-    }
+    return text + fmt::format("{} finds the true caller here all the same\n", name_);
   }
 
   /// False while the program has yet to reach the place where GDB puts the breakpoint.
-  bool settle(BreakpointTrial& trial, Address pc) {
-    const Abi& abi = engine_->target().abi;
+  bool settle(const Abi& abi, BreakpointTrial& trial, Address pc, Testimony& testimony) {
     const Breakpoint breakpoint = debugger_->add_breakpoint(trial.location);
     std::optional<Address> inside;
     for (const Address placed : breakpoint.addresses) {
       const Address address = abi.wrap(abi.without_mode(placed));
-      if (trial.range.contains(address) && inside != pc) {
+      if (trial.function->range.contains(address) && inside != pc) {
         inside = address;
       }
     }
     const bool is_settled = !inside || inside == pc;
     if (!inside) {
-      miss(trial, breakpoint.pending ? "it stays pending" : "it lies outside the function");
+      testimony.miss(trial,
+                     breakpoint.pending ? "it stays pending" : "it lies outside the function");
     } else if (!is_settled) {
       trial.address = inside;
-      stop_at(*inside);
     } else if (debugger_->resume(Motion::retry_instruction).breakpoint == breakpoint.id) {
-      confirmed_.push_back(fmt::format("{} stops at {}+{} for a breakpoint on {}", name_,
-                                       trial.function, pc - trial.range.begin, trial.label));
+      testimony.confirmed.push_back(fmt::format("{} stops at {}+{} for a breakpoint on {}", name_,
+                                                trial.function->name,
+                                                pc - trial.function->range.begin, trial.label));
     } else {
-      miss(trial, "it is set, but does not stop the program");
+      testimony.miss(trial, "it is set, but does not stop the program");
     }
     debugger_->remove_breakpoint(breakpoint);
     return is_settled;
   }
 
-  void miss(const BreakpointTrial& trial, std::string_view how) {
-    missed_.push_back(
-        {.code = "breakpoint-missed",
-         .severity = Severity::object,
-         .function = trial.function,
-         .message = fmt::format("GDB's breakpoint on {} does not hit: {}", trial.label, how)});
-  }
-
   DebuggerPrograms programs_;
-  Engine* engine_ = nullptr;
-  Watcher* watcher_ = nullptr;
   TemporaryDirectory directory_;
   Transcript transcript_;
   std::unique_ptr<Debugger> debugger_;
+  std::string program_;
   std::string name_;
   std::string failure_;
   bool has_seen_interface_ = false;
-
-  std::set<Address> stops_;
-  std::set<const FunctionRecord*> tried_;
-  std::vector<BreakpointTrial> trials_;
-  std::vector<WitnessedFault> faults_;
-  std::multimap<Address, std::size_t> awaiting_backtrace_;
-  std::vector<Finding> missed_;
-  std::vector<std::string> confirmed_;
-  std::vector<std::string> unchecked_;
+  std::map<const Ledger*, Testimony> testimonies_;
 };
 
 } // namespace

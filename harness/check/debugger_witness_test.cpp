@@ -3,6 +3,7 @@
 #include "emitters/guest/guest.hpp"
 #include "harness/support/files.hpp"
 #include "testing/catch.hpp"
+#include "testing/oracle/checked_run.hpp"
 
 #include <algorithm>
 
@@ -26,7 +27,9 @@ Result check_with_gdb(const std::function<void(guest::BuiltFunction&)>& edit,
              FileMode::executable);
   CheckExtensions extensions;
   extensions.push_back(make_gdb_witness({.gdb = directory.path() / "gdb"}));
-  Result result = check_program({.command = {path.string()}}, extensions);
+  Result result =
+      check_program({.command = {path.string()}, .engine = testing::built_engine()}, extensions)
+          .at(0);
   REQUIRE(result.program);
   CHECK(result.program->exit_status == 0);
   return result;

@@ -1,5 +1,5 @@
+#include "harness/object/object_file.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/object/object_file.hpp"
 #include "testing/catch.hpp"
 #include "testing/clang_assembler.hpp"
 #include "testing/oracle/checked_run.hpp"

@@ -1,7 +1,7 @@
 // Hand-written x86-64 that could fool an oracle. Every register is zero when these programs start.
 // The instructions at fault are marked `wrong`, so the assembler says where they are.
 
-#include "harness/unwind/object/object_file.hpp"
+#include "harness/object/object_file.hpp"
 #include "testing/catch.hpp"
 #include "testing/clang_assembler.hpp"
 #include "testing/oracle/checked_run.hpp"

@@ -7,9 +7,6 @@
 namespace jitrig {
 namespace {
 
-/// QEMU's own object declares 128 MiB of text.
-constexpr std::uint64_t max_saved_code = std::uint64_t{1} << 24U;
-
 class ObjectSaver final : public CheckExtension {
 public:
   explicit ObjectSaver(std::filesystem::path folder) : folder_(std::move(folder)) {
@@ -18,40 +15,36 @@ public:
     }
   }
 
-  void start(Engine& engine, Watcher& /*watcher*/, const LaunchOptions& /*launch*/) override {
-    memory_ = &engine;
+  void configure(CheckSettings& settings, const CheckOptions& /*options*/) override {
+    settings.keeps_text = true;
   }
 
-  void on_registration(const Registration& registration) override {
-    const std::string stem = fmt::format("{:04}", registration.number);
-    write_file(folder_ / (stem + (registration.module ? ".elf" : ".bin")), registration.bytes);
-    if (registration.module) {
-      save_code(*registration.module, stem);
-      not_yet_run_[registration.module.get()] = stem;
-    }
-  }
-
-  // Some JITs register an object before they write its code.
-  void on_first_visit(const Site& site, Machine& /*machine*/) override {
-    if (const auto waiting = not_yet_run_.extract(site.function->module.get())) {
-      save_code(*waiting.key(), waiting.mapped());
+  void on_record(const Record& record) override {
+    if (const auto* refused = std::get_if<record::RefusedObject>(&record)) {
+      write_file(path_of(++count_, ".bin"), refused->bytes);
+    } else if (const auto* added = std::get_if<record::Unit>(&record);
+               added != nullptr && added->unit->is_generated()) {
+      const ObjectFile& object = added->unit->object;
+      write_file(path_of(++count_, ".elf"), object.bytes());
+      if (const ObjectSection* text = object.find_section(".text");
+          text != nullptr && text->bytes.empty() && text->range.size() != 0) {
+        lacking_text_[added->id] = count_;
+      }
+    } else if (const auto* code = std::get_if<record::UnitCode>(&record);
+               code != nullptr && lacking_text_.contains(code->unit) && !code->pieces.empty()) {
+      // It comes at registration, and again when the code first runs.
+      write_file(path_of(lacking_text_[code->unit], ".text.bin"), code->pieces.front().bytes);
     }
   }
 
 private:
-  void save_code(const Module& module, const std::string& stem) const {
-    const ObjectSection* text = module.object.find_section(".text");
-    if (text != nullptr && text->bytes.empty() && text->range.size() != 0) {
-      const Address begin = text->range.begin;
-      write_file(
-          folder_ / (stem + ".text.bin"),
-          read_readable(*memory_, {begin, begin + std::min(text->range.size(), max_saved_code)}));
-    }
+  std::filesystem::path path_of(std::size_t number, std::string_view ending) const {
+    return folder_ / fmt::format("{:04}{}", number, ending);
   }
 
   std::filesystem::path folder_;
-  Memory* memory_ = nullptr;
-  std::map<const Module*, std::string> not_yet_run_;
+  std::size_t count_ = 0;
+  std::map<Id, std::size_t> lacking_text_;
 };
 
 } // namespace

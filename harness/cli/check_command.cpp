@@ -1,11 +1,12 @@
 #include "harness/check/baseline.hpp"
 #include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
+#include "harness/cli/own_engine.hpp"
 #include "harness/cli/reporter.hpp"
-#include "harness/report/json.hpp"
+#include "harness/cli/signal_trap.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/repro/cutter.hpp"
-#include "harness/support/process.hpp"
+#include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/descriptors/descriptor_table.hpp"
 
@@ -23,9 +24,10 @@ public:
   std::vector<Option> options() override {
     return reporter_.with_options({
         {"PROGRAM", &options_.command, "FILE", "The program and its arguments, after --", true},
-        {"--function", &options_.functions, "GLOB",
+        {"--function", &options_.choice.functions, "GLOB",
          "Check these functions, and not the registered code"},
-        {"--module", &options_.modules, "GLOB", "Check only functions in files of this name"},
+        {"--module", &options_.choice.modules, "GLOB",
+         "Check only functions in files of this name"},
         {"--preserves", &conventions_, "GLOB=REGISTERS",
          "These functions preserve just these registers"},
         {"--unwinder", &unwinder_, "NAME", "The unwinder to hold to execution", false,
@@ -41,15 +43,18 @@ public:
          false,
          {"gdb", "none"}},
         {"--gdb", &debuggers_.gdb, "PATH", "The GDB to run"},
+        {"--env", &options_.environment, "NAME=VALUE", "Set a variable for the program alone"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
-        {"--qemu-dir", &options_.qemu_directory, "DIR", "Take QEMU from here"},
-        {"--qemu-only", &options_.qemu_only, "",
-         "Execute every instruction in QEMU, and none in Unicorn"},
+        {"--qemu-dir", &options_.qemu_directory, "DIR",
+         "Step the QEMU in this folder; implies --qemu-only"},
+        {"--qemu-only", &options_.qemu_only, "", "Step an unmodified QEMU, as a slow control"},
         {"--visits", &options_.visit_limit, "N", "Check no instruction more often than this"},
         {"--timeout", &options_.timeout_seconds, "SECONDS",
          "Stop the program after this long; 0 for never"},
+        {"--linger", &options_.linger_seconds, "SECONDS",
+         "How long other processes may outlive the first"},
         {"--max-instructions", &options_.instruction_limit, "N",
-         "Stop the program after watching this many"},
+         "Stop the program after this many"},
         {"--save-objects", &objects_, "DIR", "Keep the registered objects and their code"},
         {"--repro", &repro_, "DIR", "Cut each fault out into a scenario that needs no program"},
         {"--fail-on",
@@ -70,45 +75,85 @@ public:
     if (update_baseline_ && baseline_.empty()) {
       throw Error("--update-baseline needs --baseline FILE");
     }
-    options_.unwinder.kind = parse_unwinder_kind(unwinder_);
-    if (!descriptors_.empty()) {
-      options_.unwinder = {
-          UnwinderKind::descriptors,
-          std::make_shared<DescriptorFile>(read_text_file(descriptors_), descriptors_.string())};
-    }
-    for (const std::string& convention : conventions_) {
-      options_.conventions.push_back(parse_convention(convention));
-    }
+    complete_options();
     const bool has_baseline =
         !baseline_.empty() && (!update_baseline_ || std::filesystem::exists(baseline_));
     Baseline baseline = has_baseline ? Baseline::load(baseline_) : Baseline();
 
-    Result result = check_in_child();
-    if (options_.unwinder.kind == UnwinderKind::descriptors) {
-      result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
-    }
+    std::vector<Result> results = run_program();
     // A run that was cut short would drop the findings that it did not reach.
-    const bool updates = update_baseline_ && result.status == Status::pass;
+    const auto is_whole = [](const Result& result) { return result.status == Status::pass; };
+    const bool updates = update_baseline_ && std::ranges::all_of(results, is_whole);
     if (updates) {
-      baseline.update(result);
+      std::ranges::for_each(results, [&](const Result& result) { baseline.update(result); });
       baseline.save(baseline_);
     }
-    const std::size_t unmatched = baseline.apply(result);
-    judge(result, failing_severities());
-    reporter_.show(result);
+    std::size_t unmatched = 0;
+    for (Result& result : results) {
+      if (options_.unwinder == UnwinderKind::descriptors) {
+        result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
+      }
+      const std::size_t idle_entries = baseline.apply(result);
+      judge(result, failing_severities());
+      unmatched +=
+          result.status == Status::pass || result.status == Status::fail ? idle_entries : 0;
+      reporter_.show(result);
+    }
     if (update_baseline_ && !updates) {
       reporter_.print("The baseline is unchanged, since the run was not a whole one.\n");
-    } else if (unmatched != 0 && (result.status == Status::pass || result.status == Status::fail)) {
+    } else if (unmatched != 0) {
       reporter_.print(
           fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
                       counted(unmatched, "finding")));
     }
     // Checking nothing is told apart from failing, even under --strict.
-    const int status = reporter_.finish({&result, 1});
-    return result.status == Status::unsupported ? exit_status::nothing_checked : status;
+    const int status = reporter_.finish(results);
+    return results.size() == 1 && results.front().status == Status::unsupported
+               ? exit_status::nothing_checked
+               : status;
   }
 
 private:
+  void complete_options() {
+    options_.unwinder = parse_unwinder_kind(unwinder_);
+    if (!descriptors_.empty()) {
+      options_.unwinder = UnwinderKind::descriptors;
+      options_.descriptors = read_text_file(descriptors_);
+      // Each process reads the text again, so its faults must show here.
+      const DescriptorFile checked(*options_.descriptors, descriptors_.string());
+    }
+    for (const std::string& convention : conventions_) {
+      options_.choice.conventions.push_back(parse_convention(convention));
+    }
+    for (const std::string& variable : options_.environment) {
+      if (variable.find('=') == std::string::npos || variable.starts_with('=')) {
+        throw Error(fmt::format("--env takes NAME=VALUE, not \"{}\"", printable(variable)));
+      }
+    }
+    options_.qemu_only |= !options_.qemu_directory.empty();
+    options_.engine = own_engine();
+  }
+
+  std::vector<Result> run_program() {
+    const CheckExtensions extensions = make_extensions();
+    const SignalTrap trap;
+    double next_progress = 2;
+    options_.on_tick = [&](const CheckProgress& progress) {
+      trap.throw_if_sprung();
+      // Whole lines, ever more rarely: the program has the same terminal.
+      if (progress.seconds >= next_progress && reporter_.is_terminal()) {
+        next_progress = progress.seconds + std::min(progress.seconds, 60.0);
+        reporter_.print(fmt::format("jitrig: {:.0f} s, {} checked, {} {}\n", progress.seconds,
+                                    counted(progress.instructions_checked, "instruction"),
+                                    progress.processes,
+                                    progress.processes == 1 ? "process" : "processes"));
+      }
+    };
+    std::vector<Result> results = check_program(options_, extensions);
+    trap.throw_if_sprung();
+    return results;
+  }
+
   CheckExtensions make_extensions() const {
     CheckExtensions extensions;
     if (!objects_.empty()) {
@@ -121,23 +166,6 @@ private:
       extensions.push_back(make_gdb_witness(debuggers_));
     }
     return extensions;
-  }
-
-  /// Unicorn can abort, and the report must say so.
-  Result check_in_child() const {
-    const ChildAnswer answer = answer_in_child([&] {
-      const Result result = check_program(options_, make_extensions());
-      return json_report({&result, 1});
-    });
-    if (answer.end.succeeded()) {
-      return parse_json_report(answer.text, "the result").at(0);
-    }
-    if (!answer.text.empty()) {
-      throw Error(answer.text);
-    }
-    return {.scenario = std::filesystem::path(options_.command.at(0)).filename(),
-            .status = Status::error,
-            .reason = "the check " + answer.end.describe() + "; --qemu-only avoids Unicorn"};
   }
 
   std::vector<Severity> failing_severities() const {

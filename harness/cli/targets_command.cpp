@@ -1,3 +1,4 @@
+#include "harness/cli/own_engine.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/cli/tool_options.hpp"
 #include "harness/engine/launch.hpp"
@@ -10,6 +11,7 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <fstream>
 
 namespace jitrig {
 namespace {
@@ -32,6 +34,12 @@ std::string compiler_gap() {
     packages.emplace_back("lld-19");
   }
   return packages.empty() ? "" : "assembly and C in scenarios: install " + join_as_prose(packages);
+}
+
+std::string own_qemu_version(const OwnEngine& engine) {
+  std::string version;
+  std::ifstream(engine.qemu_folder / "VERSION") >> version;
+  return version;
 }
 
 /// Numbers each distinct reason, in the order of first use.
@@ -91,23 +99,27 @@ private:
     const DebuggerProbe gdb = probe_debugger(DebuggerKind::gdb, targets, debuggers_);
     const DebuggerProbe lldb = probe_debugger(DebuggerKind::lldb, targets, debuggers_);
     Table table(1);
-    for (const char* title : {"target", "QEMU", "Unicorn", "GDB", "LLDB", "Capstone", "clang"}) {
+    for (const char* title :
+         {"target", "check", "QEMU", "Unicorn", "GDB", "LLDB", "Capstone", "clang"}) {
       table[0].push_back({title, Tone::strong});
     }
     GapNotes notes;
+    const OwnEngine own = own_engine();
     for (std::size_t i = 0; i < targets.size(); ++i) {
       const Target& target = *targets[i];
       const auto engine_gap = [&](EngineKind kind) {
         return why_unavailable(target, kind, qemu_directory_).value_or("");
       };
-      table.push_back({{target.abi.name},
-                       notes.cell(engine_gap(EngineKind::qemu),
-                                  qemu_version(target, qemu_directory_).value_or("")),
-                       notes.cell(engine_gap(EngineKind::unicorn), unicorn_version()),
-                       notes.cell(gdb.gaps[i], gdb.version),
-                       notes.cell(lldb.gaps[i], lldb.version),
-                       notes.cell(disassembly_gap(target), ""),
-                       notes.cell(compiler_gap(), "")});
+      table.push_back(
+          {{target.abi.name},
+           notes.cell(why_own_engine_is_missing(target, own).value_or(""), own_qemu_version(own)),
+           notes.cell(engine_gap(EngineKind::qemu),
+                      qemu_version(target, qemu_directory_).value_or("")),
+           notes.cell(engine_gap(EngineKind::unicorn), unicorn_version()),
+           notes.cell(gdb.gaps[i], gdb.version),
+           notes.cell(lldb.gaps[i], lldb.version),
+           notes.cell(disassembly_gap(target), ""),
+           notes.cell(compiler_gap(), "")});
     }
     fmt::print("{}{}", format_table(table, console_style(stdout, color_)), notes.text());
   }

@@ -73,47 +73,62 @@ public:
   using Error::Error;
 };
 
-/// A guest process, stopped at its first instruction. As a `Machine` it is the selected thread,
-/// which is the one that stopped last. A dead emulator throws `Error`.
-class Engine : public Machine {
+/// A guest process that stands still, for reading. As a `Machine` it is the selected thread.
+class StoppedProcess : public Machine {
 public:
   virtual const Target& target() const = 0;
+  /// Why it stands, and which thread came to a stop.
+  virtual const Stop& last_stop() const = 0;
+  virtual std::vector<ThreadId> threads() = 0;
+  virtual void select_thread(ThreadId thread) = 0;
+
+  // For the remote server. Registers are numbered as in the description, in the target's order.
+  /// A document of the target description, such as "target.xml"; nothing when there is none.
+  virtual std::optional<std::string> description(std::string_view annex) = 0;
+  /// The reply to `g`, with "xx" for each byte that cannot be read.
+  virtual std::string remote_registers() = 0;
+  /// The reply to `p`, likewise; nothing for an unknown number.
+  virtual std::optional<std::string> remote_register(unsigned number) = 0;
+  virtual Bytes auxiliary_vector() = 0;
+};
+
+/// The ways to move or change a guest, as a debugger does.
+class RunControl {
+public:
+  RunControl() = default;
+  RunControl(const RunControl&) = delete;
+  RunControl& operator=(const RunControl&) = delete;
+  virtual ~RunControl() = default;
 
   virtual Stop resume(Resume how) = 0;
   /// Makes a running `resume` return soon, or else the next one. Safe from another thread.
   virtual void interrupt() = 0;
-  /// What `resume` last returned; a step before the first.
-  virtual const Stop& last_stop() const = 0;
-  /// Whether `Pace::every_instruction` now runs at millions of instructions a second, not
-  /// thousands. It can change as the guest runs.
-  virtual bool watching_is_cheap() const = 0;
-
-  /// Breakpoints end `resume`; wake points only call the observer. Neither shows in memory. Both
-  /// take addresses without the mode bit, and count repeated additions.
+  /// They end `resume`, and do not show in memory. Addresses have no mode bit, and repeated
+  /// additions count.
   virtual void add_breakpoint(Address address) = 0;
   virtual void remove_breakpoint(Address address) = 0;
+
+  virtual bool write(Address address, ByteView bytes) = 0;
+  virtual bool set_remote_register(unsigned number, ByteView value) = 0;
+};
+
+/// A guest process that can be watched, stopped at its first instruction. The selected thread is
+/// the one that stopped last. A dead emulator throws `Error`.
+class Engine : public StoppedProcess, public RunControl {
+public:
+  /// Whether `Pace::every_instruction` runs at millions of instructions a second, not thousands.
+  virtual bool watching_is_cheap() const = 0;
+  /// Like breakpoints, but they only call the observer.
   virtual void add_wake_point(Address address) = 0;
   virtual void remove_wake_point(Address address) = 0;
   /// Calls the observer at once, for the instruction at which the guest stands. Null removes it.
   virtual void set_observer(Observer* observer) = 0;
 
-  virtual bool write(Address address, ByteView bytes) = 0;
   virtual void set_register(Slot slot, std::uint64_t value) = 0;
   virtual void set_pc(Address pc) = 0;
-
-  virtual std::vector<ThreadId> threads() = 0;
-  virtual void select_thread(ThreadId thread) = 0;
   virtual std::vector<Mapping> memory_map() = 0;
-
-  // For the remote server. Registers are numbered as in the description, in the target's order.
-  /// A document of the target description, such as "target.xml"; nothing when there is none.
-  virtual std::optional<std::string> description(std::string_view annex) = 0;
-  /// The reply to `g`, with "xx" for each byte that the engine cannot read.
-  virtual std::string remote_registers() = 0;
-  /// The reply to `p`, likewise; nothing for an unknown number.
-  virtual std::optional<std::string> remote_register(unsigned number) = 0;
-  virtual bool set_remote_register(unsigned number, ByteView value) = 0;
-  virtual Bytes auxiliary_vector() = 0;
+  /// One sentence for each way in which the guest has left the observer's sight.
+  virtual std::vector<std::string> escapes() const { return {}; }
 };
 
 } // namespace jitrig

@@ -13,7 +13,7 @@
 
 namespace jitrig::testing {
 
-enum class Runs : std::uint8_t { in_unicorn, in_qemu, in_both };
+enum class Runs : std::uint8_t { in_unicorn, in_qemu };
 
 /// A target on an engine.
 struct Rig {
@@ -25,13 +25,10 @@ struct Rig {
   std::unique_ptr<Engine> start(LaunchOptions options) const {
     static const FileDescriptor null_device = open_null_device();
     options.errors = null_device.get();
-    // With Unicorn, the engine chooses a CPU that the two agree on.
-    if (options.qemu_arguments.empty() && runs != Runs::in_both) {
+    if (options.qemu_arguments.empty()) {
       options.qemu_arguments = target.engines().qemu_arguments;
     }
-    return (runs == Runs::in_unicorn ? start_unicorn
-            : runs == Runs::in_qemu  ? start_qemu
-                                     : start_hybrid)(target, options);
+    return (runs == Runs::in_unicorn ? start_unicorn : start_qemu)(target, options);
   }
   std::unique_ptr<Engine> start(TinyProgram& program) const {
     return start({.program = program.write()});
@@ -43,11 +40,8 @@ inline void on_every_rig(const std::function<void(const Rig&)>& test) {
   for (const Target* target : all_targets()) {
     const bool has_unicorn = !why_unavailable(*target, EngineKind::unicorn);
     const bool has_qemu = !why_unavailable(*target, EngineKind::qemu);
-    for (const auto& [runs, is_there, name] :
-         {std::tuple(Runs::in_unicorn, has_unicorn, "unicorn"),
-          std::tuple(Runs::in_qemu, has_qemu, "qemu"),
-          std::tuple(Runs::in_both, has_unicorn && has_qemu && bind_process(target->abi).hybrid,
-                     "both")}) {
+    for (const auto& [runs, is_there, name] : {std::tuple(Runs::in_unicorn, has_unicorn, "unicorn"),
+                                               std::tuple(Runs::in_qemu, has_qemu, "qemu")}) {
       if (is_there) {
         DYNAMIC_SECTION(target->abi.name << " on " << name) { test({*target, runs}); }
       }

@@ -4,15 +4,30 @@
 #include "harness/engine/unicorn/unicorn_engine.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
-#include "targets/process_binding.hpp"
+#include "targets/engine_binding.hpp"
 
 #include <fmt/core.h>
 #include <unicorn/unicorn.h>
+#include <unistd.h>
 
 #include <map>
 #include <mutex>
 
 namespace jitrig {
+
+ObjectFile read_program(const Abi& abi, const std::filesystem::path& program) {
+  if (access(program.c_str(), R_OK) != 0) {
+    throw_system_error(fmt::format("cannot read {}", program.string()));
+  }
+  std::optional<ObjectFile> file = ObjectFile::open_if_elf(program);
+  if (!file || file->segments().empty()) {
+    throw Error(fmt::format("{} is not an ELF program", program.string()));
+  }
+  if (!is_same_machine(file->abi(), abi) || file->byte_order() != abi.byte_order) {
+    throw Error(fmt::format("{} is not a program for {}", program.string(), abi.name));
+  }
+  return std::move(*file);
+}
 
 std::string_view engine_name(EngineKind kind) {
   return kind == EngineKind::unicorn ? "unicorn" : "qemu";
@@ -27,20 +42,6 @@ std::unique_ptr<Engine> start_unicorn(const Target& target, const LaunchOptions&
     throw Unsupported(*reason);
   }
   return make_unicorn_engine(target, options);
-}
-
-std::unique_ptr<Engine> start_hybrid(const Target& target, const LaunchOptions& options) {
-  const std::optional<HybridBinding> hybrid = bind_process(target.abi).hybrid;
-  if (!hybrid || why_unavailable(target, EngineKind::unicorn)) {
-    return start_qemu(target, options);
-  }
-  LaunchOptions matched = options;
-  if (!hybrid->qemu_cpu.empty()) {
-    matched.qemu_arguments.insert(matched.qemu_arguments.begin(), {"-cpu", hybrid->qemu_cpu});
-  }
-  auto engine = std::make_unique<QemuEngine>(target, matched);
-  engine->accelerate();
-  return engine;
 }
 
 std::unique_ptr<Engine> start_engine(EngineKind kind, const Target& target,

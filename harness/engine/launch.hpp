@@ -4,6 +4,7 @@
 // thread that lives as long as the engine; any one thread at a time may then use it.
 
 #include "harness/engine/engine.hpp"
+#include "harness/object/object_file.hpp"
 
 #include <filesystem>
 
@@ -33,6 +34,9 @@ struct LaunchOptions {
   std::uint64_t instruction_limit = 0;
 };
 
+/// Throws `Error` unless `program` is an ELF program for `abi`.
+ObjectFile read_program(const Abi& abi, const std::filesystem::path& program);
+
 // These throw `Unsupported` with the text of `why_unavailable`, and `Error` for a bad program.
 
 /// Any Linux program, in a QEMU child. Watching every instruction costs a round trip each.
@@ -40,9 +44,6 @@ std::unique_ptr<Engine> start_qemu(const Target& target, const LaunchOptions& op
 /// A static program whose only system call is its exit. Any other makes `resume` throw
 /// `Unsupported`, as does the delivery of a signal to a handler. A fault is a signal stop.
 std::unique_ptr<Engine> start_unicorn(const Target& target, const LaunchOptions& options);
-/// Any Linux program: QEMU supplies the process and its system calls, and Unicorn executes the
-/// stretches between them. Plain QEMU where the target has no such pairing.
-std::unique_ptr<Engine> start_hybrid(const Target& target, const LaunchOptions& options);
 std::unique_ptr<Engine> start_engine(EngineKind kind, const Target& target,
                                      const LaunchOptions& options);
 

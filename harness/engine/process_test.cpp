@@ -47,7 +47,7 @@ private:
   Address marker_ = 0;
 };
 
-/// Counts calls of `marker`. Where watching is dear, it follows a few instructions from each.
+/// Counts calls of `marker`. It follows a few instructions from each.
 class CallCounter final : public Observer {
 public:
   CallCounter(const Engine& engine, Address marker) : engine_(engine), marker_(marker) {}
@@ -59,8 +59,7 @@ public:
       callers.insert(thread_);
       left = 60;
     }
-    return engine_.watching_is_cheap() || left-- > 0 ? Pace::every_instruction
-                                                     : Pace::until_wake_point;
+    return left-- > 0 ? Pace::every_instruction : Pace::until_wake_point;
   }
   void on_signal(Machine& /*machine*/, int /*signal*/) override { ++signals; }
   void on_thread(ThreadId thread) override { thread_ = thread; }
@@ -82,6 +81,7 @@ struct RealRun {
   int calls = 0;
   int signals = 0;
   std::size_t callers = 0;
+  std::string escapes{};
 };
 
 RealRun run_part(const Rig& rig, const RealProgram& program, std::vector<std::string> arguments) {
@@ -89,18 +89,19 @@ RealRun run_part(const Rig& rig, const RealProgram& program, std::vector<std::st
       open(program.output_path().c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0600));
   const auto engine = rig.start(
       {.program = program.path(), .arguments = std::move(arguments), .output = output.get()});
-  REQUIRE(engine->watching_is_cheap() == (rig.runs == Runs::in_both));
   CallCounter counter(*engine, program.marker());
-  if (!engine->watching_is_cheap()) {
-    engine->add_wake_point(program.marker());
-  }
+  engine->add_wake_point(program.marker());
   engine->set_observer(&counter);
   Stop stop = engine->resume({});
   while (!stop.is_final()) {
     stop = engine->resume({.signal = stop.signal});
   }
-  return {stop, read_text_file(program.output_path()), counter.calls, counter.signals,
-          counter.callers.size()};
+  return {stop,
+          read_text_file(program.output_path()),
+          counter.calls,
+          counter.signals,
+          counter.callers.size(),
+          join(engine->escapes(), "; ")};
 }
 
 void check_signals(const Rig& rig, const RealProgram& program) {
@@ -118,12 +119,13 @@ void check_signals(const Rig& rig, const RealProgram& program) {
 }
 
 void check_threads(const Rig& rig, const RealProgram& program) {
-  const int rounds = rig.runs == Runs::in_both ? 1000 : 2;
+  const int rounds = 2;
   const std::vector<std::string> arguments{"threads", std::to_string(rounds)};
   const RealRun run = run_part(rig, program, arguments);
   CHECK(run.output == program.output_under_plain_qemu(arguments));
   CHECK(run.calls == 4 * rounds);
   CHECK(run.callers == 4);
+  CHECK(run.escapes == "");
   CHECK(exit_status_of(run_part(rig, program, {"exit-among-threads"}).end) == 6);
 }
 
@@ -131,22 +133,17 @@ void check_processes(const Rig& rig, const RealProgram& program) {
   const RealRun parent = run_part(rig, program, {"children"});
   CHECK(parent.output == "300 400\n1\n");
   CHECK(parent.calls == 1);
+  CHECK_THAT(parent.escapes, contains("its children ran unseen"));
   const RealRun replaced = run_part(rig, program, {"exec"});
   CHECK(replaced.output == "replaced\n");
   CHECK(exit_status_of(replaced.end) == 7);
+  CHECK_THAT(replaced.escapes, contains("by exec"));
   CHECK(run_part(rig, program, {"contexts"}).calls == 2);
 }
 
-void check_hand_overs(const Rig& rig, const RealProgram& program) {
-  const RealRun ticking = run_part(rig, program, {"timer", "8000"});
-  CHECK(ticking.output == program.output_under_plain_qemu({"compute", "8000"}));
-  CHECK(ticking.signals >= 3);
-  CHECK(run_part(rig, program, {"generated-code"}).output == "1 2 1 2 1 2 0\n");
-}
-
-void check_real_program(std::string_view name, Runs runs) {
+void check_real_program(std::string_view name) {
   CAPTURE(name);
-  const Rig rig{*find_target(name), runs};
+  const Rig rig{*find_target(name), Runs::in_qemu};
   if (!RealProgram::compiler_for(rig.target) || !find_qemu(rig.target)) {
     SKIP_TEST("there is no compiler or no QEMU for " + rig.abi().name);
   }
@@ -154,20 +151,12 @@ void check_real_program(std::string_view name, Runs runs) {
   check_signals(rig, program);
   check_threads(rig, program);
   check_processes(rig, program);
-  if (runs == Runs::in_both) {
-    check_hand_overs(rig, program);
-  }
-}
-
-TEST_CASE("a real program behaves as under plain QEMU when Unicorn runs its stretches", "[long]") {
-  const char* name = GENERATE("x86_64", "i386", "thumb", "aarch64", "ppc", "riscv64");
-  DYNAMIC_SECTION(name) { check_real_program(name, Runs::in_both); }
 }
 
 // Between them: exclusive sequences, delay slots and register windows.
 TEST_CASE("a real program behaves as under plain QEMU when it is stepped", "[long]") {
   const char* name = GENERATE("ppc", "mips", "sparc64");
-  DYNAMIC_SECTION(name) { check_real_program(name, Runs::in_qemu); }
+  DYNAMIC_SECTION(name) { check_real_program(name); }
 }
 
 } // namespace

@@ -1,11 +1,10 @@
 #pragma once
 
-// What the oracle saw, kept by function and instruction. Findings are drawn from it at the end.
+// What one thread saw at one instruction. It is plain data: rows are shared, but never change.
 
-#include "harness/oracle/code_map.hpp"
 #include "harness/unwind/row_evaluator.hpp"
 
-#include <set>
+#include <memory>
 
 namespace jitrig {
 
@@ -36,7 +35,7 @@ struct Mismatch {
   Column occupant = no_slot;
   bool occupies_whole = false;
 
-  /// The instructions over which the column keeps its declared rule, and whether the rule before
+  /// The offsets over which the column keeps its declared rule, and whether the rule before
   /// or after that stretch would have been right here.
   AddressRange stretch{};
   bool previous_rule_fits = false;
@@ -53,29 +52,21 @@ struct Evidence {
   std::string missing{};                         ///< Why, unless it is simply absent.
   /// What execution showed, on the first visit or the latest one that showed a new mismatch. Its
   /// CFA is on the stack pointer. A value that could not be found is `undefined`.
-  Row truth{};
+  std::shared_ptr<const Row> truth{};
   /// The CFA less the frame pointer, where that pointed into the frame.
   std::optional<std::int64_t> frame_pointer_offset{};
   bool chain_head_is_callers = false; ///< The register that heads the frame chain is unchanged.
   bool sp_offset_varies = false;      ///< From visit to visit, as with run-time allocation.
   std::optional<std::int64_t> declared_cfa_error{};
   std::vector<Mismatch> mismatches{};
-  SlotMask recorded = 0; ///< The columns that need no second look.
-  SlotMask warned = 0;
   bool checked = false; ///< False while nothing counts: never compared, or withdrawn.
+
+  bool is_clean() const { return checked && mismatches.empty(); }
 };
 
-struct FunctionRecord : CodeFunction {
-  bool under_test = false; ///< Others have evidence only as the callers of tested code.
-  SlotMask preserved = 0;
-  std::uint8_t mode = 0;
-  Bytes code{};          ///< As it was when first run.
-  bool retired = false;  ///< Its object is gone, or its code was replaced.
-  bool replaced = false; ///< Other code ran here before, under the same registration.
-  std::map<std::pair<std::uint64_t, View>, Evidence> evidence{}; ///< By offset.
-  std::set<std::uint64_t> executed{};
-  std::set<std::string> unchecked{}; ///< Why some of it could not be checked.
-};
+/// Adds what another thread saw at the same instruction, which must have a truth. The order of
+/// merging does not change which columns are wrong, or how.
+void merge(Evidence& into, const Evidence& other);
 
 /// A frame as execution made it.
 struct TrueCaller {

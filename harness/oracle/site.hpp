@@ -1,114 +1,112 @@
 #pragma once
 
-#include "harness/oracle/evidence.hpp"
-#include "targets/target.hpp"
+#include "harness/oracle/records.hpp"
+#include "targets/decoder.hpp"
 
-#include <deque>
-#include <unordered_map>
+#include <atomic>
+#include <set>
 
 namespace jitrig {
 
-/// What an instruction looks like from one `View`.
-struct SiteView {
-  Evidence* evidence = nullptr; ///< Null until it is first checked.
-  const PreparedRow* row = nullptr;
-  bool unknowable = false; ///< The unwinder says that it cannot tell.
+struct Note;
+struct Segment;
+struct Shortcut;
+
+/// Threads read it without a lock.
+struct ShortcutList {
+  std::atomic<const Shortcut*> newest = nullptr;
 };
 
-/// Everything about one executed address that does not change from visit to visit.
-struct Site {
-  Address pc = 0;            ///< With the mode bit.
-  Site* successor = nullptr; ///< The site that followed last time, which usually follows again.
-  bool stale = true;
+/// An unwinder's answer.
+struct FoundRow {
+  std::shared_ptr<const PreparedRow> row{};
+  std::string missing{}; ///< Why there is no row, unless it is simply absent.
+  /// Why the unwinder cannot tell, which is no fault of a table.
+  std::optional<std::string> unknowable{};
+};
+
+/// A function that has run, or has called one that is checked.
+struct RunningFunction : CodeFunction {
+  Id id = 0; ///< Zero until the journal has announced it.
   bool under_test = false;
-  bool may_change = false; ///< Generated code, whose bytes are compared on each visit.
-  bool starts_function = false;
-  /// A jump, or a call within a function, that proved to be a real call by being returned to.
-  bool acts_as_call = false;
-  bool loads_stack_pointer = false;
+  bool replaced = false;
+  std::uint8_t mode = 0;
+  SlotMask preserved = 0;
+
+  struct Detail {
+    Bytes code{}; ///< As it last ran.
+    std::vector<std::uint64_t> executed{};
+    std::set<std::string> gaps{};
+    /// For each view, by the end of the addresses that they hold for.
+    std::array<std::multimap<Address, FoundRow>, 2> rows{};
+    std::vector<Segment*> segments{};
+  };
+  /// Most functions only ever call and return, and need none.
+  Detail& detail() { return detail_ ? *detail_ : *(detail_ = std::make_unique<Detail>()); }
+  std::unique_ptr<Detail> detail_{};
+};
+
+/// What an instruction looks like from one `View`.
+struct SiteView {
+  const FoundRow* found = nullptr; ///< Null until it is first looked up.
+  /// The thread that last judged it, and that thread's note.
+  Id thread = 0;
+  Note* note = nullptr;
+};
+
+struct Site;
+
+/// What only an instruction that is checked, or stepped, needs.
+struct SiteBody {
+  Site* successor = nullptr; ///< The site that followed last time, which usually follows again.
+  std::uint64_t visits = 0;
   /// Whether the next instruction needs no more than `computed` and `loaded` applied.
   bool is_plain = false;
   bool moves_data = false; ///< It loads, stores or copies.
+  std::uint8_t withdrawals = 0;
   SlotMask computed = 0;
   SlotMask loaded = 0;
   SlotMask copied = 0; ///< Registers that it copies or stores.
-  std::uint64_t visits = 0;
-  FunctionRecord* function = nullptr;
   std::array<SiteView, 2> views{};
   Instruction instruction{};
   std::array<std::uint8_t, max_instruction_size> bytes{};
-
-  Address end() const { return pc + instruction.size; }
+  Segment* segments = nullptr;   ///< Those that start here.
+  ShortcutList call_shortcuts{}; ///< For the view from its callee.
 };
 
-/// Decides what is checked.
-struct Selection {
-  /// By default, everything.
-  std::function<bool(const CodeFunction&)> under_test{};
-  /// For a private calling convention; nothing means the ABI's callee-saved registers.
-  std::function<std::optional<SlotMask>(const CodeFunction&)> preserved{};
-  /// All that `preserved` may add to the ABI's, since they must be noted at every call.
-  SlotMask further_preserved = 0;
+/// One address to which control comes. Threads read it without a lock, so a field never changes
+/// once it is in use, but for the atomic ones. Other code at the address gets another site.
+struct Site {
+  Address pc = 0; ///< With the mode bit.
+  RunningFunction* function = nullptr;
+  std::atomic<SiteBody*> body_ = nullptr;
+  bool under_test = false;
+  bool starts_function = false;
+  bool starts_fde = false;
+  bool may_change = false; ///< Generated code.
+  bool stale = false;      ///< Read only under the lock.
+
+  // Of the instruction, once it has been decoded.
+  std::uint8_t size = 0;
+  std::uint8_t return_distance = 0; ///< To where a call returns, or a branch falls through.
+  Flow flow = Flow::next;
+  DelaySlot delay_slot = DelaySlot::none;
+  Slot link = no_slot; ///< Where a call leaves its return address; `no_slot` when it pushes it.
+  bool is_direct = false;
+  bool loads_stack_pointer = false;
+  std::uint64_t fingerprint = 0;
+
+  /// A jump, or a call within a function, that proved to be a real call by being returned to.
+  std::atomic<bool> acts_as_call = false;
+  enum class Helper : std::uint8_t { unknown, no, saves_for_caller };
+  std::atomic<Helper> helper = Helper::unknown;
+
+  SiteBody& body() const { return *body_.load(std::memory_order_acquire); }
+  bool has_body() const { return body_.load(std::memory_order_acquire) != nullptr; }
+  Address end() const { return pc + size; }
+  Address after() const { return pc + return_distance; }
 };
 
-/// Sites and function records are never moved or freed, so pointers to them stay good.
-class SiteCache {
-public:
-  SiteCache(const Target& target, CodeMap& code, Selection selection);
-
-  Site& at(Address pc, Memory& memory);
-  /// Like `at`, for the site that `previous` led to.
-  Site& after(Site* previous, Address pc, Memory& memory) {
-    Site* site = previous != nullptr ? previous->successor : nullptr;
-    if (site == nullptr || site->pc != pc || site->stale ||
-        (site->may_change && !is_current(*site, memory))) {
-      site = &at(pc, memory);
-      if (previous != nullptr) {
-        previous->successor = site;
-      }
-    }
-    return *site;
-  }
-  const Site* find(Address pc) const;
-  /// With `owner_changed`, the functions there are finished with, too.
-  void invalidate(AddressRange range, bool owner_changed);
-
-  /// Creates the record if there is none yet.
-  FunctionRecord* function_at(Address address, Memory& memory);
-  const std::deque<FunctionRecord>& functions() const { return functions_; }
-  Decoder& decoder() const { return *decoder_; }
-  /// Executed addresses that belong to no object, without the mode bit.
-  const std::set<Address>& ownerless() const { return ownerless_; }
-
-private:
-  bool is_current(const Site& site, Memory& memory) const {
-    const Address address = abi_.without_mode(site.pc);
-    // Most instructions fit a word, which needs no call to compare.
-    const std::uint8_t* word =
-        site.instruction.size <= 8 ? memory.view({address, address + 8}) : nullptr;
-    return word == nullptr ? has_same_bytes(site, memory)
-                           : ((load_in_place(word, 8, ByteOrder::little) ^
-                               load_in_place(site.bytes.data(), 8, ByteOrder::little)) &
-                              low_bits(8 * site.instruction.size)) == 0;
-  }
-  bool has_same_bytes(const Site& site, Memory& memory) const;
-  void build(Site& site, Memory& memory);
-  bool was_replaced(const FunctionRecord& function, Address address, ByteView now,
-                    Memory& memory) const;
-  void summarise_effects(Site& site) const;
-
-  const Abi& abi_;
-  CodeMap& code_;
-  Selection selection_;
-  std::unique_ptr<Decoder> decoder_;
-  std::unordered_map<Address, Site> sites_;
-  std::map<Address, std::vector<Site*>> pages_;
-  std::deque<FunctionRecord> functions_;
-  std::map<Address, FunctionRecord*> live_functions_;
-  std::set<Address> ownerless_;
-};
-
-/// As many as can be read of `range`, from its start.
-Bytes read_readable(Memory& memory, AddressRange range);
+bool loads_stack_pointer(const Abi& abi, const Instruction& instruction);
 
 } // namespace jitrig

@@ -268,6 +268,9 @@ std::string format_faults(const Result& result, const ConsoleStyle& style) {
 
 std::string format_notes(const Result& result, const ConsoleStyle& style) {
   std::string text = format_coverage(result, style);
+  if (!result.cpu.empty()) {
+    text += labelled("cpu: ", result.cpu);
+  }
   if (result.program) {
     text += format_program_end(*result.program);
   }

@@ -85,6 +85,7 @@ void visit_fields(Result& result, auto&& field) {
   field("target", result.target);
   field("engine", result.engine);
   field("debugger", result.debugger);
+  field("cpu", result.cpu);
   field("status", result.status);
   field("reason", result.reason);
   field("instructions_checked", result.instructions_checked);

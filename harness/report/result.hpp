@@ -82,6 +82,7 @@ struct Result {
   std::string target{};
   std::string engine{};
   std::string debugger{};
+  std::string cpu{}; ///< The model that QEMU emulated, for `check`.
   Status status = Status::error;
   std::string reason{};
   std::uint64_t instructions_checked = 0;

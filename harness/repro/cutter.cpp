@@ -14,7 +14,6 @@
 namespace jitrig::repro {
 namespace {
 
-constexpr std::uint64_t max_snapshot_bytes = std::uint64_t{1} << 28U;
 constexpr std::size_t max_cut_faults = 32;
 constexpr std::size_t max_cut_name = 80;
 constexpr std::uint64_t max_replay_instructions = 1'000'000;
@@ -32,11 +31,11 @@ std::string plain_name(std::string name) {
   return name;
 }
 
-bool shows(const Snapshot& snapshot, const Finding& finding) {
+bool shows(const Ledger& ledger, const Spot& spot, const Finding& finding) {
   const View wanted =
       finding.severity == Severity::call_site ? View::from_callee : View::interrupted;
-  return snapshot.view == wanted && snapshot.function->name == finding.function &&
-         std::ranges::binary_search(finding.offsets, snapshot.offset);
+  return spot.view == wanted && ledger.function(spot.function).name == finding.function &&
+         std::ranges::binary_search(finding.offsets, spot.offset);
 }
 
 class Cutter final : public CheckExtension {
@@ -50,21 +49,14 @@ public:
     }
   }
 
-  void start(Engine& engine, Watcher& /*watcher*/, const LaunchOptions& launch) override {
-    abi_ = &engine.target().abi;
-    qemu_directory_ = launch.qemu_directory;
+  void configure(CheckSettings& settings, const CheckOptions& options) override {
+    settings.keeps_snapshots = true;
+    qemu_directory_ = options.qemu_directory;
   }
 
-  void on_sighting(const Sighting& sighting) override {
-    if (kept_bytes_ < max_snapshot_bytes) {
-      if (std::optional<Snapshot> snapshot = take_snapshot(*abi_, sighting)) {
-        kept_bytes_ += sizeof(Snapshot) + snapshot->stack.size();
-        snapshots_.push_back(std::move(*snapshot));
-      }
-    }
-  }
-
-  void finish(Result& result) override {
+  void finish(const Ledger& ledger, Result& result) override {
+    abi_ = &ledger.target().abi;
+    const auto& snapshots = ledger.snapshots();
     // A JIT makes the same mistake in every function.
     std::set<std::pair<std::string, std::string>> faults;
     std::map<std::size_t, std::vector<Finding>> by_snapshot;
@@ -74,18 +66,19 @@ public:
         continue;
       }
       const auto found = std::ranges::find_if(
-          snapshots_, [&](const Snapshot& snapshot) { return shows(snapshot, finding); });
+          snapshots, [&](const auto& snapshot) { return shows(ledger, snapshot->spot, finding); });
       if (faults.size() > max_cut_faults) {
         decline(result, finding, fmt::format("only {} faults are cut out", max_cut_faults));
-      } else if (found == snapshots_.end()) {
+      } else if (found == snapshots.end()) {
         decline(result, finding, "it has no row, or a frame that is too large or on another stack");
       } else {
-        by_snapshot[static_cast<std::size_t>(found - snapshots_.begin())].push_back(finding);
+        by_snapshot[static_cast<std::size_t>(found - snapshots.begin())].push_back(finding);
       }
     }
     for (const auto& [index, findings] : by_snapshot) {
       try {
-        cut(snapshots_[index], findings, result);
+        cut({*snapshots[index], &ledger.function(snapshots[index]->spot.function)}, findings,
+            result);
       } catch (const Error& error) {
         for (const Finding& finding : findings) {
           decline(result, finding, error.what());
@@ -133,8 +126,8 @@ private:
     }
     const std::string stem = fmt::format("{}-{}", ++written_, name);
     write_file(folder_ / (stem + ".toml"), text);
-    if (function.module->registered) {
-      write_file(folder_ / (stem + ".elf"), function.module->object.bytes());
+    if (function.unit->is_generated()) {
+      write_file(folder_ / (stem + ".elf"), function.unit->object.bytes());
     }
     result.artifacts = folder_;
   }
@@ -142,8 +135,6 @@ private:
   std::filesystem::path folder_;
   std::filesystem::path qemu_directory_;
   const Abi* abi_ = nullptr;
-  std::deque<Snapshot> snapshots_;
-  std::uint64_t kept_bytes_ = 0;
   std::size_t written_ = 0;
 };
 

@@ -1,6 +1,6 @@
 #include "harness/repro/recording.hpp"
 
-#include "harness/oracle/guest_watcher.hpp"
+#include "harness/stepping/guest_watcher.hpp"
 
 #include <algorithm>
 
@@ -13,15 +13,14 @@ class Recorder final : public Observer {
 public:
   Recorder(Engine& engine, const Guest& guest)
       : guest_(guest), abi_(guest.target->abi),
-        watcher_(engine, guest, {}, {.on_sighting = [this](const Sighting&) { sighted_ = true; }}) {
-  }
+        watcher_(engine, guest, {.on_fault = [this](Machine&) { sighted_ = true; }}) {}
 
   Pace on_instruction(Machine& machine, Address pc) override {
     recording_.trace.push_back(abi_.without_mode(pc));
     sighted_ = false;
     const Pace pace = watcher_.on_instruction(machine, pc);
-    entered_at_.resize(watcher_.oracle().stack().depth(), now());
-    if (watcher_.oracle().is_located()) {
+    entered_at_.resize(watcher_.tracker().stack().depth(), now());
+    if (watcher_.tracker().is_located()) {
       consider_checkpoint(machine);
     }
     return pace;
@@ -57,7 +56,7 @@ private:
   }
 
   std::vector<RecordedCaller> callers(Memory& memory) const {
-    const CallStack& stack = watcher_.oracle().stack();
+    const CallStack& stack = watcher_.tracker().stack();
     std::vector<RecordedCaller> list;
     for (std::size_t index = stack.depth() - 1;
          stack.at(index).has_truth() && list.size() < max_recorded_callers; --index) {
@@ -75,7 +74,7 @@ private:
 
   void consider_checkpoint(Memory& memory) {
     const Address address = recording_.trace.back();
-    const Activation& frame = watcher_.oracle().stack().top();
+    const Activation& frame = watcher_.tracker().stack().top();
     const guest::BuiltFunction* function = function_at(address, memory);
     if (function == nullptr || !frame.has_truth()) {
       return;

@@ -57,7 +57,7 @@ std::vector<FrameEvent> events_between(const Abi& abi, const Row& before, const 
 
 Directives read_rows(const Abi& abi, const Snapshot& snapshot) {
   const AddressRange range = snapshot.function->range;
-  const Fde* fde = snapshot.function->module->object.cfi().find(range.begin + snapshot.offset);
+  const Fde* fde = snapshot.function->unit->object.cfi().find(range.begin + snapshot.spot.offset);
   if (fde == nullptr) {
     throw Error("it has no FDE");
   }
@@ -100,8 +100,8 @@ Ending choose_ending(const Target& target, const Snapshot& snapshot) {
                : decoder->decode(ByteView(function.code).subspan(at),
                                  (function.range.begin + at) | function.mode);
   };
-  std::uint64_t at = snapshot.offset;
-  if (snapshot.view == View::from_callee) {
+  std::uint64_t at = snapshot.spot.offset;
+  if (snapshot.spot.view == View::from_callee) {
     const Instruction call = decode(at).value_or(Instruction{});
     const auto slot = call.delay_slot == DelaySlot::none ? std::nullopt : decode(at + call.size);
     return {at, std::uint64_t{call.size} + (slot ? slot->size : 0U),
@@ -206,7 +206,7 @@ std::string comment_line(std::string text) {
 std::string write_replay_scenario(const Target& target, const Snapshot& snapshot,
                                   const std::string& name, const std::vector<Finding>& findings) {
   const FunctionRecord& function = *snapshot.function;
-  if (function.code.size() > max_cut_function || snapshot.offset >= function.code.size()) {
+  if (function.code.size() > max_cut_function || snapshot.spot.offset >= function.code.size()) {
     throw Error(fmt::format("its code is unreadable, or over {} bytes", max_cut_function));
   }
   std::string text = comment_line(
@@ -216,7 +216,7 @@ std::string write_replay_scenario(const Target& target, const Snapshot& snapshot
   }
   text += fmt::format("description = \"{0}+{1}, cut from a program\"\ntargets = \"{2}\"\n\n"
                       "[function.\"{0}\"]\n",
-                      name, snapshot.offset, target.abi.name);
+                      name, snapshot.spot.offset, target.abi.name);
   if (snapshot.declared.return_column != target.abi.return_column) {
     text += fmt::format("return_column = {}\n", snapshot.declared.return_column);
   }
@@ -224,7 +224,7 @@ std::string write_replay_scenario(const Target& target, const Snapshot& snapshot
   text +=
       write_code(function.code, read_rows(target.abi, snapshot), choose_ending(target, snapshot));
   return text + write_state(target.abi, make_replay_state(target, snapshot), name,
-                            snapshot.view == View::interrupted);
+                            snapshot.spot.view == View::interrupted);
 }
 
 } // namespace jitrig::repro

@@ -7,8 +7,6 @@ namespace {
 
 using RuleKind = RegisterRule::Kind;
 
-/// Kept on both sides of the frame, for a red zone, a caller's linkage area and a last call.
-constexpr std::uint64_t frame_margin = 320;
 constexpr Address replay_stack_base = 0x20000000;
 constexpr std::uint64_t kept_alignment = 0x1000;
 /// A value up to this far above the frame is taken for a pointer into the stack.
@@ -24,7 +22,7 @@ public:
   StateMaker(const Target& target, const Snapshot& snapshot)
       : abi_(target.abi), snapshot_(snapshot),
         floating_(target.assembler(0)->roles().floating_saves),
-        state_{.replay = {.offset = snapshot.offset},
+        state_{.replay = {.offset = snapshot.spot.offset},
                .stack = {replay_stack_base + snapshot.stack_address % kept_alignment,
                          snapshot.stack.size() + kept_alignment, snapshot.stack}},
         cfa_(moved(snapshot.caller_sp + static_cast<Address>(abi_.cfa_above_caller_sp))) {}
@@ -125,30 +123,6 @@ private:
 };
 
 } // namespace
-
-std::optional<Snapshot> take_snapshot(const Abi& abi, const Sighting& sighting) {
-  const Evidence& evidence = sighting.function.evidence.at({sighting.offset, sighting.view});
-  const auto depth = static_cast<std::uint64_t>(evidence.truth.cfa.offset);
-  if (!evidence.declared || depth > max_snapshot_frame) {
-    return std::nullopt;
-  }
-  const Activation& frame = sighting.activation;
-  const Address cfa = frame.caller_sp + static_cast<Address>(abi.cfa_above_caller_sp);
-  const Address lowest =
-      (cfa - depth + static_cast<Address>(abi.stack_bias) - frame_margin) & ~Address{15};
-  Snapshot snapshot{.function = &sighting.function,
-                    .offset = sighting.offset,
-                    .view = sighting.view,
-                    .declared = evidence.declared->row(),
-                    .truth = evidence.truth,
-                    .registers = sighting.machine.registers(all_slots),
-                    .caller = frame.entry,
-                    .caller_sp = frame.caller_sp,
-                    .link_value = frame.return_address - abi.return_address_offset,
-                    .stack_address = lowest,
-                    .stack = read_readable(sighting.machine, {lowest, cfa + frame_margin})};
-  return snapshot.stack.size() < cfa - lowest ? std::nullopt : std::optional(std::move(snapshot));
-}
 
 ReplayState make_replay_state(const Target& target, const Snapshot& snapshot) {
   return StateMaker(target, snapshot).make();

@@ -4,7 +4,6 @@
 #include "harness/support/text.hpp"
 
 #include "harness/unwind/descriptors/descriptor_unwinder.hpp"
-#include "harness/unwind/walk.hpp"
 
 #include <fmt/core.h>
 
@@ -59,8 +58,8 @@ Address stack_pointer_of(const Abi& abi, Machine& machine) {
 } // namespace
 
 ManagedRuntime::ManagedRuntime(Engine& engine, const Plan& plan, const Guest& guest,
-                               const Oracle& oracle, Observer& next)
-    : plan_(plan), guest_(guest), abi_(guest.target->abi), oracle_(oracle), next_(next),
+                               const CallTracker& tracker, Observer& next)
+    : plan_(plan), guest_(guest), abi_(guest.target->abi), tracker_(tracker), next_(next),
       decoder_(guest.target->decoder()), words_(engine, guest.runtime->cells),
       trap_function_(*guest.find_function(guest::return_trap_function)),
       stack_(
@@ -203,7 +202,7 @@ const guest::BuiltFunction& ManagedRuntime::caller_at(Address return_address) co
 }
 
 bool ManagedRuntime::matches_execution(const StackScan& scan) {
-  const std::vector<TrueCaller> truth = oracle_.true_callers();
+  const std::vector<TrueCaller> truth = tracker_.true_callers();
   if (truth.empty()) {
     throw Error("the managed runtime was entered, and execution does not show from where");
   }

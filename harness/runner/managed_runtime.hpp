@@ -1,6 +1,8 @@
 #pragma once
 
-#include "harness/oracle/oracle.hpp"
+#include "harness/engine/engine.hpp"
+#include "harness/oracle/calls/call_tracker.hpp"
+#include "harness/report/result.hpp"
 #include "harness/runner/collector.hpp"
 #include "harness/scenario/scenario.hpp"
 
@@ -11,7 +13,7 @@ namespace jitrig {
 /// the engine and the oracle's observer, from which it hides the return trap.
 class ManagedRuntime final : public Observer {
 public:
-  ManagedRuntime(Engine& engine, const Plan& plan, const Guest& guest, const Oracle& oracle,
+  ManagedRuntime(Engine& engine, const Plan& plan, const Guest& guest, const CallTracker& tracker,
                  Observer& next);
 
   Pace on_instruction(Machine& machine, Address pc) override;
@@ -41,7 +43,7 @@ private:
   const Plan& plan_;
   const Guest& guest_;
   const Abi& abi_;
-  const Oracle& oracle_;
+  const CallTracker& tracker_;
   Observer& next_;
   std::unique_ptr<Decoder> decoder_;
   GuestWords words_;

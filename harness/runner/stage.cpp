@@ -3,8 +3,8 @@
 #include "harness/engine/qemu/qemu_process.hpp"
 #include "harness/engine/remote/server.hpp"
 #include "harness/engine/signals.hpp"
-#include "harness/oracle/guest_watcher.hpp"
 #include "harness/runner/managed_runtime.hpp"
+#include "harness/stepping/guest_watcher.hpp"
 #include "targets/engine_binding.hpp"
 
 #include <fmt/core.h>
@@ -53,15 +53,14 @@ public:
   WatchedStage(std::unique_ptr<Engine> engine, const Plan& plan, const Guest& guest,
                const UnwinderOptions& unwinder, AdviceOptions advice, bool signs)
       : abi_(guest.target->abi), engine_(std::move(engine)),
-        watcher_(*engine_, guest, unwinder,
-                 {.on_sighting = [this](const Sighting& sighting) { note(sighting); },
-                  .advice = advice}) {
+        watcher_(*engine_, guest,
+                 {unwinder, advice, [this](Machine& machine) { note_fault(machine); }}) {
     Observer* observer = &watcher_;
     if (signs && abi_.signature_bits != 0) {
       observer = &spy_.emplace(abi_, *observer);
     }
     if (guest.runtime) {
-      observer = &runtime_.emplace(*engine_, plan, guest, watcher_.oracle(), *observer);
+      observer = &runtime_.emplace(*engine_, plan, guest, watcher_.tracker(), *observer);
     }
     engine_->set_observer(observer);
   }
@@ -123,7 +122,7 @@ public:
 
   Address pc() override { return engine_->pc(); }
 
-  std::vector<TrueCaller> true_callers() override { return watcher_.oracle().true_callers(); }
+  std::vector<TrueCaller> true_callers() override { return watcher_.tracker().true_callers(); }
 
   bool return_address_is_signed() override {
     const std::vector<TrueCaller> callers = true_callers();
@@ -142,9 +141,9 @@ public:
 
 private:
   /// The observer runs before a stop is reported, so the breakpoint takes effect at once.
-  void note(const Sighting& sighting) {
+  void note_fault(Machine& machine) {
     if (std::exchange(wants_first_wrong_, false)) {
-      goal_ = abi_.without_mode(sighting.machine.pc());
+      goal_ = abi_.without_mode(machine.pc());
       engine_->add_breakpoint(*goal_);
     }
   }

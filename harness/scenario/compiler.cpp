@@ -1,11 +1,11 @@
 #include "harness/scenario/compiler.hpp"
 
 #include "emitters/library/elf_image.hpp"
+#include "harness/object/object_file.hpp"
 #include "harness/scenario/elf_fields.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/object/object_file.hpp"
 
 #include <elf.h>
 #include <fmt/format.h>

@@ -1,10 +1,10 @@
 #include "harness/scenario/scenario.hpp"
 
+#include "harness/object/object_file.hpp"
 #include "harness/scenario/directives.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/object/object_file.hpp"
 #include "testing/catch.hpp"
 #include "testing/clang_assembler.hpp"
 #include "testing/paths.hpp"

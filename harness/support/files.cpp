@@ -45,6 +45,11 @@ Buffer read_whole(const std::filesystem::path& path, std::uint64_t limit) {
   }
 }
 
+std::string stamp_of(const struct stat& status) {
+  return fmt::format("{} {} {} {}.{}", status.st_dev, status.st_ino, status.st_size,
+                     status.st_mtim.tv_sec, status.st_mtim.tv_nsec);
+}
+
 } // namespace
 
 void throw_system_error(std::string_view what) {
@@ -144,6 +149,16 @@ std::string FileDescriptor::read_all() const {
       return text;
     }
   }
+}
+
+std::string file_stamp(int file) {
+  struct stat status{};
+  return fstat(file, &status) == 0 ? stamp_of(status) : "";
+}
+
+std::string file_stamp(const std::string& path) {
+  struct stat status{};
+  return stat(path.c_str(), &status) == 0 ? stamp_of(status) : "";
 }
 
 } // namespace jitrig

@@ -12,6 +12,10 @@ namespace jitrig {
 Bytes read_file(const std::filesystem::path& path, std::uint64_t limit = std::uint64_t{1} << 32U);
 std::string read_text_file(const std::filesystem::path& path);
 
+/// Tells one state of one file from any other. Empty when it cannot be examined.
+std::string file_stamp(int file);
+std::string file_stamp(const std::string& path);
+
 enum class FileMode : std::uint8_t { data, executable };
 
 /// Replaces the file whole or not at all, and throws `Error` in the second case.

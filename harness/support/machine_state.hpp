@@ -50,6 +50,9 @@ public:
   }
 };
 
+/// As many as can be read of `range`, from its start.
+Bytes read_readable(Memory& memory, AddressRange range);
+
 /// One stopped thread.
 class Machine : public Memory {
 public:
@@ -57,6 +60,10 @@ public:
   virtual Address pc() = 0;
   /// Holds at least those of `wanted` that the engine can read. Valid until the guest runs.
   virtual const RegisterSet& registers(SlotMask wanted) = 0;
+  // Shorter ways to the same values, which an engine may make quicker.
+  /// Zero for one that the engine cannot read.
+  virtual std::uint64_t value(Slot slot) { return registers(slot_bit(slot)).get(slot).value_or(0); }
+  virtual void copy_registers(SlotMask wanted, RegisterSet& into);
 };
 
 } // namespace jitrig

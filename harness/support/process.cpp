@@ -17,11 +17,50 @@
 namespace jitrig {
 namespace {
 
-std::vector<std::string> changed_environment(const std::vector<std::string>& changes) {
-  std::vector<std::string> variables;
-  for (char** variable = environ; *variable != nullptr; ++variable) {
-    variables.emplace_back(*variable);
+/// Blocked and ignored signals survive exec, and would change how the program behaves.
+void restore_signals() {
+  sigset_t none;
+  sigemptyset(&none);
+  sigprocmask(SIG_SETMASK, &none, nullptr);
+  std::signal(SIGPIPE, SIG_DFL);
+}
+
+/// Runs between fork and exec, so it may only make system calls.
+bool prepare_child(const ProcessOptions& options, pid_t parent) {
+  if (!die_with_parent(parent)) {
+    return false;
   }
+  restore_signals();
+  const auto redirect = [](int from, int to) { return from == to || dup2(from, to) >= 0; };
+  return redirect(options.input, 0) && redirect(options.output, 1) && redirect(options.errors, 2) &&
+         (options.directory.empty() || chdir(options.directory.c_str()) == 0);
+}
+
+FileDescriptor open_capture() {
+  FileDescriptor file(memfd_create("jitrig-output", MFD_CLOEXEC));
+  if (!file.is_open()) {
+    throw_system_error("cannot capture a program's output");
+  }
+  return file;
+}
+
+std::string read_capture(const FileDescriptor& file) {
+  lseek(file.get(), 0, SEEK_SET);
+  return file.read_all();
+}
+
+} // namespace
+
+std::vector<std::string> strings_of(char* const* pointers) {
+  std::vector<std::string> strings;
+  for (; pointers != nullptr && *pointers != nullptr; ++pointers) {
+    strings.emplace_back(*pointers);
+  }
+  return strings;
+}
+
+std::vector<std::string> changed_environment(const std::vector<std::string>& changes) {
+  std::vector<std::string> variables = strings_of(environ);
   for (const std::string& change : changes) {
     const std::string prefix = change.substr(0, change.find('=')) + '=';
     std::erase_if(variables, [&](const std::string& old) { return old.starts_with(prefix); });
@@ -42,35 +81,11 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
   return pointers;
 }
 
-/// Runs between fork and exec, so it may only make system calls.
-bool prepare_child(const ProcessOptions& options, pid_t parent) {
-  if (!die_with_parent(parent)) {
-    return false;
-  }
-  // Blocked and ignored signals survive exec, and would change how the program behaves.
-  sigset_t none;
-  sigemptyset(&none);
-  sigprocmask(SIG_SETMASK, &none, nullptr);
-  std::signal(SIGPIPE, SIG_DFL);
-  const auto redirect = [](int from, int to) { return from == to || dup2(from, to) >= 0; };
-  return redirect(options.input, 0) && redirect(options.output, 1) && redirect(options.errors, 2) &&
-         (options.directory.empty() || chdir(options.directory.c_str()) == 0);
+void replace_process(std::vector<std::string> arguments, std::vector<std::string> environment) {
+  restore_signals();
+  execve(arguments.at(0).c_str(), null_terminated(arguments).data(),
+         null_terminated(environment).data());
 }
-
-FileDescriptor open_capture() {
-  FileDescriptor file(memfd_create("jitrig-output", MFD_CLOEXEC));
-  if (!file.is_open()) {
-    throw_system_error("cannot capture a program's output");
-  }
-  return file;
-}
-
-std::string read_capture(const FileDescriptor& file) {
-  lseek(file.get(), 0, SEEK_SET);
-  return file.read_all();
-}
-
-} // namespace
 
 bool die_with_parent(pid_t parent) {
   return prctl(PR_SET_PDEATHSIG, SIGKILL) == 0 && getppid() == parent;
@@ -173,36 +188,6 @@ ProgramOutput run_program(ProcessOptions options) {
   options.errors = errors.get();
   const ProcessEnd end = Process(options).wait();
   return {end, read_capture(output), read_capture(errors)};
-}
-
-ChildAnswer answer_in_child(const std::function<std::string()>& work) {
-  Pipe pipe = Pipe::open();
-  const pid_t parent = getpid();
-  const pid_t child = fork();
-  if (child < 0) {
-    throw_system_error("cannot start a child process");
-  }
-  if (child == 0) {
-    if (!die_with_parent(parent)) {
-      _exit(1);
-    }
-    try {
-      _exit(pipe.write_end.write_all(work()) ? 0 : 1);
-    } catch (const std::bad_alloc&) {
-      pipe.write_end.write_all("out of memory");
-      _exit(2);
-    } catch (const std::exception& error) {
-      pipe.write_end.write_all(error.what());
-      _exit(2);
-    }
-  }
-  pipe.write_end = {};
-  std::string text = pipe.read_end.read_all();
-  int status = 0;
-  while (waitpid(child, &status, 0) < 0 && errno == EINTR) {
-  }
-  const ProcessEnd end = ProcessEnd::from_wait_status(status);
-  return {end, end.signal == 0 && end.exit_status != 1 ? std::move(text) : ""};
 }
 
 std::optional<std::filesystem::path> find_program(const std::vector<std::string>& names) {

@@ -58,6 +58,14 @@ struct Pipe {
   static Pipe open();
 };
 
+/// The two forms of a list of arguments or variables.
+std::vector<std::string> strings_of(char* const* pointers);
+std::vector<char*> null_terminated(std::vector<std::string>& strings);
+/// Ours, with changes as in `ProcessOptions`.
+std::vector<std::string> changed_environment(const std::vector<std::string>& changes);
+/// The first argument is the program's path. Returns only on failure, with `errno` set.
+void replace_process(std::vector<std::string> arguments, std::vector<std::string> environment);
+
 FileDescriptor open_null_device();
 /// For a child, just after `fork`. False when the parent has already gone.
 bool die_with_parent(pid_t parent);
@@ -70,15 +78,6 @@ struct ProgramOutput {
 
 /// Runs a program to its end, with no input, and captures both streams.
 ProgramOutput run_program(ProcessOptions options);
-
-struct ChildAnswer {
-  ProcessEnd end{};
-  std::string text{}; ///< What the work returned, or with status 2 the message of what it threw.
-};
-
-/// Does `work` in a forked child that shares our streams and terminal, and dies with us. The caller
-/// must have no other threads.
-ChildAnswer answer_in_child(const std::function<std::string()>& work);
 
 /// The first of `names` that is an executable on the PATH, or as written when it has a slash.
 std::optional<std::filesystem::path> find_program(const std::vector<std::string>& names);

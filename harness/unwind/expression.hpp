@@ -17,6 +17,8 @@ evaluate_expression(const Abi& abi, ByteView expression, const RegisterSet& regi
 
 /// The registers that an expression may read.
 SlotMask expression_inputs(const Abi& abi, ByteView expression);
+/// Whether it reads a register that is not listed, such as the program counter.
+bool reads_unlisted_register(const Abi& abi, ByteView expression);
 
 /// Such as "DW_OP_breg7 (rsp): 8; DW_OP_deref".
 std::string describe_expression(const Abi& abi, ByteView expression);

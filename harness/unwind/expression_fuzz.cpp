@@ -1,4 +1,4 @@
-#include "harness/unwind/bytes_at_address.hpp"
+#include "harness/object/bytes_at_address.hpp"
 #include "harness/unwind/expression.hpp"
 
 #include <cstdlib>

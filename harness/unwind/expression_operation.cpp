@@ -1,7 +1,7 @@
 #include "harness/unwind/expression_operation.hpp"
 
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/cfi/cfi_table.hpp"
 #include "harness/unwind/expression.hpp"
 
 #include <dwarf.h>
@@ -113,6 +113,14 @@ SlotMask expression_inputs(const Abi& abi, ByteView expression) {
     inputs |= operation.reg ? slot_bit(abi.slot_of(*operation.reg)) : 0;
   });
   return inputs;
+}
+
+bool reads_unlisted_register(const Abi& abi, ByteView expression) {
+  bool reads = false;
+  for_each_operation(abi, expression, [&](const ExpressionOperation& operation) {
+    reads |= operation.reg && abi.slot_of(*operation.reg) == no_slot;
+  });
+  return reads;
 }
 
 std::string describe_expression(const Abi& abi, ByteView expression) {

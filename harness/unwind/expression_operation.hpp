@@ -2,7 +2,7 @@
 
 // The DWARF operations that call-frame information may use, decoded.
 
-#include "harness/unwind/byte_reader.hpp"
+#include "harness/object/byte_reader.hpp"
 #include "targets/abi.hpp"
 
 namespace jitrig {

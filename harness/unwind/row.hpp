@@ -56,6 +56,8 @@ struct Row {
     }
     return nullptr;
   }
+
+  friend bool operator==(const Row&, const Row&) = default;
 };
 
 } // namespace jitrig

@@ -51,6 +51,7 @@ PreparedRow::PreparedRow(const Abi& abi, Row row)
       return_offset_(row_.signal_frame ? 0 : abi.return_address_offset) {
   inputs_ = row_.cfa.expression.empty() ? slot_bit(cfa_slot_)
                                         : expression_inputs(abi, row_.cfa.expression);
+  depends_on_pc_ = reads_unlisted_register(abi, row_.cfa.expression);
   bool return_address_ruled = false;
   for (std::size_t index = 0; index < row_.rules.size(); ++index) {
     const RegisterRule& rule = row_.rules[index];
@@ -107,6 +108,7 @@ void PreparedRow::add_step(Step step, const RegisterRule& rule) {
     inputs_ |= slot_bit(step.source);
   } else if (!rule.expression.empty()) {
     inputs_ |= expression_inputs(*abi_, rule.expression);
+    depends_on_pc_ |= reads_unlisted_register(*abi_, rule.expression);
   }
   if (step.kind != RegisterRule::Kind::offset || step.is_part || step.offset < -max_save_distance ||
       step.offset > max_save_distance) {

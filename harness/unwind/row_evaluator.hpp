@@ -92,6 +92,9 @@ public:
   bool is_plain() const { return is_plain_; }
   Slot cfa_slot() const { return cfa_slot_; }
   const Saves& saves() const { return saves_; }
+  const std::vector<Step>& other_steps() const { return others_; }
+  /// Whether an expression may give another result at each instruction, as a PLT's does.
+  bool depends_on_pc() const { return depends_on_pc_; }
   /// The register that holds the return address of a plain row; `no_slot` where it is saved.
   Slot return_holder() const { return return_holder_; }
 
@@ -117,6 +120,7 @@ private:
   SlotMask inputs_ = 0;
   SlotMask ruled_ = 0;
   bool is_plain_ = false;
+  bool depends_on_pc_ = false;
   Slot return_holder_ = no_slot;
   std::uint64_t ignored_return_bits_;
   Address return_offset_;

@@ -31,13 +31,12 @@ inline Address lookup_address(const Abi& abi, const FrameAddress& frame) {
          (std::holds_alternative<ReturnAddress>(frame) ? 1 : 0);
 }
 
-/// Why a step or a walk ended.
+/// Why a caller cannot be found.
 struct UnwindStop {
   enum class Reason : std::uint8_t {
     outermost_frame,
     no_rows,
     unreadable_memory,
-    no_progress,
     unknown_register, ///< A rule needs a register that has no value in this frame.
     malformed,        ///< A table or an expression cannot be interpreted.
     not_known,        ///< The unwinder says that it cannot tell, which is no fault of a table.
@@ -48,10 +47,8 @@ struct UnwindStop {
   std::string detail{};
 };
 
-struct Frame {
-  FrameAddress pc{};
-  RegisterSet registers{};
-};
+/// "outermost frame", "no rows" and so on, with the detail after it.
+std::string describe(const UnwindStop& stop);
 
 /// Finds callers within one object's code. None falls back on another silently.
 class Unwinder {
@@ -67,9 +64,6 @@ public:
   /// for an `InterruptedPc`. `memory` serves code and indirect pointers, so the answer stays true
   /// for as long as the code does.
   virtual std::variant<Row, UnwindStop> find_row(const FrameAddress& pc, Memory& memory) = 0;
-
-  /// The caller's registers.
-  std::variant<Frame, UnwindStop> step(const Frame& frame, Memory& memory);
 
 private:
   const Abi& abi_;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/unwind/object/object_file.hpp"
+#include "harness/object/object_file.hpp"
 #include "harness/unwind/unwinder.hpp"
 
 namespace jitrig {

@@ -42,7 +42,18 @@ void enable_features(uc_engine* unicorn, Address spare_page) {
                               .op2 = half,
                               .val = 0x9e3779b97f4a7c15 * (half + 1)});
   }
-  set_signing(unicorn, spare_page, true);
+  // Unicorn notices the keys' enable bits only when an instruction writes them.
+  Bytes code;
+  for (const std::uint32_t instruction : {
+           0xd5381000U, // mrs x0, sctlr_el1
+           0xb2620400U, // orr x0, x0, #0xc0000000
+           0xd5181000U, // msr sctlr_el1, x0
+           0xd2800000U, // mov x0, #0
+       }) {
+    append_unsigned(code, instruction, 4, ByteOrder::little);
+  }
+  require(uc_mem_write(unicorn, spare_page, code.data(), code.size()));
+  require(uc_emu_start(unicorn, spare_page, spare_page + code.size(), 0, 0));
 }
 
 bool read_signature_mask(uc_engine* /*unicorn*/, int id, std::span<std::uint8_t> value) {
@@ -99,7 +110,8 @@ std::vector<RemoteRegister> remote_registers() {
     list.push_back({.name = mask,
                     .bits = 64,
                     .feature = "org.gnu.gdb.aarch64.pauth",
-                    .unicorn_id = signature_mask_id});
+                    .unicorn_id = signature_mask_id,
+                    .holds_signature_bits = true});
   }
   // Only QEMU has SVE, and describes it itself.
   list.push_back({.name = "vg", .bits = 64, .dwarf = vg});
@@ -126,21 +138,6 @@ EngineBinding make_binding(const Abi& abi) {
 }
 
 } // namespace
-
-void set_signing(uc_struct* unicorn, Address spare_page, bool is_on) {
-  // Unicorn notices the keys' enable bits only when an instruction writes them.
-  Bytes code;
-  for (const std::uint32_t instruction : {
-           0xd5381000U,                       // mrs x0, sctlr_el1
-           is_on ? 0xb2620400U : 0x9260f400U, // orr x0, x0, #0xc0000000, or bic
-           0xd5181000U,                       // msr sctlr_el1, x0
-           0xd2800000U,                       // mov x0, #0
-       }) {
-    append_unsigned(code, instruction, 4, ByteOrder::little);
-  }
-  require(uc_mem_write(unicorn, spare_page, code.data(), code.size()));
-  require(uc_emu_start(unicorn, spare_page, spare_page + code.size(), 0, 0));
-}
 
 const EngineBinding& bind_engines(const Abi& abi) {
   static const std::array bindings{make_binding(abis()[0]), make_binding(abis()[1])};

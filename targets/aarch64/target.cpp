@@ -29,7 +29,6 @@ Target make_target(const Abi& abi, Toolchain toolchain) {
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
-          .bind_engines = bind_engines,
           .toolchain = std::move(toolchain),
           .kernel = linux_facts(abi)};
 }

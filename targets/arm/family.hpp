@@ -9,6 +9,5 @@ namespace jitrig::arm {
 
 std::unique_ptr<Assembler> make_assembler(const Abi& abi, Address origin);
 std::unique_ptr<Decoder> make_decoder(const Abi& abi);
-const EngineBinding& bind_engines(const Abi& abi);
 
 } // namespace jitrig::arm

@@ -11,7 +11,6 @@ Target make_target(const Abi& abi, std::vector<std::string> flags) {
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
-          .bind_engines = bind_engines,
           .toolchain = {.clang_flags = std::move(flags),
                         .debian_triple = "arm-linux-gnueabihf",
                         .debian_architecture = "armhf"},

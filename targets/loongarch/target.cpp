@@ -8,7 +8,6 @@ std::span<const Target> targets() {
       .abi = abis()[0],
       .make_assembler = make_assembler,
       .make_decoder = make_decoder,
-      .bind_engines = bind_engines,
       .toolchain = {.clang_flags = {"--target=loongarch64-linux-gnu", "-fno-pic", "-mno-lsx"},
                     .debian_triple = "loongarch64-linux-gnu",
                     .debian_architecture = "loong64"},

@@ -19,7 +19,6 @@ Target make_mips_target(const Abi& abi, const std::string& triple) {
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
-          .bind_engines = bind_engines,
           .toolchain = {.clang_flags = {"--target=" + triple, "-fno-pic", "-mno-abicalls", "-G0"},
                         .debian_triple = triple,
                         .debian_architecture = abi.name},

@@ -10,6 +10,5 @@ namespace jitrig::ppc {
 std::span<const Abi> abis();
 std::unique_ptr<Assembler> make_assembler(const Abi& abi, Address origin);
 std::unique_ptr<Decoder> make_decoder(const Abi& abi);
-const EngineBinding& bind_engines(const Abi& abi);
 
 } // namespace jitrig::ppc

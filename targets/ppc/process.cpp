@@ -46,23 +46,6 @@ std::optional<Address> after_swapcontext(const Abi& abi, const ThreadView& threa
   return thread.word(thread.word(thread.reg(4) + registers_pointer) + pc_offset);
 }
 
-bool ppc_needs_qemu(const Abi& abi, ByteView instruction, Address /*pc*/) {
-  const std::uint64_t word = instruction_word(abi, instruction);
-  switch (extended_opcode(word)) {
-  case 83:  // mfmsr
-  case 146: // mtmsr
-  case 371: // mftb
-    return true;
-  case 339:
-  case 467: { // mfspr and mtspr, unless of xer, lr or ctr
-    const std::uint64_t special = bit_field(word, 16, 5) | bit_field(word, 11, 5) << 5U;
-    return special != 1 && special != 8 && special != 9;
-  }
-  default:
-    return word >> 26U == system_call_word >> 26U;
-  }
-}
-
 CpuFault classify_ppc_exception(std::uint32_t number) {
   if (number == 2 || number == 3) {
     return CpuFault::memory;
@@ -72,14 +55,10 @@ CpuFault classify_ppc_exception(std::uint32_t number) {
 
 } // namespace
 
-ProcessBinding bind_process(const Abi& abi) {
-  ProcessBinding process{.exclusive_access = ppc_exclusive_access,
-                         .kernel_destination = after_swapcontext,
-                         .classify_exception = classify_ppc_exception};
-  if (const EngineBinding& engines = bind_engines(abi); engines.unicorn) {
-    process.hybrid = {.registers = share_registers(engines, {"msr"}), .needs_qemu = ppc_needs_qemu};
-  }
-  return process;
+ProcessBinding bind_process(const Abi& /*abi*/) {
+  return {.exclusive_access = ppc_exclusive_access,
+          .kernel_destination = after_swapcontext,
+          .classify_exception = classify_ppc_exception};
 }
 
 } // namespace jitrig::ppc

@@ -50,7 +50,6 @@ Target make_target(const Abi& abi, const std::string& triple, const char* debian
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
-          .bind_engines = bind_engines,
           .toolchain = std::move(toolchain),
           .kernel = linux_facts(abi)};
 }

@@ -9,7 +9,6 @@ Target make_riscv_target(const Abi& abi) {
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,
-          .bind_engines = bind_engines,
           .toolchain = {.clang_flags = {"--target=" + abi.name + "-linux-gnu", "-fno-pic",
                                         rv64 ? "-march=rv64gc" : "-march=rv32gc", "-mno-relax"},
                         .debian_triple = rv64 ? "riscv64-linux-gnu" : "",

@@ -7,7 +7,6 @@ std::span<const Target> targets() {
       Target{.abi = abis()[0],
              .make_assembler = make_assembler,
              .make_decoder = make_decoder,
-             .bind_engines = bind_engines,
              .toolchain = {.clang_flags = {"--target=sparc64-linux-gnu", "-fno-pic"},
                            .debian_triple = "sparc64-linux-gnu",
                            .debian_architecture = "sparc64"},

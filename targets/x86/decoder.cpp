@@ -420,6 +420,10 @@ public:
     return Instruction{.size = static_cast<std::uint8_t>(*size), .effects_known = false};
   }
 
+  bool may_load_stack_pointer(ByteView code) const override {
+    return may_name_stack_pointer(code, slots_.word() == 8);
+  }
+
   std::optional<std::string> disassemble(ByteView code, Address address) override {
     return capstone_.text(code, address);
   }

@@ -9,7 +9,6 @@ namespace jitrig::x86 {
 
 std::unique_ptr<Assembler> make_assembler(const Abi& abi, Address origin);
 std::unique_ptr<Decoder> make_decoder(const Abi& abi);
-const EngineBinding& bind_engines(const Abi& abi);
 
 std::vector<DwarfRegister> system_call_arguments(const Abi& abi);
 

@@ -89,4 +89,30 @@ std::optional<std::size_t> size_of_extension(ByteView code, bool is_64) {
   return size <= available ? std::optional(size) : std::nullopt;
 }
 
+bool may_name_stack_pointer(ByteView code, bool is_64) {
+  constexpr std::array<std::uint8_t, 11> legacy_prefixes{0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
+                                                         0x66, 0x67, 0xf0, 0xf2, 0xf3};
+  unsigned rex = 0;
+  for (; !code.empty(); code = code.subspan(1)) {
+    if (is_64 && code[0] >> 4U == 4) {
+      rex = code[0];
+    } else if (std::ranges::find(legacy_prefixes, code[0]) == legacy_prefixes.end()) {
+      break;
+    }
+  }
+  if (code.size() < 2) {
+    return code.empty() || code[0] == 0x5c || code[0] == 0x94; // pop and xchg
+  }
+  const bool is_escaped = code[0] == 0x0f;
+  if (code[0] == 0xc4 || code[0] == 0xc5 || (is_escaped && (code.size() < 3 || code[1] == 0x3a))) {
+    // Of these, only a move from a vector register could; it has its operands last but for a byte.
+    return (code.back() & 0xc7U) == 0xc4 || (code[code.size() - 2] & 0xc7U) == 0xc4;
+  }
+  const unsigned operands = code[is_escaped ? 2 : 1];
+  // In these groups the middle field is part of the opcode, and the other operand a constant.
+  const bool is_with_constant = code[0] == 0x81 || code[0] == 0x83 || code[0] == 0xc1;
+  return !is_with_constant && (((operands >> 3U & 7U) == 4 && (rex & 4U) == 0) ||
+                               ((operands & 0xc7U) == 0xc4 && (rex & 1U) == 0));
+}
+
 } // namespace jitrig::x86

@@ -21,6 +21,10 @@ const FunctionReport* CheckedRun::function(std::string_view name) const {
   return found != result.functions.end() ? &*found : nullptr;
 }
 
+OwnEngine built_engine() {
+  return {build_directory() / "bundled-qemu", build_directory() / "jitrig-plugin.so"};
+}
+
 CheckedRun run_check(std::vector<std::string> arguments) {
   const TemporaryDirectory folder;
   const std::filesystem::path report = folder.path() / "report.json";
@@ -28,7 +32,8 @@ CheckedRun run_check(std::vector<std::string> arguments) {
   const ProgramOutput ran = run_program({.arguments = std::move(arguments)});
   CheckedRun run{ran.end.signal == 0 ? ran.end.exit_status : -1, ran.output, ran.errors};
   if (std::filesystem::exists(report)) {
-    run.result = parse_json_report(read_text_file(report), "the report").at(0);
+    run.results = parse_json_report(read_text_file(report), "the report");
+    run.result = run.results.at(0);
   }
   return run;
 }

@@ -2,7 +2,7 @@
 
 // Building programs, and running `jitrig check` on them as a user would.
 
-#include "harness/report/result.hpp"
+#include "harness/check/check.hpp"
 #include "harness/support/process.hpp"
 #include "targets/target.hpp"
 
@@ -12,11 +12,15 @@ struct CheckedRun {
   int exit_status = 0;
   std::string output{}; ///< The program's.
   std::string errors{};
-  Result result{}; ///< From the JSON report, if one was written.
+  Result result{}; ///< The first in the JSON report, if one was written.
+  std::vector<Result> results{};
 
   std::vector<Finding> findings(std::string_view code) const;
   const FunctionReport* function(std::string_view name) const;
 };
+
+/// What the program in the build folder uses.
+OwnEngine built_engine();
 
 /// `arguments` follow "jitrig check".
 CheckedRun run_check(std::vector<std::string> arguments);

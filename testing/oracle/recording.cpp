@@ -1,7 +1,7 @@
 #include "testing/oracle/recording.hpp"
 
-#include "harness/oracle/guest_watcher.hpp"
 #include "harness/report/verdict.hpp"
+#include "harness/stepping/guest_watcher.hpp"
 #include "harness/support/files.hpp"
 #include "targets/engine_binding.hpp"
 
@@ -95,7 +95,7 @@ std::optional<EngineKind> quickest_engine(const Target& target) {
 
 Result watch_guest(const guest::Guest& guest, EngineKind engine, const UnwinderOptions& unwinder) {
   const StartedGuest started(guest, engine);
-  GuestWatcher watcher(started.engine(), guest, unwinder);
+  GuestWatcher watcher(started.engine(), guest, {unwinder});
   const Stop stop = started.run(watcher);
   Result result{.program =
                     ProgramEnd{stop.reason == Stop::Reason::exited ? std::optional(stop.exit_status)
@@ -161,30 +161,27 @@ Recording record_guest(const guest::Guest& guest, EngineKind engine) {
   return recorder.take();
 }
 
-void replay(const Recording& recording, Oracle& oracle) {
-  for (const auto& state : recording) {
-    oracle.observe(*state, state->pc());
-  }
-  oracle.finish();
-}
-
 Result replay_with_rows(const Recording& recording, const guest::Guest& guest,
-                        const guest::BuiltFunction& function,
-                        const std::vector<FrameEvent>& events) {
-  emit::Function described = function;
-  described.events = events;
+                        emit::Function described, AdviceOptions advice) {
   described.lines.clear();
   Bytes object;
   if (const emit::Error error =
           emit::write_object(guest.target->abi.name, {&described, 1}, {}, object)) {
     throw Error(error.message);
   }
-  CodeMap code;
-  code.add(ObjectFile(std::move(object)), "object", true);
-  Oracle oracle(*guest.target, code);
-  replay(recording, oracle);
+  Ledger ledger(*guest.target, UnwinderKind::cfi, advice);
+  Oracle oracle(*guest.target, ledger, {.keeps_samples = advice.suggest});
+  oracle.code.add(
+      std::make_shared<CodeUnit>(ObjectFile(std::move(object)), "object", Origin::jit_interface));
+  Stepper stepper(oracle);
+  for (const auto& state : recording) {
+    stepper.observe(*state, state->pc());
+  }
+  stepper.finish();
   Result result;
-  oracle.report(result);
+  ledger.report(result);
+  // The object itself is not on trial.
+  std::erase_if(result.findings, [](const Finding& finding) { return finding.listing.empty(); });
   return result;
 }
 

@@ -4,7 +4,7 @@
 
 #include "emitters/guest/guest.hpp"
 #include "harness/engine/launch.hpp"
-#include "harness/oracle/oracle.hpp"
+#include "harness/explain/advice/advisor.hpp"
 
 namespace jitrig::testing {
 
@@ -38,12 +38,9 @@ using Recording = std::vector<std::unique_ptr<RecordedState>>;
 /// Every instruction from the guest's first call action on. The guest must outlive the recording.
 Recording record_guest(const guest::Guest& guest, EngineKind engine);
 
-/// Plays the recording to `oracle`, and finishes it.
-void replay(const Recording& recording, Oracle& oracle);
-/// What the oracle finds in one function, when its rows are those that `events` give.
+/// What the oracle finds in one function, which may be described otherwise than in the guest.
 Result replay_with_rows(const Recording& recording, const guest::Guest& guest,
-                        const guest::BuiltFunction& function,
-                        const std::vector<FrameEvent>& events);
+                        emit::Function function, AdviceOptions advice = {});
 
 /// Each finding on a line, for a test's message.
 std::string describe_findings(const Result& result);

@@ -51,7 +51,8 @@ bool mean_the_same(const ChildMapping* left, const ChildMapping* right) {
 
 } // namespace
 
-const ChildMapping* mapping_at(const std::vector<ChildMapping>& mappings, Address address) {
+/// `mappings` are by ascending address.
+static const ChildMapping* mapping_at(const std::vector<ChildMapping>& mappings, Address address) {
   const auto found = std::ranges::upper_bound(
       mappings, address, {}, [](const ChildMapping& mapping) { return mapping.range.end; });
   return found != mappings.end() && found->range.contains(address) ? &*found : nullptr;
@@ -167,12 +168,14 @@ void ChildMap::drop_qemus_own(std::vector<ChildMapping>& mappings) {
 bool ChildMap::is_executable(const ChildMapping& mapping) {
   auto file = files_.find(mapping.path);
   if (file == files_.end()) {
-    file = files_.emplace(mapping.path, read_elf_segments(mapping.path)).first;
+    file = files_.emplace(mapping.path, ObjectFile::open_if_elf(mapping.path)).first;
   }
   const AddressRange offsets{mapping.file_offset, mapping.file_offset + mapping.range.size()};
   return !file->second ||
-         std::ranges::any_of(file->second->segments, [&](const LoadSegment& segment) {
-           return segment.executable && segment.file.overlaps(offsets) &&
+         std::ranges::any_of(file->second->segments(), [&](const ObjectSegment& segment) {
+           return segment.executable &&
+                  offsets.overlaps(
+                      {segment.file_offset, segment.file_offset + segment.bytes.size()}) &&
                   (segment.writable || !mapping.writable);
          });
 }

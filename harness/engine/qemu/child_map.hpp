@@ -1,7 +1,8 @@
 #pragma once
 
-#include "harness/engine/elf_segments.hpp"
+#include "harness/engine/engine.hpp"
 #include "harness/engine/qemu/child_memory.hpp"
+#include "harness/object/object_file.hpp"
 
 #include <sys/types.h>
 
@@ -23,8 +24,6 @@ struct ChildMapping {
 
 /// The lines of a /proc/PID/maps file that lie in the guest's part of the address space.
 std::vector<ChildMapping> parse_child_mappings(std::string_view text, const Abi& abi);
-/// `mappings` are by ascending address.
-const ChildMapping* mapping_at(const std::vector<ChildMapping>& mappings, Address address);
 /// Where two maps give an address another meaning. Splitting or joining mappings changes nothing.
 std::vector<AddressRange> changed_ranges(const std::vector<ChildMapping>& before,
                                          const std::vector<ChildMapping>& after);
@@ -54,7 +53,7 @@ private:
   std::uint64_t version_ = 0;
   std::vector<ChildMapping> mappings_;
   std::map<std::tuple<Address, Address, std::uint64_t>, bool> belongs_to_guest_;
-  std::map<std::string, std::optional<ElfSegments>> files_;
+  std::map<std::string, std::optional<ObjectFile>> files_;
 };
 
 } // namespace jitrig

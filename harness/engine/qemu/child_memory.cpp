@@ -105,19 +105,6 @@ const std::uint8_t* ChildMemory::view(AddressRange range) {
   return &block.bytes[range.begin - block.range.begin];
 }
 
-void ChildMemory::write_changes(Address address, ByteView bytes, const std::uint8_t* before) {
-  for (std::size_t begin = 0; begin < bytes.size(); ++begin) {
-    std::size_t end = begin;
-    while (end < bytes.size() && bytes[end] != before[end]) {
-      ++end;
-    }
-    if (end != begin) {
-      write(address + begin, bytes.subspan(begin, end - begin));
-    }
-    begin = end;
-  }
-}
-
 bool ChildMemory::write(Address address, ByteView bytes) {
   forget();
   if (!holds(address, bytes.size())) {

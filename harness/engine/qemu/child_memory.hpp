@@ -25,9 +25,7 @@ public:
   const std::uint8_t* view(AddressRange range) override;
   /// Read-only pages too, when access is direct.
   bool write(Address address, ByteView bytes);
-  /// Writes just those bytes that differ from `before`, without allocating. Needs direct access.
-  void write_changes(Address address, ByteView bytes, const std::uint8_t* before);
-  /// Returns how many bytes it read. Safe in a signal handler.
+  /// Returns how many bytes it read.
   std::size_t read_directly(Address address, std::span<std::uint8_t> into) const;
 
 private:

@@ -8,33 +8,16 @@
 namespace jitrig {
 
 QemuDriver::QemuDriver(const Target& target, QemuGuest& guest, std::uint64_t instruction_limit)
-    : target_(target), abi_(target.abi), process_(bind_process(abi_)), guest_(guest),
-      decoder_(target.decoder()), instruction_limit_(instruction_limit),
-      stop_(stop_with(Stop::Reason::stepped)), in_stub_(guest.stub()) {
+    : abi_(target.abi), process_(bind_process(abi_)), guest_(guest), decoder_(target.decoder()),
+      instruction_limit_(instruction_limit), stop_(stop_with(Stop::Reason::stepped)),
+      in_stub_(guest.stub()) {
   current().pc = guest_.pc();
   current().is_new = false;
-}
-
-void QemuDriver::accelerate() {
-  if (!process_.hybrid) {
-    return;
-  }
-  try {
-    accelerator_ = std::make_unique<Accelerator>(target_, *process_.hybrid, guest_, breakpoints_,
-                                                 wake_points_);
-  } catch (const Unsupported&) {
-    accelerator_.reset(); // QEMU alone gives the same results.
-  }
 }
 
 void QemuDriver::add_point(PointKind kind, Address address) {
   (kind == PointKind::wake ? wake_points_ : breakpoints_).add(address);
   in_stub_.add(address);
-  if (accelerator_ && kind == PointKind::wake) {
-    accelerator_->unsettle(address);
-  } else if (accelerator_ && !stop_.is_final()) {
-    accelerator_->watch_for_breakpoint(address);
-  }
 }
 
 void QemuDriver::remove_point(PointKind kind, Address address) {
@@ -62,14 +45,8 @@ void QemuDriver::set_observer(Observer* observer) {
 
 bool QemuDriver::write(Address address, ByteView bytes) {
   // The kernel would write even to memory that is only reserved.
-  if (Bytes old(bytes.size());
-      !guest_.read(address, old) || !guest_.memory().write(address, bytes)) {
-    return false;
-  }
-  if (accelerator_) {
-    accelerator_->forget_memory({address, address + bytes.size()});
-  }
-  return true;
+  Bytes old(bytes.size());
+  return guest_.read(address, old) && guest_.memory().write(address, bytes);
 }
 
 void QemuDriver::refresh_map() {
@@ -101,91 +78,29 @@ Stop QemuDriver::resume(Resume how) {
     stop = interpret(deliver(current(), how.signal));
   }
   while (!stop) {
-    stop = guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted) : advance(current());
+    stop = guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted)
+                                   : interpret(advance(current()));
   }
   return stop_ = *stop;
 }
 
-void QemuDriver::count_instructions(std::uint64_t count, Address pc) {
-  instructions_ += count;
-  if (instruction_limit_ != 0 && instructions_ > instruction_limit_) {
-    throw_instruction_limit(instruction_limit_, pc);
-  }
-}
-
-std::optional<Stop> QemuDriver::advance(Thread& thread) {
-  if (!accelerator_ || !accelerator_->can_start(stepper_ == guest_.stopped_thread())) {
-    return interpret(advance_in_qemu(thread));
-  }
-  // While QEMU executes an instruction for another thread, memory must not be copied.
-  const bool must_wait = std::ranges::any_of(threads_, [](const auto& entry) {
-    const Thread& other = entry.second;
-    return other.is_away && (other.errand == Errand::step || other.errand == Errand::pass);
-  });
-  return must_wait ? interpret(yield(thread)) : advance_in_unicorn(thread);
-}
-
-std::optional<Stop> QemuDriver::advance_in_unicorn(Thread& thread) {
-  refresh_map();
-  if (observer_ != nullptr) {
-    observe_thread();
-    report_map_changes();
-  }
-  const bool is_stepper = stepper_ == guest_.stopped_thread();
-  const std::uint64_t limit = instruction_limit_ != 0 ? instruction_limit_ : low_bits(62);
-  const Accelerator::Outcome outcome =
-      accelerator_->run_stretch({.observer = observer_,
-                                 .pace = thread.pace,
-                                 .single_step = is_stepper,
-                                 .max_instructions = limit - std::min(limit, instructions_)});
-  thread.pc = guest_.pc();
-  thread.pace = outcome.pace;
-  thread.stalls = 0;
-  count_instructions(outcome.instructions, thread.pc);
-  switch (outcome.end) {
-  case Accelerator::End::faulted:
-    is_map_stale_ = true; // QEMU may be about to lift its own protection of a page.
-    [[fallthrough]];
-  case Accelerator::End::needs_qemu:
-    return interpret(advance_in_qemu(thread));
-  case Accelerator::End::arrived:
-    return stop_with(is_stepper ? Stop::Reason::stepped : Stop::Reason::breakpoint);
-  case Accelerator::End::paused:
-    break;
-  }
-  if (instructions_ == instruction_limit_) {
-    throw_instruction_limit(instruction_limit_, thread.pc);
-  }
-  return guest_.take_interrupt() ? stop_with(Stop::Reason::interrupted) : interpret(yield(thread));
-}
-
-StubStop QemuDriver::yield(Thread& thread) {
-  // A thread that enters the kernel lifts the breakpoint there, which this one would need.
-  const auto next = decode_at(*decoder_, abi_, guest_, thread.pc);
-  if (!landings_after_kernel(abi_, process_, guest_, next).empty()) {
-    return advance_in_qemu(thread);
-  }
-  return run_to_landings(thread, Errand::yield, {abi_.without_mode(thread.pc)});
-}
-
-StubStop QemuDriver::advance_in_qemu(Thread& thread) {
-  thread.is_away = true;
+StubStop QemuDriver::advance(Thread& thread) {
   const Address address = abi_.without_mode(thread.pc);
   const bool is_stepper = stepper_ == guest_.stopped_thread();
-  if (thread.pace != Pace::every_instruction && !is_stepper && !accelerator_ &&
-      !in_stub_.contains(address)) {
+  if (thread.pace != Pace::every_instruction && !is_stepper && !in_stub_.contains(address)) {
     thread.errand = Errand::run;
     in_stub_.send();
     return guest_.run(true);
   }
-  count_instructions(1, thread.pc);
+  if (++instructions_ > instruction_limit_ && instruction_limit_ != 0) {
+    throw_instruction_limit(instruction_limit_, thread.pc);
+  }
   thread.instruction = decode_at(*decoder_, abi_, guest_, thread.pc);
   if (auto landings = landings_after_kernel(abi_, process_, guest_, thread.instruction);
       !landings.empty()) {
     if (thread.signal_frames.is_returning(guest_.stack_pointer())) {
       guest_.note_handler_return();
     }
-    note_new_handler();
     thread.threads_before = guest_.gate().threads_started();
     std::ranges::copy(thread.signal_frames.destinations(abi_, guest_),
                       std::back_inserter(landings));
@@ -213,8 +128,7 @@ StubStop QemuDriver::run_to_landings(Thread& thread, Errand errand, std::vector<
   for (const Address landing : thread.landings) {
     in_stub_.add(landing);
   }
-  in_stub_.send(errand == Errand::yield ? std::nullopt
-                                        : std::optional(abi_.without_mode(thread.pc)));
+  in_stub_.send(abi_.without_mode(thread.pc));
   return guest_.run(false);
 }
 
@@ -225,31 +139,7 @@ StubStop QemuDriver::deliver(Thread& thread, int signal) {
   }
   thread.errand = Errand::enter_handler;
   thread.sp = guest_.stack_pointer();
-  // Only with Unicorn is every system call seen, and so every handler known.
-  if (accelerator_) {
-    thread.landings = {abi_.without_mode(thread.pc)};
-    thread.landings.insert(thread.landings.end(), handlers_.begin(), handlers_.end());
-    for (const Address landing : thread.landings) {
-      in_stub_.add(landing);
-    }
-    in_stub_.send();
-  }
-  return guest_.deliver(signal, accelerator_ != nullptr);
-}
-
-void QemuDriver::note_new_handler() {
-  const EngineBinding& binding = target_.engines();
-  const RegisterSet& registers = guest_.registers(all_slots);
-  if (registers.values[abi_.slot_of(binding.system_call_number)] != target_.kernel.rt_sigaction) {
-    return;
-  }
-  const Address action = registers.values[abi_.slot_of(binding.system_call_arguments.at(1))];
-  // Zero and one stand for the default and for ignoring.
-  if (const auto handler = guest_.read_unsigned(action + target_.kernel.handler_offset,
-                                                abi_.address_size, abi_.byte_order);
-      handler > 1U) {
-    handlers_.insert(abi_.without_mode(*handler));
-  }
+  return guest_.deliver(signal);
 }
 
 std::optional<Stop> QemuDriver::interpret(const StubStop& stop) {
@@ -312,7 +202,6 @@ void QemuDriver::keep_landing_for_new_thread(const Thread& thread) {
 /// Ends the thread's errand. Returns whether it stands at a new execution of an instruction.
 bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
   keep_landing_for_new_thread(thread);
-  thread.is_away = false;
   const Address usual_landing = thread.landings.empty() ? 0 : thread.landings.front();
   for (const Address landing : std::exchange(thread.landings, {})) {
     in_stub_.remove(landing);
@@ -323,7 +212,6 @@ bool QemuDriver::settle(Thread& thread, const StubStop& stop, Address pc) {
   switch (thread.errand) {
   case Errand::run:
     return true;
-  case Errand::yield:
   case Errand::pass:
     return pc != from;
   case Errand::step:

@@ -1,9 +1,10 @@
 #pragma once
 
-#include "harness/engine/hybrid/accelerator.hpp"
 #include "harness/engine/qemu/qemu_guest.hpp"
 #include "harness/engine/qemu/signal_frames.hpp"
 #include "harness/engine/qemu/stub_breakpoints.hpp"
+#include "harness/engine/watch.hpp"
+#include "targets/process_binding.hpp"
 
 namespace jitrig {
 
@@ -16,13 +17,6 @@ public:
 
   Stop resume(Resume how);
   const Stop& last_stop() const { return stop_; }
-  /// What holds the thread's state now.
-  Machine& machine() { return is_in_stretch() ? static_cast<Machine&>(*accelerator_) : guest_; }
-  /// From now on, has Unicorn execute what it can. Does nothing where that is not possible.
-  void accelerate();
-  bool is_accelerated() const { return accelerator_ != nullptr; }
-  /// Whether the observer is being called from Unicorn.
-  bool is_in_stretch() const { return accelerator_ && accelerator_->is_running(); }
 
   void add_point(PointKind kind, Address address);
   void remove_point(PointKind kind, Address address);
@@ -39,7 +33,6 @@ private:
     system_call,
     pass, ///< Run to one of its landings, over code that cannot be stepped.
     enter_handler,
-    yield, ///< Stop again at once, behind any signal or thread that waits.
   };
 
   struct Thread {
@@ -52,7 +45,6 @@ private:
     /// thread or a signal cut short.
     unsigned stalls = 0;
     bool is_new = true;
-    bool is_away = false;            ///< On its errand.
     unsigned threads_before = 0;     ///< How many had been started before its system call.
     std::vector<Address> landings{}; ///< Temporary breakpoints.
     SignalFrames signal_frames{};
@@ -60,16 +52,11 @@ private:
 
   Thread& current() { return threads_[guest_.stopped_thread()]; }
   Stop stop_with(Stop::Reason reason, int signal = 0) const;
-  std::optional<Stop> advance(Thread& thread);
-  std::optional<Stop> advance_in_unicorn(Thread& thread);
-  StubStop advance_in_qemu(Thread& thread);
-  StubStop yield(Thread& thread);
-  void count_instructions(std::uint64_t count, Address pc);
+  StubStop advance(Thread& thread);
   bool has_unmet_thread();
   void keep_landing_for_new_thread(const Thread& thread);
   StubStop run_to_landings(Thread& thread, Errand errand, std::vector<Address> landings);
   StubStop deliver(Thread& thread, int signal);
-  void note_new_handler();
   std::optional<Stop> interpret(const StubStop& stop);
   bool is_guests_trap(const Thread& thread, Address pc) const;
   bool settle(Thread& thread, const StubStop& stop, Address pc);
@@ -78,7 +65,6 @@ private:
   void report_map_changes();
   void report_rewritten_code(Address address);
 
-  const Target& target_;
   const Abi& abi_;
   ProcessBinding process_;
   QemuGuest& guest_;
@@ -92,8 +78,6 @@ private:
   PointSet breakpoints_;
   PointSet wake_points_;
   StubBreakpoints in_stub_;
-  std::set<Address> handlers_; ///< Of any signal, past or present.
-  std::unique_ptr<Accelerator> accelerator_;
 
   Observer* observer_ = nullptr;
   ThreadId observed_thread_ = 0;

@@ -1,28 +1,18 @@
 #include "harness/engine/qemu/qemu_engine.hpp"
 
+#include "harness/support/text.hpp"
+
 namespace jitrig {
 
-QemuDriver& QemuEngine::living() {
+QemuGuest& QemuEngine::living() {
   if (has_ended()) {
     throw Error("the guest has ended");
   }
-  return driver_;
-}
-
-QemuDriver& QemuEngine::in_qemu() {
-  if (driver_.is_in_stretch()) {
-    throw Error("an observer may read the guest's state, but not change it");
-  }
-  return living();
-}
-
-StubRegisters& QemuEngine::stub_registers() {
-  in_qemu();
-  return guest_.stub_registers();
+  return guest_;
 }
 
 bool QemuEngine::write(Address address, ByteView bytes) {
-  return !has_ended() && in_qemu().write(address, bytes);
+  return !has_ended() && driver_.write(address, bytes);
 }
 
 void QemuEngine::set_register(Slot slot, std::uint64_t value) {
@@ -38,16 +28,30 @@ std::vector<ThreadId> QemuEngine::threads() {
   return guest_.gate().has_seen_threads() ? guest_.threads() : std::vector{guest_.stopped_thread()};
 }
 
-void QemuEngine::select_thread(ThreadId thread) {
-  in_qemu();
-  guest_.select_thread(thread);
-}
+void QemuEngine::select_thread(ThreadId thread) { living().select_thread(thread); }
 
 std::vector<Mapping> QemuEngine::memory_map() {
   if (!has_ended()) {
     driver_.refresh_map();
   }
   return guest_.map().describe();
+}
+
+std::vector<std::string> QemuEngine::escapes() const {
+  const ThreadGate& gate = guest_.gate();
+  std::vector<std::string> sentences;
+  if (!gate.is_working()) {
+    sentences.emplace_back(
+        "any child process: ptrace is forbidden here, so it is not known whether there was one");
+  }
+  if (gate.children_started() != 0) {
+    sentences.push_back("the program forked " + counted(gate.children_started(), "time") +
+                        ", and its children ran unseen");
+  }
+  if (gate.has_seen_exec()) {
+    sentences.emplace_back("the program replaced itself by exec, and the new one ran unseen");
+  }
+  return sentences;
 }
 
 std::optional<std::string> QemuEngine::description(std::string_view annex) {

@@ -12,22 +12,19 @@ public:
         driver_(target, guest_, options.instruction_limit) {}
 
   bool read(Address address, std::span<std::uint8_t> into) override {
-    return !has_ended() && driver_.machine().read(address, into);
+    return !has_ended() && guest_.read(address, into);
   }
   const std::uint8_t* view(AddressRange range) override {
-    return has_ended() ? nullptr : driver_.machine().view(range);
+    return has_ended() ? nullptr : guest_.view(range);
   }
-  Address pc() override { return living().machine().pc(); }
-  const RegisterSet& registers(SlotMask wanted) override {
-    return living().machine().registers(wanted);
-  }
+  Address pc() override { return living().pc(); }
+  const RegisterSet& registers(SlotMask wanted) override { return living().registers(wanted); }
 
   const Target& target() const override { return target_; }
   Stop resume(Resume how) override { return driver_.resume(how); }
   void interrupt() override { guest_.request_interrupt(); }
   const Stop& last_stop() const override { return driver_.last_stop(); }
-  bool watching_is_cheap() const override { return driver_.is_accelerated(); }
-  void accelerate() { driver_.accelerate(); }
+  bool watching_is_cheap() const override { return false; }
 
   void add_breakpoint(Address address) override {
     driver_.add_point(PointKind::breakpoint, address);
@@ -48,6 +45,7 @@ public:
   std::vector<ThreadId> threads() override;
   void select_thread(ThreadId thread) override;
   std::vector<Mapping> memory_map() override;
+  std::vector<std::string> escapes() const override;
 
   std::optional<std::string> description(std::string_view annex) override;
   std::string remote_registers() override;
@@ -58,10 +56,8 @@ public:
 private:
   bool has_ended() const { return driver_.last_stop().is_final(); }
   /// Throws `Error` once the guest has ended.
-  QemuDriver& living();
-  /// Also throws while Unicorn holds the state, which an observer may only read.
-  QemuDriver& in_qemu();
-  StubRegisters& stub_registers();
+  QemuGuest& living();
+  StubRegisters& stub_registers() { return living().stub_registers(); }
 
   const Target& target_;
   QemuGuest guest_;

@@ -20,8 +20,8 @@ constexpr int exit_grace_milliseconds = 2000;
 LaunchOptions with_guest_base(const Abi& abi, LaunchOptions options) {
   // For a movable program QEMU picks a base of zero by itself, and refuses to be told so.
   const Address base = guest_base_for(abi);
-  const std::optional<ElfSegments> program = read_elf_segments(options.program);
-  if (base != 0 || (program && program->has_fixed_addresses)) {
+  const std::optional<ObjectFile> program = ObjectFile::open_if_elf(options.program);
+  if (base != 0 || (program && !program->is_position_independent())) {
     options.qemu_arguments.insert(options.qemu_arguments.begin(),
                                   {"-B", fmt::format("{:#x}", base)});
   }
@@ -92,15 +92,13 @@ StubStop QemuGuest::run(bool leaves_frame) {
 
 /// The stub would run the handler's first instruction before it stopped, so a second signal waits
 /// behind the first. The handler's mask may block that one, hence the breakpoints or the step.
-StubStop QemuGuest::deliver(int signal, bool has_breakpoints) {
+StubStop QemuGuest::deliver(int signal) {
   brake_.note_delivery(signal);
   if (target_.abi.has_register_windows) {
     store_current_window();
   }
   nudge(stopped_);
-  return resume(has_breakpoints ? fmt::format("C{:02x}", signal)
-                                : fmt::format("vCont;S{:02x}:{:x}", signal, stopped_),
-                true);
+  return resume(fmt::format("vCont;S{:02x}:{:x}", signal, stopped_), true);
 }
 
 StubStop QemuGuest::resume(std::string_view request, bool may_block) {
@@ -219,22 +217,6 @@ void QemuGuest::raise_due_signals() {
   for (const int signal : brake_.take_due()) {
     process_.process().send_signal(signal);
   }
-}
-
-bool QemuGuest::has_news() {
-  raise_due_signals();
-  if (is_interrupt_requested_) {
-    return true;
-  }
-  // QEMU blocks every signal while it is in the stub, so the kernel lists them as pending.
-  std::ifstream status(fmt::format("/proc/{}/task/{}/status", process_.process().id(), stopped_));
-  for (std::string line; std::getline(status, line);) {
-    if ((line.starts_with("SigPnd:") || line.starts_with("ShdPnd:")) &&
-        parse_unsigned(trim(std::string_view(line).substr(7)), 16) != 0U) {
-      return true;
-    }
-  }
-  return !status.eof(); // QEMU has died.
 }
 
 void QemuGuest::nudge(std::optional<ThreadId> thread) {

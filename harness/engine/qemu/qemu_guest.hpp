@@ -55,17 +55,14 @@ public:
   StubStop step();
   /// `leaves_frame` says that the thread may return or call on its way.
   StubStop run(bool leaves_frame);
-  /// Delivers a signal, and stops before the thread's next instruction. Without breakpoints
-  /// wherever that may be, it can stop one instruction late.
-  StubStop deliver(int signal, bool has_breakpoints);
+  /// Delivers a signal, and stops before the thread's next instruction, or one instruction late.
+  StubStop deliver(int signal);
   /// Makes memory look as after a kernel's stop, at the price of a pending signal's `siginfo`.
   void flush_windows_at_signal();
 
   /// Safe from another thread. The request stands until it is taken.
   void request_interrupt();
   bool take_interrupt() { return is_interrupt_requested_.exchange(false); }
-  /// Whether an interrupt or a signal waits for the thread to leave the stub.
-  bool has_news();
   void note_handler_return() { brake_.note_handler_return(); }
 
 private:

@@ -1,6 +1,5 @@
 #include "harness/engine/qemu/qemu_process.hpp"
 
-#include "harness/engine/elf_segments.hpp"
 #include "harness/engine/remote/socket.hpp"
 #include "targets/engine_binding.hpp"
 

@@ -72,7 +72,8 @@ public:
   Tracer(ThreadGate& gate, std::string socket) : gate_(gate), socket_(std::move(socket)) {}
 
   bool attach() const {
-    constexpr long options = PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
+    constexpr long options =
+        PTRACE_O_TRACECLONE | PTRACE_O_TRACEFORK | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD;
     return ptrace(PTRACE_SEIZE, gate_.child_, nullptr, options) == 0;
   }
 
@@ -154,7 +155,15 @@ private:
       ++gate_.threads_started_;
       restart(thread);
       break;
+    case PTRACE_EVENT_FORK:
+      ++gate_.children_started_;
+      restart(thread);
+      break;
     default:
+      if (tgkill(gate_.child_, thread, 0) != 0) {
+        ptrace(PTRACE_DETACH, thread, nullptr, nullptr); // It is a forked child, and no thread.
+        break;
+      }
       if (signal != SIGTRAP) {
         ptrace(PTRACE_LISTEN, thread, nullptr, nullptr); // Job control has stopped it.
         break;
@@ -183,7 +192,6 @@ private:
       }
       return !threads_[id].is_masked;
     });
-    gate_.has_waiter_ = !waiting_.empty();
   }
 
   void restart_in_turn(pid_t id) {
@@ -192,7 +200,6 @@ private:
       return;
     }
     waiting_.push_back(id);
-    gate_.has_waiter_ = true;
     if (holder_ == 0) {
       pass_turn();
     }
@@ -259,7 +266,6 @@ private:
     if (!waiting_.empty()) {
       holder_ = waiting_.front();
       waiting_.pop_front();
-      gate_.has_waiter_ = !waiting_.empty();
       restart(holder_);
     }
   }

@@ -32,8 +32,7 @@ public:
   bool has_seen_threads() const { return has_seen_threads_; }
   unsigned threads_started() const { return threads_started_; }
   bool has_seen_exec() const { return has_seen_exec_; }
-  /// Whether a thread is being held.
-  bool has_waiter() const { return has_waiter_; }
+  unsigned children_started() const { return children_started_; }
   /// Whether the child has ended or been let go. Until then, nobody else may wait for it.
   bool is_released() const { return is_released_; }
   void wait_until_released();
@@ -50,7 +49,7 @@ private:
   std::atomic<bool> has_seen_threads_ = false;
   std::atomic<unsigned> threads_started_ = 0;
   std::atomic<bool> has_seen_exec_ = false;
-  std::atomic<bool> has_waiter_ = false;
+  std::atomic<unsigned> children_started_ = 0;
   std::atomic<bool> is_released_ = false;
   std::thread thread_;
 };

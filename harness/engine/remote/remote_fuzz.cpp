@@ -16,7 +16,7 @@ void require_of_protocol(bool holds) {
 }
 
 /// A guest with memory below 0x30000, two threads, and a different stop at each resumption.
-class ScriptedEngine final : public Engine {
+class ScriptedEngine final : public StoppedProcess, public RunControl {
 public:
   explicit ScriptedEngine(const Target& target) : target_(target) {}
 
@@ -35,21 +35,14 @@ public:
   }
   void interrupt() override {}
   const Stop& last_stop() const override { return stop_; }
-  bool watching_is_cheap() const override { return true; }
 
   void add_breakpoint(Address address) override { breakpoints.insert(address); }
   void remove_breakpoint(Address address) override {
     require_of_protocol(breakpoints.erase(address) == 1);
   }
-  void add_wake_point(Address /*address*/) override {}
-  void remove_wake_point(Address /*address*/) override {}
-  void set_observer(Observer* /*observer*/) override {}
-  void set_register(Slot /*slot*/, std::uint64_t /*value*/) override {}
-  void set_pc(Address /*pc*/) override {}
 
   std::vector<ThreadId> threads() override { return {1, 2}; }
   void select_thread(ThreadId thread) override { require_of_protocol(thread == 1 || thread == 2); }
-  std::vector<Mapping> memory_map() override { return {}; }
 
   std::optional<std::string> description(std::string_view annex) override {
     return annex == "target.xml" ? std::optional<std::string>("<target>$#}*</target>")
@@ -91,7 +84,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   ScriptedEngine engine(*all_targets()[size % all_targets().size()]);
   {
     PacketReader reader;
-    RemoteSession session(engine, [&](Resume how) { return engine.resume(how); });
+    RemoteSession session(engine, size % 5 != 0 ? &engine : nullptr,
+                          [&](Resume how) { return engine.resume(how); });
     for (const std::string_view line : split(text, '\n')) {
       reader.feed(line);
       while (reader.next()) {

@@ -20,19 +20,19 @@ using SessionEnd = RemoteServer::SessionEnd;
 /// stop it for its next user.
 class Interrupter {
 public:
-  explicit Interrupter(Engine& engine) : engine_(engine) {}
+  explicit Interrupter(RunControl* control) : control_(control) {}
 
   Stop resume(Resume how) {
     set_running(true);
     Stop stop;
     try {
-      stop = engine_.resume(how);
+      stop = control_->resume(how);
     } catch (...) {
       set_running(false);
       throw;
     }
     if (set_running(false) && stop.reason != Stop::Reason::interrupted && !stop.is_final()) {
-      engine_.resume({}); // It returns at once, and takes the request that came too late.
+      control_->resume({}); // It returns at once, and takes the request that came too late.
     }
     return stop;
   }
@@ -40,7 +40,7 @@ public:
   void interrupt() {
     const std::lock_guard lock(mutex_);
     if (is_running_ && !std::exchange(has_asked_, true)) {
-      engine_.interrupt();
+      control_->interrupt();
     }
   }
 
@@ -52,7 +52,7 @@ private:
     return std::exchange(has_asked_, false);
   }
 
-  Engine& engine_;
+  RunControl* control_;
   std::mutex mutex_;
   bool is_running_ = false;
   bool has_asked_ = false;
@@ -61,9 +61,10 @@ private:
 /// One debugger's socket.
 class Connection {
 public:
-  Connection(Engine& engine, FileDescriptor socket, const Doorbell& shutdown)
-      : socket_(std::move(socket)), shutdown_(shutdown), interrupter_(engine),
-        session_(engine, [this](Resume how) { return resume(how); }) {}
+  Connection(StoppedProcess& process, RunControl* control, FileDescriptor socket,
+             const Doorbell& shutdown)
+      : socket_(std::move(socket)), shutdown_(shutdown), interrupter_(control),
+        session_(process, control, [this](Resume how) { return resume(how); }) {}
 
   SessionEnd serve() {
     while (!session_.end()) {
@@ -145,16 +146,18 @@ private:
 } // namespace
 
 struct RemoteServer::State {
-  explicit State(Engine& served) : engine(served) {}
+  State(StoppedProcess& served, RunControl* its_control) : process(served), control(its_control) {}
 
-  Engine& engine;
+  StoppedProcess& process;
+  RunControl* control;
   TemporaryDirectory directory;
   std::filesystem::path path = socket_path_in(directory);
   FileDescriptor listener = listen_on(path);
   Doorbell shutdown;
 };
 
-RemoteServer::RemoteServer(Engine& engine) : state_(std::make_unique<State>(engine)) {}
+RemoteServer::RemoteServer(StoppedProcess& process, RunControl* control)
+    : state_(std::make_unique<State>(process, control)) {}
 
 RemoteServer::~RemoteServer() = default;
 
@@ -164,7 +167,8 @@ RemoteServer::SessionEnd RemoteServer::serve() {
   while (state_->shutdown.wait(state_->listener) != Doorbell::Wake::rung) {
     FileDescriptor socket(accept4(state_->listener.get(), nullptr, nullptr, SOCK_CLOEXEC));
     if (socket.is_open()) {
-      return Connection(state_->engine, std::move(socket), state_->shutdown).serve();
+      return Connection(state_->process, state_->control, std::move(socket), state_->shutdown)
+          .serve();
     }
     if (errno != EINTR && errno != ECONNABORTED) {
       throw_system_error("cannot accept a debugger");

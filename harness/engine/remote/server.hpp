@@ -18,7 +18,10 @@ public:
   };
 
   /// Listens at once, so a debugger may connect before `serve` is called.
-  explicit RemoteServer(Engine& engine);
+  explicit RemoteServer(Engine& engine) : RemoteServer(engine, &engine) {}
+  /// Without `control` a debugger can only read. The guest then resumes in place: at a breakpoint
+  /// if the debugger has one there, as a CPU would, and otherwise interrupted.
+  RemoteServer(StoppedProcess& process, RunControl* control);
   RemoteServer(const RemoteServer&) = delete;
   RemoteServer& operator=(const RemoteServer&) = delete;
   ~RemoteServer();

@@ -38,7 +38,9 @@ ByteView bytes_of_text(std::string_view text) {
 
 RemoteSession::~RemoteSession() {
   for (const Address address : breakpoints_) {
-    engine_.remove_breakpoint(address);
+    if (control_ != nullptr) {
+      control_->remove_breakpoint(address);
+    }
   }
 }
 
@@ -68,15 +70,15 @@ std::string RemoteSession::answer(std::string_view packet) {
   case 'Z':
     return change_breakpoint(packet.substr(1), packet.front() == 'Z');
   default:
-    return engine_.last_stop().is_final() ? reply_no_guest
-                                          : answer_about_guest(packet.front(), packet.substr(1));
+    return process_.last_stop().is_final() ? reply_no_guest
+                                           : answer_about_guest(packet.front(), packet.substr(1));
   }
 }
 
 std::string RemoteSession::answer_about_guest(char command, std::string_view arguments) {
   switch (command) {
   case 'g':
-    return engine_.remote_registers();
+    return process_.remote_registers();
   case 'p':
     return read_register(arguments);
   case 'P':
@@ -90,7 +92,7 @@ std::string RemoteSession::answer_about_guest(char command, std::string_view arg
   case 'H':
     return select_thread(arguments);
   case 'T':
-    return std::ranges::count(engine_.threads(), parse_unsigned(arguments, 16)) != 0
+    return std::ranges::count(process_.threads(), parse_unsigned(arguments, 16)) != 0
                ? "OK"
                : reply_no_guest;
   default:
@@ -107,7 +109,7 @@ std::string RemoteSession::answer_named(std::string_view packet) {
     return fmt::format("PacketSize={:x};QStartNoAckMode+;qXfer:auxv:read+;vContSupported+;"
                        "swbreak+{}",
                        max_packet_size,
-                       engine_.description("target.xml") ? ";qXfer:features:read+" : "");
+                       process_.description("target.xml") ? ";qXfer:features:read+" : "");
   }
   if (name == "QStartNoAckMode") {
     wants_acknowledgements_ = false;
@@ -127,7 +129,7 @@ std::string RemoteSession::answer_named(std::string_view packet) {
     return list_threads();
   }
   if (name == "qC") {
-    return fmt::format("QC{:x}", engine_.last_stop().thread);
+    return fmt::format("QC{:x}", process_.last_stop().thread);
   }
   if (name == "qProcessInfo") {
     return describe_process();
@@ -146,9 +148,9 @@ std::string RemoteSession::transfer(std::string_view arguments) {
   }
   std::optional<std::string> object;
   if (fields[0] == "features") {
-    object = engine_.description(fields[2]);
+    object = process_.description(fields[2]);
   } else {
-    const Bytes vector = engine_.auxiliary_vector();
+    const Bytes vector = process_.auxiliary_vector();
     object.emplace(vector.begin(), vector.end());
   }
   const auto extent = parse_extent(fields[3]);
@@ -161,14 +163,14 @@ std::string RemoteSession::transfer(std::string_view arguments) {
 
 /// LLDB asks this, and takes the rest from the executable.
 std::string RemoteSession::describe_process() const {
-  const Abi& abi = engine_.target().abi;
+  const Abi& abi = process_.target().abi;
   return fmt::format("pid:1;ostype:linux;endian:{};ptrsize:{};",
                      abi.byte_order == ByteOrder::big ? "big" : "little", abi.address_size);
 }
 
 std::string RemoteSession::list_threads() {
   std::vector<std::string> ids;
-  for (const ThreadId thread : engine_.threads()) {
+  for (const ThreadId thread : process_.threads()) {
     ids.push_back(fmt::format("{:x}", thread));
   }
   return ids.empty() ? "l" : 'm' + join(ids, ",");
@@ -180,10 +182,10 @@ std::string RemoteSession::select_thread(std::string_view arguments) {
   }
   // 0 and -1 mean any thread.
   const ThreadId thread = parse_unsigned(arguments.substr(1), 16).value_or(0);
-  if (thread != 0 && std::ranges::count(engine_.threads(), thread) == 0) {
+  if (thread != 0 && std::ranges::count(process_.threads(), thread) == 0) {
     return reply_no_guest;
   }
-  engine_.select_thread(thread != 0 ? thread : engine_.last_stop().thread);
+  process_.select_thread(thread != 0 ? thread : process_.last_stop().thread);
   return "OK";
 }
 
@@ -192,12 +194,12 @@ std::string RemoteSession::read_memory(std::string_view arguments) {
   if (!extent) {
     return reply_malformed;
   }
-  Address address = engine_.target().abi.wrap(extent->first);
+  Address address = process_.target().abi.wrap(extent->first);
   std::string reply;
   // The reply may be shorter than what was asked for, so give what can be read.
   for (auto left = std::min<std::uint64_t>(extent->second, max_packet_size / 2); left != 0;) {
     Bytes part(std::min(left, page_size - address % page_size));
-    if (!engine_.read(address, part)) {
+    if (!process_.read(address, part)) {
       return reply.empty() ? reply_no_access : reply;
     }
     reply += to_hex(part);
@@ -215,8 +217,10 @@ std::string RemoteSession::write_memory(std::string_view arguments, bool is_hex)
   if (!extent || !bytes || bytes->size() != extent->second) {
     return reply_malformed;
   }
-  const Address address = engine_.target().abi.wrap(extent->first);
-  return bytes->empty() || engine_.write(address, *bytes) ? "OK" : reply_no_access;
+  const Address address = process_.target().abi.wrap(extent->first);
+  return bytes->empty() || (control_ != nullptr && control_->write(address, *bytes))
+             ? "OK"
+             : reply_no_access;
 }
 
 std::string RemoteSession::read_register(std::string_view arguments) {
@@ -224,13 +228,13 @@ std::string RemoteSession::read_register(std::string_view arguments) {
   if (!number) {
     return reply_malformed;
   }
-  if (std::optional<std::string> value = engine_.remote_register(static_cast<unsigned>(*number))) {
+  if (std::optional<std::string> value = process_.remote_register(static_cast<unsigned>(*number))) {
     return *value;
   }
   // GDB guesses at further registers, on LoongArch even with a description, and an error would end
   // its command. "xx" makes one unavailable.
   constexpr std::uint64_t max_guessed_register = 1024;
-  if (!engine_.description("target.xml")) {
+  if (!process_.description("target.xml")) {
     return "";
   }
   return *number < max_guessed_register ? "xx" : reply_no_access;
@@ -243,8 +247,11 @@ std::string RemoteSession::write_register(std::string_view arguments) {
   if (!number || !value) {
     return reply_malformed;
   }
-  return engine_.set_remote_register(static_cast<unsigned>(*number), *value) ? "OK"
-                                                                             : reply_no_access;
+  // A debugger sets the program counter before it resumes in place, and must not be refused.
+  return control_ == nullptr ||
+                 control_->set_remote_register(static_cast<unsigned>(*number), *value)
+             ? "OK"
+             : reply_no_access;
 }
 
 std::string RemoteSession::change_breakpoint(std::string_view arguments, bool insert) {
@@ -256,13 +263,13 @@ std::string RemoteSession::change_breakpoint(std::string_view arguments, bool in
   if (!given) {
     return reply_malformed;
   }
-  const Abi& abi = engine_.target().abi;
+  const Abi& abi = process_.target().abi;
   const Address address = abi.without_mode(abi.wrap(*given));
   // The protocol lets a debugger repeat either request.
-  if (insert && breakpoints_.insert(address).second) {
-    engine_.add_breakpoint(address);
-  } else if (!insert && breakpoints_.erase(address) != 0) {
-    engine_.remove_breakpoint(address);
+  const bool is_change =
+      insert ? breakpoints_.insert(address).second : breakpoints_.erase(address) != 0;
+  if (is_change && control_ != nullptr) {
+    insert ? control_->add_breakpoint(address) : control_->remove_breakpoint(address);
   }
   return "OK";
 }
@@ -272,7 +279,7 @@ std::string RemoteSession::resume_with_actions(std::string_view actions) {
   for (const std::string_view field : split(actions, ';')) {
     const auto [action, thread] = cut_at(field, ':');
     if (thread.empty() || thread == "-1" ||
-        parse_unsigned(thread, 16) == engine_.last_stop().thread) {
+        parse_unsigned(thread, 16) == process_.last_stop().thread) {
       return resume_with(action);
     }
   }
@@ -291,7 +298,15 @@ std::string RemoteSession::resume_with(std::string_view action) {
   } else if (action != "c" && action != "s") {
     return reply_malformed;
   }
-  return describe_stop(engine_.last_stop().is_final() ? engine_.last_stop() : resume_(how));
+  if (process_.last_stop().is_final()) {
+    return describe_stop(process_.last_stop());
+  }
+  return describe_stop(control_ != nullptr ? resume_(how) : stay_in_place());
+}
+
+Stop RemoteSession::stay_in_place() {
+  const bool hits = breakpoints_.contains(process_.target().abi.without_mode(process_.pc()));
+  return {hits ? Stop::Reason::breakpoint : Stop::Reason::interrupted, process_.last_stop().thread};
 }
 
 std::string RemoteSession::describe_stop(const Stop& stop) const {
@@ -321,7 +336,7 @@ std::string RemoteSession::describe_stop(const Stop& stop) const {
 
 /// A debugger that has just arrived owns no breakpoint, and asked for no step or interrupt.
 std::string RemoteSession::describe_arrival() const {
-  const Stop& stop = engine_.last_stop();
+  const Stop& stop = process_.last_stop();
   return stop.is_final() || stop.reason == Stop::Reason::signal
              ? describe_stop(stop)
              : fmt::format("T{:02x}thread:{:x};", remote_signal::trap, stop.thread);

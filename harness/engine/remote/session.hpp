@@ -10,9 +10,9 @@ namespace jitrig {
 /// What one debugger's packets mean. It knows nothing of sockets.
 class RemoteSession {
 public:
-  /// `resume` runs the engine while the caller listens for Ctrl-C.
-  RemoteSession(Engine& engine, std::function<Stop(Resume)> resume)
-      : engine_(engine), resume_(std::move(resume)) {}
+  /// `resume` runs the guest while the caller listens for Ctrl-C. `control` is as for the server.
+  RemoteSession(StoppedProcess& process, RunControl* control, std::function<Stop(Resume)> resume)
+      : process_(process), control_(control), resume_(std::move(resume)) {}
   RemoteSession(const RemoteSession&) = delete;
   RemoteSession& operator=(const RemoteSession&) = delete;
   ~RemoteSession();
@@ -36,10 +36,12 @@ private:
   std::string change_breakpoint(std::string_view arguments, bool insert);
   std::string resume_with_actions(std::string_view actions);
   std::string resume_with(std::string_view action);
+  Stop stay_in_place();
   std::string describe_stop(const Stop& stop) const;
   std::string describe_arrival() const;
 
-  Engine& engine_;
+  StoppedProcess& process_;
+  RunControl* control_;
   std::function<Stop(Resume)> resume_;
   std::set<Address> breakpoints_;
   bool wants_acknowledgements_ = true;

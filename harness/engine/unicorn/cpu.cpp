@@ -27,8 +27,7 @@ void check_unicorn(uc_err error, std::string_view doing) {
   }
 }
 
-UnicornCpu::UnicornCpu(const Target& target, Preparation further)
-    : abi_(target.abi), binding_(target.engines()) {
+UnicornCpu::UnicornCpu(const Target& target) : abi_(target.abi), binding_(target.engines()) {
   for (const RemoteRegister& reg : binding_.registers) {
     if (!reg.unicorn_id) {
       continue;
@@ -45,8 +44,7 @@ UnicornCpu::UnicornCpu(const Target& target, Preparation further)
     }
   }
   open();
-  prepare(binding_.unicorn->prepare);
-  prepare(further);
+  prepare();
   // With a list of exits, and none in it, no address ends a run.
   check_unicorn(uc_ctl_exits_enable(handle()), "run without an end address");
 }
@@ -67,7 +65,8 @@ void UnicornCpu::open() {
 #endif
 }
 
-void UnicornCpu::prepare(Preparation preparation) {
+void UnicornCpu::prepare() {
+  const auto preparation = binding_.unicorn->prepare;
   if (preparation == nullptr) {
     return;
   }

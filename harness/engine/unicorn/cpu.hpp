@@ -22,10 +22,7 @@ inline Bytes swap_with_host(ByteView value, ByteOrder order) {
 /// A Unicorn instance, set up as Linux would leave a CPU, and its registers.
 class UnicornCpu {
 public:
-  using Preparation = void (*)(uc_engine* unicorn, Address spare_page);
-
-  /// `further` follows the binding's own preparation.
-  UnicornCpu(const Target& target, Preparation further);
+  explicit UnicornCpu(const Target& target);
 
   uc_engine* handle() const { return handle_.get(); }
 
@@ -61,7 +58,7 @@ private:
   using Scratch = std::array<std::uint64_t, 8>;
 
   void open();
-  void prepare(Preparation preparation);
+  void prepare();
   void fetch(SlotMask missing);
   Batch plan(SlotMask slots);
   Address read_mode_bits() const;

@@ -4,8 +4,8 @@
 
 namespace jitrig {
 
-UnicornRunner::UnicornRunner(const Target& target, UnicornCpu::Preparation further)
-    : abi_(target.abi), cpu_(target, further), decoder_(target.decoder()) {
+UnicornRunner::UnicornRunner(const Target& target)
+    : abi_(target.abi), cpu_(target), decoder_(target.decoder()) {
   const auto add_hook = [this](int type, auto* callback) {
     uc_hook hook = 0;
     // A range that ends before it begins means every address.

@@ -40,7 +40,7 @@ protected:
     bool is_fetch() const { return error == UC_ERR_FETCH_UNMAPPED || error == UC_ERR_FETCH_PROT; }
   };
 
-  explicit UnicornRunner(const Target& target, UnicornCpu::Preparation further = nullptr);
+  explicit UnicornRunner(const Target& target);
 
   /// Sees each instruction that is new, unsettled or rewritten, and the one at which the budget
   /// runs out. It calls the observer itself.

@@ -1,6 +1,5 @@
 #include "harness/engine/unicorn/static_image.hpp"
 
-#include "harness/engine/elf_segments.hpp"
 #include "harness/engine/watch.hpp"
 #include "harness/support/files.hpp"
 
@@ -19,18 +18,18 @@ constexpr std::uint64_t max_segment_size = std::uint64_t{1} << 32U;
 constexpr std::size_t max_argument_bytes = 1U << 20U;
 
 /// Whole pages for the segments. Those that share a page become one mapping.
-std::vector<Mapping> pages_for(const ElfSegments& elf, const std::string& path) {
-  std::vector<LoadSegment> segments = elf.segments;
-  std::ranges::sort(segments, {}, [](const LoadSegment& segment) { return segment.memory.begin; });
+std::vector<Mapping> pages_for(const ObjectFile& elf, const std::string& path) {
+  std::vector<ObjectSegment> segments = elf.segments();
+  std::erase_if(segments, [](const ObjectSegment& segment) { return segment.range.size() == 0; });
+  std::ranges::sort(segments, {}, [](const ObjectSegment& segment) { return segment.range.begin; });
   std::vector<Mapping> mappings;
-  for (const LoadSegment& segment : segments) {
-    const AddressRange pages{page_of(segment.memory.begin),
-                             align_up(segment.memory.end, page_size)};
+  for (const ObjectSegment& segment : segments) {
+    const AddressRange pages{page_of(segment.range.begin), align_up(segment.range.end, page_size)};
     if (mappings.empty() || !mappings.back().range.overlaps(pages)) {
-      const bool has_file = segment.file.size() != 0;
+      const bool has_file = !segment.bytes.empty();
       mappings.push_back({.range = pages,
                           .path = has_file ? path : "",
-                          .file_offset = has_file ? page_of(segment.file.begin) : 0});
+                          .file_offset = has_file ? page_of(segment.file_offset) : 0});
     }
     Mapping& mapping = mappings.back();
     mapping.range.end = std::max(mapping.range.end, pages.end);
@@ -40,22 +39,23 @@ std::vector<Mapping> pages_for(const ElfSegments& elf, const std::string& path) 
   return mappings;
 }
 
-Bytes auxiliary_vector_for(const Abi& abi, const ElfSegments& elf) {
+Bytes auxiliary_vector_for(const Abi& abi, const ObjectFile& elf) {
   Bytes vector;
   const auto add = [&](std::uint64_t type, std::uint64_t value) {
     append_unsigned(vector, type, abi.address_size, abi.byte_order);
     append_unsigned(vector, value, abi.address_size, abi.byte_order);
   };
-  for (const LoadSegment& segment : elf.segments) {
-    if (segment.file.contains(elf.program_headers.begin)) {
-      add(AT_PHDR, segment.memory.begin + (elf.program_headers.begin - segment.file.begin));
-      add(AT_PHENT, elf.program_headers.size() / elf.program_header_count);
-      add(AT_PHNUM, elf.program_header_count);
+  const auto [headers, header_count] = elf.program_headers();
+  for (const ObjectSegment& segment : elf.segments()) {
+    if (headers.begin - segment.file_offset < segment.bytes.size()) {
+      add(AT_PHDR, segment.range.begin + (headers.begin - segment.file_offset));
+      add(AT_PHENT, headers.size() / header_count);
+      add(AT_PHNUM, header_count);
       break;
     }
   }
   add(AT_PAGESZ, page_size);
-  add(AT_ENTRY, elf.entry);
+  add(AT_ENTRY, elf.entry());
   add(AT_NULL, 0);
   return vector;
 }
@@ -90,17 +90,19 @@ void StaticImage::add_region(Mapping mapping) {
 }
 
 void StaticImage::load(const Abi& abi, const std::filesystem::path& program) {
-  const ElfSegments elf = read_program(abi, program);
-  if (!elf.has_fixed_addresses || elf.has_interpreter) {
+  const ObjectFile elf = read_program(abi, program);
+  if (elf.is_position_independent() || !elf.interpreter().empty()) {
     throw Unsupported(fmt::format("Unicorn runs only static programs at fixed addresses, and {} is "
                                   "not one",
                                   program.string()));
   }
-  const Bytes file = read_file(program);
-  for (const auto& [memory, part, writable, executable] : elf.segments) {
+  for (const ObjectSegment& segment : elf.segments()) {
+    const AddressRange memory = segment.range;
+    if (memory.size() == 0) {
+      continue;
+    }
     if (memory.size() > max_segment_size || align_up(memory.end, page_size) <= memory.begin ||
-        part.end < part.begin || part.size() > memory.size() ||
-        (part.size() != 0 && part.end > file.size())) {
+        segment.bytes.size() > memory.size() || segment.bytes_missing) {
       throw Error(
           fmt::format("{}: the segment at {:#x} is malformed", program.string(), memory.begin));
     }
@@ -112,12 +114,12 @@ void StaticImage::load(const Abi& abi, const std::filesystem::path& program) {
   for (Mapping& mapping : pages_for(elf, std::filesystem::absolute(program).string())) {
     add_region(std::move(mapping));
   }
-  for (const LoadSegment& segment : elf.segments) {
-    if (segment.file.size() != 0) {
-      std::memcpy(find(segment.memory), &file[segment.file.begin], segment.file.size());
+  for (const ObjectSegment& segment : elf.segments()) {
+    if (!segment.bytes.empty() && segment.range.size() != 0) {
+      std::ranges::copy(segment.bytes, find(segment.range));
     }
   }
-  entry_ = elf.entry;
+  entry_ = elf.entry();
   auxiliary_vector_ = auxiliary_vector_for(abi, elf);
 }
 

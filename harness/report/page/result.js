@@ -115,6 +115,7 @@ function showResult(result) {
       faint(`${counted(result.instructions_checked, "instruction")} checked in ${result.seconds.toFixed(2)} s`)),
     reason && element("p", {}, reason),
     titledText("", moreReason.join("\n")),
+    result.cpu && element("p", {}, `QEMU emulated the CPU ${result.cpu}.`),
     result.program && element("p", {}, programEnd(result.program)),
     result.failures.map(showFailure),
     inParts(element("div"), result.findings, showFinding, 25),

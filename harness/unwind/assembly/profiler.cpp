@@ -1,8 +1,8 @@
 #include "harness/unwind/assembly/profiler.hpp"
 
+#include "harness/object/sorting.hpp"
 #include "harness/unwind/cfi/row_builder.hpp"
 #include "harness/unwind/instruction_set.hpp"
-#include "harness/unwind/sorting.hpp"
 #include "targets/target.hpp"
 
 #include <algorithm>

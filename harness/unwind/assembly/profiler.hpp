@@ -1,7 +1,7 @@
 #pragma once
 
+#include "harness/object/object_file.hpp"
 #include "harness/unwind/assembly/profile.hpp"
-#include "harness/unwind/object/object_file.hpp"
 
 namespace jitrig::assembly {
 

@@ -1,9 +1,9 @@
 #include "harness/unwind/assembly/static_check.hpp"
 
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
 #include "harness/unwind/assembly/row_judge.hpp"
-#include "harness/unwind/cfi/cfi_table.hpp"
 #include "harness/unwind/notation.hpp"
 
 #include <fmt/format.h>

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/unwind/cfi/cfi_table.hpp"
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/unwind/unwinder.hpp"
 
 namespace jitrig {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/unwind/cfi/cfi_table.hpp"
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/unwind/row.hpp"
 
 namespace jitrig {

@@ -2,7 +2,7 @@
 
 // Entries as text, for `dump` and for tracing.
 
-#include "harness/unwind/cfi/cfi_table.hpp"
+#include "harness/object/tables/cfi_table.hpp"
 
 namespace jitrig {
 

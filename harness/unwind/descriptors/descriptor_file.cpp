@@ -1,5 +1,5 @@
+#include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/byte_reader.hpp"
 #include "harness/unwind/descriptors/descriptor_table.hpp"
 
 #include <fmt/core.h>

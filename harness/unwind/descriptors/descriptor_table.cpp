@@ -1,7 +1,7 @@
 #include "harness/unwind/descriptors/descriptor_table.hpp"
 
+#include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/byte_reader.hpp"
 #include "harness/unwind/trace.hpp"
 
 #include <fmt/core.h>

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "emitters/guest/stack_descriptors.hpp"
-#include "harness/unwind/object/object_file.hpp"
+#include "harness/object/object_file.hpp"
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "harness/unwind/descriptors/descriptor_unwinder.hpp"
 
-#include "harness/unwind/byte_reader.hpp"
+#include "harness/object/byte_reader.hpp"
 #include "harness/unwind/descriptors/managed_stack.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/trace.hpp"

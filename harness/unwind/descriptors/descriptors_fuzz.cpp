@@ -1,6 +1,7 @@
-#include "harness/unwind/bytes_at_address.hpp"
+#include "harness/object/bytes_at_address.hpp"
 #include "harness/unwind/descriptors/descriptor_unwinder.hpp"
 #include "harness/unwind/descriptors/managed_stack.hpp"
+#include "harness/unwind/row_evaluator.hpp"
 #include "testing/handmade_elf.hpp"
 
 namespace jitrig {
@@ -49,7 +50,12 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   }
   DescriptorUnwinder unwinder(object, file);
   for (Address address = 1; address < fuzzed_code_size; ++address) {
-    unwinder.step({ReturnAddress{address}, {.known = all_slots}}, memory);
+    if (auto found = unwinder.find_row(ReturnAddress{address}, memory);
+        std::holds_alternative<Row>(found)) {
+      Recovered recovered;
+      PreparedRow(object.abi(), std::get<Row>(found))
+          .evaluate({.known = all_slots}, address, memory, recovered);
+    }
   }
   if (table) {
     walk_fuzzed_stack(object.abi(), *table, memory);

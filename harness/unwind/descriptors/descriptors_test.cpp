@@ -1,5 +1,5 @@
+#include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/byte_reader.hpp"
 #include "harness/unwind/descriptors/managed_stack.hpp"
 #include "harness/unwind/trace.hpp"
 #include "testing/catch.hpp"

@@ -3,7 +3,6 @@
 #include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/trace.hpp"
-#include "harness/unwind/walk.hpp"
 
 #include <fmt/core.h>
 

@@ -1,8 +1,8 @@
 #include "harness/unwind/exidx/exidx_program.hpp"
 
+#include "harness/object/byte_reader.hpp"
 #include "harness/support/machine_state.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/byte_reader.hpp"
 
 #include <dwarf.h>
 #include <fmt/format.h>

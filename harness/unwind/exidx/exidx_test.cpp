@@ -1,6 +1,7 @@
-#include "harness/unwind/byte_reader.hpp"
+#include "harness/object/byte_reader.hpp"
 #include "harness/unwind/exidx/exidx_program.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
+#include "harness/unwind/row_evaluator.hpp"
 #include "testing/catch.hpp"
 #include "testing/unwind_fixtures.hpp"
 
@@ -88,13 +89,17 @@ TEST_CASE("an ARM signal frame gives back the interrupted registers") {
                               .build());
   const Abi& abi = object.abi();
   BytesAtAddress stack(0x7000, hex("44000000 00800000 ee000000 00500000"));
-  Frame frame{ReturnAddress{0x1004}};
-  frame.registers.set(abi.slot_of(13), 0x7000);
-  const Frame caller = std::get<Frame>(make_unwinder({}, object)->step(frame, stack));
-  CHECK(std::get<InterruptedPc>(caller.pc).address == 0x5000);
-  CHECK(caller.registers.get(abi.slot_of(4)) == 0x44);
-  CHECK(caller.registers.get(abi.slot_of(13)) == 0x8000);
-  CHECK(caller.registers.get(abi.slot_of(14)) == 0xee);
+  RegisterSet registers;
+  registers.set(abi.slot_of(13), 0x7000);
+  const PreparedRow row(
+      abi, std::get<Row>(make_unwinder({}, object)->find_row(ReturnAddress{0x1004}, stack)));
+  Recovered caller;
+  row.evaluate(registers, 0x1004, stack, caller);
+  CHECK(row.row().signal_frame);
+  CHECK(caller.values.get(return_address_column) == 0x5000);
+  CHECK(caller.values.get(abi.slot_of(4)) == 0x44);
+  CHECK(caller.values.get(abi.slot_of(13)) == 0x8000);
+  CHECK(caller.values.get(abi.slot_of(14)) == 0xee);
 }
 
 TEST_CASE("ARM's tables hold at call sites and only where there is no FDE") {

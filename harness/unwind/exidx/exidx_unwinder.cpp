@@ -1,7 +1,7 @@
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 
+#include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
-#include "harness/unwind/byte_reader.hpp"
 #include "harness/unwind/exidx/exidx_program.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/trace.hpp"

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/unwind/exidx/exidx_table.hpp"
+#include "harness/object/tables/exidx_table.hpp"
 #include "harness/unwind/unwinder.hpp"
 
 namespace jitrig {

@@ -1,0 +1,38 @@
+#pragma once
+
+#include "harness/engine/engine.hpp"
+#include "harness/relay/messages.hpp"
+
+namespace jitrig {
+
+/// A thread of the checked program that waits at a halt, as a debugger is shown it. It has the
+/// registers that the oracle reads; the others are zero.
+class HaltedProcess final : public StoppedProcess {
+public:
+  HaltedProcess(const Target& target, const message::Halted& halted, Memory& memory)
+      : target_(target), halted_(halted), memory_(memory) {}
+
+  bool read(Address address, std::span<std::uint8_t> into) override {
+    return memory_.read(address, into);
+  }
+  Address pc() override { return halted_.pc; }
+  const RegisterSet& registers(SlotMask /*wanted*/) override { return halted_.registers; }
+
+  const Target& target() const override { return target_; }
+  const Stop& last_stop() const override { return stop_; }
+  std::vector<ThreadId> threads() override { return {stop_.thread}; }
+  void select_thread(ThreadId /*thread*/) override {}
+
+  std::optional<std::string> description(std::string_view annex) override;
+  std::string remote_registers() override;
+  std::optional<std::string> remote_register(unsigned number) override;
+  Bytes auxiliary_vector() override { return halted_.auxiliary_vector; }
+
+private:
+  const Target& target_;
+  const message::Halted& halted_;
+  Memory& memory_;
+  Stop stop_{.thread = 1};
+};
+
+} // namespace jitrig

@@ -1,0 +1,151 @@
+#include "harness/check/inbox.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+template <typename... Cases> struct MessageCases : Cases... {
+  using Cases::operator()...;
+};
+template <typename... Cases> MessageCases(Cases...) -> MessageCases<Cases...>;
+
+class HaltedMemory final : public Memory {
+public:
+  explicit HaltedMemory(Channel& channel) : channel_(channel) {}
+
+  bool read(Address address, std::span<std::uint8_t> into) override {
+    return channel_.read_halted(address, into);
+  }
+
+private:
+  Channel& channel_;
+};
+
+std::string describe_unfollowed(const message::Executing& exec) {
+  return fmt::format("the program {} was not followed: {}", exec.program,
+                     exec.why_unfollowed.empty() ? "QEMU did not start it" : exec.why_unfollowed);
+}
+
+} // namespace
+
+TargetEvidence& Inbox::evidence_of(const Target& target) {
+  const auto found = std::ranges::find_if(
+      targets_, [&](const TargetEvidence& known) { return &known.ledger.target() == &target; });
+  return found != targets_.end() ? *found : targets_.emplace_back(target, options_);
+}
+
+void Inbox::receive() {
+  channel_.receive([&](ByteView batch) {
+    Sender sender;
+    std::memcpy(&sender, batch.data(), std::min(sizeof sender, batch.size()));
+    if (batch.size() < sizeof sender || sender.target >= all_targets().size()) {
+      throw Error("the evidence is damaged: a batch has no sender");
+    }
+    TargetEvidence& evidence = evidence_of(*all_targets()[sender.target]);
+    for (batch = batch.subspan(sizeof sender); !batch.empty();) {
+      take(sender, evidence, reader_.read(batch, evidence.ledger.target().abi));
+    }
+  });
+}
+
+/// The number may have belonged to an earlier process.
+Inbox::Process& Inbox::renew(pid_t id) {
+  Process& process = processes_[id];
+  if (process.exec) {
+    unfollowed_.insert(describe_unfollowed(*process.exec));
+  }
+  ++process_count_;
+  return process = {};
+}
+
+void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message) {
+  std::visit(
+      MessageCases{
+          [&](Record& record) {
+            for (const auto& extension : extensions_) {
+              extension->on_record(record);
+            }
+            evidence.ledger.write(std::move(record));
+          },
+          [&](message::Started& started) {
+            process_count_ += processes_.contains(sender.process) ? 0 : 1;
+            processes_[sender.process] = {std::filesystem::path(started.program).filename()};
+            evidence.cpus.insert(started.cpu);
+            if (!started.requested_cpu.empty()) {
+              requested_cpus_[started.requested_cpu] |= started.requested_cpu == started.cpu;
+            }
+            has_used_sysroot_ |= started.uses_requested_sysroot;
+          },
+          [&](message::Forked& forked) { renew(sender.process).name = name_of(forked.parent); },
+          [&](message::Executing& exec) {
+            // An earlier one was refused by the kernel.
+            if (const auto earlier =
+                    std::exchange(processes_[sender.process].exec, std::move(exec))) {
+              unfollowed_.insert(describe_unfollowed(*earlier));
+            }
+          },
+          [&](message::ExecFailed&) { processes_[sender.process].exec.reset(); },
+          [&](message::Ended&) { processes_[sender.process].has_ended = true; },
+          [&](message::ProgramEnded& end) {
+            program_end_ = end.signal.empty() ? ProgramEnd{.exit_status = end.exit_status}
+                                              : ProgramEnd{.signal = end.signal};
+          },
+          [&](message::Failed& failed) { failure_ = failure_.value_or(std::move(failed)); },
+          [&](message::Unchecked& note) { evidence.unchecked.insert(std::move(note.sentence)); },
+          [&](message::TraceLine& line) { std::fputs(line.text.c_str(), stderr); },
+          [&](std::unique_ptr<message::Halted>& halted) { serve(*halted, evidence.ledger); }},
+      message);
+}
+
+void Inbox::serve(const message::Halted& halted, const Ledger& ledger) {
+  HaltedMemory memory(channel_);
+  std::vector<Address> addresses;
+  for (const auto& extension : extensions_) {
+    std::ranges::copy(extension->on_halt(halted, memory, ledger), std::back_inserter(addresses));
+  }
+  channel_.resume_halted(addresses);
+}
+
+CheckProgress Inbox::progress() const {
+  CheckProgress progress{.processes = process_count_};
+  for (const TargetEvidence& evidence : targets_) {
+    progress.instructions_checked += static_cast<std::uint64_t>(evidence.ledger.checks());
+  }
+  return progress;
+}
+
+bool Inbox::has_vanished(pid_t process) const {
+  const auto found = processes_.find(process);
+  return found != processes_.end() && !found->second.has_ended && !found->second.exec;
+}
+
+std::string Inbox::name_of(pid_t process) const {
+  const auto found = processes_.find(process);
+  return found == processes_.end() ? "a process that was not followed"
+         : found->second.exec
+             ? std::filesystem::path(found->second.exec->program).filename().string()
+             : found->second.name;
+}
+
+std::set<std::string> Inbox::unfollowed() const {
+  std::set<std::string> sentences = unfollowed_;
+  for (const auto& [id, process] : processes_) {
+    if (process.exec) {
+      sentences.insert(describe_unfollowed(*process.exec));
+    }
+  }
+  return sentences;
+}
+
+std::string Inbox::unknown_cpu() const {
+  const auto unknown =
+      std::ranges::find(requested_cpus_, false, &decltype(requested_cpus_)::value_type::second);
+  return unknown != requested_cpus_.end() ? unknown->first : "";
+}
+
+} // namespace jitrig

@@ -1,0 +1,72 @@
+#pragma once
+
+#include "harness/check/check.hpp"
+#include "harness/relay/channel.hpp"
+#include "harness/relay/codec.hpp"
+
+namespace jitrig {
+
+/// What the processes of one target have sent.
+struct TargetEvidence {
+  TargetEvidence(const Target& target, const CheckOptions& options)
+      : ledger(target, options.unwinder, options.advice) {}
+
+  Ledger ledger;
+  std::set<std::string> cpus{};
+  std::set<std::string> unchecked{};
+};
+
+/// jitrig's end of the channel. It keeps a ledger for each target, and knows which process is
+/// which.
+class Inbox {
+public:
+  Inbox(Channel& channel, const CheckOptions& options, const CheckExtensions& extensions)
+      : channel_(channel), options_(options), extensions_(extensions) {}
+
+  /// Deals with what has been sent so far.
+  void receive();
+
+  /// In the order of first starting.
+  std::deque<TargetEvidence>& targets() { return targets_; }
+  TargetEvidence& evidence_of(const Target& target);
+  CheckProgress progress() const;
+  /// What stopped the run.
+  const std::optional<message::Failed>& failure() const { return failure_; }
+  const std::optional<ProgramEnd>& program_end() const { return program_end_; }
+
+  bool has_started(pid_t process) const { return processes_.contains(process); }
+  /// Whether the process was last under the oracle, and never said that it was ending.
+  bool has_vanished(pid_t process) const;
+  std::string name_of(pid_t process) const;
+  /// One sentence for each program that was not followed.
+  std::set<std::string> unfollowed() const;
+  /// A QEMU_CPU that no process's QEMU knew; empty for none.
+  std::string unknown_cpu() const;
+  bool has_used_sysroot() const { return has_used_sysroot_; }
+
+private:
+  struct Process {
+    std::string name{};
+    std::optional<message::Executing> exec{};
+    bool has_ended = false;
+  };
+
+  void take(const Sender& sender, TargetEvidence& evidence, Message message);
+  void serve(const message::Halted& halted, const Ledger& ledger);
+  Process& renew(pid_t id);
+
+  Channel& channel_;
+  const CheckOptions& options_;
+  const CheckExtensions& extensions_;
+  MessageReader reader_;
+  std::deque<TargetEvidence> targets_;
+  std::map<pid_t, Process> processes_;
+  std::size_t process_count_ = 0;
+  std::set<std::string> unfollowed_;
+  std::map<std::string, bool> requested_cpus_;
+  bool has_used_sysroot_ = false;
+  std::optional<message::Failed> failure_;
+  std::optional<ProgramEnd> program_end_;
+};
+
+} // namespace jitrig

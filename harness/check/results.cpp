@@ -1,0 +1,148 @@
+#include "harness/check/results.hpp"
+
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+/// One target's result, and how much it has to say.
+struct Draft {
+  Result result{};
+  std::vector<std::string> unmatched{};
+  bool has_run_chosen_code = false;
+  InterfaceUse use = InterfaceUse::absent;
+  std::string why_nothing_registered{};
+
+  bool has_verdict() const {
+    return result.instructions_checked != 0 ||
+           std::ranges::any_of(result.findings, [](const Finding& finding) {
+             return finding.severity != Severity::warning;
+           });
+  }
+  auto weight() const {
+    return std::tuple(has_verdict(), has_run_chosen_code, !result.functions.empty(), use);
+  }
+};
+
+void add_functions_that_never_ran(const Ledger& ledger, const FunctionSelector& selector,
+                                  Result& result) {
+  std::set<std::pair<const CodeUnit*, Address>> ran;
+  for (const FunctionRecord* function : ledger.functions()) {
+    ran.emplace(function->unit.get(), function->range.begin);
+  }
+  std::vector<FunctionReport> idle;
+  for (const std::shared_ptr<CodeUnit>& unit : ledger.units()) {
+    for (CodeFunction& function :
+         selector.may_select_from(*unit) ? unit->functions() : std::vector<CodeFunction>{}) {
+      if (selector.selects(function) && !ran.contains({unit.get(), function.range.begin})) {
+        idle.push_back({.name = std::move(function.name),
+                        .start = function.range.begin,
+                        .size = function.range.size()});
+      }
+    }
+  }
+  std::ranges::stable_sort(idle, {}, &FunctionReport::start);
+  if (!idle.empty()) {
+    result.unchecked.push_back(fmt::format("{} never ran{}", counted(idle.size(), "function"),
+                                           idle.size() == 1 ? ": " + idle.front().name : ""));
+  }
+  std::ranges::move(idle, std::back_inserter(result.functions));
+}
+
+/// Processes that each generate the same function each show its faults.
+void drop_repeats(std::vector<Finding>& findings) {
+  std::set<std::tuple<std::string, std::string, std::string, Severity, std::vector<std::uint64_t>>>
+      seen;
+  std::erase_if(findings, [&](const Finding& finding) {
+    return !seen.emplace(finding.function, finding.code, finding.message, finding.severity,
+                         finding.offsets)
+                .second;
+  });
+}
+
+Draft make_draft(TargetEvidence& evidence, const Result& run, const CodeChoice& choice,
+                 const CheckExtensions& extensions) {
+  Ledger& ledger = evidence.ledger;
+  Draft draft{run};
+  Result& result = draft.result;
+  result.unchecked.clear();
+  result.target = ledger.target().abi.name;
+  result.cpu = join({evidence.cpus.begin(), evidence.cpus.end()}, " and ");
+  ledger.sort_functions();
+  ledger.report(result);
+  drop_repeats(result.findings);
+  draft.has_run_chosen_code = !result.functions.empty();
+  const FunctionSelector selector(ledger.target().abi, choice);
+  add_functions_that_never_ran(ledger, selector, result);
+  result.unchecked.insert(result.unchecked.end(), evidence.unchecked.begin(),
+                          evidence.unchecked.end());
+  for (const auto& extension : extensions) {
+    extension->finish(ledger, result);
+  }
+  draft.unmatched = selector.unmatched();
+  draft.use = ledger.registrations().use();
+  draft.why_nothing_registered = ledger.registrations().why_nothing_registered();
+  return draft;
+}
+
+std::string why_nothing_was_checked(const Draft& draft, bool selects_by_name,
+                                    const std::vector<std::string>& unmatched) {
+  if (!selects_by_name && !draft.why_nothing_registered.empty()) {
+    return draft.why_nothing_registered;
+  }
+  if (selects_by_name && draft.result.functions.empty()) {
+    return "no function matches " + join_as_prose(unmatched);
+  }
+  return draft.has_run_chosen_code
+             ? "the code ran only where its caller or its rows could not be known"
+             : fmt::format("the {} code never ran", selects_by_name ? "selected" : "registered");
+}
+
+} // namespace
+
+std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Result& run,
+                                 const CodeChoice& choice, const CheckExtensions& extensions) {
+  std::vector<Draft> drafts;
+  for (TargetEvidence& evidence : targets) {
+    drafts.push_back(make_draft(evidence, run, choice, extensions));
+  }
+  std::vector<std::string> unmatched = drafts.front().unmatched;
+  for (const Draft& draft : drafts) {
+    std::erase_if(unmatched, [&](const std::string& glob) {
+      return std::ranges::count(draft.unmatched, glob) == 0;
+    });
+  }
+  // A shell or a test runner on another target than the program's needs no result of its own.
+  std::ranges::sort(drafts, {}, [](const Draft& draft) { return draft.result.target; });
+  std::ranges::stable_sort(drafts, std::greater{}, &Draft::weight);
+  std::vector<Result> results;
+  for (Draft& draft : drafts) {
+    if (draft.result.status == Status::pass && draft.result.instructions_checked == 0) {
+      draft.result.status = Status::unsupported;
+      draft.result.reason =
+          "nothing was checked: " +
+          why_nothing_was_checked(draft, !choice.functions.empty() || !choice.modules.empty(),
+                                  unmatched);
+    }
+    if (results.empty() || draft.has_verdict()) {
+      results.push_back(std::move(draft.result));
+      continue;
+    }
+    std::ranges::move(draft.result.findings, std::back_inserter(results.front().findings));
+    for (const std::string& sentence : draft.result.unchecked) {
+      results.front().unchecked.push_back(fmt::format("on {}, {}", draft.result.target, sentence));
+    }
+  }
+  std::vector<std::string>& unchecked = results.front().unchecked;
+  for (const std::string& glob : unmatched) {
+    unchecked.push_back(fmt::format("no function matches \"{}\"", glob));
+  }
+  unchecked.insert(unchecked.end(), run.unchecked.begin(), run.unchecked.end());
+  return results;
+}
+
+} // namespace jitrig

@@ -1,0 +1,109 @@
+#include "harness/code/code_unit.hpp"
+
+#include "harness/unwind/trace.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace jitrig {
+
+std::vector<AddressRange> CodeUnit::claimed_ranges() const {
+  std::vector<AddressRange> ranges;
+  if (is_generated()) {
+    ranges = object.fde_ranges();
+    for (const FunctionSymbol& function : object.functions()) {
+      ranges.push_back(function.range);
+    }
+  }
+  if (ranges.empty()) {
+    ranges = object.code_ranges();
+  }
+  std::ranges::sort(ranges, {}, &AddressRange::begin);
+  std::vector<AddressRange> merged;
+  for (const AddressRange range : ranges) {
+    if (!merged.empty() && range.begin <= merged.back().end) {
+      merged.back().end = std::max(merged.back().end, range.end);
+    } else if (range.begin < range.end) {
+      merged.push_back(range);
+    }
+  }
+  return merged;
+}
+
+AddressRange CodeUnit::extent() const {
+  const std::vector<ObjectSegment>& segments = object.segments();
+  return segments.empty() ? AddressRange{}
+                          : AddressRange{segments.front().range.begin, segments.back().range.end};
+}
+
+const std::vector<AddressRange>& CodeUnit::fde_ranges() {
+  if (!fde_ranges_) {
+    fde_ranges_ = object.fde_ranges();
+  }
+  return *fde_ranges_;
+}
+
+bool CodeUnit::starts_fde(Address address) {
+  return std::ranges::binary_search(fde_ranges(), address, {}, &AddressRange::begin);
+}
+
+std::vector<CodeFunction> CodeUnit::functions() {
+  std::vector<Address> starts;
+  for (const FunctionSymbol& symbol : object.functions()) {
+    starts.push_back(symbol.range.begin);
+  }
+  for (const AddressRange fde : fde_ranges()) {
+    starts.push_back(fde.begin);
+  }
+  std::ranges::sort(starts);
+  starts.erase(std::unique(starts.begin(), starts.end()), starts.end());
+  std::vector<CodeFunction> list;
+  for (const Address start : starts) {
+    if (auto function = function_at(start); function && function->range.begin == start) {
+      list.push_back(std::move(*function));
+    }
+  }
+  return list;
+}
+
+std::optional<CodeFunction> CodeUnit::function_at(Address address) {
+  CodeFunction function{.unit = shared_from_this()};
+  if (const FunctionSymbol* symbol = object.function_at(address)) {
+    function.name = symbol->name;
+    function.range = symbol->range;
+    function.local_entry = symbol->local_entry;
+    const auto start_of = [](const FunctionSymbol& other) { return other.range.begin; };
+    for (const FunctionSymbol& other :
+         std::ranges::equal_range(object.functions(), symbol->range.begin, {}, start_of)) {
+      if (&other != symbol) {
+        function.aliases.emplace_back(other.name);
+      }
+    }
+  } else {
+    const std::vector<AddressRange>& fdes = fde_ranges();
+    const auto after = std::ranges::upper_bound(fdes, address, {}, &AddressRange::begin);
+    if (after == fdes.begin() || !std::prev(after)->contains(address)) {
+      return std::nullopt;
+    }
+    function.range = *std::prev(after);
+    // The same from run to run, so that a baseline can name it.
+    function.name = is_generated()
+                        ? "<unnamed>"
+                        : fmt::format("{}+{:#x}", name, function.range.begin - object.load_bias());
+  }
+  if (tracing(Trace::lookups)) {
+    trace(Trace::lookups, fmt::format("{:#x} is {}+{} in {}", address, function.name,
+                                      address - function.range.begin, name));
+  }
+  return function;
+}
+
+Unwinder& CodeUnit::unwinder(const UnwinderOptions& options) {
+  if (!unwinder_) {
+    unwinder_ = make_unwinder(options, object);
+  }
+  return *unwinder_;
+}
+
+} // namespace jitrig

@@ -1,0 +1,125 @@
+#include "harness/code/function_selector.hpp"
+
+#include "harness/support/text.hpp"
+
+#include <cxxabi.h>
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+/// A C++ function answers to its symbol, to its full name, and to that without the parameters.
+bool name_matches(const std::string& glob, const std::string& name) {
+  if (matches_glob(glob, name)) {
+    return true;
+  }
+  if (!name.starts_with("_Z")) {
+    return false;
+  }
+  const std::unique_ptr<char, decltype(&std::free)> demangled(
+      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
+  const std::string full = demangled ? demangled.get() : name;
+  return matches_glob(glob, full) || matches_glob(glob, full.substr(0, full.find('(')));
+}
+
+bool function_matches(const std::string& glob, const CodeFunction& function) {
+  return name_matches(glob, function.name) ||
+         std::ranges::any_of(function.aliases,
+                             [&](const std::string& alias) { return name_matches(glob, alias); });
+}
+
+} // namespace
+
+PrivateConvention parse_convention(const std::string& text) {
+  const std::size_t equals = text.rfind('=');
+  if (equals == std::string::npos || equals == 0) {
+    throw Error(fmt::format("--preserves takes GLOB=REGISTER,..., not \"{}\"", printable(text)));
+  }
+  PrivateConvention convention{.functions = text.substr(0, equals)};
+  for (const std::string_view name : split(std::string_view(text).substr(equals + 1), ',')) {
+    if (!trim(name).empty()) {
+      convention.registers.emplace_back(trim(name));
+    }
+  }
+  return convention;
+}
+
+SlotMask preserved_slots(const Abi& abi, const PrivateConvention& convention) {
+  std::vector<std::string> choices;
+  for_each_slot(abi.callee_saved_slots(),
+                [&](Slot slot) { choices.push_back(abi.registers[slot].name); });
+  SlotMask slots = 0;
+  for (const std::string& name : convention.registers) {
+    const std::optional<DwarfRegister> reg = abi.find_register(name);
+    const SlotMask slot = reg && *reg != abi.stack_pointer ? slot_bit(abi.slot_of(*reg)) : 0;
+    if (slot == 0) {
+      throw Error(fmt::format(
+          "--preserves: {} has no register \"{}\" that can be checked; the ABI preserves {}",
+          abi.name, printable(name), join(choices, ",")));
+    }
+    slots |= slot;
+  }
+  return slots;
+}
+
+FunctionSelector::FunctionSelector(const Abi& abi, CodeChoice choice)
+    : abi_(abi), choice_(std::move(choice)) {
+  if (choice_.functions.empty() && !choice_.modules.empty()) {
+    choice_.functions = {"*"};
+  }
+}
+
+bool FunctionSelector::may_select_from(const CodeUnit& unit) const {
+  if (!selects_by_name()) {
+    return unit.is_generated();
+  }
+  return choice_.modules.empty() ||
+         std::ranges::any_of(choice_.modules, [&](const std::string& glob) {
+           return matches_glob(glob, unit.name);
+         });
+}
+
+bool FunctionSelector::selects(const CodeFunction& function) const {
+  if (!may_select_from(*function.unit)) {
+    return false;
+  }
+  bool is_selected = !selects_by_name();
+  for (const std::string& glob : choice_.functions) {
+    if (function_matches(glob, function)) {
+      matched_.insert(glob);
+      is_selected = true;
+    }
+  }
+  return is_selected;
+}
+
+std::optional<SlotMask> FunctionSelector::preserved(const CodeFunction& function) const {
+  for (const PrivateConvention& convention : choice_.conventions) {
+    if (function_matches(convention.functions, function)) {
+      return preserved_slots(abi_, convention);
+    }
+  }
+  return std::nullopt;
+}
+
+SlotMask FunctionSelector::all_preserved() const {
+  SlotMask all = 0;
+  for (const PrivateConvention& convention : choice_.conventions) {
+    for (const std::string& name : convention.registers) {
+      const std::optional<DwarfRegister> reg = abi_.find_register(name);
+      all |= reg && *reg != abi_.stack_pointer ? slot_bit(abi_.slot_of(*reg)) : 0;
+    }
+  }
+  return all;
+}
+
+std::vector<std::string> FunctionSelector::unmatched() const {
+  std::vector<std::string> globs;
+  std::ranges::copy_if(choice_.functions, std::back_inserter(globs),
+                       [&](const std::string& glob) { return !matched_.contains(glob); });
+  return globs;
+}
+
+} // namespace jitrig

@@ -1,0 +1,48 @@
+#pragma once
+
+#include "harness/code/code_unit.hpp"
+
+#include <set>
+
+namespace jitrig {
+
+/// The registers that functions with a convention of their own preserve.
+struct PrivateConvention {
+  std::string functions{}; ///< A glob.
+  std::vector<std::string> registers{};
+};
+
+/// Reads "GLOB=REG,REG...". Throws `Error` for anything else.
+PrivateConvention parse_convention(const std::string& text);
+/// Throws `Error` for a register that the ABI does not have, or that cannot be checked.
+SlotMask preserved_slots(const Abi& abi, const PrivateConvention& convention);
+
+struct CodeChoice {
+  /// Globs of functions to check in place of the generated code, and of the files they must be in.
+  std::vector<std::string> functions{};
+  std::vector<std::string> modules{};
+  std::vector<PrivateConvention> conventions{};
+};
+
+/// What `--function`, `--module` and `--preserves` say of each function.
+class FunctionSelector {
+public:
+  FunctionSelector(const Abi& abi, CodeChoice choice);
+
+  bool selects_by_name() const { return !choice_.functions.empty(); }
+  bool may_select_from(const CodeUnit& unit) const;
+  bool selects(const CodeFunction& function) const;
+  /// Throws as `preserved_slots` does.
+  std::optional<SlotMask> preserved(const CodeFunction& function) const;
+  /// The registers that any of the conventions preserves, leaving out those for other targets.
+  SlotMask all_preserved() const;
+  /// The globs that have matched no function so far.
+  std::vector<std::string> unmatched() const;
+
+private:
+  const Abi& abi_;
+  CodeChoice choice_;
+  mutable std::set<std::string> matched_;
+};
+
+} // namespace jitrig

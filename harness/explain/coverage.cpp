@@ -1,0 +1,146 @@
+#include "harness/explain/coverage.hpp"
+
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+bool is_checked(const FunctionRecord& function, std::uint64_t offset, View view) {
+  const auto found = function.evidence.find({offset, view});
+  return found != function.evidence.end() && found->second.checked;
+}
+
+/// Whether the names are such as x19 and x20.
+bool are_consecutive(const std::string& first, const std::string& second) {
+  const std::size_t digits = first.find_first_of("0123456789");
+  const auto number =
+      digits != std::string::npos ? parse_unsigned(first.substr(digits)) : std::nullopt;
+  return number && second == first.substr(0, digits) + std::to_string(*number + 1);
+}
+
+/// Such as the high word of a double on MIPS o32.
+bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function) {
+  const auto is_unread = [&](const RegisterRule& rule) {
+    const OtherRegister* reg = abi.find_other_register(rule.reg);
+    return reg != nullptr && reg->callee_saved && !reg->whole &&
+           rule.kind != RegisterRule::Kind::same_value;
+  };
+  return function.under_test && std::ranges::any_of(function.evidence, [&](const auto& entry) {
+           const auto& row = entry.second.declared;
+           return row && std::ranges::any_of(row->row().rules, is_unread);
+         });
+}
+
+} // namespace
+
+std::string name_column(const Abi& abi, Column column) {
+  if (column == return_address_column) {
+    return abi.link_register ? abi.register_name(*abi.link_register) : "ra";
+  }
+  return column == cfa_column ? abi.register_name(abi.stack_pointer) : abi.registers[column].name;
+}
+
+std::string name_registers(const Abi& abi, SlotMask columns) {
+  std::vector<std::string> names;
+  for_each_slot(columns, [&](Column column) {
+    const bool is_part = column < abi.registers.size() && !abi.registers[column].part_name.empty();
+    names.push_back(column == return_address_column ? "the return address"
+                    : is_part                       ? abi.registers[column].part_name
+                                                    : name_column(abi, column));
+  });
+  std::vector<std::string> runs;
+  for (std::size_t first = 0; first < names.size();) {
+    std::size_t last = first;
+    while (last + 1 < names.size() && are_consecutive(names[last], names[last + 1])) {
+      ++last;
+    }
+    last = last - first < 2 ? first : last;
+    runs.push_back(last == first ? names[first] : names[first] + '-' + names[last]);
+    first = last + 1;
+  }
+  return join_as_prose(runs);
+}
+
+std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
+                                               const FunctionRecord& function) {
+  const std::vector<AddressRange>& data = function.unit->object.data_in_code();
+  std::vector<std::uint64_t> offsets;
+  for (std::uint64_t offset = 0; offset < function.code.size();) {
+    const Address address = function.range.begin + offset;
+    const auto after = std::ranges::upper_bound(data, address, {}, &AddressRange::begin);
+    std::uint64_t next = 0;
+    if (after != data.begin() && std::prev(after)->contains(address) &&
+        !function.executed.contains(offset)) {
+      next = std::prev(after)->end - function.range.begin;
+    } else {
+      offsets.push_back(offset);
+      const auto instruction =
+          decoder.decode(ByteView(function.code).subspan(offset), address | function.mode);
+      next = offset + (instruction ? instruction->size : abi.instruction_alignment);
+    }
+    const auto executed = function.executed.upper_bound(offset);
+    offset = executed != function.executed.end() ? std::min(next, *executed) : next;
+  }
+  return offsets;
+}
+
+FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
+  FunctionReport report{
+      .name = function.name, .start = function.range.begin, .size = function.range.size()};
+  bool follows_checked_call = false;
+  for (const std::uint64_t offset : instruction_offsets(abi, decoder, function)) {
+    const bool is_call = is_checked(function, offset, View::from_callee);
+    // A call's delay slot has the row that its callee sees.
+    if (is_call || is_checked(function, offset, View::interrupted) ||
+        (follows_checked_call && abi.has_delay_slots)) {
+      ++report.instructions;
+    } else {
+      report.unchecked_offsets.push_back(offset);
+    }
+    follows_checked_call = is_call;
+  }
+  return report;
+}
+
+std::vector<std::string> describe_unchecked(const Abi& abi,
+                                            const std::vector<FunctionRecord*>& functions) {
+  std::map<std::string, std::vector<std::string>> names_by_reason;
+  for (const FunctionRecord* each : functions) {
+    const FunctionRecord& function = *each;
+    SlotMask lost = 0;
+    for (const auto& [where, evidence] : function.evidence) {
+      for (const Mismatch& mismatch : evidence.mismatches) {
+        lost |= mismatch.kind == Mismatch::Kind::lost ? slot_bit(mismatch.column) : 0;
+      }
+    }
+    if (lost != 0) {
+      names_by_reason[fmt::format("it overwrites {} without saving, so no table could be right",
+                                  name_registers(abi, lost))]
+          .push_back(function.name);
+    }
+    if (has_rule_for_unread_register(abi, function)) {
+      names_by_reason["its rules for callee-saved registers that the engines do not read are not "
+                      "checked"]
+          .push_back(function.name);
+    }
+    for (const std::string& reason : function.unchecked) {
+      names_by_reason[reason].push_back(function.name);
+    }
+  }
+  std::vector<std::string> sentences;
+  for (auto& [reason, names] : names_by_reason) {
+    constexpr std::size_t max_names = 5;
+    if (const std::size_t count = names.size(); count > max_names + 1) {
+      names.resize(max_names);
+      names.push_back(fmt::format("{} more", count - max_names));
+    }
+    sentences.push_back(join_as_prose(names) + ": " + reason);
+  }
+  return sentences;
+}
+
+} // namespace jitrig

@@ -1,0 +1,276 @@
+#include "harness/explain/diagnosis.hpp"
+
+#include "harness/explain/advice/frame_chain.hpp"
+#include "harness/explain/cause.hpp"
+#include "harness/explain/coverage.hpp"
+#include "harness/explain/listing.hpp"
+#include "harness/support/text.hpp"
+#include "harness/unwind/notation.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+/// An error beyond this is no miscount: the rule uses a register that holds something else.
+constexpr std::int64_t max_plausible_cfa_error = 1 << 20;
+
+std::vector<std::uint64_t> offsets_of(const Symptoms& symptoms) {
+  std::set<std::uint64_t> offsets;
+  for (const Symptom& symptom : symptoms) {
+    offsets.insert(symptom.offset);
+  }
+  return {offsets.begin(), offsets.end()};
+}
+
+bool is_seen_from_callee(const Symptoms& symptoms) {
+  return std::ranges::any_of(
+      symptoms, [](const Symptom& symptom) { return symptom.view == View::from_callee; });
+}
+
+class Diagnosis {
+public:
+  Diagnosis(const Abi& abi, const FunctionRecord& function,
+            const std::vector<std::uint64_t>& instructions, Symptoms symptoms)
+      : abi_(abi), function_(function), instructions_(instructions),
+        symptoms_(std::move(symptoms)) {}
+
+  std::vector<Cause> explain() {
+    explain_warnings();
+    if (function_.replaced) {
+      add("stale-entry",
+          "the code was replaced while its object stayed registered, and the old rows do not fit "
+          "it",
+          std::exchange(symptoms_, {}), Severity::object);
+    }
+    add("missing-rows", "no unwind rows cover these instructions", take(Mismatch::Kind::no_rows));
+    if (Symptoms unusable = take(Mismatch::Kind::unusable); !unusable.empty()) {
+      std::string message = "the CFA cannot be computed: " + unusable.front().mismatch->detail;
+      add("unusable-rule", std::move(message), std::move(unusable));
+    }
+    explain_timing();
+    explain_signed_state();
+    explain_cfa();
+    std::ranges::move(explain_registers(abi_, symptoms_), std::back_inserter(causes_));
+    return std::move(causes_);
+  }
+
+private:
+  Symptoms take(Mismatch::Kind kind) {
+    return take_symptoms(symptoms_,
+                         [&](const Symptom& symptom) { return symptom.mismatch->kind == kind; });
+  }
+
+  void add(std::string code, std::string message, Symptoms symptoms,
+           std::optional<Severity> severity = {}) {
+    if (!symptoms.empty()) {
+      causes_.push_back({std::move(code), std::move(message), std::move(symptoms), severity});
+    }
+  }
+
+  void explain_warnings() {
+    take(Mismatch::Kind::lost);
+    Symptoms below = take(Mismatch::Kind::below_stack);
+    // Where the harm was done, the fault says it.
+    std::erase_if(below, [](const Symptom& symptom) {
+      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
+                                &Mismatch::column) > 1;
+    });
+    const bool is_one = std::has_single_bit(columns_of(below));
+    add("below-stack-pointer",
+        fmt::format(
+            "the {} for {} {} below the stack pointer, where a signal or a call may overwrite {}",
+            is_one ? "rule" : "rules", name_registers(abi_, columns_of(below)),
+            is_one ? "reads" : "read", is_one ? "it" : "them"),
+        below, Severity::warning);
+    const Symptoms changed = take(Mismatch::Kind::not_preserved);
+    add("register-not-preserved",
+        fmt::format("it returns with {} changed, which the ABI says a callee preserves",
+                    name_registers(abi_, columns_of(changed))),
+        changed, Severity::warning);
+  }
+
+  std::size_t count_instructions(std::uint64_t from, std::uint64_t to) const {
+    return static_cast<std::size_t>(std::ranges::lower_bound(instructions_, to) -
+                                    std::ranges::lower_bound(instructions_, from));
+  }
+
+  /// Whether an instruction from `from` up to `to` was checked, and is not among `wrong`.
+  bool has_right_instruction(std::uint64_t from, std::uint64_t to,
+                             const std::vector<std::uint64_t>& wrong) const {
+    for (auto at = function_.evidence.lower_bound({from, View::interrupted});
+         at != function_.evidence.end() && at->first.first < to; ++at) {
+      if (at->second.checked && !std::ranges::binary_search(wrong, at->first.first)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// A rule that is right for a while, and wrong only next to a neighbour that would be right.
+  void explain_timing() {
+    std::map<std::tuple<Column, Mismatch::Kind, Address>, Symptoms> by_stretch;
+    for (const Symptom& symptom : symptoms_) {
+      by_stretch[{symptom.mismatch->column, symptom.mismatch->kind,
+                  symptom.mismatch->stretch.begin}]
+          .push_back(symptom);
+    }
+    symptoms_.clear();
+    std::map<std::pair<std::uint64_t, bool>, Symptoms> by_boundary;
+    for (auto& [key, group] : by_stretch) {
+      const Address begin = group.front().mismatch->stretch.begin;
+      const Address end = group.front().mismatch->stretch.end;
+      const std::vector<std::uint64_t> wrong = offsets_of(group);
+      if (has_right_instruction(begin, end, wrong)) {
+        Symptoms early = take_symptoms(group, [&](const Symptom& symptom) {
+          return !has_right_instruction(begin, symptom.offset, wrong);
+        });
+        Symptoms late = take_symptoms(group, [&](const Symptom& symptom) {
+          return !has_right_instruction(symptom.offset, end, wrong);
+        });
+        const bool is_early = std::ranges::all_of(
+            early, [](const Symptom& symptom) { return symptom.mismatch->previous_rule_fits; });
+        const bool is_late = std::ranges::all_of(
+            late, [](const Symptom& symptom) { return symptom.mismatch->next_rule_fits; });
+        std::ranges::copy(early,
+                          std::back_inserter(is_early ? by_boundary[{begin, false}] : group));
+        std::ranges::copy(late, std::back_inserter(is_late ? by_boundary[{end, true}] : group));
+      }
+      std::ranges::copy(group, std::back_inserter(symptoms_));
+    }
+    for (auto& [key, group] : by_boundary) {
+      if (group.empty()) {
+        continue;
+      }
+      const auto [boundary, is_late] = key;
+      const std::vector<std::uint64_t> wrong = offsets_of(group);
+      const std::size_t count = is_late ? count_instructions(wrong.front(), boundary)
+                                        : count_instructions(boundary, wrong.back() + 1);
+      // A callee looks up its call's delay slot, so the call itself is not one of the late ones.
+      const bool counts_call = is_late && abi_.has_delay_slots && count > 1 &&
+                               std::ranges::all_of(group, [&](const Symptom& symptom) {
+                                 return symptom.view == View::from_callee;
+                               });
+      const std::size_t distance = std::max<std::size_t>(count - (counts_call ? 1 : 0), 1);
+      add(is_late ? "row-late" : "row-early",
+          fmt::format("the row at offset {} starts {} {}", boundary,
+                      distance == 1 ? "one instruction" : counted(distance, "instruction"),
+                      is_late ? "late" : "early"),
+          std::move(group));
+    }
+  }
+
+  void explain_signed_state() {
+    Symptoms unmarked = take(Mismatch::Kind::signed_state);
+    add("wrong-signed-state", "the row says that the return address is signed, but it is not",
+        take_symptoms(unmarked, [](const Symptom& symptom) {
+          return symptom.evidence->declared->row().return_address_signed;
+        }));
+    add("wrong-signed-state", "the return address is signed, but the row says that it is not",
+        std::move(unmarked));
+  }
+
+  std::string describe_cfa_error(const Symptoms& group) const {
+    const auto error_of = [](const Symptom& symptom) { return symptom.mismatch->cfa_error; };
+    const std::int64_t lowest = error_of(std::ranges::min(group, {}, error_of));
+    const std::int64_t highest = error_of(std::ranges::max(group, {}, error_of));
+    const Evidence& first = *group.front().evidence;
+    if (lowest < -max_plausible_cfa_error || highest > max_plausible_cfa_error) {
+      return fmt::format("the CFA is {}, not {}", notation(abi_, first.truth->cfa),
+                         notation(abi_, first.declared->row().cfa));
+    }
+    if (lowest < 0 && highest > 0) {
+      return fmt::format("the CFA is from {} too low to {} too high", counted(-lowest, "byte"),
+                         counted(highest, "byte"));
+    }
+    const auto [least, most] = std::minmax({std::abs(lowest), std::abs(highest)});
+    const bool varies = std::ranges::any_of(group, [&](const Symptom& symptom) {
+      return symptom.evidence->sp_offset_varies &&
+             symptom.evidence->declared->row().cfa.reg == abi_.stack_pointer;
+    });
+    return fmt::format(
+        "the CFA is {}{} too {}{}", least == most ? "" : fmt::format("{} to ", least),
+        counted(most, "byte"), lowest < 0 ? "low" : "high",
+        varies ? ", and the stack pointer's distance from it changes at run time" : "");
+  }
+
+  void explain_cfa() {
+    std::map<std::int64_t, Symptoms> by_error;
+    for (const Symptom& symptom : take_symptoms(
+             symptoms_, [](const Symptom& one) { return one.mismatch->column == cfa_column; })) {
+      const std::int64_t error = symptom.mismatch->cfa_error;
+      by_error[error < -max_plausible_cfa_error || error > max_plausible_cfa_error ? 0 : error]
+          .push_back(symptom);
+    }
+    // One missing description of an epilogue gives another error at each of its instructions.
+    std::map<Address, Symptoms> brief_by_stretch;
+    for (auto& [error, group] : by_error) {
+      std::ranges::stable_sort(group, {}, &Symptom::offset);
+      const std::vector<std::uint64_t> wrong = offsets_of(group);
+      bool is_brief = !is_seen_from_callee(group);
+      for (std::size_t index = 0; index + 3 < wrong.size(); ++index) {
+        is_brief &= count_instructions(wrong[index], wrong[index + 3]) > 3;
+      }
+      if (is_brief && error != 0) {
+        std::ranges::copy(
+            group, std::back_inserter(brief_by_stretch[group.front().mismatch->stretch.begin]));
+      } else {
+        add("wrong-cfa", describe_cfa_error(group), group);
+      }
+    }
+    for (const auto& [stretch, group] : brief_by_stretch) {
+      add("wrong-cfa", describe_cfa_error(group), group);
+    }
+  }
+
+  const Abi& abi_;
+  const FunctionRecord& function_;
+  const std::vector<std::uint64_t>& instructions_;
+  Symptoms symptoms_;
+  std::vector<Cause> causes_;
+};
+
+} // namespace
+
+std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
+                              UnwinderKind unwinder) {
+  Symptoms symptoms;
+  for (const auto& [where, evidence] : function.evidence) {
+    for (const Mismatch& mismatch : evidence.mismatches) {
+      symptoms.push_back({where.first, where.second, &evidence, &mismatch});
+    }
+  }
+  if (symptoms.empty()) {
+    return {};
+  }
+  const std::vector<std::uint64_t> instructions = instruction_offsets(abi, decoder, function);
+  std::vector<Finding> findings;
+  for (Cause& cause : unwinder == UnwinderKind::frame_pointer
+                          ? explain_frame_chain(abi, symptoms)
+                          : Diagnosis(abi, function, instructions, std::move(symptoms)).explain()) {
+    Finding finding{.code = std::move(cause.code),
+                    .severity = cause.severity.value_or(is_seen_from_callee(cause.symptoms)
+                                                            ? Severity::call_site
+                                                            : Severity::async),
+                    .function = function.name,
+                    .offsets = offsets_of(cause.symptoms),
+                    .message = std::move(cause.message)};
+    for_each_slot(columns_of(cause.symptoms), [&](Column column) {
+      const std::string name = name_column(abi, column);
+      if (finding.code != "missing-rows" &&
+          std::ranges::find(finding.registers, name) == finding.registers.end()) {
+        finding.registers.push_back(name);
+      }
+    });
+    finding.listing = make_listing(abi, decoder, function, instructions, finding.offsets);
+    findings.push_back(std::move(finding));
+  }
+  std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
+    return std::pair(finding.severity, finding.offsets.front());
+  });
+  return findings;
+}
+
+} // namespace jitrig

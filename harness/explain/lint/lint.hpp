@@ -1,0 +1,23 @@
+#pragma once
+
+// What is malformed in a debug object, found without running anything.
+
+#include "harness/object/object_file.hpp"
+#include "harness/report/result.hpp"
+#include "harness/support/machine_state.hpp"
+
+namespace jitrig {
+
+struct LintOptions {
+  const Abi* abi = nullptr; ///< That of the process that registered the object, when it is known.
+  Memory* code = nullptr;   ///< Serves the code of NOBITS text. Pass it once the code is written.
+  /// Receives one sentence for each check that could not be made.
+  std::vector<std::string>* unchecked = nullptr;
+};
+
+/// The findings have the severity `object` or `warning`.
+std::vector<Finding> lint_object(const ObjectFile& object, const LintOptions& options = {});
+/// Never throws for bad bytes: they give "not-elf" or "malformed-elf".
+std::vector<Finding> lint_object(ByteView bytes, const LintOptions& options = {});
+
+} // namespace jitrig

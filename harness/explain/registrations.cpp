@@ -1,0 +1,112 @@
+#include "harness/explain/registrations.hpp"
+
+#include "harness/explain/function_record.hpp"
+#include "harness/explain/lint/lint.hpp"
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace jitrig {
+
+void Registrations::add(const record::Unit& unit) { waiting_[unit.id] = {++count_, unit.unit}; }
+
+void Registrations::add(const record::RefusedObject& object) {
+  object_findings_[++count_] = lint_object(ByteView(object.bytes), {.abi = &abi_});
+}
+
+void Registrations::add(const record::UnitCode& code) {
+  if (const auto found = waiting_.find(code.unit); found != waiting_.end() && code.is_running) {
+    PieceMemory memory(code.pieces);
+    lint(found->second, &memory);
+    waiting_.erase(found);
+  }
+}
+
+void Registrations::add(record::InterfaceFault fault) {
+  if (reported_.emplace(fault.code, fault.function).second) {
+    protocol_findings_.push_back({.code = std::move(fault.code),
+                                  .severity = Severity::object,
+                                  .function = std::move(fault.function),
+                                  .message = std::move(fault.message)});
+  }
+}
+
+void Registrations::add(const record::InterfaceUsed& used) {
+  use_ = std::max(use_, used.use);
+  if (used.use == InterfaceUse::incomplete) {
+    incomplete_files_.insert(used.detail);
+  }
+}
+
+void Registrations::lint(const Waiting& waiting, Memory* code) {
+  const ObjectFile& object = waiting.unit->object;
+  std::vector<std::string> unchecked;
+  std::vector<Finding> findings = lint_object(
+      object, {.abi = &abi_, .code = code, .unchecked = code != nullptr ? &unchecked : nullptr});
+  unchecked_.insert(unchecked.begin(), unchecked.end());
+  for (Finding& finding : findings) {
+    if (finding.function.empty() && !object.functions().empty()) {
+      finding.function = object.functions().front().name;
+    }
+  }
+  if (!findings.empty()) {
+    object_findings_[waiting.number] = std::move(findings);
+  }
+}
+
+void Registrations::report(Result& result) {
+  for (const auto& [id, object] : std::exchange(waiting_, {})) {
+    lint(object, nullptr);
+  }
+  result.findings.insert(result.findings.end(), protocol_findings_.begin(),
+                         protocol_findings_.end());
+  // A JIT makes all its objects alike, so a fault of a whole object is given for the first alone.
+  struct Repeats {
+    std::size_t first = 0;
+    std::size_t more = 0;
+  };
+  std::map<std::string, Repeats> general;
+  for (const auto& [number, findings] : object_findings_) {
+    for (const Finding& finding : findings) {
+      if (finding.offsets.empty()) {
+        const auto [repeats, is_first] =
+            general.try_emplace(finding.code + finding.message, Repeats{result.findings.size()});
+        if (!is_first) {
+          ++repeats->second.more;
+          continue;
+        }
+      }
+      result.findings.push_back(finding);
+    }
+  }
+  for (const auto& [cause, repeats] : general) {
+    if (repeats.more != 0) {
+      result.findings[repeats.first].message +=
+          fmt::format(" (and in {})", counted(repeats.more, "more object"));
+    }
+  }
+  result.unchecked.insert(result.unchecked.end(), unchecked_.begin(), unchecked_.end());
+}
+
+std::string Registrations::why_nothing_registered() const {
+  switch (use_) {
+  case InterfaceUse::absent:
+    return "no descriptor: neither the program nor a library that it loaded has the symbol "
+           "__jit_debug_descriptor";
+  case InterfaceUse::incomplete:
+    return join_as_prose({incomplete_files_.begin(), incomplete_files_.end()});
+  case InterfaceUse::present:
+    return "the program has a JIT descriptor, but __jit_debug_register_code was never called";
+  case InterfaceUse::notified:
+    return "__jit_debug_register_code was called, but never with an entry to register";
+  case InterfaceUse::registered:
+    return "what the program registered is not ELF, or cannot be read";
+  case InterfaceUse::registered_elf:
+    break;
+  }
+  return "";
+}
+
+} // namespace jitrig

@@ -1,0 +1,47 @@
+#pragma once
+
+#include "harness/oracle/records.hpp"
+#include "harness/report/result.hpp"
+
+#include <map>
+#include <set>
+
+namespace jitrig {
+
+/// What is wrong with the objects that a program registered, and with how it did so.
+class Registrations {
+public:
+  explicit Registrations(const Abi& abi) : abi_(abi) {}
+
+  void add(const record::Unit& unit);
+  void add(const record::RefusedObject& object);
+  void add(const record::UnitCode& code);
+  void add(record::InterfaceFault fault);
+  void add(const record::InterfaceUsed& used);
+
+  void report(Result& result);
+  InterfaceUse use() const { return use_; }
+  /// Why no object was registered; empty when one was.
+  std::string why_nothing_registered() const;
+
+private:
+  struct Waiting {
+    std::size_t number = 0;
+    std::shared_ptr<CodeUnit> unit{};
+  };
+
+  void lint(const Waiting& object, Memory* code);
+
+  const Abi& abi_;
+  std::size_t count_ = 0;
+  /// Objects whose code has yet to run, and so may not have been written.
+  std::map<Id, Waiting> waiting_;
+  std::map<std::size_t, std::vector<Finding>> object_findings_;
+  std::vector<Finding> protocol_findings_;
+  std::set<std::pair<std::string, std::string>> reported_;
+  std::set<std::string> unchecked_;
+  InterfaceUse use_ = InterfaceUse::absent;
+  std::set<std::string> incomplete_files_;
+};
+
+} // namespace jitrig

@@ -1,0 +1,99 @@
+#pragma once
+
+// The inside of `ObjectFile`: the headers, and the steps that read the rest from them.
+
+#include "harness/object/object_file.hpp"
+
+struct Elf;
+
+namespace jitrig {
+
+/// libelf's view of bytes. It is opened for one job and closed again, because it weighs more than
+/// a JIT's object does. libelf writes to the bytes only to decompress a section.
+class ElfHandle {
+public:
+  explicit ElfHandle(ByteView file);
+  Elf* get() const { return elf_.get(); }
+
+private:
+  std::unique_ptr<Elf, int (*)(Elf*)> elf_;
+};
+
+struct ElfImage {
+  ByteView file{};
+  const Abi* abi = nullptr;
+  ByteOrder order = ByteOrder::little;
+  std::uint16_t type = 0;
+  Address entry = 0;
+  Address bias = 0;
+  std::vector<ObjectSection> sections{};
+  std::vector<ObjectSegment> segments{};
+  std::string_view interpreter{};
+  AddressRange program_headers{};
+  std::size_t program_header_count = 0;
+  std::vector<Bytes> private_sections{}; ///< What relocated sections' `bytes` point into.
+  std::vector<RelocationProblem> relocation_problems{};
+
+  const ObjectSection* find_section(std::string_view name) const;
+  ByteView bytes_at(AddressRange range) const;
+};
+
+std::string_view name_at(ByteView table, std::uint64_t offset);
+
+/// Throws `Error` as `ObjectFile` does.
+ElfImage read_elf_image(ByteView file, Address bias);
+
+/// Decompresses a section, in a handle on a private copy of the file. Throws `Error`.
+std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,
+                                         std::size_t index);
+
+/// Applies the relocations in `table` to `bytes`, without the load bias.
+void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,
+              std::vector<RelocationProblem>& problems);
+/// Whether this holds relocations that the loader of a relocatable object would apply.
+bool is_relocation_table(const ElfImage& image, const ObjectSection& section);
+/// Relocates and decompresses the unwind tables and the data that they can point to.
+void prepare_unwind_sections(ElfImage& image);
+
+struct ElfSymbol {
+  std::string_view name{};
+  Address address = 0; ///< With the bias and the mode bit.
+  std::uint64_t size = 0;
+  std::uint8_t type = 0;
+  std::uint8_t binding = 0;
+  std::uint8_t other = 0;
+  bool defined = false;
+  const ObjectSection* section = nullptr; ///< Null for an absolute one.
+};
+
+class SymbolTable {
+public:
+  SymbolTable(const ElfImage& image, const ObjectSection& table);
+
+  std::size_t size() const;
+  ElfSymbol operator[](std::size_t index) const;
+
+private:
+  const ElfImage& image_;
+  ByteView entries_;
+  ByteView names_;
+  ByteView large_section_numbers_;
+};
+
+std::vector<ObjectSymbol> find_defined_symbols(const ElfImage& image, std::string_view name);
+
+/// Where a stretch of one instruction set, or of data, starts.
+struct MappingSymbol {
+  AddressRange range{};
+  bool is_data = false;
+  std::uint8_t mode = 0;
+};
+
+/// Ascending.
+std::vector<MappingSymbol> read_mapping_symbols(const ElfImage& image);
+/// Asks `object` for FDEs only when a symbol has no size.
+std::vector<FunctionSymbol> read_functions(const ElfImage& image, const ObjectFile& object);
+LineTable read_line_table(const ElfImage& image);
+std::optional<DebugInfoProblem> find_debug_info_problem(const ElfImage& image);
+
+} // namespace jitrig

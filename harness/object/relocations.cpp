@@ -1,0 +1,175 @@
+// elfutils can relocate too, but 0.188 adds the address of a section that a JIT placed twice.
+
+#include "harness/object/byte_reader.hpp"
+#include "harness/object/elf_image.hpp"
+#include "harness/support/text.hpp"
+#include "targets/elf_facts.hpp"
+
+#include <fmt/format.h>
+#include <gelf.h>
+
+#include <map>
+
+namespace jitrig {
+namespace {
+
+constexpr std::size_t max_relocation_problems = 100;
+
+struct RelocationEntry {
+  std::uint64_t offset = 0;
+  std::uint64_t symbol = 0;
+  std::uint32_t type = 0;
+  std::optional<std::int64_t> addend{}; ///< Without one, the field holds it.
+};
+
+// By hand, because libelf's versions disagree on 64-bit MIPS.
+RelocationEntry read_relocation(ByteReader& reader, const Abi& abi, bool has_addend) {
+  RelocationEntry entry{.offset = reader.fixed(abi.address_size)};
+  if (elf_facts(abi).has_compound_relocations) {
+    entry.symbol = reader.fixed(4);
+    entry.type = load_unsigned(reader.take(4), ByteOrder::big);
+  } else {
+    const unsigned type_bits = abi.address_size == 8 ? 32 : 8;
+    const std::uint64_t info = reader.fixed(abi.address_size);
+    entry.symbol = info >> type_bits;
+    entry.type = info & low_bits(type_bits);
+  }
+  if (has_addend) {
+    entry.addend = reader.fixed_signed(abi.address_size);
+  }
+  return entry;
+}
+
+/// Returns whether the value fits.
+bool patch_field(const ElfImage& image, const DataRelocation& how, const RelocationEntry& entry,
+                 Address symbol, Address place, std::span<std::uint8_t> field) {
+  using enum DataRelocation::Kind;
+  const std::uint64_t old = load_unsigned(field, image.order);
+  std::uint64_t value = symbol + entry.addend.value_or(sign_extend(old, how.bits));
+  if (how.kind == pc_relative) {
+    value -= place;
+  } else if (how.kind == add || how.kind == subtract) {
+    value = how.kind == add ? old + value : old - value;
+  }
+  const std::uint64_t mask = low_bits(how.bits);
+  store_unsigned(field, (old & ~mask) | (value & mask), image.order);
+  const bool fits = fits_signed(sign_extend(value, image.abi->address_size * 8U), how.bits);
+  return fits || (how.kind == absolute ? value <= mask : how.kind != pc_relative);
+}
+
+std::optional<RelocationProblem> apply_relocation(const ElfImage& image, const SymbolTable& symbols,
+                                                  const ObjectSection& target,
+                                                  const RelocationEntry& entry,
+                                                  std::span<std::uint8_t> bytes) {
+  using enum RelocationProblem::Kind;
+  const auto problem = [&](RelocationProblem::Kind kind, std::string_view what) {
+    return RelocationProblem{
+        kind, target.name,
+        fmt::format("the relocation at {}+{:#x} {}", printable(target.name), entry.offset, what)};
+  };
+  const std::vector<DataRelocation>& known = elf_facts(*image.abi).relocations;
+  const auto how = std::ranges::find(known, entry.type, &DataRelocation::type);
+  if (entry.type == 0 || (how != known.end() && how->kind == DataRelocation::Kind::hint)) {
+    return std::nullopt;
+  }
+  if (how == known.end()) {
+    return problem(unknown_type, fmt::format("has the unknown type {}", entry.type));
+  }
+  const std::size_t size = (how->bits + 7U) / 8;
+  if (clipped(bytes, entry.offset, size).size() != size) {
+    return problem(malformed, "lies outside the section");
+  }
+  if (entry.symbol >= symbols.size()) {
+    return problem(malformed, fmt::format("names symbol {}, which does not exist", entry.symbol));
+  }
+  const ElfSymbol symbol = symbols[entry.symbol];
+  const Address address = symbol.address - (symbol.section != nullptr ? image.bias : 0);
+  const Address place = target.range.begin - image.bias + entry.offset;
+  const bool fits =
+      patch_field(image, *how, entry, address, place, bytes.subspan(entry.offset, size));
+  if (fits || !symbol.defined) {
+    return std::nullopt;
+  }
+  return problem(
+      overflow, fmt::format("cannot reach {:#x} from {:#x} in {} bits", address, place, how->bits));
+}
+
+bool is_unwind_table(const ObjectSection& section) {
+  return section.name == ".eh_frame" || section.name == ".debug_frame" ||
+         section.name.starts_with(".ARM.exidx");
+}
+
+} // namespace
+
+bool is_relocation_table(const ElfImage& image, const ObjectSection& section) {
+  return image.type == ET_REL && (section.type == SHT_REL || section.type == SHT_RELA) &&
+         section.info < image.sections.size() && section.link < image.sections.size();
+}
+
+void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,
+              std::vector<RelocationProblem>& problems) {
+  const SymbolTable symbols(image, image.sections[table.link]);
+  const bool has_addend = table.type == SHT_RELA;
+  const std::size_t entry_size = image.abi->address_size * (has_addend ? 3 : 2);
+  for (ByteReader reader(table.bytes, image.order); reader.remaining() >= entry_size;) {
+    const RelocationEntry entry = read_relocation(reader, *image.abi, has_addend);
+    auto problem = apply_relocation(image, symbols, image.sections[table.info], entry, bytes);
+    if (problem && problems.size() < max_relocation_problems) {
+      problems.push_back(std::move(*problem));
+    }
+  }
+}
+
+std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,
+                                         std::size_t index) {
+  Elf_Scn* handle = elf_getscn(elf.get(), index);
+  if (section.is_compressed()) {
+    GElf_Chdr header{};
+    if (gelf_getchdr(handle, &header) != nullptr && header.ch_size > max_object_size) {
+      throw Error(fmt::format("{} expands to more than the limit of {} bytes",
+                              printable(section.name), max_object_size));
+    }
+    if (elf_compress(handle, 0, 0) < 0) {
+      throw Error(fmt::format("cannot decompress {}: {}", printable(section.name), elf_errmsg(-1)));
+    }
+  }
+  const Elf_Data* data = elf_getdata(handle, nullptr);
+  if (data == nullptr || data->d_buf == nullptr) {
+    return {};
+  }
+  return {static_cast<std::uint8_t*>(data->d_buf), data->d_size};
+}
+
+void prepare_unwind_sections(ElfImage& image) {
+  std::map<const ObjectSection*, std::span<std::uint8_t>> copies;
+  const auto keep_copy = [&](ObjectSection& section, ByteView bytes) {
+    Bytes& copy = image.private_sections.emplace_back(bytes.begin(), bytes.end());
+    section.bytes = copy;
+    copies[&section] = copy;
+  };
+
+  const ObjectSection* frames = image.find_section(".debug_frame");
+  if (frames != nullptr && frames->is_compressed()) {
+    const Bytes file(image.file.begin(), image.file.end());
+    const ElfHandle elf(file);
+    const std::size_t index = frames - image.sections.data();
+    keep_copy(image.sections[index], writable_section(elf, *frames, index));
+  }
+
+  std::vector<RelocationProblem> elsewhere;
+  for (const ObjectSection& table : image.sections) {
+    if (!is_relocation_table(image, table)) {
+      continue;
+    }
+    ObjectSection& target = image.sections[table.info];
+    if (is_unwind_table(target) || (target.is_allocated() && !target.is_code())) {
+      if (!copies.contains(&target)) {
+        keep_copy(target, target.bytes);
+      }
+      relocate(image, table, copies[&target],
+               is_unwind_table(target) ? image.relocation_problems : elsewhere);
+    }
+  }
+}
+
+} // namespace jitrig

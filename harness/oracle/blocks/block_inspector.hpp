@@ -1,0 +1,114 @@
+#pragma once
+
+#include "harness/oracle/blocks/planner.hpp"
+#include "harness/oracle/blocks/shortcut_builder.hpp"
+#include "harness/oracle/inspector.hpp"
+
+#include <utility>
+
+namespace jitrig {
+
+/// Is shown one thread at the probes that a `Planner` placed. It takes the process's lock only for
+/// what no thread has seen before.
+class BlockInspector final : public Inspector {
+public:
+  /// `mark` is the thread's, and `shared_arena` keeps the shortcuts that all threads may take.
+  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
+                 std::pmr::memory_resource& shared_arena);
+
+  // The probes.
+
+  bool is_marked() const { return mark_ != 0; }
+  /// The thread must have a mark.
+  void arrive(Site& to) {
+    const std::uintptr_t mark = std::exchange(mark_, 0);
+    machine_.stand_at(to.pc);
+    if ((mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
+      arrive_near_delay_slot(mark, to);
+    } else {
+      tracker_.follow(*reinterpret_cast<Site*>(mark), to, machine_);
+    }
+  }
+  /// Another thread may have written to the frame, which is looked for once in each block.
+  [[gnu::always_inline]] void run(Segment& segment, bool starts_block) {
+    Activation& frame = tracker_.stack().top();
+    const Shortcut* shortcut = frame.has_truth()
+                                   ? find(segment.shortcuts.newest.load(std::memory_order_acquire),
+                                          frame, machine_, starts_block && machine_.has_company())
+                                   : nullptr;
+    if (shortcut != nullptr) [[likely]] {
+      take(*shortcut, segment, frame);
+    } else {
+      run_otherwise(segment);
+    }
+  }
+  void load_stack_pointer() { tracker_.note_stack_load(machine_.value(sp_)); }
+
+  // Events.
+
+  /// The instruction at `pc` did not complete.
+  void rewind(Address pc);
+  void before_signal(Address pc);
+  void after_signal(Address pc);
+  /// In the child. With `has_new_stack`, the frames are the parent's alone.
+  void after_fork(bool has_new_stack);
+
+private:
+  template <typename Registers>
+  [[gnu::always_inline]] const Shortcut* find(const Shortcut* shortcut, const Activation& frame,
+                                              Registers& registers, bool rereads) {
+    while (shortcut != nullptr && !(shortcut->from == frame.shape &&
+                                    tester_.passes(*shortcut, frame, registers, rereads))) {
+      shortcut = shortcut->older;
+    }
+    return shortcut;
+  }
+  [[gnu::always_inline]] void take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+    current_ = &segment;
+    shape_before_ = shortcut.from;
+    frame.shape = shortcut.to;
+    checks_ += shortcut.instructions;
+    if ((!frame.ran_tested_code && shortcut.is_testing) || checks_ > next_report_) [[unlikely]] {
+      after_shortcut(shortcut, segment);
+    }
+  }
+  void after_shortcut(const Shortcut& shortcut, const Segment& segment);
+  template <typename Registers>
+  const Shortcut* search(const ShortcutList& list, Activation& frame, Registers& registers);
+  const Shortcut* own_shortcuts(const ShortcutList& list) const;
+  bool has_room(const ShortcutList& list, const Shape& shape) const;
+
+  void run_otherwise(Segment& segment);
+  void judge_segment(const Segment& segment, const RegisterSet& registers,
+                     ShortcutBuilder* builder);
+  void regain_sight(Site& site, const RegisterSet& registers, ShortcutBuilder& builder);
+  bool is_settled(const Site& site) const;
+  bool fixes_depth(const ShortcutList& list, const ShortcutBuilder& builder) const;
+  template <typename Registers>
+  void remember(ShortcutList& list, ShortcutBuilder& builder, const Activation& frame,
+                Registers& registers);
+  bool check_call_site(std::size_t depth, Machine& machine) override;
+  void on_withdrawn(Site& site) override;
+  void arrive_near_delay_slot(std::uintptr_t mark, Site& to);
+
+  /// A transfer whose delay slot a signal came before.
+  struct CutTransfer {
+    Site* from = nullptr;
+    Address sp = 0;
+  };
+
+  FlatMachine& machine_;
+  std::uintptr_t& mark_;
+  const Segment* current_ = nullptr;
+  const Shape* shape_before_ = nullptr;
+  std::int64_t next_report_ = 0;
+  std::vector<CutTransfer> cut_transfers_;
+  ShortcutTester tester_;
+  std::pmr::memory_resource& shared_arena_;
+  std::pmr::monotonic_buffer_resource own_arena_;
+  std::unordered_map<const ShortcutList*, const Shortcut*> own_lists_;
+  Address interrupted_pc_ = 0;
+  RegisterSet interrupted_{};
+};
+
+} // namespace jitrig

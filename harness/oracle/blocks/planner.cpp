@@ -1,0 +1,237 @@
+#include "harness/oracle/blocks/planner.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+bool is_access(const Effect& effect) {
+  return effect.kind == Effect::Kind::store || effect.kind == Effect::Kind::load;
+}
+
+bool stores(const Instruction& instruction) {
+  return std::ranges::count(instruction.effects, Effect::Kind::store, &Effect::kind) != 0;
+}
+
+bool has_delay_slot(DelaySlot slot) {
+  return slot == DelaySlot::always || slot == DelaySlot::if_taken;
+}
+
+} // namespace
+
+Planner::Planner(Oracle& oracle)
+    : oracle_(oracle), abi_(oracle.abi), sp_(abi_.slot_of(abi_.stack_pointer)),
+      link_(abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0) {}
+
+const std::vector<Probe>& Planner::plan(const Block& block, Memory& memory) {
+  // It starts again if it finds that a function has been replaced.
+  while (!try_plan(block, memory)) {
+  }
+  return probes_;
+}
+
+bool Planner::try_plan(const Block& block, Memory& memory) {
+  probes_.clear();
+  steps_.clear();
+  Progress progress{.predicated_until = block.predicated};
+  if (block.returns_at_once) {
+    Site& site =
+        oracle_.sites.described(block.bounds[0] | block.mode,
+                                {.size = abi_.instruction_alignment, .flow = Flow::ret}, memory);
+    plan_arrival(0, site, progress);
+    plan_transfer(block, 0, site, progress);
+    return true;
+  }
+  const bool may_be_chosen = may_have_chosen_code(block);
+  const Site* first_chosen = nullptr;
+  for (std::size_t index = 0; index + 1 < block.bounds.size(); ++index) {
+    const RunningFunction* function =
+        may_be_chosen ? oracle_.sites.function_at(block.bounds[index]) : nullptr;
+    if (function == nullptr || !function->under_test) {
+      close_segment();
+      plan_unchosen(block, index, progress, memory);
+      continue;
+    }
+    Site& site = oracle_.sites.at(block.bounds[index] | block.mode, memory);
+    first_chosen = first_chosen != nullptr ? first_chosen : &site;
+    plan_chosen(block, index, site, progress, memory);
+  }
+  close_segment();
+  return first_chosen == nullptr || !first_chosen->stale;
+}
+
+bool Planner::may_have_chosen_code(const Block& block) {
+  const RunningFunction* first = oracle_.sites.place(block.bounds[0] | block.mode).function;
+  const AddressRange range{block.bounds.front(), block.bounds.back()};
+  if (first != nullptr) {
+    return first->under_test || range.end > first->range.end;
+  }
+  return oracle_.code.generated_overlap(range) != nullptr ||
+         oracle_.sites.function_at(range.end - 1) != nullptr;
+}
+
+void Planner::plan_arrival(std::size_t index, Site& site, Progress& progress) {
+  if (progress.arrival_at == index) {
+    probes_.push_back({index, Probe::Kind::arrive, &site});
+  }
+  if (oracle_.files.listener_at(abi_.without_mode(site.pc)) != nullptr) {
+    probes_.push_back({index, Probe::Kind::hook, &site});
+  }
+}
+
+void Planner::plan_transfer(const Block& block, std::size_t index, Site& site, Progress& progress) {
+  const bool has_slot = has_delay_slot(site.delay_slot);
+  const bool is_slot_elsewhere = has_slot && index + 2 == block.bounds.size();
+  probes_.push_back(
+      {index, Probe::Kind::mark,
+       reinterpret_cast<std::uint8_t*>(&site) + (is_slot_elsewhere ? awaits_delay_slot : 0)});
+  progress.arrival_at = index + (has_slot ? 2 : 1);
+}
+
+/// Whether a transfer in code that is not chosen could matter to the call stack.
+bool Planner::is_observed(const Instruction& transfer, Address pc, const Progress& progress) {
+  if (transfer.flow != Flow::jump || !transfer.target) {
+    return transfer.flow != Flow::next && transfer.flow != Flow::trap;
+  }
+  const Address target = abi_.without_mode(*transfer.target);
+  if (const RunningFunction* function = oracle_.sites.function_at(abi_.without_mode(pc))) {
+    return !function->range.contains(target);
+  }
+  // With no function to leave, it matters only as a call made by hand, or as a way into one.
+  return (progress.writes_link && !transfer.conditional) ||
+         oracle_.code.unit_at(target) != oracle_.code.unit_at(abi_.without_mode(pc));
+}
+
+void Planner::plan_unchosen(const Block& block, std::size_t index, Progress& progress,
+                            Memory& memory) {
+  const AddressRange range{block.bounds[index], block.bounds[index + 1]};
+  const Address pc = range.begin | block.mode;
+  if (progress.arrival_at == index || oracle_.files.listener_at(range.begin) != nullptr) {
+    plan_arrival(index, oracle_.sites.place(pc), progress);
+  }
+  if (index + 2 < block.bounds.size()) {
+    const std::uint8_t* code = memory.view(range);
+    if (code != nullptr && !oracle_.sites.decoder().may_load_stack_pointer({code, range.size()})) {
+      return;
+    }
+  }
+  const Instruction instruction = oracle_.sites.decode(pc, memory);
+  for (const Effect& effect : instruction.effects) {
+    progress.writes_link |= (link_ & slot_bit(effect.to)) != 0;
+  }
+  if (loads_stack_pointer(abi_, instruction)) {
+    probes_.push_back({index, Probe::Kind::load_stack_pointer});
+  }
+  if (progress.arrival_at <= index && is_observed(instruction, pc, progress)) {
+    plan_transfer(block, index, oracle_.sites.described(pc, instruction, memory), progress);
+  }
+}
+
+/// For a block that starts in what may be a delay slot.
+bool Planner::follows_call(const Site& site, Memory& memory) const {
+  return abi_.has_delay_slots && !site.starts_function &&
+         oracle_.sites.decode(site.pc - abi_.instruction_alignment, memory).flow == Flow::call;
+}
+
+bool Planner::must_split_before(const Site& site, const PreparedRow* row) const {
+  const Instruction& instruction = site.body().instruction;
+  const bool has_same_row =
+      row == row_ || (row != nullptr && row_ != nullptr && row->row().cfa == row_->row().cfa &&
+                      row->row().rules == row_->row().rules &&
+                      row->row().return_address_signed == row_->row().return_address_signed &&
+                      row->row().claims == row_->row().claims);
+  // An address must follow from the registers at the segment's start.
+  const bool needs_fresh_address =
+      std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
+        return is_access(effect) &&
+               (written_ & (slot_bit(effect.base) | slot_bit(effect.index))) != 0 &&
+               (effect.kind == Effect::Kind::store || (watched_ & slot_bit(effect.to)) != 0);
+      });
+  // A window that overflows is tried again, so the segment must be able to start over from there.
+  const bool moves_window = abi_.has_register_windows && instruction.effects.size() > 16;
+  return is_complete_ || !has_same_row || needs_fresh_address || moves_window ||
+         site.function != steps_.back().site->function;
+}
+
+void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Progress& progress,
+                          Memory& memory) {
+  const Instruction& instruction = site.body().instruction;
+  const bool is_in_slot = index != 0 && progress.branch_before == index - 1;
+  const Segment::Step step{.site = &site,
+                           .maybe = instruction.conditional || index < progress.predicated_until ||
+                                    (is_in_slot && progress.is_annulled_at_times),
+                           .is_checked = !(index == 0 ? follows_call(site, memory)
+                                                      : is_in_slot && progress.is_after_call)};
+  const PreparedRow* row = oracle_.row_at(site, View::interrupted, memory).row.get();
+
+  const std::size_t probe_count = probes_.size();
+  plan_arrival(index, site, progress);
+  if (!steps_.empty() && (probes_.size() != probe_count || must_split_before(site, row))) {
+    close_segment();
+  }
+  if (steps_.empty()) {
+    if (probes_.size() != probe_count && probes_.back().kind == Probe::Kind::arrive) {
+      probes_.back().kind = Probe::Kind::arrive_and_run;
+    } else {
+      probes_.push_back({index, Probe::Kind::run});
+    }
+    segment_probe_ = probes_.size() - 1;
+    row_ = row;
+    written_ = 0;
+    const SlotMask preserved = site.function->preserved;
+    watched_ = slot_bit(sp_) |
+               (row != nullptr ? row->inputs() | (preserved & ~row->ruled()) : preserved | link_);
+  }
+  steps_.push_back(step);
+  written_ |= site.body().computed | site.body().loaded;
+  is_complete_ = (written_ & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
+                 instruction.toggles_signature || (row != nullptr && row->depends_on_pc()) ||
+                 !step.is_checked || oracle_.needs_exact_states();
+
+  if (site.loads_stack_pointer) {
+    probes_.push_back({index, Probe::Kind::load_stack_pointer});
+  }
+  if (instruction.predicates != 0) {
+    progress.predicated_until = index + 1 + instruction.predicates;
+  }
+  if (has_delay_slot(site.delay_slot)) {
+    progress.branch_before = index;
+    progress.is_after_call = site.flow == Flow::call;
+    progress.is_annulled_at_times = site.delay_slot == DelaySlot::if_taken;
+  }
+  const AddressRange function = site.function->range;
+  const bool may_fall_out = abi_.without_mode(site.after()) >= function.end;
+  const bool stays = site.flow == Flow::next || site.flow == Flow::trap ||
+                     (site.flow == Flow::jump && instruction.target &&
+                      function.contains(abi_.without_mode(*instruction.target)));
+  // A slot that stands alone in its block leaves the mark of its branch as it is.
+  const bool may_be_slot =
+      is_in_slot || (abi_.has_delay_slots && block.bounds.size() == 2 && site.flow == Flow::next);
+  if (!may_be_slot && (!stays || may_fall_out)) {
+    plan_transfer(block, index, site, progress);
+  }
+}
+
+void Planner::close_segment() {
+  if (steps_.empty()) {
+    return;
+  }
+  Site& first = *steps_.front().site;
+  Segment* segment = first.body().segments;
+  while (segment != nullptr && segment->steps != steps_) {
+    segment = segment->next_alike;
+  }
+  if (segment == nullptr) {
+    segment = &segments_.emplace_back();
+    segment->first = &first;
+    segment->watched = watched_;
+    segment->steps = steps_;
+    segment->next_alike = std::exchange(first.body().segments, segment);
+    first.function->detail().segments.push_back(segment);
+  }
+  probes_[segment_probe_].data = segment;
+  steps_.clear();
+}
+
+} // namespace jitrig

@@ -1,0 +1,129 @@
+#pragma once
+
+// Judging a row is slow, and mostly gives what it gave last time. A shortcut is what remains to be
+// done when a frame of the same shape comes to the same segment: every value that could have
+// changed is compared again, and every assumption of the first judgement is tested. If anything
+// differs, the judge is asked after all.
+
+#include "harness/oracle/blocks/flat_machine.hpp"
+#include "harness/oracle/calls/activation.hpp"
+
+namespace jitrig {
+
+/// That one or two registers add up to an address in a stretch, which is placed from the caller's
+/// stack pointer and may wrap around.
+struct Guard {
+  Address bias = 0;
+  Address span = 0;
+  Slot base = no_slot;
+  Slot index = no_slot;
+
+  friend bool operator==(const Guard&, const Guard&) = default;
+};
+
+/// For a row that `ValueCheck`s cannot express.
+struct RowCheck {
+  const PreparedRow* row = nullptr;
+  Address pc = 0;
+  SlotMask columns = 0;
+  /// The lowest address that a rule may read, less the stack pointer.
+  std::optional<Address> lowest_read{};
+};
+
+/// Never changes once it is in a list.
+struct Shortcut {
+  const Shape* from = nullptr;
+  const Shortcut* older = nullptr;
+  const Shape* to = nullptr;
+  /// Where the frame must have been entered, when that is how its saves are known.
+  const Site* entry = nullptr;
+  const RowCheck* row_check = nullptr;
+  const Guard* guards = nullptr;
+  /// Of registers, then of slots, then of the slots that `from` holds to be right.
+  const ValueCheck* checks = nullptr;
+  Guard stack_pointer{};
+  std::int32_t slots_begin = 0;
+  std::uint16_t slots_size = 0;
+  std::uint16_t instructions = 0; ///< How many it checks.
+  std::uint8_t guard_count = 0;
+  std::uint8_t register_checks_end = 0;
+  std::uint8_t fresh_checks_end = 0;
+  std::uint8_t checks_end = 0;
+  std::uint8_t rank = 0; ///< How many the list has, with it.
+  bool is_testing = false;
+};
+
+/// The registers that a callee found on entry.
+struct EntryRegisters {
+  const RegisterSet& set;
+
+  std::uint64_t value(Slot slot) const { return set.values[slot]; }
+  const RegisterSet& registers(SlotMask /*wanted*/) const { return set; }
+};
+
+/// Decides whether shortcuts apply. It belongs to one thread, and needs no lock.
+class ShortcutTester {
+public:
+  ShortcutTester(const Abi& abi, FlatMachine& machine)
+      : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)), order_(abi.byte_order),
+        address_mask_(abi.wrap(~Address{0})) {}
+
+  /// With `rereads`, the slots that the frame's own code has not written are compared too.
+  template <typename Registers>
+  [[gnu::always_inline]] bool passes(const Shortcut& shortcut, const Activation& frame,
+                                     Registers& registers, bool rereads) {
+    const Address base = frame.caller_sp;
+    const auto is_within = [&](const Guard& guard, Address sum) {
+      return ((sum + guard.bias - base) & address_mask_) <= guard.span;
+    };
+    if (!is_within(shortcut.stack_pointer, registers.value(sp_))) {
+      return false;
+    }
+    for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
+      if (!is_within(guard, registers.value(guard.base) +
+                                (guard.index != no_slot ? registers.value(guard.index) : 0))) {
+        return false;
+      }
+    }
+    const std::uint64_t* expected = frame.entry.values.data();
+    std::uint64_t difference = 0;
+    const ValueCheck* check = shortcut.checks;
+    for (const ValueCheck* end = check + shortcut.register_checks_end; check != end; ++check) {
+      difference |=
+          (registers.value(check->source) << check->shift ^ expected[check->column]) & check->bits;
+    }
+    if (const ValueCheck* end =
+            shortcut.checks + (rereads ? shortcut.checks_end : shortcut.fresh_checks_end);
+        check != end) {
+      const Address begin = base + static_cast<Address>(shortcut.slots_begin);
+      const std::uint8_t* slots = machine_.view({begin, begin + shortcut.slots_size});
+      if (slots == nullptr) {
+        return false;
+      }
+      for (; check != end; ++check) {
+        const std::uint64_t value =
+            load_in_place(slots + (check->offset - shortcut.slots_begin), check->size, order_);
+        difference |= (value << check->shift ^ expected[check->column]) & check->bits;
+      }
+    }
+    if (shortcut.entry != nullptr || shortcut.row_check != nullptr) [[unlikely]] {
+      return difference == 0 && (shortcut.entry == nullptr || shortcut.entry == frame.entry_site) &&
+             (shortcut.row_check == nullptr ||
+              passes(*shortcut.row_check, frame,
+                     registers.registers(shortcut.row_check->row->inputs() | slot_bit(sp_))));
+    }
+    return difference == 0;
+  }
+
+private:
+  bool passes(const RowCheck& check, const Activation& frame, const RegisterSet& registers);
+
+  const Abi& abi_;
+  FlatMachine& machine_;
+  Slot sp_;
+  ByteOrder order_;
+  Address address_mask_;
+  Recovered recovered_;
+};
+
+} // namespace jitrig

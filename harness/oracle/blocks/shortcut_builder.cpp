@@ -1,0 +1,285 @@
+#include "harness/oracle/blocks/shortcut_builder.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+/// Slots further than this from the CFA, or from each other, are read by evaluating the row.
+constexpr std::int64_t max_slot_distance = 1 << 14;
+
+template <typename Item>
+Item* copy_into(std::pmr::memory_resource& arena, std::span<const Item> items) {
+  auto* copy = static_cast<Item*>(arena.allocate(items.size_bytes(), alignof(Item)));
+  std::ranges::uninitialized_copy(items, std::span(copy, items.size()));
+  return copy;
+}
+
+} // namespace
+
+ShortcutBuilder::ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame,
+                                 const Shape& from, const RegisterSet& registers)
+    : abi_(abi), judge_(judge), frame_(frame), from_(from), registers_(registers),
+      sp_(abi.slot_of(abi.stack_pointer)), shortcut_{.from = &from, .to = &from} {}
+
+void ShortcutBuilder::assume(const ValueCheck& check) { add_check(check); }
+
+void ShortcutBuilder::add_check(const ValueCheck& check) {
+  if (check.bits != 0 && std::ranges::find(checks_, check) == checks_.end()) {
+    checks_.push_back(check);
+  }
+}
+
+void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, const Note& note) {
+  if (shortcut_.instructions++ == 0) {
+    judged_ = &site;
+    row_ = note.evidence.declared.get();
+    comparable_ = row_ != nullptr ? judge_.comparable_slots(subject, *row_) : 0;
+    lowest_safe_ = judge_.lowest_safe_address(subject);
+  }
+  recorded_ &= note.recorded;
+  is_private_ |= (note.recorded | note.warned) != 0;
+  depth_varies_ &= note.evidence.sp_offset_varies;
+}
+
+void ShortcutBuilder::note_effects(const SiteBody& body, const RegisterSet& known,
+                                   const Provenance& provenance, SlotMask watched) {
+  const Instruction& instruction = body.instruction;
+  written_ |= instruction.effects_known ? body.computed | body.loaded : all_slots;
+  stores_anywhere_ |= !instruction.effects_known;
+  for (const Effect& effect : instruction.effects) {
+    const bool is_store = effect.kind == Effect::Kind::store;
+    if (!is_store && (effect.kind != Effect::Kind::load || effect.to == no_slot)) {
+      continue;
+    }
+    const std::optional<Address> address = effect_address(abi_, effect, known);
+    stores_anywhere_ |= is_store && (!address || effect.size == 0);
+    if (!address) {
+      continue;
+    }
+    const AddressRange range{*address, *address + effect.size};
+    const auto range_of = [](const Provenance::Home& home) {
+      return AddressRange{home.address, home.address + home.size};
+    };
+    // A load that found other data, and leaves it where no rule looks, will do no harm elsewhere.
+    if (is_store || (watched & slot_bit(effect.to)) != 0 ||
+        std::ranges::any_of(provenance.homes(), [&](const Provenance::Home& home) {
+          return range.overlaps(range_of(home));
+        })) {
+      Access& access = accesses_.emplace_back(Access{
+          effect, *address, is_store && (provenance.holders() & slot_bit(effect.from)) != 0});
+      std::ranges::transform(provenance.homes(), std::back_inserter(access.homes), range_of);
+    }
+  }
+}
+
+/// False when the row needs more than `ValueCheck`s.
+bool ShortcutBuilder::add_row_checks(SlotMask due, const Recovered& recovered) {
+  const std::int64_t cfa = sign_extend(recovered.cfa - frame_.caller_sp, abi_.address_size * 8U);
+  if (!row_->row().cfa.expression.empty() || row_->row().signal_frame) {
+    return false;
+  }
+  std::vector<ValueCheck> checks;
+  std::array<std::uint64_t, max_slots> covered{};
+  SlotMask in_parts = 0;
+  for (const auto* steps : {&row_->saves().steps, &row_->other_steps()}) {
+    for (const PreparedRow::Step& step : *steps) {
+      // The CFA's guard settles a stack pointer that is computed from it.
+      if ((due & slot_bit(step.column)) == 0 ||
+          (step.column == sp_ && step.kind == RegisterRule::Kind::val_offset)) {
+        continue;
+      }
+      const bool is_saved = step.kind == RegisterRule::Kind::offset;
+      if ((is_saved ? std::max(std::abs(step.offset), std::abs(cfa)) > max_slot_distance / 2
+                    : step.kind != RegisterRule::Kind::in_register) ||
+          (covered[step.column] & step.bits) != 0) {
+        return false;
+      }
+      covered[step.column] |= step.bits;
+      in_parts |= step.is_part ? slot_bit(step.column) : 0;
+      const std::uint64_t ignored =
+          abi_.ignored_return_bits | (row_->row().return_address_signed ? abi_.signature_bits : 0);
+      checks.push_back({.bits = step.column == return_address_column
+                                    ? abi_.wrap(~ignored)
+                                    : judge_.preserved_bits(step.column) & step.bits,
+                        .offset = static_cast<std::int32_t>(is_saved ? cfa + step.offset : 0),
+                        .source = is_saved ? no_slot : step.source,
+                        .column = step.column,
+                        .size = is_saved ? step.size : std::uint8_t{0},
+                        .shift = step.shift});
+    }
+  }
+  for_each_slot(in_parts, [&](Slot slot) {
+    checks.push_back(
+        {.bits = judge_.preserved_bits(slot) & ~covered[slot], .source = slot, .column = slot});
+  });
+  if ((due & (slot_bit(cfa_column) | slot_bit(sp_))) != 0 ||
+      std::ranges::count(checks, no_slot, &ValueCheck::source) != 0) {
+    guard_exactly(row_->cfa_slot());
+  }
+  std::ranges::for_each(checks, [&](const ValueCheck& check) { add_check(check); });
+  return true;
+}
+
+void ShortcutBuilder::guard_exactly(Slot base, Slot index) {
+  const Address sum = registers_.values[base] + (index != no_slot ? registers_.values[index] : 0);
+  const Guard guard{frame_.caller_sp - sum, 0, base, index};
+  if (std::ranges::find(guards_, guard) == guards_.end()) {
+    guards_.push_back(guard);
+  }
+}
+
+/// An access must fall next time as it did now: on the same slot, or between the same two.
+void ShortcutBuilder::guard_access(const Access& access) {
+  const Effect& effect = access.effect;
+  std::vector<AddressRange> slots = access.homes;
+  for (const ValueCheck& check : checks_) {
+    if (check.source == no_slot && effect.kind == Effect::Kind::store) {
+      slots.push_back({address_of(check), address_of(check) + check.size});
+    }
+  }
+  const AddressRange range{access.address, access.address + effect.size};
+  if (access.makes_home ||
+      std::ranges::any_of(slots, [&](AddressRange slot) { return slot.overlaps(range); })) {
+    guard_exactly(effect.base, effect.index);
+    return;
+  }
+  Address below = ~Address{0};
+  Address above = ~Address{0};
+  for (const AddressRange slot : slots) {
+    below = std::min(below, abi_.wrap(range.begin - slot.end));
+    above = std::min(above, abi_.wrap(slot.begin - range.end));
+  }
+  if (!slots.empty()) {
+    const Address sum = access.address - static_cast<Address>(effect.value);
+    guards_.push_back({frame_.caller_sp - sum + below, below + above, effect.base, effect.index});
+  }
+}
+
+void ShortcutBuilder::guard_depth(bool fixes_depth) {
+  if (fixes_depth) {
+    guard_exactly(sp_);
+  }
+  // A register that is fixed needs no other guard.
+  for (const Guard exact : std::vector(guards_)) {
+    if (exact.span == 0 && exact.index == no_slot) {
+      std::erase_if(guards_, [&](const Guard& other) {
+        return other.base == exact.base && other.index == no_slot && other.span != 0;
+      });
+    }
+  }
+  const Address sp = registers_.values[sp_];
+  Guard& depth = shortcut_.stack_pointer = {frame_.caller_sp - sp, 0, sp_};
+  if (std::erase(guards_, depth) != 0) {
+    return;
+  }
+  // It may move, but not up past a slot, which would earn a warning.
+  Address lowest_slot = ~Address{0};
+  for (const ValueCheck& check : checks_) {
+    lowest_slot = check.source == no_slot ? std::min(lowest_slot, address_of(check)) : lowest_slot;
+  }
+  depth.span = abi_.wrap(~Address{0});
+  if (lowest_slot != ~Address{0} && lowest_slot >= lowest_safe_) {
+    depth.span /= 2;
+    depth.bias += depth.span - (lowest_slot - lowest_safe_);
+  }
+}
+
+void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
+  if (row_ != nullptr) {
+    Recovered recovered;
+    row_->evaluate(registers_, judged_->pc, memory, recovered);
+    const bool ends_walk = !judged_->under_test && recovered.stop &&
+                           recovered.stop->reason == UnwindStop::Reason::outermost_frame;
+    const SlotMask frame_columns = slot_bit(cfa_column) | slot_bit(return_address_column) |
+                                   (row_->row().claims & slot_bit(sp_));
+    // A rule that lacks a register, and is not recorded for that, was excused.
+    SlotMask due =
+        (frame_columns | (comparable_ & row_->ruled())) & ~recorded_ & ~recovered.lack_register;
+    if ((recorded_ & slot_bit(cfa_column)) != 0 && (row_->ruled() & slot_bit(sp_)) == 0) {
+      due &= ~slot_bit(sp_);
+    }
+    const bool has_cfa = recovered.values.has(cfa_column);
+    if (!ends_walk && has_cfa && !add_row_checks(due, recovered)) {
+      row_check_ = {row_, judged_->pc, due};
+      if (recovered.lowest_read >= lowest_safe_) {
+        row_check_.lowest_read = lowest_safe_ - registers_.values[sp_];
+      }
+      shortcut_.row_check = &row_check_;
+    }
+    for_each_slot(judged_->under_test && has_cfa ? comparable_ & ~row_->ruled() & ~recorded_ : 0,
+                  [&](Slot slot) {
+                    add_check(
+                        {.bits = judge_.preserved_bits(slot), .source = slot, .column = slot});
+                  });
+  }
+  for (const Access& access : accesses_) {
+    guard_access(access);
+  }
+  guard_depth(fixes_depth);
+  lay_out_checks();
+}
+
+std::vector<ValueCheck> ShortcutBuilder::still_held() const {
+  std::vector<ValueCheck> held;
+  std::ranges::copy_if(checks_, std::back_inserter(held), [&](const ValueCheck& check) {
+    if (check.source != no_slot) {
+      return (written_ & slot_bit(check.source)) == 0;
+    }
+    const AddressRange slot{address_of(check), address_of(check) + check.size};
+    return !stores_anywhere_ && std::ranges::none_of(accesses_, [&](const Access& access) {
+      return access.effect.kind == Effect::Kind::store &&
+             slot.overlaps({access.address, access.address + access.effect.size});
+    });
+  });
+  std::ranges::sort(held, {}, [](const ValueCheck& check) {
+    return std::tuple(check.column, check.source, check.offset, check.bits);
+  });
+  return held;
+}
+
+void ShortcutBuilder::lay_out_checks() {
+  // Registers that are held need no look at all, and go last.
+  const auto group = [&](const ValueCheck& check) {
+    const bool is_held = std::ranges::find(from_.held, check) != from_.held.end();
+    return check.source != no_slot ? (is_held ? 3 : 0) : (is_held ? 2 : 1);
+  };
+  std::array<std::vector<ValueCheck>, 4> groups;
+  std::int32_t begin = std::numeric_limits<std::int32_t>::max();
+  std::int32_t end = std::numeric_limits<std::int32_t>::min();
+  for (const ValueCheck& check : std::exchange(checks_, {})) {
+    groups[group(check)].push_back(check);
+    if (check.source == no_slot) {
+      begin = std::min(begin, check.offset);
+      end = std::max(end, check.offset + check.size);
+    }
+  }
+  const auto append = [&](const std::vector<ValueCheck>& more) {
+    checks_.insert(checks_.end(), more.begin(), more.end());
+    return static_cast<std::uint8_t>(checks_.size());
+  };
+  shortcut_.register_checks_end = append(groups[0]);
+  shortcut_.fresh_checks_end = append(groups[1]);
+  shortcut_.checks_end = append(groups[2]);
+  append(groups[3]);
+  if (begin < end) {
+    shortcut_.slots_begin = begin;
+    shortcut_.slots_size = static_cast<std::uint16_t>(end - begin);
+  }
+  shortcut_.checks = checks_.data();
+  shortcut_.guards = guards_.data();
+  shortcut_.guard_count = static_cast<std::uint8_t>(guards_.size());
+}
+
+Shortcut& ShortcutBuilder::keep(std::pmr::memory_resource& arena) const {
+  Shortcut& kept = *copy_into<Shortcut>(arena, {&shortcut_, 1});
+  kept.guards = copy_into<Guard>(arena, guards_);
+  kept.checks = copy_into<ValueCheck>(arena, {checks_.data(), shortcut_.checks_end});
+  if (kept.row_check != nullptr) {
+    kept.row_check = copy_into<RowCheck>(arena, {&row_check_, 1});
+  }
+  return kept;
+}
+
+} // namespace jitrig

@@ -1,0 +1,83 @@
+#pragma once
+
+#include "harness/oracle/blocks/shortcut.hpp"
+#include "harness/oracle/judge/notebook.hpp"
+
+#include <memory_resource>
+
+namespace jitrig {
+
+/// Watches the judge go over a segment or a call site once, and writes down what that depended on.
+class ShortcutBuilder {
+public:
+  /// `registers` are the frame's own before the first instruction, and must stay so. `from` is its
+  /// shape then.
+  ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame, const Shape& from,
+                  const RegisterSet& registers);
+
+  /// The frame's knowledge rests on this.
+  void assume(const ValueCheck& check);
+  void assume_entry(const Site& entry) { shortcut_.entry = &entry; }
+  /// The judge has just compared the row of `site`.
+  void note_judgement(const Site& site, const Subject& subject, const Note& note);
+  /// Before an instruction's effects are applied. `known` has the registers that still hold what
+  /// they did at first.
+  void note_effects(const SiteBody& body, const RegisterSet& known, const Provenance& provenance,
+                    SlotMask watched);
+
+  /// Whether it leaves out columns that this thread has recorded as wrong. Another thread must then
+  /// record them for itself, since this one may yet withdraw them.
+  bool is_private() const { return is_private_; }
+  bool has_seen_depths_vary() const { return depth_varies_; }
+  /// Works out the checks. `fixes_depth` ties the shortcut to this stack pointer.
+  void conclude(bool fixes_depth, Memory& memory);
+  /// After `conclude`.
+  std::vector<ValueCheck> still_held() const;
+  /// Its parts are the builder's until it is kept.
+  Shortcut& shortcut() { return shortcut_; }
+  Shortcut& keep(std::pmr::memory_resource& arena) const;
+
+private:
+  struct Access {
+    Effect effect{};
+    Address address = 0;
+    bool makes_home = false;
+    std::vector<AddressRange> homes{};
+  };
+
+  bool add_row_checks(SlotMask due, const Recovered& recovered);
+  void add_check(const ValueCheck& check);
+  void guard_exactly(Slot base, Slot index = no_slot);
+  void guard_access(const Access& access);
+  void guard_depth(bool fixes_depth);
+  void lay_out_checks();
+  Address address_of(const ValueCheck& check) const {
+    return abi_.wrap(frame_.caller_sp + static_cast<Address>(check.offset));
+  }
+
+  const Abi& abi_;
+  Judge& judge_;
+  const Activation& frame_;
+  const Shape& from_;
+  const RegisterSet& registers_;
+  Slot sp_;
+
+  const Site* judged_ = nullptr;
+  const PreparedRow* row_ = nullptr;
+  SlotMask comparable_ = 0;
+  SlotMask recorded_ = all_slots; ///< At every instruction.
+  Address lowest_safe_ = 0;
+  bool is_private_ = false;
+  bool depth_varies_ = true;
+
+  std::vector<Access> accesses_;
+  SlotMask written_ = 0;
+  bool stores_anywhere_ = false;
+
+  Shortcut shortcut_;
+  RowCheck row_check_;
+  std::vector<Guard> guards_;
+  std::vector<ValueCheck> checks_;
+};
+
+} // namespace jitrig

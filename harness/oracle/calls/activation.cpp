@@ -1,0 +1,26 @@
+#include "harness/oracle/calls/activation.hpp"
+
+#include "harness/support/error.hpp"
+
+#include <fmt/core.h>
+
+#include <utility>
+
+namespace jitrig {
+
+void Activation::unfold_shape() {
+  if (!own) {
+    own = std::make_unique<Knowledge>();
+  }
+  *own = std::exchange(shape, nullptr)->knowledge;
+  own->provenance.move_homes(caller_sp - shape_caller_sp);
+}
+
+void CallStack::grow() {
+  if (depth_ == max_call_depth) {
+    throw Error(fmt::format("calls are nested deeper than the limit of {}", max_call_depth));
+  }
+  frames_.push_back(std::make_unique<Activation>());
+}
+
+} // namespace jitrig

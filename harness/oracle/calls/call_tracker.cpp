@@ -1,0 +1,207 @@
+#include "harness/oracle/calls/call_tracker.hpp"
+
+#include "harness/object/tables/cfi_table.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace jitrig {
+
+CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved,
+                         FrameKeeper& keeper, bool sees_unchosen_code)
+    : abi_(abi), shapes_(shapes), keeper_(keeper), classifier_(abi, stack_),
+      sp_(abi.slot_of(abi.stack_pointer)),
+      link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
+      sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
+      preserved_(preserved), carried_(carried_slots(abi) | preserved) {
+  push_unknown();
+}
+
+void CallTracker::push_unknown() {
+  stack_.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen);
+}
+
+void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp,
+                      Machine& machine) {
+  Activation& frame = stack_.top();
+  switch (transfer.kind) {
+  case Transfer::Kind::none:
+    if (from.flow == Flow::system_call) {
+      frame.doubt_held_checks();
+    }
+    break;
+  case Transfer::Kind::jump:
+    frame.sp_before_switch = 0;
+    frame.highest_level =
+        sp + pushed_ != frame.caller_sp ? std::max(frame.highest_level, sp) : frame.highest_level;
+    break;
+  case Transfer::Kind::call:
+  case Transfer::Kind::linked_jump:
+    frame.sp_before_switch = from.flow == Flow::call ? frame.sp_before_switch : 0;
+    call(transfer.kind == Transfer::Kind::call ? &from : nullptr, to,
+         from.flow == Flow::call ? from.link : link_, transfer.return_address, sp, machine);
+    break;
+  case Transfer::Kind::possible_call:
+    if (from.flow != Flow::call) {
+      frame.sp_before_switch = 0;
+      frame.highest_level = std::max(frame.highest_level, sp);
+    }
+    frame.possible_call = {&from, transfer.return_address, sp + pushed_, frame.changes.size()};
+    break;
+  case Transfer::Kind::proved_call:
+    std::exchange(frame.possible_call.from, nullptr)->acts_as_call = true;
+    keeper_.withdraw(frame, frame.possible_call.first_change,
+                     "its first call did not look like one");
+    revise_top(Revision::Kind::registers_lost);
+    break;
+  case Transfer::Kind::tail_call:
+    frame.sp_before_switch = 0;
+    start_tail_call(to, machine);
+    break;
+  case Transfer::Kind::plain_return:
+    return_from_top(machine);
+    break;
+  default:
+    leave_frame(transfer, from, to, machine);
+  }
+  if (Activation& top = stack_.top(); is_unseen(to) && top.peek().sight != Sight::unseen) {
+    if (top.shape != nullptr) {
+      top.shape = top.shape->unseen;
+    } else {
+      top.own->lose_sight(Sight::unseen);
+    }
+  }
+}
+
+void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& to,
+                              Machine& machine) {
+  Activation& frame = stack_.top();
+  const bool is_from_signal = frame.kind == Activation::Kind::interrupted;
+  // What longjmp or an unwinder does to its own frame on the way out describes the destination.
+  if (frame.sp_before_switch != 0 || from.flow == Flow::ret) {
+    const auto first_fault = std::ranges::find_if(
+        frame.changes, [](const Activation::Change& change) { return change.column != no_slot; });
+    keeper_.withdraw(
+        frame, static_cast<std::size_t>(first_fault - frame.changes.begin()),
+        "it leaves by a non-local exit, before which its rows may describe the destination");
+  }
+  switch (transfer.kind) {
+  case Transfer::Kind::outer_return: {
+    const bool resumes = stack_.at(transfer.depth).kind == Activation::Kind::interrupted &&
+                         from.flow == Flow::system_call;
+    return_past(transfer.depth, machine);
+    if (!resumes) {
+      revise_top(Revision::Kind::registers_lost);
+    }
+    break;
+  }
+  case Transfer::Kind::outer_tail_call:
+    abandon_above(transfer.depth);
+    revise_top(Revision::Kind::registers_lost);
+    stack_.top().sp_before_switch = 0;
+    start_tail_call(to, machine);
+    break;
+  case Transfer::Kind::landing: {
+    const bool knows_destination = stack_.at(transfer.depth + 1).call_site != nullptr;
+    abandon_above(transfer.depth);
+    revise_top(Revision::Kind::registers_lost);
+    stack_.top().sp_before_switch = 0;
+    if (!knows_destination) {
+      push_unknown();
+    }
+    break;
+  }
+  default:
+    // The frames stay, in case execution comes back to them.
+    if (is_from_signal) {
+      stack_.pop();
+    }
+    if (stack_.top().has_truth()) {
+      push_unknown();
+    }
+  }
+}
+
+void CallTracker::return_past(std::size_t depth, Machine& machine) {
+  abandon_above(depth);
+  const Activation::Kind kind = stack_.top().kind;
+  if (kind == Activation::Kind::assumed || kind == Activation::Kind::interrupted || !is_located_) {
+    is_located_ = true;
+    return_from_top(machine);
+  } else {
+    stack_.pop();
+  }
+}
+
+void CallTracker::start_tail_call(Site& to, Machine& machine) {
+  Activation& frame = stack_.top();
+  frame.entry_site = &to;
+  if (frame.peek().sight >= Sight::blind || is_unseen(to)) {
+    return;
+  }
+  // Whatever the previous function did, what is in its place again may be followed from there.
+  const RegisterSet& registers = machine.registers(preserved_);
+  SlotMask restored = 0;
+  for_each_slot(preserved_ & registers.known, [&](Slot slot) {
+    restored |= registers.values[slot] == frame.entry.values[slot] ? slot_bit(slot) : 0;
+  });
+  keeper_.revise(frame, {Revision::Kind::tail_call, link_, restored});
+}
+
+void CallTracker::abandon_above(std::size_t depth) {
+  while (stack_.depth() > depth + 1) {
+    if (Activation& frame = stack_.top(); frame.kind == Activation::Kind::assumed) {
+      keeper_.withdraw(
+          frame, 0,
+          "it was entered unseen and did not return as a call does, so its caller is not known");
+    }
+    stack_.pop();
+  }
+}
+
+void CallTracker::finish() { abandon_above(0); }
+
+void CallTracker::restart() {
+  finish();
+  stack_.top().sp_before_switch = 0;
+}
+
+std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,
+                                                  const RegisterSet& interrupted, Site& first,
+                                                  Machine& machine) {
+  if (!std::exchange(is_located_, true)) {
+    push_unknown();
+  }
+  Activation& frame = stack_.push(Activation::Kind::interrupted, shapes_.on_entry(link_));
+  frame.return_address = interrupted_pc;
+  frame.caller_sp = interrupted.values[sp_];
+  frame.entry = interrupted;
+  frame.knowledge().provenance.start(0, no_slot);
+  frame.knowledge().provenance.give_up();
+  // On 64-bit PowerPC it may be the trampoline that runs first, and calls the handler.
+  const Fde* fde = first.function != nullptr
+                       ? first.function->unit->object.cfi().find(abi_.without_mode(first.pc))
+                       : nullptr;
+  if (fde != nullptr && fde->cie->signal_frame) {
+    return std::nullopt;
+  }
+  if (first.function != nullptr && !first.starts_function) {
+    push_unknown(); // The engine stopped late, so the state on entry is gone.
+    return std::nullopt;
+  }
+  const Address sp = machine.value(sp_);
+  const Address trampoline = classifier_.entry_return_address(link_, sp, machine).value_or(0);
+  enter(Activation::Kind::called, first, link_, trampoline, sp, machine);
+  return abi_.without_mode(trampoline);
+}
+
+std::vector<TrueCaller> CallTracker::true_callers(std::size_t limit) const {
+  std::vector<TrueCaller> callers;
+  for (std::size_t depth = stack_.depth() - 1;
+       is_located_ && stack_.at(depth).has_truth() && callers.size() < limit; --depth) {
+    callers.push_back(stack_.at(depth).caller());
+  }
+  return callers;
+}
+
+} // namespace jitrig

@@ -1,0 +1,135 @@
+#pragma once
+
+#include "harness/oracle/calls/transfer.hpp"
+
+namespace jitrig {
+
+/// What a tracker asks of whoever judges its frames.
+class FrameKeeper {
+public:
+  FrameKeeper() = default;
+  FrameKeeper(const FrameKeeper&) = delete;
+  FrameKeeper& operator=(const FrameKeeper&) = delete;
+  virtual ~FrameKeeper() = default;
+
+  /// Tested code has called, and the callee is now on top.
+  virtual void on_tested_call(Machine& machine) = 0;
+  /// The top frame is returning, and it or its caller is tested.
+  virtual void on_tested_return(Machine& machine) = 0;
+  /// What the frame showed from this change on was measured against the wrong truth.
+  virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
+  virtual void revise(Activation& frame, const Revision& revision) = 0;
+};
+
+/// Keeps the truth for one stack: a frame for each call in progress. It knows nothing of tables.
+class CallTracker {
+public:
+  /// With `sees_unchosen_code` false, only the transfers of such code are shown to it.
+  CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved, FrameKeeper& keeper,
+              bool sees_unchosen_code);
+
+  /// Control has gone from one site to the other.
+  void follow(Site& from, Site& to, Machine& machine) {
+    const Address sp = machine.value(sp_);
+    if (TransferClassifier::is_plain_call(from, to)) {
+      call(&from, to, from.link, from.after(), sp, machine);
+    } else if (from.flow == Flow::ret &&
+               TransferClassifier::is_return_to(stack_.top(), to.pc, sp)) {
+      return_from_top(machine);
+    } else {
+      act(classifier_.classify(from, to, sp, machine), from, to, sp, machine);
+    }
+  }
+  /// Before an instruction that loads the stack pointer from elsewhere.
+  void note_stack_load(Address sp) { stack_.top().sp_before_switch = sp; }
+  /// The kernel has built a frame for a signal, and `first` is about to run. Returns the address of
+  /// the trampoline that the handler will return to, where that is known.
+  std::optional<Address> enter_handler(Address interrupted_pc, const RegisterSet& interrupted,
+                                       Site& first, Machine& machine);
+  /// The thread goes on with a stack that has no callers, as a cloned one does.
+  void restart();
+  /// Drops the frames that never returned.
+  void finish();
+
+  // For an engine that lets stretches run unseen; in gaps.cpp.
+  bool is_located() const { return is_located_; }
+  void lose_sight(const Site* last, Machine& machine);
+  /// Tries to tell which activation `site` runs in. `decode` gives the instruction at a pc.
+  void locate(Site& site, Machine& machine, const std::function<Instruction(Address)>& decode);
+
+  CallStack& stack() { return stack_; }
+  const CallStack& stack() const { return stack_; }
+  /// The callers of the current instruction, innermost first, as far as they are known.
+  std::vector<TrueCaller> true_callers(std::size_t limit = max_call_depth) const;
+
+private:
+  Activation& enter(Activation::Kind kind, Site& entry, Slot link, Address return_address,
+                    Address sp, Machine& machine) {
+    const Shape* shape = shapes_.on_entry(link);
+    Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
+    machine.copy_registers(carried_, frame.entry);
+    frame.caller_sp = sp + pushed_;
+    frame.entry.set(sp_, frame.caller_sp);
+    frame.return_address = return_address;
+    frame.entry.values[return_address_column] = return_address - abi_.return_address_offset;
+    frame.entry_site = &entry;
+    frame.has_own_link = link != link_;
+    return frame;
+  }
+  /// `site` is null when the return address does not follow it.
+  void call(Site* site, Site& to, Slot link, Address return_address, Address sp, Machine& machine) {
+    if (Activation& caller = stack_.top(); caller.sp_before_switch == 0) {
+      caller.highest_level = std::max(caller.highest_level, sp + pushed_);
+    }
+    enter(Activation::Kind::called, to, link, return_address, sp, machine).call_site = site;
+    if (site != nullptr && site->under_test) {
+      keeper_.on_tested_call(machine);
+    }
+  }
+  void return_from_top(Machine& machine) {
+    const Activation& frame = stack_.top();
+    if (frame.kind != Activation::Kind::interrupted &&
+        (frame.ran_tested_code || (frame.call_site != nullptr && frame.call_site->under_test))) {
+      keeper_.on_tested_return(machine);
+    }
+    if (frame.after_gap) {
+      is_located_ = false;
+      depth_at_gap_ = 0;
+    }
+    stack_.pop();
+    stack_.top().doubt_held_checks();
+  }
+  bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.under_test; }
+
+  void act(const Transfer& transfer, Site& from, Site& to, Address sp, Machine& machine);
+  void leave_frame(const Transfer& transfer, const Site& from, Site& to, Machine& machine);
+  void return_past(std::size_t depth, Machine& machine);
+  void start_tail_call(Site& to, Machine& machine);
+  void push_unknown();
+  void abandon_above(std::size_t depth);
+  void revise_top(Revision::Kind kind) { keeper_.revise(stack_.top(), {kind}); }
+
+  void locate_at_entry(Site& site, Address sp, Machine& machine,
+                       const std::function<Instruction(Address)>& decode);
+  bool rejoin_frame(const Site& site, Address sp);
+
+  const Abi& abi_;
+  const ShapeTable& shapes_;
+  FrameKeeper& keeper_;
+  CallStack stack_;
+  TransferClassifier classifier_;
+  Slot sp_;
+  Slot link_;
+  bool sees_unchosen_code_;
+  Address pushed_;
+  SlotMask preserved_;
+  /// What a callee's view of its caller holds: the above, and registers that describe the machine.
+  SlotMask carried_;
+
+  bool is_located_ = true;
+  Address sp_at_gap_ = 0;
+  std::size_t depth_at_gap_ = 0;
+  const RunningFunction* function_at_gap_ = nullptr;
+};
+
+} // namespace jitrig

@@ -1,0 +1,48 @@
+#include "harness/oracle/calls/shape.hpp"
+
+namespace jitrig {
+
+ShapeTable::ShapeTable(const Abi& abi, SlotMask preserved) : preserved_(preserved) {
+  for (Slot link = 0; link <= max_slots; ++link) {
+    Knowledge knowledge;
+    knowledge.start(abi, preserved, link < abi.registers.size() ? link : no_slot, shape_caller_sp);
+    entries_[link] = find(std::move(knowledge), shape_caller_sp);
+  }
+}
+
+std::size_t ShapeTable::Hash::operator()(const Shape* shape) const {
+  const Knowledge& knowledge = shape->knowledge;
+  std::size_t hash = mix_hash(knowledge.provenance.hash(), knowledge.waived);
+  for (const ValueCheck& check : shape->held) {
+    hash = mix_hash(hash, static_cast<std::uint64_t>(check.offset) << 16U | check.source << 8U |
+                              check.column);
+  }
+  return hash;
+}
+
+const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
+                              std::vector<ValueCheck> held) {
+  knowledge.lose_sight(knowledge.sight);
+  knowledge.provenance.move_homes(shape_caller_sp - caller_sp);
+  knowledge.provenance.normalise(preserved_);
+  Shape wanted{std::move(knowledge), std::move(held)};
+  if (const auto found = index_.find(&wanted); found != index_.end()) {
+    return *found;
+  }
+  Shape& shape = shapes_.emplace_back(std::move(wanted));
+  index_.insert(&shape);
+  const Sight sight = shape.knowledge.sight;
+  const auto with_sight = [&](Sight other, const std::vector<ValueCheck>& still_held) {
+    Knowledge changed = shape.knowledge;
+    changed.sight = other;
+    return find(std::move(changed), shape_caller_sp, still_held);
+  };
+  shape.unverified = shape.held.empty() ? &shape : with_sight(sight, {});
+  shape.unseen = with_sight(Sight::unseen, {});
+  shape.vaguer = sight == Sight::exact ? with_sight(Sight::blurred, shape.held)
+                 : !shape.held.empty() ? shape.unverified
+                                       : with_sight(Sight::blind, {});
+  return &shape;
+}
+
+} // namespace jitrig

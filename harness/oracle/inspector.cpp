@@ -1,0 +1,205 @@
+#include "harness/oracle/inspector.hpp"
+
+#include "harness/oracle/prologue.hpp"
+
+#include <mutex>
+#include <utility>
+
+namespace jitrig {
+
+Inspector::Inspector(Oracle& oracle, bool sees_unchosen_code)
+    : oracle_(oracle), abi_(oracle.abi), sp_(abi_.slot_of(abi_.stack_pointer)),
+      visit_limit_(oracle.options.visit_limit != 0 ? oracle.options.visit_limit
+                                                   : ~std::uint64_t{0}),
+      tracker_(abi_, oracle.shapes, oracle.preserved, *this, sees_unchosen_code),
+      notebook_(oracle) {}
+
+void Inspector::report_checks() {
+  // Another thread may ask on this one's behalf, as the process ends.
+  const std::int64_t checks = std::atomic_ref(checks_).load(std::memory_order_relaxed);
+  if (checks != reported_checks_) {
+    oracle_.scribe.journal().write(
+        record::Checks{checks - std::exchange(reported_checks_, checks)});
+  }
+}
+
+void Inspector::finish() {
+  const std::lock_guard lock(oracle_);
+  tracker_.finish();
+  report_checks();
+}
+
+void Inspector::first_visit(Site& site, Machine& machine) {
+  if (oracle_.scribe.note_first_visit(site, machine) && site.function->unit->is_generated()) {
+    halt(Halt::Reason::first_run, site, View::interrupted, machine);
+  }
+  if (oracle_.requested_halts.erase(abi_.without_mode(site.pc)) != 0) {
+    halt(Halt::Reason::requested, site, View::interrupted, machine);
+  }
+}
+
+void Inspector::halt(Halt::Reason reason, Site& site, View view, Machine& machine) {
+  if (!oracle_.options.on_halt) {
+    return;
+  }
+  Halt halt{reason, oracle_.scribe.spot_of(site, view, machine)};
+  if (reason == Halt::Reason::fault) {
+    halt.columns = notebook_.note_of(site, view, machine).recorded;
+    halt.callers = tracker_.true_callers(view == View::interrupted ? 1 : 2);
+  }
+  for (const Address address : oracle_.options.on_halt(halt, machine)) {
+    oracle_.requested_halts.insert(address);
+  }
+}
+
+void Inspector::note_missing_truth(const Site& site) {
+  oracle_.scribe.note_gap(*site.function,
+                          tracker_.stack().depth() == 1
+                              ? "it is the outermost frame, so there is no caller to compare"
+                              : "it ran after a switch of stacks, so its caller is not known");
+}
+
+void Inspector::apply_effects(const Site& site, const RegisterSet& before, bool maybe) {
+  Knowledge& known = tracker_.stack().top().knowledge();
+  if (known.sight < Sight::blind) {
+    const Instruction& instruction = site.body().instruction;
+    known.provenance.apply(abi_, instruction, before, maybe, site.under_test);
+    known.is_signed ^= instruction.toggles_signature;
+  }
+}
+
+void Inspector::enter_handler(Address pc, const RegisterSet& interrupted, Site& first,
+                              Machine& machine) {
+  if (const std::optional<Address> trampoline =
+          tracker_.enter_handler(pc, interrupted, first, machine)) {
+    oracle_.signal_trampolines.insert(*trampoline);
+  }
+}
+
+bool Inspector::check_call_site(std::size_t depth, Machine& machine) {
+  const std::lock_guard lock(oracle_);
+  Activation& callee = tracker_.stack().at(depth);
+  Site& call = *callee.call_site;
+  if (oracle_.sites.body_of(call, machine).visits > visit_limit_ && call.under_test) {
+    return false;
+  }
+  return check(call, View::from_callee, callee.entry, tracker_.stack().at(depth - 1), machine);
+}
+
+void Inspector::on_tested_call(Machine& machine) {
+  CallStack& stack = tracker_.stack();
+  for (std::size_t depth = stack.depth() - 1; !stack.at(depth).caller_checked; --depth) {
+    Activation& callee = stack.at(depth);
+    Activation& caller = stack.at(depth - 1);
+    callee.caller_checked = true;
+    const Site* call = callee.call_site;
+    if (call == nullptr || call->function == nullptr || !caller.has_truth() ||
+        !check_call_site(depth, machine) || !call->under_test) {
+      continue;
+    }
+    // Where the tables hold at call sites only, these are the instructions that count.
+    if (const FoundRow* found = call->body().views[0].found;
+        found != nullptr && found->unknowable) {
+      ++caller.checks;
+      ++checks_;
+    }
+  }
+}
+
+void Inspector::on_tested_return(Machine& machine) {
+  CallStack& stack = tracker_.stack();
+  const Site* call = stack.top().call_site;
+  Activation& caller = stack.at(stack.depth() - 2);
+  const bool is_to_tested = call != nullptr && call->under_test && caller.has_truth();
+  if (is_to_tested) {
+    // The callee may have overwritten what the caller's rules read.
+    caller.doubt_held_checks();
+    check_call_site(stack.depth() - 1, machine);
+  }
+  settle_registers(machine);
+  if (is_to_tested) {
+    inherit_saves(machine);
+  }
+}
+
+void Inspector::settle_registers(Machine& machine) {
+  CallStack& stack = tracker_.stack();
+  const Activation& frame = stack.top();
+  const RegisterSet& now = machine.registers(oracle_.preserved);
+  SlotMask changed = 0;
+  for_each_slot(oracle_.preserved & now.known & frame.entry.known, [&](Slot slot) {
+    if (((now.values[slot] ^ frame.entry.values[slot]) & notebook_.judge().preserved_bits(slot)) !=
+        0) [[unlikely]] {
+      changed |= slot_bit(slot);
+    }
+  });
+  if (!frame.changes.empty()) {
+    const std::lock_guard lock(oracle_);
+    notebook_.settle_lost_values(frame, changed, now);
+  }
+  if (changed != 0) {
+    revise(stack.at(stack.depth() - 2), {.kind = Revision::Kind::callee_changed, .slots = changed});
+  }
+}
+
+/// The callee may have been an out-of-line prologue.
+void Inspector::inherit_saves(Machine& machine) {
+  CallStack& stack = tracker_.stack();
+  Activation& callee = stack.top();
+  Activation& caller = stack.at(stack.depth() - 2);
+  if (callee.peek().sight == Sight::exact) {
+    if (callee.peek().provenance.saved_for_caller() != 0) {
+      const Address lowest =
+          machine.value(sp_) + static_cast<Address>(abi_.stack_bias) - abi_.red_zone;
+      caller.knowledge().provenance.inherit(callee.knowledge().provenance, lowest);
+    }
+    return;
+  }
+  Site& entry = *callee.entry_site;
+  if (entry.helper.load(std::memory_order_relaxed) == Site::Helper::unknown) {
+    const std::lock_guard lock(oracle_);
+    entry.helper = saves_for_caller(oracle_, entry.pc, machine) ? Site::Helper::saves_for_caller
+                                                                : Site::Helper::no;
+  }
+  if (entry.helper.load(std::memory_order_relaxed) == Site::Helper::saves_for_caller ||
+      machine.value(sp_) < callee.caller_sp) {
+    revise(caller, {Revision::Kind::callee_saved});
+  }
+}
+
+void Inspector::withdraw(Activation& frame, std::size_t first_change, const char* reason) {
+  if (frame.kind == Activation::Kind::assumed && first_change == 0) {
+    checks_ -= static_cast<std::int64_t>(std::exchange(frame.checks, 0));
+  }
+  if (first_change >= frame.changes.size()) {
+    return;
+  }
+  const std::lock_guard lock(oracle_);
+  for (const Activation::Change& change : std::span(frame.changes).subspan(first_change)) {
+    notebook_.withdraw(change);
+    on_withdrawn(*change.site);
+    if (change.site->under_test) {
+      oracle_.scribe.note_gap(*change.site->function, reason);
+    }
+  }
+  frame.changes.resize(first_change);
+}
+
+void Inspector::revise(Activation& frame, const Revision& revision) {
+  if (frame.shape == nullptr) {
+    frame.own->revise(abi_, revision, frame.caller_sp);
+    return;
+  }
+  const std::size_t hash = mix_hash(reinterpret_cast<std::uintptr_t>(frame.shape),
+                                    revision.slots + static_cast<unsigned>(revision.kind));
+  RecentRevision& recent = recent_revisions_[hash % recent_revisions_.size()];
+  if (recent.before != frame.shape || recent.revision != revision) {
+    Knowledge revised = frame.shape->knowledge;
+    revised.revise(abi_, revision, shape_caller_sp);
+    const std::lock_guard lock(oracle_);
+    recent = {frame.shape, revision, oracle_.shapes.find(std::move(revised), shape_caller_sp)};
+  }
+  frame.shape = recent.after;
+}
+
+} // namespace jitrig

@@ -1,0 +1,91 @@
+#pragma once
+
+#include "harness/oracle/calls/call_tracker.hpp"
+#include "harness/oracle/judge/notebook.hpp"
+
+namespace jitrig {
+
+/// The oracle for one thread: it holds the frames of its tracker to its notebook's judge.
+class Inspector : public FrameKeeper {
+public:
+  const CallTracker& tracker() const { return tracker_; }
+  /// Tells the journal how many instructions have been checked since it last did. Needs the lock.
+  void report_checks();
+  /// Settles what depends on activations that never ended.
+  void finish();
+
+protected:
+  Inspector(Oracle& oracle, bool sees_unchosen_code);
+
+  // These need the lock.
+
+  /// Counts a visit to an instruction. Returns whether it is due to be checked.
+  bool visit(Site& site, Machine& machine) {
+    const std::uint64_t visits = ++site.body().visits;
+    if (visits == 1 && site.under_test) [[unlikely]] {
+      first_visit(site, machine);
+    }
+    return site.under_test && visits <= visit_limit_;
+  }
+  /// In the top frame, which must have a truth. Returns false when nothing could be compared.
+  bool check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
+    Activation& frame = tracker_.stack().top();
+    const bool is_compared = check(site, View::interrupted, registers, frame, machine);
+    frame.checks += is_compared ? 1 : 0;
+    checks_ += is_compared ? 1 : 0;
+    return is_compared;
+  }
+  void note_missing_truth(const Site& site);
+  void apply_effects(const Site& site, const RegisterSet& before, bool maybe);
+  void enter_handler(Address pc, const RegisterSet& interrupted, Site& first, Machine& machine);
+
+  /// Tested code runs in the top frame, so a backtrace must cross the frames above it.
+  void start_testing(Machine& machine) {
+    if (Activation& frame = tracker_.stack().top(); !frame.ran_tested_code) {
+      frame.ran_tested_code = true;
+      on_tested_call(machine);
+    }
+  }
+  /// Holds the call that made the frame at `depth` to its caller's truth. Returns false when
+  /// nothing could be compared.
+  virtual bool check_call_site(std::size_t depth, Machine& machine);
+  virtual void on_withdrawn(Site& /*site*/) {}
+  void revise(Activation& frame, const Revision& revision) final;
+
+  Oracle& oracle_;
+  const Abi& abi_;
+  Slot sp_;
+  std::uint64_t visit_limit_;
+  CallTracker tracker_;
+  Notebook notebook_;
+  std::int64_t checks_ = 0;
+  std::int64_t reported_checks_ = 0;
+
+private:
+  struct RecentRevision {
+    const Shape* before = nullptr;
+    Revision revision{};
+    const Shape* after = nullptr;
+  };
+
+  void on_tested_call(Machine& machine) final;
+  void on_tested_return(Machine& machine) final;
+  void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
+
+  bool check(Site& site, View view, const RegisterSet& registers, Activation& frame,
+             Machine& machine) {
+    const Notebook::Outcome outcome = notebook_.check(site, view, registers, frame, machine);
+    if (outcome == Notebook::Outcome::new_fault) [[unlikely]] {
+      halt(Halt::Reason::fault, site, view, machine);
+    }
+    return outcome != Notebook::Outcome::not_compared;
+  }
+  void first_visit(Site& site, Machine& machine);
+  void halt(Halt::Reason reason, Site& site, View view, Machine& machine);
+  void settle_registers(Machine& machine);
+  void inherit_saves(Machine& machine);
+
+  std::array<RecentRevision, 64> recent_revisions_{};
+};
+
+} // namespace jitrig

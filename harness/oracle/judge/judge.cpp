@@ -1,0 +1,174 @@
+#include "harness/oracle/judge/judge.hpp"
+
+#include <stdexcept>
+
+namespace jitrig {
+
+Judge::Judge(const Abi& abi, UnwinderKind unwinder)
+    : abi_(abi), unwinder_(unwinder), sp_(abi.slot_of(abi.stack_pointer)) {
+  if (abi.registers.size() > cfa_column) {
+    throw std::logic_error(abi.name + " lists more registers than the oracle has columns for");
+  }
+  for (std::size_t slot = 0; slot < abi.registers.size(); ++slot) {
+    preserved_bits_[slot] =
+        abi.registers[slot].preserved_bits & low_bits(abi.registers[slot].size * 8U);
+  }
+}
+
+Address Judge::lowest_safe_address(const Subject& subject) const {
+  // The red zone is the callee's to use.
+  const Address red_zone = subject.view == View::interrupted ? abi_.red_zone : 0;
+  return subject.registers.values[sp_] + static_cast<Address>(abi_.stack_bias) - red_zone;
+}
+
+bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& row,
+                                    std::uint64_t stored, const Place& place) const {
+  const Activation& frame = subject.frame;
+  // An interrupted pc is stored without its mode bit.
+  const Address ignored = frame.kind == Activation::Kind::interrupted ? abi_.mode_mask : 0;
+  return ((row.resume_address(stored) ^ frame.return_address) & ~ignored) == 0 &&
+         (!subject.known.signed_known ||
+          subject.known.is_signed == row.row().return_address_signed ||
+          unwinder_ == UnwinderKind::frame_pointer) &&
+         !(subject.under_test && subject.known.provenance.refutes(return_address_column, place));
+}
+
+bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
+                          const Place& place) const {
+  return ((value ^ subject.frame.entry.values[slot]) & preserved_bits_[slot]) == 0 &&
+         !(subject.under_test && subject.known.provenance.refutes(slot, place));
+}
+
+SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
+  // A caller that was not asked about may well have a convention of its own.
+  if (!subject.under_test) {
+    return 0;
+  }
+  const RegisterSet& now = subject.registers;
+  const RegisterSet& entry = subject.frame.entry;
+  SlotMask wrong = subject.known.provenance.displaced(unruled & now.known);
+  for_each_slot(unruled & now.known, [&](Slot slot) {
+    if (((now.values[slot] ^ entry.values[slot]) & preserved_bits_[slot]) != 0) [[unlikely]] {
+      wrong |= slot_bit(slot);
+    }
+  });
+  return wrong;
+}
+
+SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row) {
+  const SlotMask due = subject.preserved & row.row().claims & ~subject.known.waived;
+  unreadable |= due & ~subject.frame.entry.known;
+  return due & subject.frame.entry.known;
+}
+
+SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
+                                const Recovered& recovered) {
+  // A rule that needs a register which the engine cannot read is unchecked, not wrong. Seen from a
+  // callee, though, the caller's scratch registers are truly gone.
+  const SlotMask missing = row.inputs() & ~subject.registers.known;
+  const SlotMask unread = missing & ~subject.machine.registers(missing).known;
+  unreadable |= unread;
+  if (unread != 0 || !subject.under_test) {
+    return recovered.lack_register;
+  }
+  SlotMask excused = 0;
+  for_each_slot(recovered.lack_register & ~slot_bit(cfa_column), [&](Column column) {
+    const RegisterRule* rule = row.rule_for(column);
+    const OtherRegister* holder =
+        rule != nullptr && rule->kind == RegisterRule::Kind::in_register
+            ? abi_.find_other_register(static_cast<DwarfRegister>(rule->value))
+            : nullptr;
+    if (holder != nullptr && (subject.view == View::interrupted || holder->callee_saved)) {
+      excused |= slot_bit(column);
+      unread_holder = holder;
+    }
+  });
+  return excused;
+}
+
+SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
+                              const Recovered& recovered) {
+  const Activation& frame = subject.frame;
+  const SlotMask claims = row.row().claims;
+  const SlotMask excused =
+      recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
+  if (!subject.under_test && recovered.stop &&
+      recovered.stop->reason == UnwindStop::Reason::outermost_frame) {
+    return 0; // It says that the walk ends here, as the first function on a new stack does.
+  }
+  if (!recovered.values.has(cfa_column)) {
+    return slot_bit(cfa_column) & ~excused;
+  }
+
+  const std::optional<std::uint64_t> stored = recovered.values.get(return_address_column);
+  SlotMask wrong = stored && is_return_address_right(subject, row, *stored,
+                                                     recovered.places[return_address_column])
+                       ? 0
+                       : slot_bit(return_address_column);
+  if ((claims & slot_bit(sp_)) != 0 && recovered.values.get(sp_) != frame.caller_sp) {
+    const bool has_rule = (row.ruled() & slot_bit(sp_)) != 0;
+    wrong |= has_rule ? slot_bit(sp_) : 0;
+    wrong |= !has_rule || recovered.cfa != true_cfa(frame) ? slot_bit(cfa_column) : 0;
+  }
+
+  const SlotMask compared = comparable_slots(subject, row);
+  const SlotMask ruled = compared & row.ruled();
+  wrong |= ruled & ~recovered.values.known;
+  for_each_slot(ruled & recovered.values.known, [&](Slot slot) {
+    if (!is_save_right(subject, slot, recovered.values.values[slot], recovered.places[slot])) {
+      wrong |= slot_bit(slot);
+    }
+  });
+  return (wrong | wrong_unruled(subject, compared & ~ruled)) & ~excused;
+}
+
+[[gnu::flatten]] bool Judge::is_surely_right(const Subject& subject, const PreparedRow& row,
+                                             SlotMask ignored) {
+  const RegisterSet& registers = subject.registers;
+  if (!row.is_plain() || (row.inputs() & ~registers.known) != 0 || row.cfa_slot() == no_slot) {
+    return false;
+  }
+  const Address cfa =
+      abi_.wrap(registers.values[row.cfa_slot()] + static_cast<Address>(row.row().cfa.offset));
+  if (cfa != true_cfa(subject.frame)) {
+    return false;
+  }
+  if (const Slot holder = row.return_holder();
+      holder != no_slot && !is_return_address_right(subject, row, registers.values[holder],
+                                                    {Place::Kind::in_register, holder})) {
+    return false;
+  }
+  const SlotMask compared = comparable_slots(subject, row) & ~ignored;
+  if (const PreparedRow::Saves& saves = row.saves(); !saves.steps.empty()) {
+    const AddressRange range{cfa + static_cast<Address>(saves.begin),
+                             cfa + static_cast<Address>(saves.end)};
+    const bool is_safe = range.begin < range.end && range.begin >= lowest_safe_address(subject);
+    const std::uint8_t* window = is_safe ? subject.machine.view(range) : nullptr;
+    if (window == nullptr) {
+      return false;
+    }
+    const ByteOrder order = abi_.byte_order;
+    for (const PreparedRow::Step& step : saves.steps) {
+      const auto distance = static_cast<std::size_t>(step.offset - saves.begin);
+      const std::uint64_t value = load_in_place(window + distance, step.size, order);
+      const Place place{Place::Kind::memory, no_slot, range.begin + distance};
+      if (step.column == return_address_column
+              ? !is_return_address_right(subject, row, value, place)
+              : (compared & slot_bit(step.column)) != 0 &&
+                    !is_save_right(subject, step.column, value, place)) {
+        return false;
+      }
+    }
+  }
+  return wrong_unruled(subject, compared & ~row.ruled()) == 0;
+}
+
+SlotMask Judge::compare(const Subject& subject, const PreparedRow* row) {
+  if (row == nullptr) {
+    return slot_bit(cfa_column);
+  }
+  row->evaluate(subject.registers, subject.pc, subject.machine, recovered_);
+  return wrong_columns(subject, *row, recovered_);
+}
+
+} // namespace jitrig

@@ -1,0 +1,187 @@
+#include "harness/oracle/judge/notebook.hpp"
+
+#include "harness/unwind/trace.hpp"
+#include "harness/unwind/trace_evaluation.hpp"
+
+#include <algorithm>
+#include <utility>
+
+namespace jitrig {
+
+Notebook::Notebook(Oracle& oracle)
+    : oracle_(oracle), abi_(oracle.abi), judge_(abi_, oracle.options.unwinder.kind),
+      sp_(abi_.slot_of(abi_.stack_pointer)), thread_(oracle.scribe.journal().new_id()) {}
+
+void Notebook::forget_all() {
+  thread_ = oracle_.scribe.journal().new_id();
+  inherited_.push_back(std::exchange(notes_, {}));
+}
+
+Note& Notebook::open_note(Site& site, View view, Memory& memory) {
+  const auto [entry, is_new] = notes_.try_emplace({site.function, site.pc, view});
+  Note& note = entry->second;
+  if (is_new) {
+    const FoundRow& found = oracle_.row_at(site, view, memory);
+    note.spot = oracle_.scribe.spot_of(site, view, memory);
+    note.evidence.declared = found.row;
+    note.evidence.missing = found.missing;
+  }
+  SiteView& seen = site.body().views[static_cast<std::size_t>(view)];
+  seen.thread = thread_;
+  return *(seen.note = &note);
+}
+
+void Notebook::publish(Note& note) {
+  oracle_.scribe.journal().write(record::Observation{
+      thread_, note.spot, std::exchange(note.was_clean, note.evidence.is_clean()), note.evidence});
+}
+
+Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& registers,
+                                  Activation& frame, Machine& machine) {
+  const FoundRow& found = oracle_.row_at(site, view, machine);
+  if (found.unknowable) [[unlikely]] {
+    oracle_.scribe.announce(*site.function, machine);
+    oracle_.scribe.note_gap(*site.function, *found.unknowable);
+    return Outcome::not_compared;
+  }
+  // Unwinders know a signal trampoline that has no rows by its instructions.
+  if (!found.row && frame.kind == Activation::Kind::interrupted) {
+    return Outcome::not_compared;
+  }
+  Note& note = note_of(site, view, machine);
+  Evidence& evidence = note.evidence;
+  const Subject subject{site.pc,   view,  site.under_test,   site.function->preserved,
+                        registers, frame, frame.knowledge(), machine};
+  Outcome outcome = Outcome::compared;
+  if (!found.row || !evidence.checked || traced_categories != 0 ||
+      !judge_.is_surely_right(subject, *found.row, note.recorded)) {
+    outcome = compare_fully(site, subject, note, frame);
+  }
+  if (!evidence.sp_offset_varies &&
+      abi_.wrap(judge_.true_cfa(frame) - registers.values[sp_] -
+                static_cast<Address>(evidence.truth->cfa.offset)) != 0) [[unlikely]] {
+    evidence.sp_offset_varies = true;
+    publish(note);
+  }
+  if (oracle_.options.keeps_samples && site.under_test) [[unlikely]] {
+    offer_sample(site, subject, note);
+  }
+  return outcome;
+}
+
+[[gnu::noinline]] Notebook::Outcome Notebook::compare_fully(Site& site, const Subject& subject,
+                                                            Note& note, Activation& frame) {
+  const PreparedRow* row = note.evidence.declared.get();
+  const SlotMask wrong = judge_.compare(subject, row);
+  if (row != nullptr && traced_categories != 0) {
+    trace_evaluation(abi_, *row, frame_address(site, subject.view), subject.registers,
+                     judge_.recovered());
+  }
+  const std::size_t changes = frame.changes.size();
+  const bool is_news = !note.evidence.checked || (wrong & ~note.recorded) != 0;
+  const bool is_fault = is_news && record(site, subject, note, frame, wrong);
+  if (row != nullptr && (wrong & slot_bit(cfa_column)) == 0 &&
+      judge_.recovered().lowest_read < judge_.lowest_safe_address(subject)) {
+    for (Mismatch& mismatch :
+         judge_.describe_reads_below_stack(subject, *row, wrong | note.warned)) {
+      note.warned |= slot_bit(mismatch.column);
+      frame.changes.push_back({&site, &note, mismatch.column});
+      note.evidence.mismatches.push_back(std::move(mismatch));
+    }
+  }
+  if (is_news || frame.changes.size() != changes) {
+    publish(note);
+  }
+  report_unread(site);
+  if (is_fault && oracle_.options.keeps_snapshots) {
+    oracle_.scribe.take_snapshot(site, subject, note.evidence);
+  }
+  return is_fault ? Outcome::new_fault : Outcome::compared;
+}
+
+/// Returns whether the table is newly at fault.
+bool Notebook::record(Site& site, const Subject& partial, Note& note, Activation& frame,
+                      SlotMask wrong) {
+  // A copy, since reading more registers may change the set that `partial` refers to.
+  const RegisterSet registers =
+      partial.view == View::interrupted ? partial.machine.registers(all_slots) : partial.registers;
+  const Subject subject{partial.pc, partial.view, partial.under_test, partial.preserved,
+                        registers,  frame,        partial.known,      partial.machine};
+  Evidence& evidence = note.evidence;
+  judge_.describe_truth(subject, evidence);
+  if (!std::exchange(evidence.checked, true)) {
+    frame.changes.push_back({&site, &note});
+  }
+  const SlotMask fresh = wrong & ~note.recorded;
+  if (fresh == 0) {
+    return false;
+  }
+  note.recorded |= fresh;
+  bool is_fault = false;
+  const FoundRow& found = oracle_.row_at(site, subject.view, subject.machine);
+  for (Mismatch& mismatch : judge_.describe_mismatches(subject, found, wrong, fresh)) {
+    if (found.row && mismatch.kind != Mismatch::Kind::lost) {
+      judge_.compare_neighbours(subject, *found.row,
+                                site.function->unit->unwinder(oracle_.options.unwinder),
+                                site.function->range, mismatch);
+    }
+    is_fault |= mismatch.kind != Mismatch::Kind::lost;
+    frame.changes.push_back({&site, &note, mismatch.column});
+    evidence.mismatches.push_back(std::move(mismatch));
+  }
+  return is_fault;
+}
+
+void Notebook::report_unread(const Site& site) {
+  if (const SlotMask fresh = judge_.unreadable & ~reported_unreadable_; fresh != 0) {
+    reported_unreadable_ |= fresh;
+    oracle_.scribe.journal().write(record::UnreadableRegisters{fresh});
+  }
+  if (const OtherRegister* holder = std::exchange(judge_.unread_holder, nullptr)) {
+    oracle_.scribe.note_gap(*site.function,
+                            "a rule names " + holder->name + ", which the engines do not read");
+  }
+}
+
+/// The first visits, and those with a frame of a new size.
+void Notebook::offer_sample(const Site& site, const Subject& subject, Note& note) {
+  const auto size =
+      static_cast<std::uint32_t>(subject.frame.caller_sp - subject.registers.values[sp_]);
+  const auto taken = std::span(note.sampled_frame_sizes).first(note.sample_count);
+  const std::size_t room = note.sampled_frame_sizes.size();
+  if (taken.size() < room / 2 || (taken.size() < room && std::ranges::count(taken, size) == 0)) {
+    note.sampled_frame_sizes[note.sample_count++] = size;
+    oracle_.scribe.take_sample(site, subject);
+  }
+}
+
+void Notebook::withdraw(const Activation::Change& change) {
+  Note& note = *change.note;
+  note.evidence.checked = false;
+  note.recorded &= ~slot_bit(change.column);
+  note.warned &= ~slot_bit(change.column);
+  std::erase_if(note.evidence.mismatches,
+                [&](const Mismatch& mismatch) { return mismatch.column == change.column; });
+  publish(note);
+}
+
+void Notebook::settle_lost_values(const Activation& frame, SlotMask changed,
+                                  const RegisterSet& now) {
+  for (const Activation::Change& change : frame.changes) {
+    for (Mismatch& mismatch : change.note->evidence.mismatches) {
+      if (mismatch.column != change.column || mismatch.kind != Mismatch::Kind::lost) {
+        continue;
+      }
+      // A value that came back was somewhere after all.
+      if ((changed & slot_bit(mismatch.column)) == 0) {
+        mismatch.kind = Mismatch::Kind::wrong;
+      } else if (now.values[mismatch.column] != frame.return_address) {
+        // Otherwise it is a thunk that exists to return the pc in that register.
+        mismatch.kind = Mismatch::Kind::not_preserved;
+      }
+      publish(*change.note);
+    }
+  }
+}
+
+} // namespace jitrig

@@ -1,0 +1,87 @@
+#pragma once
+
+#include "harness/oracle/oracle.hpp"
+
+#include <unordered_map>
+
+namespace jitrig {
+
+/// One thread's evidence for one spot.
+struct Note {
+  Evidence evidence{};
+  Spot spot{};
+  SlotMask recorded = 0; ///< The columns that need no second look.
+  SlotMask warned = 0;
+  bool was_clean = false; ///< When the journal last heard.
+  std::uint8_t sample_count = 0;
+  std::array<std::uint32_t, 4> sampled_frame_sizes{};
+};
+
+/// One thread's evidence. It has the judge look at instructions, keeps what that shows, and tells
+/// the journal of each change. No other thread can touch it. It is used under the process's lock.
+class Notebook {
+public:
+  explicit Notebook(Oracle& oracle);
+
+  enum class Outcome : std::uint8_t { not_compared, compared, new_fault };
+
+  /// The registers that `check` will want, beside the stack pointer.
+  SlotMask inputs(Site& site, Memory& memory) {
+    const FoundRow& found = oracle_.row_at(site, View::interrupted, memory);
+    const PreparedRow* row = found.row.get();
+    // Recording the truth needs them all.
+    return found.unknowable                                             ? 0
+           : !note_of(site, View::interrupted, memory).evidence.checked ? all_slots
+           : row == nullptr                                             ? site.function->preserved
+                            : (site.function->preserved & ~row->ruled()) | row->inputs();
+  }
+  /// `registers` are those of the frame itself.
+  Outcome check(Site& site, View view, const RegisterSet& registers, Activation& frame,
+                Machine& machine);
+  Note& note_of(Site& site, View view, Memory& memory) {
+    SiteView& seen = site.body().views[static_cast<std::size_t>(view)];
+    return seen.thread == thread_ ? *seen.note : open_note(site, view, memory);
+  }
+
+  void withdraw(const Activation::Change& change);
+  /// The frame has returned, with these registers changed, so it is known what became of the values
+  /// that were nowhere.
+  void settle_lost_values(const Activation& frame, SlotMask changed, const RegisterSet& now);
+  /// Starts again as a new thread, as a forked child must: its parent may withdraw what it has.
+  void forget_all();
+
+  Judge& judge() { return judge_; }
+
+private:
+  struct Key {
+    const RunningFunction* function;
+    Address pc;
+    View view;
+
+    friend bool operator==(const Key&, const Key&) = default;
+  };
+  struct KeyHash {
+    std::size_t operator()(const Key& key) const {
+      return key.pc * 2 + (key.view == View::from_callee);
+    }
+  };
+
+  Note& open_note(Site& site, View view, Memory& memory);
+  Outcome compare_fully(Site& site, const Subject& subject, Note& note, Activation& frame);
+  bool record(Site& site, const Subject& partial, Note& note, Activation& frame, SlotMask wrong);
+  void offer_sample(const Site& site, const Subject& subject, Note& note);
+  void report_unread(const Site& site);
+  void publish(Note& note);
+
+  Oracle& oracle_;
+  const Abi& abi_;
+  Judge judge_;
+  Slot sp_;
+  Id thread_;
+  SlotMask reported_unreadable_ = 0;
+  std::unordered_map<Key, Note, KeyHash> notes_;
+  /// Freeing these would only make a child copy its parent's pages.
+  std::vector<decltype(notes_)> inherited_;
+};
+
+} // namespace jitrig

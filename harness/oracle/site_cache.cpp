@@ -1,0 +1,282 @@
+#include "harness/oracle/site_cache.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace jitrig {
+namespace {
+
+constexpr Address site_page_size = 256;
+constexpr std::uint64_t max_function_bytes = 1U << 20U;
+
+using InstructionBytes = std::array<std::uint8_t, max_instruction_size>;
+
+/// As many of an instruction's bytes as can be read.
+ByteView read_instruction(Memory& memory, Address address, InstructionBytes& into) {
+  constexpr Address smallest_page = 4096;
+  const std::size_t in_page = smallest_page - address % smallest_page;
+  for (const std::size_t size : {into.size(), std::min(into.size(), in_page)}) {
+    if (memory.read(address, std::span(into).first(size))) {
+      return std::span(into).first(size);
+    }
+  }
+  return {};
+}
+
+Slot link_of(const Abi& abi, const Instruction& call) {
+  if (!abi.link_register) {
+    return no_slot;
+  }
+  const Slot usual = abi.slot_of(*abi.link_register);
+  const Slot sp = abi.slot_of(abi.stack_pointer);
+  Slot link = usual;
+  for (const Effect& effect : call.effects) {
+    if (effect.to == usual) {
+      return usual;
+    }
+    link = effect.to != sp && effect.to != no_slot ? effect.to : link;
+  }
+  return link;
+}
+
+void summarise_effects(SiteBody& body) {
+  for (const Effect& effect : body.instruction.effects) {
+    const bool is_copy = effect.kind == Effect::Kind::add_constant && effect.value == 0;
+    const bool is_load = effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque;
+    body.moves_data |= is_copy || is_load || effect.kind == Effect::Kind::store;
+    if (is_copy || effect.kind == Effect::Kind::store) {
+      body.copied |= slot_bit(effect.from);
+    }
+    if (effect.kind != Effect::Kind::store) {
+      (is_load || is_copy ? body.loaded : body.computed) |= slot_bit(effect.to);
+    }
+  }
+}
+
+} // namespace
+
+bool loads_stack_pointer(const Abi& abi, const Instruction& instruction) {
+  const Slot sp = abi.slot_of(abi.stack_pointer);
+  return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
+    return effect.to == sp &&
+           (effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque ||
+            (effect.kind == Effect::Kind::add_constant && effect.from != sp &&
+             effect.from != abi.slot_of(abi.frame_pointer)));
+  });
+}
+
+Bytes read_function_code(const CodeFunction& function, Memory& memory) {
+  const AddressRange range = function.range;
+  return read_readable(memory,
+                       {range.begin, range.begin + std::min(range.size(), max_function_bytes)});
+}
+
+SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection)
+    : abi_(target.abi), code_(code), selection_(std::move(selection)), decoder_(target.decoder()) {}
+
+Instruction SiteCache::decode(Address pc, Memory& memory) const {
+  InstructionBytes buffer;
+  const ByteView code = read_instruction(memory, abi_.without_mode(pc), buffer);
+  std::optional<Instruction> instruction = decoder_->decode(code, pc);
+  return instruction ? std::move(*instruction)
+                     : Instruction{.size = abi_.instruction_alignment, .effects_known = false};
+}
+
+std::uint64_t SiteCache::fingerprint(const Site& site, Memory& memory) const {
+  InstructionBytes bytes{};
+  memory.read(abi_.without_mode(site.pc), std::span(bytes).first(site.size));
+  return load_in_place(bytes.data(), 8, ByteOrder::little) ^
+         mix_hash(0, load_in_place(bytes.data() + 8, 8, ByteOrder::little));
+}
+
+const Site* SiteCache::find(Address pc) const {
+  if (const auto page = pages_.find(pc / site_page_size); page != pages_.end()) {
+    if (const auto found = std::ranges::find(page->second, pc, &Site::pc);
+        found != page->second.end()) {
+      return *found;
+    }
+  }
+  return nullptr;
+}
+
+Site& SiteCache::place(Address pc) {
+  Site*& recent = recent_[(pc ^ pc >> 10U) % recent_.size()];
+  if (recent != nullptr && recent->pc == pc && !recent->stale) {
+    return *recent;
+  }
+  std::vector<Site*>& page = pages_[pc / site_page_size];
+  if (const auto found = std::ranges::find(page, pc, &Site::pc); found != page.end()) {
+    return *(recent = *found);
+  }
+  const Address address = abi_.without_mode(pc);
+  RunningFunction* function = function_at(address);
+  Site& site = sites_.emplace_back();
+  site.pc = pc;
+  site.function = function;
+  const CodeUnit* unit = function != nullptr ? function->unit.get() : code_.unit_at(address);
+  site.may_change = unit == nullptr || unit->is_generated();
+  if (function != nullptr) {
+    const std::uint64_t offset = address - function->range.begin;
+    site.under_test = function->under_test;
+    site.starts_function = offset == 0 || offset == function->local_entry;
+    site.starts_fde = offset != 0 && function->unit->starts_fde(address);
+  }
+  page.push_back(&site);
+  return *(recent = &site);
+}
+
+/// The site that stands for the bytes which are there now.
+Site& SiteCache::renewed(Address pc, Memory& memory) {
+  Site* site = &place(pc);
+  if (site->size != 0 && !is_current(*site, memory)) {
+    site->stale = true;
+    std::erase(pages_[pc / site_page_size], site);
+    site = &place(pc);
+  }
+  if (site->size == 0 && site->function == nullptr && on_ownerless &&
+      code_.unit_at(abi_.without_mode(pc)) == nullptr) {
+    on_ownerless(abi_.without_mode(pc), memory);
+    site = &place(pc);
+  }
+  return *site;
+}
+
+void SiteCache::describe(Site& site, const Instruction& instruction, Memory& memory) const {
+  site.size = instruction.size;
+  site.return_distance = static_cast<std::uint8_t>(instruction.size_with_delay_slot(abi_));
+  site.flow = instruction.flow;
+  site.delay_slot = instruction.delay_slot;
+  site.link = instruction.flow == Flow::call ? link_of(abi_, instruction) : no_slot;
+  site.is_direct = instruction.target.has_value();
+  site.loads_stack_pointer = jitrig::loads_stack_pointer(abi_, instruction);
+  site.fingerprint = fingerprint(site, memory);
+}
+
+Site& SiteCache::described(Address pc, const Instruction& instruction, Memory& memory) {
+  Site& site = renewed(pc, memory);
+  if (site.size == 0) {
+    describe(site, instruction, memory);
+  }
+  return site;
+}
+
+Site& SiteCache::at(Address pc, Memory& memory) {
+  Site* site = &renewed(pc, memory);
+  if (site->has_body()) {
+    return *site;
+  }
+  Instruction instruction = decode(pc, memory);
+  if (site->under_test) {
+    const Address address = abi_.without_mode(pc);
+    InstructionBytes buffer{};
+    read_instruction(memory, address, buffer);
+    if (was_replaced(*site->function, address, ByteView(buffer).first(instruction.size), memory)) {
+      invalidate(site->function->range, true);
+      site = &place(pc);
+      site->function->replaced = true;
+    }
+    if (Bytes& code = site->function->detail().code; code.empty()) {
+      code = read_function_code(*site->function, memory);
+    }
+  }
+  if (site->size == 0) {
+    describe(*site, instruction, memory);
+  }
+  add_body(*site, std::move(instruction), memory);
+  return *site;
+}
+
+SiteBody& SiteCache::body_of(Site& site, Memory& memory) {
+  return site.has_body() ? site.body() : add_body(site, decode(site.pc, memory), memory);
+}
+
+SiteBody& SiteCache::add_body(Site& site, Instruction instruction, Memory& memory) {
+  SiteBody& body = bodies_.emplace_back();
+  read_instruction(memory, abi_.without_mode(site.pc), body.bytes);
+  body.is_plain = instruction.effects_known && !instruction.conditional &&
+                  instruction.predicates == 0 && !instruction.toggles_signature &&
+                  !site.loads_stack_pointer;
+  body.instruction = std::move(instruction);
+  summarise_effects(body);
+  site.body_.store(&body, std::memory_order_release);
+  return body;
+}
+
+void SiteCache::invalidate(AddressRange range, bool owner_changed) {
+  const Address first = range.begin - std::min<Address>(range.begin, max_instruction_size);
+  for (auto page = pages_.lower_bound(first / site_page_size);
+       page != pages_.end() && page->first <= range.end / site_page_size; ++page) {
+    std::erase_if(page->second, [&](Site* site) {
+      const Address address = abi_.without_mode(site->pc);
+      return site->stale = range.overlaps({address, address + std::max<Address>(site->size, 1)});
+    });
+  }
+  if (!owner_changed) {
+    return;
+  }
+  auto live = live_functions_.lower_bound(range.begin);
+  if (live != live_functions_.begin() && std::prev(live)->second->range.overlaps(range)) {
+    --live;
+  }
+  while (live != live_functions_.end() && live->first < range.end) {
+    live = live_functions_.erase(live);
+  }
+  if (on_retired) {
+    on_retired(range);
+  }
+}
+
+RunningFunction* SiteCache::function_at(Address address) {
+  CodeUnit* unit = code_.unit_at(address);
+  if (unit == nullptr) {
+    return nullptr;
+  }
+  // Most often it is known, and a look at the symbols alone shows that.
+  const FunctionSymbol* symbol = unit->object.function_at(address);
+  if (const auto after = live_functions_.upper_bound(address); after != live_functions_.begin()) {
+    RunningFunction* near = std::prev(after)->second;
+    if (symbol != nullptr && near->unit.get() == unit && near->range == symbol->range) {
+      return near;
+    }
+  }
+  std::optional<CodeFunction> function = unit->function_at(address);
+  if (!function) {
+    return nullptr;
+  }
+  RunningFunction*& live = live_functions_[function->range.begin];
+  if (live == nullptr || live->unit != function->unit || live->range != function->range) {
+    RunningFunction& fresh = functions_.emplace_back(RunningFunction{std::move(*function)});
+    fresh.under_test = !selection_.under_test || selection_.under_test(fresh);
+    const auto preserved = selection_.preserved ? selection_.preserved(fresh) : std::nullopt;
+    fresh.preserved = preserved.value_or(abi_.callee_saved_slots());
+    fresh.mode = unit->object.mode_at(fresh.range.begin).value_or(abi_.mode_bits);
+    fresh.aliases = {};
+    live = &fresh;
+  }
+  return live;
+}
+
+bool SiteCache::was_replaced(RunningFunction& function, Address address, ByteView now,
+                             Memory& memory) const {
+  const Bytes& code = function.detail().code;
+  const std::uint64_t offset = address - function.range.begin;
+  if (!function.unit->is_generated() || offset + now.size() > code.size() ||
+      std::ranges::equal(now, ByteView(code).subspan(offset, now.size()))) {
+    return false;
+  }
+  // A patched jump changes a few instructions. Another function changes a good share of them.
+  const Bytes current = read_function_code(function, memory);
+  std::vector<std::uint64_t>& executed = function.detail().executed;
+  std::ranges::sort(executed);
+  executed.erase(std::unique(executed.begin(), executed.end()), executed.end());
+  std::size_t changed = 0;
+  std::size_t ran = 0;
+  for (const std::uint64_t at : executed) {
+    const std::size_t end = std::min<std::size_t>({at + 4, current.size(), code.size()});
+    ran += at < end ? 1 : 0;
+    changed += at < end && std::memcmp(&current[at], &code[at], end - at) != 0 ? 1 : 0;
+  }
+  return changed > 2 && changed * 3 > ran;
+}
+
+} // namespace jitrig

@@ -1,0 +1,160 @@
+// Where QEMU calls the plugin. No exception may pass through QEMU's frames.
+
+#include "harness/plugin/guest_process.hpp"
+#include "harness/relay/program.hpp"
+#include "harness/support/text.hpp"
+
+#include <cstdio>
+
+namespace jitrig {
+namespace {
+
+template <typename Work> [[gnu::always_inline]] inline auto guarded(Work work) noexcept {
+  try {
+    return work();
+  } catch (...) {
+    GuestProcess::instance().fail_for_exception();
+  }
+}
+
+GuestThread& as_thread(void* thread) { return *static_cast<GuestThread*>(thread); }
+GuestProcess& process() { return GuestProcess::instance(); }
+
+void on_arrive(void* thread, void* site) {
+  guarded([&] { as_thread(thread).inspector.arrive(*static_cast<Site*>(site)); });
+}
+
+void on_arrive_and_run(void* thread, void* data) {
+  guarded([&] {
+    BlockInspector& inspector = as_thread(thread).inspector;
+    Segment& segment = *static_cast<Segment*>(data);
+    if (inspector.is_marked()) {
+      on_arrive(thread, segment.first);
+    }
+    inspector.run(segment, true);
+  });
+}
+
+void on_run(void* thread, void* segment) {
+  guarded([&] { as_thread(thread).inspector.run(*static_cast<Segment*>(segment), false); });
+}
+
+void on_hook(void* thread, void* site) {
+  guarded([&] { process().call_hook(as_thread(thread), *static_cast<Site*>(site)); });
+}
+
+void on_stack_load(void* thread, void* /*nothing*/) {
+  as_thread(thread).inspector.load_stack_pointer();
+}
+
+void on_counted_block(void* thread, void* count) {
+  guarded([&] {
+    process().count_instructions(as_thread(thread), reinterpret_cast<std::uintptr_t>(count));
+  });
+}
+
+void translate(GuestThread& thread, const jitrig_block& block) {
+  if (process().limits_instructions()) {
+    jitrig_qemu_call(0, on_counted_block, reinterpret_cast<void*>(block.count));
+  }
+  for (const auto [index, kind, data] :
+       process().translate(thread, {{block.addresses, block.count + 1},
+                                    block.mode,
+                                    block.predicated,
+                                    block.returns_at_once})) {
+    switch (kind) {
+    case Probe::Kind::arrive:
+      jitrig_qemu_call_if_marked(index, on_arrive, data);
+      break;
+    case Probe::Kind::arrive_and_run:
+      jitrig_qemu_call(index, on_arrive_and_run, data);
+      break;
+    case Probe::Kind::run:
+      jitrig_qemu_call(index, on_run, data);
+      break;
+    case Probe::Kind::hook:
+      jitrig_qemu_call(index, on_hook, data);
+      break;
+    case Probe::Kind::load_stack_pointer:
+      jitrig_qemu_call(index, on_stack_load, data);
+      break;
+    case Probe::Kind::mark:
+      jitrig_qemu_set_mark(index, reinterpret_cast<std::uintptr_t>(data));
+      break;
+    }
+  }
+}
+
+/// For an event that concerns the instruction at which a thread stands.
+template <void (BlockInspector::*event)(Address)> void at_pc(void* thread) {
+  guarded([&] {
+    (as_thread(thread).inspector.*event)(jitrig_qemu_pc(as_thread(thread).machine.cpu()));
+  });
+}
+
+constexpr jitrig_events events{
+    .cpu_chosen = [](const char* name) { guarded([&] { process().choose_cpu(name); }); },
+    .thread_started = [](jitrig_cpu* cpu) -> void* {
+      return guarded([&] { return &process().start_thread(cpu); });
+    },
+    .thread_ended = [](void* thread) { guarded([&] { process().end_thread(as_thread(thread)); }); },
+    .translating =
+        [](void* thread, const jitrig_block* block) {
+          guarded([&] { translate(as_thread(thread), *block); });
+        },
+    .mapped =
+        [](std::uint64_t start, std::uint64_t size, bool executable, int file,
+           std::uint64_t offset) {
+          guarded([&] { process().map({start, start + size}, executable, file, offset); });
+        },
+    .unmapped =
+        [](std::uint64_t start, std::uint64_t size) {
+          guarded([&] { process().unmap({start, start + size}); });
+        },
+    .protection_changed = [] { process().change_protection(); },
+    .rewound = at_pc<&BlockInspector::rewind>,
+    .signal_arriving = at_pc<&BlockInspector::before_signal>,
+    .signal_delivered = at_pc<&BlockInspector::after_signal>,
+    .forking = [](void* thread) { process().before_fork(as_thread(thread)); },
+    .forked = [](void* thread) { guarded([&] { process().after_fork(as_thread(thread)); }); },
+    .executing = [](jitrig_exec* call) { guarded([&] { process().before_exec(*call); }); },
+    .exec_failed = [] { guarded([] { process().after_failed_exec(); }); },
+    .exiting =
+        [](void* thread) { guarded([&] { process().end(static_cast<GuestThread*>(thread)); }); },
+};
+
+void install(std::span<char* const> arguments) {
+  std::optional<std::uint64_t> channel;
+  const Target* target = nullptr;
+  for (const std::string_view argument : arguments) {
+    const std::string_view value = argument.substr(argument.find('=') + 1);
+    channel = argument.starts_with("channel=") ? parse_unsigned(value) : channel;
+    target = argument.starts_with("target=") ? find_target(value) : target;
+  }
+  if (!channel || target == nullptr) {
+    throw Error("only `jitrig check` can load this plugin");
+  }
+  jitrig_qemu_restore_variables(reveal_variable);
+  GuestProcess::install(static_cast<int>(*channel), *target);
+}
+
+} // namespace
+} // namespace jitrig
+
+#pragma GCC visibility push(default)
+extern "C" {
+
+int qemu_plugin_version = 4;
+
+int qemu_plugin_install(std::uint64_t id, const void* /*about_qemu*/, int count, char** arguments) {
+  try {
+    jitrig::install({arguments, static_cast<std::size_t>(count)});
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "jitrig: %s\n", error.what());
+    return 1;
+  }
+  jitrig_qemu_connect(id, &jitrig::events);
+  return 0;
+}
+}
+#pragma GCC visibility pop

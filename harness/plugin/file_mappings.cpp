@@ -1,0 +1,97 @@
+#include "harness/plugin/file_mappings.hpp"
+
+#include "harness/plugin/qemu/bridge.h"
+#include "harness/support/files.hpp"
+
+#include <fcntl.h>
+#include <fmt/core.h>
+#include <unistd.h>
+
+namespace jitrig {
+namespace {
+
+bool is_elf(int file) {
+  std::array<std::uint8_t, 4> magic{};
+  return pread(file, magic.data(), magic.size(), 0) == std::ssize(magic) && has_elf_magic(magic);
+}
+
+/// What was added to the file's addresses, given one mapping of it. Nothing if that has no code.
+std::optional<Address> find_load_bias(const ObjectFile& object, AddressRange range,
+                                      std::uint64_t offset) {
+  for (const ObjectSegment& segment : object.segments()) {
+    const AddressRange in_file{segment.file_offset, segment.file_offset + segment.bytes.size()};
+    const Address bias =
+        object.abi().wrap(range.begin - offset + segment.file_offset - segment.range.begin);
+    if (segment.executable && in_file.overlaps({offset, offset + range.size()}) &&
+        (bias == 0 || object.is_position_independent())) {
+      return bias;
+    }
+  }
+  return std::nullopt;
+}
+
+} // namespace
+
+std::string path_of_descriptor(int file) {
+  std::error_code ignored;
+  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file), ignored);
+}
+
+void FileMappings::add(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
+  if (file < 0 || !is_elf(file)) {
+    return;
+  }
+  if (is_executable) {
+    load(file, path_of_descriptor(file), range, offset);
+  } else if (oracle_.files.file_at(range.begin) == nullptr) {
+    deferred_[range.begin] = {range.end, path_of_descriptor(file), offset};
+  }
+}
+
+void FileMappings::remove(AddressRange range) {
+  oracle_.files.remove(range);
+  deferred_.erase(deferred_.lower_bound(range.begin), deferred_.lower_bound(range.end));
+}
+
+bool FileMappings::adopt(Address address) {
+  const auto after = deferred_.upper_bound(address);
+  if (after == deferred_.begin() || address >= std::prev(after)->second.end ||
+      oracle_.files.file_at(address) != nullptr) {
+    return false;
+  }
+  const auto node = deferred_.extract(std::prev(after));
+  const Deferred& mapping = node.mapped();
+  const FileDescriptor file(open(mapping.path.c_str(), O_RDONLY | O_CLOEXEC));
+  load(file.get(), mapping.path, {node.key(), mapping.end}, mapping.offset);
+  return oracle_.code.unit_at(address) != nullptr;
+}
+
+void FileMappings::load(int file, const std::string& path, AddressRange range,
+                        std::uint64_t offset) {
+  const std::string stamp = file_stamp(file);
+  // The executable goes by the name that it was started by, which may be a link's.
+  const std::string program = jitrig_qemu_program();
+  const std::string name =
+      std::filesystem::path(stamp == file_stamp(program) ? program : path).filename();
+  std::optional<ObjectFile> object;
+  try {
+    object = ObjectFile::map(file);
+    const std::optional<Address> bias = find_load_bias(*object, range, offset);
+    const CodeUnit* known = oracle_.files.file_at(range.begin);
+    if (!bias || !is_same_machine(object->abi(), oracle_.abi) ||
+        (known != nullptr && known->stamp == stamp && known->object.load_bias() == *bias)) {
+      return;
+    }
+    object = *bias != 0 ? ObjectFile::map(file, *bias) : *object;
+  } catch (const Error& error) {
+    oracle_.scribe.journal().write(record::UnreadableFile{name, error.what()});
+    return;
+  }
+  const auto unit = std::make_shared<CodeUnit>(std::move(*object), name, Origin::file, path, stamp);
+  oracle_.files.add(unit);
+  if (selector_.may_select_from(*unit)) {
+    oracle_.scribe.announce(*unit);
+  }
+}
+
+} // namespace jitrig

@@ -1,0 +1,67 @@
+#pragma once
+
+#include "harness/plugin/exec_follower.hpp"
+#include "harness/plugin/file_mappings.hpp"
+#include "harness/plugin/guest_thread.hpp"
+
+#include <unordered_set>
+
+namespace jitrig {
+
+/// The oracle in one QEMU process. Each public function takes the lock for itself.
+class GuestProcess {
+public:
+  /// There is one, which is never destroyed: other threads run on while the process exits.
+  static void install(int channel, const Target& target);
+  static GuestProcess& instance() { return *instance_; }
+
+  /// Tells jitrig, and kills the process.
+  [[noreturn]] void fail(const std::string& reason, bool is_limit = false);
+  /// Call it from a `catch`.
+  [[noreturn]] void fail_for_exception();
+
+  void choose_cpu(const char* name) { cpu_ = name; }
+  GuestThread& start_thread(jitrig_cpu* cpu);
+  void end_thread(GuestThread& thread);
+  /// Returns the probes, which are good until the next block.
+  const std::vector<Probe>& translate(GuestThread& thread, const Block& block);
+  void call_hook(GuestThread& thread, const Site& site);
+  bool limits_instructions() const { return correspondent_.settings().instruction_limit != 0; }
+  void count_instructions(GuestThread& thread, std::uint64_t count);
+
+  void map(AddressRange range, bool is_executable, int file, std::uint64_t offset);
+  void unmap(AddressRange range);
+  void change_protection() { ++layout_.map_version; }
+
+  void before_fork(GuestThread& thread);
+  void after_fork(GuestThread& thread);
+  void before_exec(jitrig_exec& call);
+  void after_failed_exec();
+  void end(GuestThread* thread);
+
+private:
+  GuestProcess(int channel, const Target& target);
+
+  static void lock();
+  static void unlock();
+  OracleOptions oracle_options();
+  void note_unregistered_code(const Block& block, Memory& memory);
+  void report_checks();
+
+  static inline GuestProcess* instance_ = nullptr;
+
+  /// Freed when memory runs out, so that this can be said.
+  Bytes reserve_;
+  Channel channel_;
+  Correspondent correspondent_;
+  Oracle oracle_;
+  Planner planner_;
+  FileMappings mappings_;
+  FlatMachine::Layout layout_;
+  std::pmr::monotonic_buffer_resource shortcuts_;
+  std::unordered_set<GuestThread*> threads_;
+  std::string cpu_;
+  std::int32_t parent_at_fork_ = 0;
+};
+
+} // namespace jitrig

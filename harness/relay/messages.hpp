@@ -1,0 +1,100 @@
+#pragma once
+
+// What jitrig and the processes of a checked program tell each other.
+
+#include "harness/code/function_selector.hpp"
+#include "harness/oracle/oracle.hpp"
+
+namespace jitrig {
+
+/// The same for every process of a run.
+struct CheckSettings {
+  CodeChoice choice{};
+  UnwinderKind unwinder = UnwinderKind::cfi;
+  std::string descriptors{}; ///< As text, if they were given apart from the objects.
+  bool has_descriptors = false;
+  /// Zero for no limit, in both.
+  std::uint64_t visit_limit = 0;
+  std::uint64_t instruction_limit = 0;
+  bool keeps_samples = false;
+  bool keeps_snapshots = false;
+  bool keeps_text = false;
+  bool halts = false; ///< For a debugger.
+  std::uint32_t traced_categories = 0;
+
+  std::string qemu_folder{};
+  std::string plugin{};
+  std::string sysroot{};
+  /// The user's own settings for QEMU, as NAME=value.
+  std::vector<std::string> qemu_variables{};
+};
+
+namespace message {
+
+/// A program is about to run its first instruction under the oracle.
+struct Started {
+  std::string program{};
+  std::string cpu{};
+  std::string requested_cpu{}; ///< QEMU_CPU, which may be for another target.
+  bool uses_requested_sysroot = false;
+};
+
+struct Forked {
+  std::int32_t parent = 0;
+};
+
+struct Executing {
+  std::string program{};
+  std::string why_unfollowed{}; ///< Empty when it is followed.
+};
+
+/// Takes back `Executing`.
+struct ExecFailed {};
+
+/// By exiting, or by a signal that QEMU delivered. A crash of QEMU itself sends nothing.
+struct Ended {};
+
+/// From an engine that sees it. Otherwise it is how the first process ends.
+struct ProgramEnded {
+  std::int32_t exit_status = 0;
+  std::string signal{};
+};
+
+/// The run cannot go on.
+struct Failed {
+  std::string reason{};
+  bool is_limit = false;
+};
+
+struct Unchecked {
+  std::string sentence{};
+};
+
+struct TraceLine {
+  std::string text{};
+};
+
+/// The thread serves its memory until it is resumed.
+struct Halted {
+  Halt halt{};
+  Address pc = 0;
+  RegisterSet registers{};
+  Bytes auxiliary_vector{};
+  std::string program{};
+  std::string sysroot{};
+};
+
+} // namespace message
+
+using Message =
+    std::variant<Record, message::Started, message::Forked, message::Executing, message::ExecFailed,
+                 message::Ended, message::ProgramEnded, message::Failed, message::Unchecked,
+                 message::TraceLine, std::unique_ptr<message::Halted>>;
+
+/// Begins each batch of messages.
+struct Sender {
+  std::int32_t process = 0;
+  std::uint32_t target = 0; ///< An index into `all_targets`.
+};
+
+} // namespace jitrig

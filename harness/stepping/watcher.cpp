@@ -1,0 +1,89 @@
+#include "harness/stepping/watcher.hpp"
+
+#include <utility>
+
+namespace jitrig {
+
+Watcher::Watcher(Engine& engine, Journal& journal, OracleOptions options)
+    : engine_(engine), abi_(engine.target().abi),
+      oracle_(engine.target(), journal, std::move(options)),
+      thread_(&threads_.try_emplace(0, oracle_).first->second) {
+  oracle_.sites.on_ownerless = [this](Address address, Memory& memory) {
+    look_for_owner(address, memory);
+  };
+}
+
+void Watcher::add_file(const std::shared_ptr<CodeUnit>& file) {
+  for (const Address hook : oracle_.files.add(file)) {
+    engine_.add_wake_point(hook);
+  }
+}
+
+void Watcher::look_for_owner(Address address, Memory& memory) {
+  // Its entry may have been linked in silence. Another thread could be editing the list, though.
+  if (!find_owner(address) && threads_.size() == 1 && !oracle_.has_met_page(address)) {
+    oracle_.files.audit(memory);
+  }
+  if (oracle_.code.unit_at(address) == nullptr && is_generated(address)) {
+    oracle_.scribe.journal().write(record::UnregisteredCode{address, 1});
+  }
+}
+
+Pace Watcher::on_instruction(Machine& machine, Address pc) {
+  const Address address = abi_.without_mode(pc);
+  CodeSource* listener = oracle_.files.listener_at(address);
+  if (listener != nullptr) {
+    listener->on_hook(address, machine);
+  }
+  if (thread_->is_dozing) {
+    if (on_wake_point(address, machine) || listener != nullptr) {
+      return Pace::until_wake_point;
+    }
+    wake_up();
+  }
+  const Site& site = thread_->stepper.observe(machine, pc);
+  if (site.body().visits == 1) {
+    on_first_visit(site, machine);
+  }
+  return engine_.watching_is_cheap() ? Pace::every_instruction : choose_pace(site, machine);
+}
+
+Pace Watcher::doze(Machine& machine, const std::vector<Address>& wake_points) {
+  thread_->stepper.lose_sight(machine);
+  thread_->is_dozing = true;
+  thread_->wake_points = wake_points;
+  for (const Address address : wake_points) {
+    engine_.add_wake_point(address);
+  }
+  return Pace::until_wake_point;
+}
+
+void Watcher::wake_up() {
+  for (const Address address : std::exchange(thread_->wake_points, {})) {
+    engine_.remove_wake_point(address);
+  }
+  thread_->is_dozing = false;
+}
+
+void Watcher::on_signal(Machine& machine, int /*signal*/) { thread_->stepper.signal(machine); }
+
+void Watcher::on_thread(ThreadId thread) {
+  if (!first_thread_) {
+    first_thread_ = engine_.threads().front();
+  }
+  const auto [state, is_new] = threads_.try_emplace(thread == *first_thread_ ? 0 : thread, oracle_);
+  thread_ = &state->second;
+  if (is_new && !engine_.watching_is_cheap()) {
+    doze(engine_, {});
+  }
+}
+
+void Watcher::on_code_changed(AddressRange range) { oracle_.sites.invalidate(range, false); }
+
+void Watcher::finish() {
+  for (auto& [id, thread] : threads_) {
+    thread.stepper.finish();
+  }
+}
+
+} // namespace jitrig

@@ -1,0 +1,32 @@
+#include "harness/support/machine_state.hpp"
+
+#include <algorithm>
+
+namespace jitrig {
+
+Bytes read_readable(Memory& memory, AddressRange range) {
+  constexpr Address smallest_page = 4096;
+  // It grows with what can be read, since the size may come from the guest.
+  Bytes bytes;
+  std::size_t filled = 0;
+  while (filled < range.size()) {
+    const Address at = range.begin + filled;
+    const std::size_t count =
+        std::min<std::size_t>(range.size() - filled, smallest_page - at % smallest_page);
+    bytes.resize(filled + count);
+    if (!memory.read(at, std::span(bytes).subspan(filled, count))) {
+      break;
+    }
+    filled += count;
+  }
+  bytes.resize(filled);
+  return bytes;
+}
+
+void Machine::copy_registers(SlotMask wanted, RegisterSet& into) {
+  const RegisterSet& all = registers(wanted);
+  into.known = wanted & all.known;
+  for_each_slot(into.known, [&](Slot slot) { into.values[slot] = all.values[slot]; });
+}
+
+} // namespace jitrig
