@@ -98,7 +98,7 @@ Timing time_hook(const Workload& workload) {
   };
   const auto run = [&] {
     const StaticImage image(abi, {.program = workload.guest});
-    Reader reader{UnicornCpu(workload.target, nullptr),
+    Reader reader{UnicornCpu(workload.target),
                   abi.callee_saved_slots() | slot_bit(abi.slot_of(abi.stack_pointer)) |
                       slot_bit(abi.slot_of(abi.return_column)),
                   workload.end};

@@ -10,7 +10,6 @@
 namespace jitrig {
 
 TEST_CASE("unsound memory gets its cause named under a cap on memory") {
-  // Unicorn reserves 1 GiB of this for its translations.
   const auto capped = [](std::vector<std::string> arguments) {
     arguments.insert(arguments.begin(), {"prlimit", "--as=1500000000", testing::jitrig_program()});
     return run_program({.arguments = std::move(arguments)});

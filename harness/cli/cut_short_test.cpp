@@ -84,7 +84,6 @@ TEST_CASE("a process that is killed in mid-run is an error that names it") {
       {"run", "qemu", "qemu-x86_64 was killed by SIGKILL"},
       {"run", "gdb", "gdb-multiarch was killed by SIGKILL"},
       {"check", "jitrig", "the check was killed by SIGKILL"},
-      {"check", "qemu", "qemu-x86_64 was killed by SIGKILL"},
   }));
   CAPTURE(command, victim);
   EndlessRun run(command);

@@ -12,7 +12,7 @@
 namespace jitrig::testing {
 namespace {
 
-/// programs/process.c, built for a target.
+/// testing/programs/process.c, built for a target.
 class RealProgram {
 public:
   static std::optional<std::filesystem::path> compiler_for(const Target& target) {
@@ -22,7 +22,7 @@ public:
   explicit RealProgram(const Target& target) : target_(target) {
     const ProgramOutput built = run_program(
         {.arguments = {compiler_for(target)->string(), "-O1", "-static", "-pthread", "-o", path(),
-                       source_directory() / "harness/engine/programs/process.c", "-lm"}});
+                       source_directory() / "testing/programs/process.c", "-lm"}});
     INFO(built.errors);
     REQUIRE(built.end.succeeded());
     const std::string symbols =

@@ -1,0 +1,154 @@
+// The plugin looks at few instructions, and infers the rest. Stepping looks at every one, under
+// another emulator where there is one. They must find the same.
+
+#include "harness/scenario/scenario.hpp"
+#include "testing/catch.hpp"
+#include "testing/oracle/checked_run.hpp"
+#include "testing/oracle/mutants.hpp"
+#include "testing/oracle/random_program.hpp"
+#include "testing/oracle/recording.hpp"
+#include "testing/paths.hpp"
+
+#include <fmt/core.h>
+#include <fmt/ranges.h>
+
+namespace jitrig {
+namespace {
+
+Result check_guest(const guest::Guest& guest) {
+  const TemporaryDirectory folder;
+  write_file(folder.path() / "guest", guest.elf, FileMode::executable);
+  return check_program({.command = {folder.path() / "guest"},
+                        .advice = {},
+                        .timeout_seconds = 60,
+                        .engine = testing::built_engine()})
+      .at(0);
+}
+
+/// The findings that `keep` takes, each with all that it claims.
+std::set<std::string> claims(const Result& result,
+                             const std::function<bool(const Finding&)>& keep) {
+  std::set<std::string> lines;
+  for (const Finding& finding : result.findings) {
+    if (keep(finding)) {
+      lines.insert(testing::describe_findings({.findings = {finding}}));
+    }
+  }
+  return lines;
+}
+
+/// Stepping holds a guest's host code to its rows as well, which `check` does not by default.
+std::set<std::string> claims_on_generated_code(const Result& result, const guest::Guest& guest) {
+  return claims(result, [&](const Finding& finding) {
+    const guest::BuiltFunction* function = guest.find_function(finding.function);
+    return function == nullptr || function->role == guest::Role::jit;
+  });
+}
+
+std::set<std::string> coverage(const Result& result, const guest::Guest& guest) {
+  std::set<std::string> lines;
+  for (const FunctionReport& report : result.functions) {
+    const guest::BuiltFunction* function = guest.find_function(report.name);
+    if (function != nullptr && function->role == guest::Role::jit && report.instructions != 0) {
+      lines.insert(fmt::format("{}: {} checked, but not {}", report.name, report.instructions,
+                               report.unchecked_offsets));
+    }
+  }
+  return lines;
+}
+
+std::optional<std::string> why_not_comparable(const Target& target) {
+  if (!testing::quickest_engine(target)) {
+    return "no engine steps " + target.abi.name;
+  }
+  return why_own_engine_is_missing(target, testing::built_engine());
+}
+
+} // namespace
+
+TEST_CASE("the plugin and stepping agree on random stubs", "[long]") {
+  const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
+  if (const auto reason = why_not_comparable(*target)) {
+    SKIP_TEST(*reason);
+  }
+  for (std::uint32_t seed = 1; seed <= testing::seed_count(4); ++seed) {
+    INFO(target->abi.name << " seed " << seed);
+    const guest::Guest guest = guest::build_guest(testing::random_program(seed), *target);
+    const Result stepped = testing::watch_guest(guest, *testing::quickest_engine(*target));
+    const Result checked = check_guest(guest);
+    CHECK(checked.status == Status::pass);
+    CHECK(testing::describe_findings(checked) == "");
+    CHECK(!coverage(checked, guest).empty());
+    CHECK(coverage(checked, guest) == coverage(stepped, guest));
+  }
+}
+
+TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
+  const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
+  if (const auto reason = why_not_comparable(*target)) {
+    SKIP_TEST(*reason);
+  }
+  std::size_t caught = 0;
+  for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
+    guest::Program program = testing::random_program(seed);
+    const guest::Guest right = guest::build_guest(program, *target);
+    const testing::Recording recording =
+        testing::record_guest(right, *testing::quickest_engine(*target));
+    std::vector<std::vector<testing::Mutant>> mutants;
+    for (const guest::Function& function : program.functions) {
+      mutants.push_back(testing::mutants_of(target->abi, *right.find_function(function.name)));
+    }
+    // One run takes a mutant of each function.
+    const std::size_t runs =
+        std::ranges::max(mutants, {}, &std::vector<testing::Mutant>::size).size();
+    for (std::size_t run = 0; run < runs; ++run) {
+      std::set<std::string> stepped;
+      for (std::size_t index = 0; index < mutants.size(); ++index) {
+        guest::Function& function = program.functions[index];
+        emit::Function described = *right.find_function(function.name);
+        described.events =
+            run < mutants[index].size() ? mutants[index][run].events : described.events;
+        function.edit = [described](guest::BuiltFunction& built) {
+          built.events = described.events;
+        };
+        stepped.merge(
+            claims(testing::replay_with_rows(recording, right, described),
+                   [&](const Finding& finding) { return finding.function == function.name; }));
+      }
+      INFO(target->abi.name << " seed " << seed << " run " << run);
+      CHECK(claims(check_guest(guest::build_guest(program, *target)),
+                   [](const Finding& finding) { return !finding.listing.empty(); }) == stepped);
+      caught += stepped.size();
+    }
+  }
+  CHECK(caught > 20);
+}
+
+TEST_CASE("the plugin and stepping agree on the gallery's guests", "[long]") {
+  std::size_t findings = 0;
+  for (const char* folder : {"scenarios/bugs", "scenarios/targets"}) {
+    for (const auto& file :
+         std::filesystem::directory_iterator(testing::source_directory() / folder)) {
+      for (const Scenario& scenario : load_scenarios(file.path())) {
+        for (const Plan& plan : scenario.plans) {
+          if (why_not_comparable(*plan.target) || !plan.unwinder.empty()) {
+            continue;
+          }
+          INFO(scenario.name << " on " << plan.target->abi.name);
+          const guest::Guest guest = build_guest(scenario, *plan.target);
+          const bool needs_qemu =
+              !plan.needs.empty() || plan.engines == std::vector<std::string>{"qemu"};
+          const Result stepped = testing::watch_guest(
+              guest, needs_qemu ? EngineKind::qemu : *testing::quickest_engine(*plan.target));
+          const Result checked = check_guest(guest);
+          CHECK(claims_on_generated_code(checked, guest) ==
+                claims_on_generated_code(stepped, guest));
+          findings += checked.findings.size();
+        }
+      }
+    }
+  }
+  CHECK(findings > 50);
+}
+
+} // namespace jitrig
