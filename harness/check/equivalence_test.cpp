@@ -139,7 +139,8 @@ TEST_CASE("the plugin and stepping agree on the gallery's guests", "[long]") {
           const bool needs_qemu =
               !plan.needs.empty() || plan.engines == std::vector<std::string>{"qemu"};
           const Result stepped = testing::watch_guest(
-              guest, needs_qemu ? EngineKind::qemu : *testing::quickest_engine(*plan.target));
+              guest, needs_qemu ? EngineKind::qemu : *testing::quickest_engine(*plan.target), {},
+ std::ranges::count(plan.needs, Capability::scalable_vectors) != 0);
           const Result checked = check_guest(guest);
           CHECK(claims_on_generated_code(checked, guest) ==
                 claims_on_generated_code(stepped, guest));

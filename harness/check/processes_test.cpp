@@ -65,7 +65,7 @@ std::string unchecked(const testing::CheckedRun& run) { return join(run.result.u
 } // namespace
 
 TEST_CASE("a fault is found wherever the program takes it") {
-  const std::string target = GENERATE("x86_64", "arm", "s390x");
+  const std::string target = GENERATE("x86_64", "thumb", "s390x");
   if (!CProgram::can_build(target)) {
     SKIP_TEST("the compiler or QEMU for " + target + " is missing");
   }

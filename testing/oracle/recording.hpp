@@ -13,7 +13,7 @@ std::optional<EngineKind> quickest_engine(const Target& target);
 
 /// Runs the guest to its end under the oracle. `program` has its exit status.
 Result watch_guest(const guest::Guest& guest, EngineKind engine,
-                   const UnwinderOptions& unwinder = {});
+                   const UnwinderOptions& unwinder = {}, bool has_vectors = false);
 
 /// The machine just before one instruction.
 class RecordedState final : public Machine {
