@@ -14,13 +14,25 @@
 
 #include <algorithm>
 #include <chrono>
+#include <fstream>
 #include <sstream>
 #include <thread>
 
 namespace jitrig::benchmark {
 namespace {
 
-void run_quietly(const std::vector<std::string>& command, int worst_status) {
+/// Zero once it has ended.
+double peak_megabytes(pid_t process) {
+  std::ifstream status(fmt::format("/proc/{}/status", process));
+  double kilobytes = 0;
+  for (std::string word; status >> word && word != "VmHWM:";) {
+  }
+  status >> kilobytes;
+  return kilobytes * 1024 / 1e6;
+}
+
+/// Returns the peak size of the command's own process.
+double run_quietly(const std::vector<std::string>& command, int worst_status) {
   const FileDescriptor nowhere = open_null_device();
   Pipe errors = Pipe::open();
   Process process({.arguments = command,
@@ -28,10 +40,18 @@ void run_quietly(const std::vector<std::string>& command, int worst_status) {
                    .output = nowhere.get(),
                    .errors = errors.write_end.get()});
   errors.write_end = {};
+  double megabytes = 0;
+  std::jthread watcher([&](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(2))) {
+      megabytes = std::max(megabytes, peak_megabytes(process.id()));
+    }
+  });
   const std::string complaints = errors.read_end.read_all();
+  watcher = {};
   if (const ProcessEnd end = process.wait(); end.signal != 0 || end.exit_status > worst_status) {
     throw Error(fmt::format("{} {}\n{}", shell_command(command), end.describe(), complaints));
   }
+  return megabytes;
 }
 
 } // namespace
@@ -73,6 +93,10 @@ std::string require_program(const std::string& name) {
 
 std::filesystem::path jitrig_path() { return JITRIG_PROGRAM; }
 
+std::string program_source(const std::string& name) {
+  return JITRIG_SOURCE_DIR "/benchmarks/programs/" + name;
+}
+
 Workload Bench::build(const std::string& name, const std::string& target,
                       const std::string& scenario) const {
   Workload workload{*find_target(target), file(name + ".toml"), file(name + '-' + target)};
@@ -104,23 +128,30 @@ std::vector<Timing> Bench::take_turns(const std::vector<std::function<Timing()>>
 
 Timing Bench::time_command(const std::vector<std::string>& command, int worst_status) const {
   std::istringstream figures(in_child([&] {
-    const double seconds = seconds_of([&] { run_quietly(command, worst_status); });
+    double first = 0;
+    const double seconds = seconds_of([&] { first = run_quietly(command, worst_status); });
     rusage usage{};
     getrusage(RUSAGE_CHILDREN, &usage);
-    return fmt::format("{} {}", seconds, static_cast<double>(usage.ru_maxrss) * 1024 / 1e6);
+    const auto in_seconds = [](const timeval& time) {
+      return static_cast<double>(time.tv_sec) + static_cast<double>(time.tv_usec) / 1e6;
+    };
+    return fmt::format("{} {} {} {}", seconds, static_cast<double>(usage.ru_maxrss) * 1024 / 1e6,
+                       in_seconds(usage.ru_utime) + in_seconds(usage.ru_stime), first);
   }));
   Timing timing;
-  figures >> timing.seconds >> timing.megabytes;
+  figures >> timing.seconds >> timing.megabytes >> timing.cpu_seconds >> timing.first_megabytes;
   return timing;
 }
 
-Timing Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail) const {
+Timing Bench::time_jitrig(std::vector<std::string> arguments, bool may_fail,
+                          const std::vector<std::string>& wrapper) const {
   const std::string report = file("report.json");
   arguments.insert(arguments.begin() + 1, {"--json", report, "--timeout", "0"});
   if (arguments.front() == "run") {
     arguments.insert(arguments.end(), {"--artifacts", file("artifacts")});
   }
   arguments.insert(arguments.begin(), jitrig_path());
+  arguments.insert(arguments.begin(), wrapper.begin(), wrapper.end());
   Timing timing = time_command(arguments, may_fail ? 1 : 0);
   timing.instructions = std::stoull(in_child([&] {
     const Result result = parse_json_report(read_text_file(report), report).at(0);

@@ -17,6 +17,8 @@ struct Timing {
   double seconds = 0;
   double megabytes = 0; ///< The peak resident size of the largest process.
   std::uint64_t instructions = 0;
+  double cpu_seconds = 0;     ///< Of all the processes.
+  double first_megabytes = 0; ///< The peak resident size of the process that was started.
 
   double rate() const { return static_cast<double>(instructions) / seconds; }
 };
@@ -60,7 +62,8 @@ public:
   Timing time_command(const std::vector<std::string>& command, int worst_status = 0) const;
   /// `jitrig run` or `jitrig check`, which must check some instructions and pass, or with
   /// `may_fail` give findings.
-  Timing time_jitrig(std::vector<std::string> arguments, bool may_fail = false) const;
+  Timing time_jitrig(std::vector<std::string> arguments, bool may_fail = false,
+                     const std::vector<std::string>& wrapper = {}) const;
   /// Plain QEMU and GDB, from the start of one to the end of both. GDB connects and runs `script`.
   Timing time_gdb_session(const Workload& workload, const std::string& script) const;
 
@@ -80,8 +83,16 @@ std::string in_child(const std::function<std::string()>& work);
 /// Throws `Unsupported` when it is missing.
 std::string require_program(const std::string& name);
 std::filesystem::path jitrig_path();
+/// A file in benchmarks/programs.
+std::string program_source(const std::string& name);
 
 void oracle_speed(const Bench& bench);
+void cpython(const Bench& bench);
+void julia(const Bench& bench);
+void php(const Bench& bench);
+void postgresql(const Bench& bench);
+void c_on_each_target(const Bench& bench);
+void live_threads(const Bench& bench);
 void oracle_in_qemu(const Bench& bench);
 void call_depth(const Bench& bench);
 void gdb_cell(const Bench& bench);

@@ -13,6 +13,12 @@ namespace {
 using Benchmark = std::pair<std::string_view, void (*)(const Bench&)>;
 
 constexpr Benchmark all_benchmarks[] = {{"oracle", oracle_speed},
+                                        {"python", cpython},
+                                        {"julia", julia},
+                                        {"php", php},
+                                        {"postgresql", postgresql},
+                                        {"targets", c_on_each_target},
+                                        {"threads", live_threads},
                                         {"qemu", oracle_in_qemu},
                                         {"depth", call_depth},
                                         {"cell", gdb_cell},

@@ -51,26 +51,20 @@ std::string per_second(const Timing& timing) {
 }
 
 /// With GDB's start-up taken off. At each step it reads the caller's pc, stack pointer and
-/// callee-saved registers, and compares them with those of the step before.
+/// callee-saved integer registers, and compares them with those of the step before.
 Timing time_gdb_steps(const Bench& bench, const Workload& workload) {
   const Abi& abi = workload.target.abi;
-  std::vector<std::string> names{"pc", "sp"};
+  std::string names = "'pc', 'sp'";
   for (const RemoteRegister& reg : workload.target.engines().registers) {
-    if (reg.dwarf && (abi.callee_saved_slots() & slot_bit(abi.slot_of(*reg.dwarf))) != 0) {
-      names.push_back(reg.bits > 64 ? reg.name + ".d.u[0]" : reg.name);
+    if (reg.dwarf && reg.bits <= 64 &&
+        (abi.callee_saved_slots() & slot_bit(abi.slot_of(*reg.dwarf))) != 0) {
+      names += ", '" + reg.name + "'";
     }
-  }
-  std::string start = "break WORK\ncontinue\ndelete\nset $changes = 0\n";
-  std::string compare;
-  for (std::size_t index = 0; index < names.size(); ++index) {
-    start += fmt::format("set $old{} = 0\n", index);
-    compare += fmt::format(" + (+$old{0} != ($old{0} = (long) ${1}))", index, names[index]);
   }
   const auto session = [&](std::uint64_t steps) {
     const std::string script =
-        fmt::format("{}set $left = {}\nwhile $left-- > 0\nstepi\nup-silently\n"
-                    "set $changes += 0{}\nend\nkill\n",
-                    start, steps, compare);
+        fmt::format("source {}\nbreak WORK\ncontinue\ndelete\npython step({}, [{}])\nkill\n",
+                    program_source("step.py"), steps, names);
     return bench.time_gdb_session(workload, script).seconds;
   };
   const std::uint64_t steps = std::max<std::uint64_t>(bench.scaled(1000), 100);
@@ -128,17 +122,15 @@ Timing time_hook(const Workload& workload) {
 void oracle_speed(const Bench& bench) {
   for (const std::string target : {"x86_64", "aarch64"}) {
     const Workload loop = build_loop(bench, target, bench.scaled(500'000));
+    const Workload longer = build_loop(bench, target, bench.scaled(5'000'000));
     const auto [gdb, hook, run, check] = bench.medians(
         [&] { return time_gdb_steps(bench, loop); }, [&] { return time_hook(loop); },
         [&] { return time_cell(bench, loop, "unicorn"); },
-        [&] { return bench.time_jitrig({"check", "--function", "*", "--", loop.guest}); });
-    for (const auto& [command, ours] : {std::pair{"run", run}, {"check", check}}) {
-      const std::string what = fmt::format("Oracle in `{}`, {}", command, target);
-      bench.report(what + ": rate", per_second(ours), "GDB stepping, " + per_second(gdb),
-                   ours.rate() / gdb.rate(), {at_least, 5000});
-      bench.report(what + ": time", per_second(ours), "Unicorn hook, " + per_second(hook),
-                   hook.rate() / ours.rate(), {at_most, 3});
-    }
+        [&] { return bench.time_jitrig({"check", "--function", "*", "--", longer.guest}); });
+    bench.report("Hot loop in `check`, " + target, per_second(check),
+                 "GDB stepping, " + per_second(gdb), check.rate() / gdb.rate(), {at_least, 20'000});
+    bench.report("Hot loop on Unicorn, " + target, per_second(run),
+                 "Unicorn hook, " + per_second(hook), hook.rate() / run.rate(), {at_most, 3});
   }
 }
 

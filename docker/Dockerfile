@@ -4,12 +4,17 @@ FROM ${BASE} AS build
 WORKDIR /src
 ARG DEBIAN_FRONTEND=noninteractive
 COPY ci/install ci/
-RUN ci/install build && apt-get install -qq --no-install-recommends ccache dpkg-dev file > /dev/null
+RUN ci/install build qemu && apt-get install -qq --no-install-recommends ccache dpkg-dev file > /dev/null
 COPY . .
 # None builds without optimisation, which is quickest.
 ARG BUILD_TYPE=Release
+# Empty for all of them.
+ARG JITRIG_QEMU_TARGETS=
+ARG BASE
 RUN --mount=type=cache,id=jitrig-ccache,target=/ccache \
-    CCACHE_DIR=/ccache ci/build -DCMAKE_BUILD_TYPE=${BUILD_TYPE} -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
+    --mount=type=cache,id=jitrig-qemu-${BASE}-${JITRIG_QEMU_TARGETS},target=/root/.cache/jitrig \
+    ci/build-qemu \
+    && CCACHE_DIR=/ccache ci/build -DCMAKE_BUILD_TYPE=${BUILD_TYPE} -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
       -DJITRIG_BUILD_TESTS=OFF -DJITRIG_WERROR=ON \
     && cpack --config build/CPackConfig.cmake -B /package
 

@@ -45,7 +45,8 @@ build_image() {
     fi
   fi
   "$tool" build --file "$source_folder/docker/Dockerfile" --target "$2" --tag "jitrig-$2:$1" \
-    --build-arg "BASE=$base" --build-arg "BUILD_TYPE=$3" "$source_folder" ||
+    --build-arg "BASE=$base" --build-arg "BUILD_TYPE=$3" \
+    --build-arg "JITRIG_QEMU_TARGETS=${JITRIG_QEMU_TARGETS:-}" "$source_folder" ||
     die "cannot build jitrig-$2:$1"
 }
 

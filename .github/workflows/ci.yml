@@ -21,11 +21,15 @@ jobs:
       options: --init
     steps:
       - uses: actions/checkout@v4
+      - uses: actions/cache@v4
+        with:
+          path: ~/.cache/jitrig
+          key: qemu-${{ matrix.debian }}-${{ hashFiles('ci/build-qemu', 'harness/plugin/qemu/*', 'targets/*/qemu_cpu.h') }}
       - run: ci/test
 
   matrix:
     runs-on: ubuntu-24.04
-    timeout-minutes: 90
+    timeout-minutes: 120
     steps:
       - uses: actions/checkout@v4
       - run: docker/matrix

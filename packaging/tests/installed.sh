@@ -12,6 +12,12 @@ expect 0 '^jitrig [0-9]+\.[0-9]+' "$jitrig" --version
 expect 0 "moved prefix/share/jitrig/scenarios/first-trace.toml" \
   "$jitrig" run --filter '^first-trace ppc unicorn' --debugger none --json -
 
+"$jitrig" emit first-trace --target mips -o trace > /dev/null
+expect 0 '^PASS' "$jitrig" check -- trace/guest
+rm "$prefix/libexec/jitrig/qemu-mips"
+expect 2 'ci/build-qemu' "$jitrig" check -- trace/guest
+expect 0 'ci/build-qemu' "$jitrig" targets
+
 if command -v groff > /dev/null; then
   groff -man -ww -Tascii -P-cbou "$prefix/share/man/man1/jitrig.1" > manual 2> warnings
   expect 0 '--shard I/N' cat manual
