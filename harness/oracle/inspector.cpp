@@ -111,9 +111,9 @@ void Inspector::on_tested_return(Machine& machine) {
   const Site* call = stack.top().call_site;
   Activation& caller = stack.at(stack.depth() - 2);
   const bool is_to_tested = call != nullptr && call->under_test && caller.has_truth();
+  // The callee may have overwritten what the caller's rules read.
+  caller.doubt_held_slots();
   if (is_to_tested) {
-    // The callee may have overwritten what the caller's rules read.
-    caller.doubt_held_checks();
     check_call_site(stack.depth() - 1, machine);
   }
   settle_registers(machine);
@@ -125,17 +125,16 @@ void Inspector::on_tested_return(Machine& machine) {
 void Inspector::settle_registers(Machine& machine) {
   CallStack& stack = tracker_.stack();
   const Activation& frame = stack.top();
-  const RegisterSet& now = machine.registers(oracle_.preserved);
-  SlotMask changed = 0;
-  for_each_slot(oracle_.preserved & now.known & frame.entry.known, [&](Slot slot) {
-    if (((now.values[slot] ^ frame.entry.values[slot]) & notebook_.judge().preserved_bits(slot)) !=
-        0) [[unlikely]] {
-      changed |= slot_bit(slot);
+  SlotMask changed = machine.differing_registers(oracle_.preserved, frame.entry);
+  for_each_slot(changed, [&](Slot slot) {
+    if (((machine.value(slot) ^ frame.entry.values[slot]) &
+         notebook_.judge().preserved_bits(slot)) == 0) {
+      changed &= ~slot_bit(slot);
     }
   });
   if (!frame.changes.empty()) {
     const std::lock_guard lock(oracle_);
-    notebook_.settle_lost_values(frame, changed, now);
+    notebook_.settle_lost_values(frame, changed, machine.registers(oracle_.preserved));
   }
   if (changed != 0) {
     revise(stack.at(stack.depth() - 2), {.kind = Revision::Kind::callee_changed, .slots = changed});

@@ -24,19 +24,37 @@ void on_arrive(void* thread, void* site) {
   guarded([&] { as_thread(thread).inspector.arrive(*static_cast<Site*>(site)); });
 }
 
-void on_arrive_and_run(void* thread, void* data) {
+// Out of line, so that the common cases below need no frame of their own.
+[[gnu::noinline]] void arrive_and_run(void* thread, Segment& segment) {
   guarded([&] {
     BlockInspector& inspector = as_thread(thread).inspector;
-    Segment& segment = *static_cast<Segment*>(data);
     if (inspector.is_marked()) {
-      on_arrive(thread, segment.first);
+      inspector.arrive(*segment.first);
+      if (inspector.try_run(segment, true)) {
+        return;
+      }
     }
     inspector.run(segment, true);
   });
 }
 
-void on_run(void* thread, void* segment) {
-  guarded([&] { as_thread(thread).inspector.run(*static_cast<Segment*>(segment), false); });
+[[gnu::noinline]] void run(void* thread, Segment& segment) {
+  guarded([&] { as_thread(thread).inspector.run(segment, false); });
+}
+
+void on_arrive_and_run(void* thread, void* data) {
+  BlockInspector& inspector = as_thread(thread).inspector;
+  Segment& segment = *static_cast<Segment*>(data);
+  if (inspector.is_marked() || !inspector.try_run(segment, true)) {
+    arrive_and_run(thread, segment);
+  }
+}
+
+void on_run(void* thread, void* data) {
+  Segment& segment = *static_cast<Segment*>(data);
+  if (!as_thread(thread).inspector.try_run(segment, false)) {
+    run(thread, segment);
+  }
 }
 
 void on_hook(void* thread, void* site) {

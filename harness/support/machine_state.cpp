@@ -23,6 +23,15 @@ Bytes read_readable(Memory& memory, AddressRange range) {
   return bytes;
 }
 
+SlotMask Machine::differing_registers(SlotMask wanted, const RegisterSet& other) {
+  const RegisterSet& now = registers(wanted);
+  SlotMask differing = 0;
+  for_each_slot(wanted & now.known & other.known, [&](Slot slot) {
+    differing |= now.values[slot] != other.values[slot] ? slot_bit(slot) : 0;
+  });
+  return differing;
+}
+
 void Machine::copy_registers(SlotMask wanted, RegisterSet& into) {
   const RegisterSet& all = registers(wanted);
   into.known = wanted & all.known;

@@ -64,6 +64,8 @@ public:
   /// Zero for one that the engine cannot read.
   virtual std::uint64_t value(Slot slot) { return registers(slot_bit(slot)).get(slot).value_or(0); }
   virtual void copy_registers(SlotMask wanted, RegisterSet& into);
+  /// Those of `wanted` that can be read, are in `other`, and have another value there.
+  virtual SlotMask differing_registers(SlotMask wanted, const RegisterSet& other);
 };
 
 } // namespace jitrig

@@ -160,7 +160,7 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
                                    ShortcutBuilder* builder) {
   Activation& frame = tracker_.stack().top();
   WorkedOutMachine state(machine_, registers);
-  RegisterSet unchanged = registers;
+  RegisterSet intact = registers;
   for (const Segment::Step& step : segment.steps) {
     Site& site = *step.site;
     state.stand_at(site.pc);
@@ -178,10 +178,10 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
       }
     }
     if (builder != nullptr) {
-      builder->note_effects(site.body(), unchanged, frame.knowledge().provenance, segment.watched);
+      builder->note_effects(site.body(), intact, frame.knowledge().provenance, segment.watched);
     }
-    apply_effects(site, unchanged, step.maybe);
-    unchanged.known &= ~(site.body().computed | site.body().loaded);
+    apply_effects(site, intact, step.maybe);
+    intact.known &= ~(site.body().computed | site.body().loaded);
     if (&step != &segment.steps.back()) {
       state.advance(abi_, step, frame);
     }
@@ -211,9 +211,8 @@ void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
                                      .source = link,
                                      .column = return_address_column,
                                      .size = static_cast<std::uint8_t>(pushed)}};
-  for_each_slot(oracle_.preserved & frame.entry.known, [&](Slot slot) {
-    as_called.push_back({.bits = judge.preserved_bits(slot), .source = slot, .column = slot});
-  });
+  for_each_slot(oracle_.preserved & frame.entry.known,
+                [&](Slot slot) { as_called.push_back(unchanged(abi_, slot)); });
   const PreparedRow* row = oracle_.row_at(site, View::interrupted, machine_).row.get();
   Knowledge& known = frame.knowledge();
   const SlotMask waived = known.waived;
@@ -297,6 +296,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   const Shortcut* shortcut =
       find(list.newest.load(std::memory_order_acquire), caller, registers, false);
   if (shortcut != nullptr || (shortcut = search(list, caller, registers)) != nullptr) {
+    caller.shape = shortcut->to;
     return shortcut->instructions != 0;
   }
 
@@ -311,7 +311,12 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
                            notebook_.note_of(call, View::from_callee, machine));
   }
   builder.conclude(fixes_depth(list, builder), machine);
-  caller.shape = &from;
+  std::vector<ValueCheck> held = builder.still_held();
+  std::erase_if(held, [&](const ValueCheck& check) {
+    return check.source != no_slot && !oracle_.shapes.survives_calls(check);
+  });
+  caller.shape = builder.shortcut().to =
+      oracle_.shapes.find(from.knowledge, shape_caller_sp, std::move(held));
   if (is_settled(call)) {
     remember(list, builder, caller, registers);
   }

@@ -29,6 +29,21 @@ public:
       tracker_.follow(*reinterpret_cast<Site*>(mark), to, machine_);
     }
   }
+  /// The commonest case of `run`, which calls nothing. Returns false if it is not that case.
+  [[gnu::always_inline]] bool try_run(Segment& segment, bool starts_block) {
+    Activation& frame = tracker_.stack().top();
+    const Shortcut* shortcut = segment.shortcuts.newest.load(std::memory_order_acquire);
+    while (shortcut != nullptr && shortcut->from != frame.shape) {
+      shortcut = shortcut->older;
+    }
+    if (shortcut == nullptr || !shortcut->is_bare || !frame.ran_tested_code ||
+        checks_ > next_report_ || !tester_.is_at_depth(*shortcut, frame) ||
+        (starts_block && shortcut->checks_end != 0 && machine_.has_company())) {
+      return false;
+    }
+    follow(*shortcut, segment, frame);
+    return true;
+  }
   /// Another thread may have written to the frame, which is looked for once in each block.
   [[gnu::always_inline]] void run(Segment& segment, bool starts_block) {
     Activation& frame = tracker_.stack().top();
@@ -63,11 +78,14 @@ private:
     }
     return shortcut;
   }
-  [[gnu::always_inline]] void take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+  void follow(const Shortcut& shortcut, Segment& segment, Activation& frame) {
     current_ = &segment;
     shape_before_ = shortcut.from;
     frame.shape = shortcut.to;
     checks_ += shortcut.instructions;
+  }
+  [[gnu::always_inline]] void take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+    follow(shortcut, segment, frame);
     if ((!frame.ran_tested_code && shortcut.is_testing) || checks_ > next_report_) [[unlikely]] {
       after_shortcut(shortcut, segment);
     }

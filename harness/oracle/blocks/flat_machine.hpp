@@ -30,26 +30,27 @@ public:
   bool has_company() const { return layout_.has_threads.load(std::memory_order_relaxed); }
 
   std::uint64_t value(Slot slot) final {
-    const SlotMask bit = SlotMask{1} << slot;
-    if ((unusual_ & bit) == 0) [[likely]] {
-      return load<std::uint64_t>(state_ + layout_.offsets[slot]);
-    }
-    if ((layout_.narrow & bit) != 0) {
-      return load<std::uint32_t>(state_ + layout_.offsets[slot]);
-    }
-    return (layout_.in_window & bit) != 0  ? load<std::uint64_t>(*window_ + layout_.offsets[slot])
-           : (layout_.computed & bit) != 0 ? compute(slot)
-                                           : 0;
+    const Place& place = places_[slot];
+    return place.base != nullptr ? place.read() : compute(slot);
   }
+  /// For a register that is not computed, as the stack pointer never is.
+  std::uint64_t stored_value(Slot slot) const { return places_[slot].read(); }
   void copy_registers(SlotMask wanted, RegisterSet& into) final {
     into.known = wanted & layout_.readable;
-    for_each_slot(into.known, [&](Slot slot) { into.values[slot] = value(slot); });
+    visit_values(into.known, to_copy_,
+                 [&](std::size_t slot, std::uint64_t value) { into.values[slot] = value; });
+  }
+  SlotMask differing_registers(SlotMask wanted, const RegisterSet& other) final {
+    const SlotMask slots = wanted & layout_.readable & other.known;
+    std::uint64_t difference = 0;
+    visit_values(slots, to_compare_, [&](std::size_t slot, std::uint64_t value) {
+      difference |= value ^ other.values[slot];
+    });
+    return difference == 0 ? 0 : Machine::differing_registers(slots, other);
   }
   const RegisterSet& registers(SlotMask wanted) final {
     // What an earlier caller asked for must stay good.
-    const SlotMask earlier = registers_.known;
-    copy_registers(wanted, registers_);
-    registers_.known |= earlier;
+    for_each_slot(wanted & layout_.readable, [&](Slot slot) { registers_.set(slot, value(slot)); });
     return registers_;
   }
 
@@ -67,9 +68,7 @@ public:
 
 protected:
   /// `window` is null where there are no register windows.
-  FlatMachine(const Layout& layout, const void* state, const std::uint8_t* const* window)
-      : layout_(layout), state_(static_cast<const std::uint8_t*>(state)), window_(window),
-        unusual_(layout.narrow | layout.in_window | layout.computed | ~layout.readable) {}
+  FlatMachine(const Layout& layout, const void* state, const std::uint8_t* const* window);
 
   virtual std::uint64_t compute(Slot slot) = 0;
   virtual bool is_readable(AddressRange range) = 0;
@@ -77,18 +76,55 @@ protected:
   virtual void show_windows(Address address, std::span<std::uint8_t> copy) = 0;
 
 private:
-  template <typename Word> static Word load(const std::uint8_t* from) {
-    Word word;
+  struct Place {
+    const std::uint8_t* const* base = nullptr; ///< Null for a register that is computed.
+    std::ptrdiff_t offset = 0;
+    std::uint64_t bits = 0;
+
+    std::uint64_t read() const { return load(*base + offset) & bits; }
+  };
+
+  /// Neighbouring slots that lie at even steps in the engine's state too.
+  struct Run {
+    Place first{};
+    std::ptrdiff_t step = 0;
+    std::size_t begin = 0;
+    std::size_t end = 0;
+  };
+  /// A set of registers that is read again and again.
+  struct Runs {
+    SlotMask slots = 0;
+    std::vector<Run> runs{};
+  };
+
+  static std::uint64_t load(const std::uint8_t* from) {
+    std::uint64_t word = 0;
     std::memcpy(&word, from, sizeof word);
     return word;
   }
+  template <typename Visitor> void visit_values(SlotMask slots, Runs& latest, Visitor visit) {
+    if (latest.slots != slots) [[unlikely]] {
+      latest = find_runs(slots);
+    }
+    for (const Run run : latest.runs) {
+      const std::uint8_t* from = *run.first.base + run.first.offset;
+#pragma GCC unroll 2
+      for (std::size_t slot = run.begin; slot != run.end; ++slot, from += run.step) {
+        visit(slot, load(from) & run.first.bits);
+      }
+    }
+    for_each_slot(slots & layout_.computed, [&](Slot slot) { visit(slot, compute(slot)); });
+  }
+  Runs find_runs(SlotMask slots) const;
   bool extend_readable(AddressRange range);
   const std::uint8_t* with_windows(AddressRange range, const std::uint8_t* bytes);
 
   const Layout& layout_;
   const std::uint8_t* state_;
   const std::uint8_t* const* window_;
-  SlotMask unusual_;
+  std::array<Place, max_slots> places_{};
+  Runs to_copy_;
+  Runs to_compare_;
   Address pc_ = 0;
   /// Part of the stack, as a rule.
   AddressRange readable_{};

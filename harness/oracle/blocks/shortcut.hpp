@@ -51,6 +51,7 @@ struct Shortcut {
   std::uint8_t checks_end = 0;
   std::uint8_t rank = 0; ///< How many the list has, with it.
   bool is_testing = false;
+  bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
 };
 
 /// The registers that a callee found on entry.
@@ -68,6 +69,11 @@ public:
       : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)), order_(abi.byte_order),
         address_mask_(abi.wrap(~Address{0})) {}
 
+  bool is_at_depth(const Shortcut& shortcut, const Activation& frame) const {
+    const Guard& guard = shortcut.stack_pointer;
+    return ((machine_.stored_value(sp_) + guard.bias - frame.caller_sp) & address_mask_) <=
+           guard.span;
+  }
   /// With `rereads`, the slots that the frame's own code has not written are compared too.
   template <typename Registers>
   [[gnu::always_inline]] bool passes(const Shortcut& shortcut, const Activation& frame,

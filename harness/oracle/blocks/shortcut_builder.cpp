@@ -209,10 +209,7 @@ void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
       shortcut_.row_check = &row_check_;
     }
     for_each_slot(judged_->under_test && has_cfa ? comparable_ & ~row_->ruled() & ~recorded_ : 0,
-                  [&](Slot slot) {
-                    add_check(
-                        {.bits = judge_.preserved_bits(slot), .source = slot, .column = slot});
-                  });
+                  [&](Slot slot) { add_check(unchanged(abi_, slot)); });
   }
   for (const Access& access : accesses_) {
     guard_access(access);
@@ -270,6 +267,8 @@ void ShortcutBuilder::lay_out_checks() {
   shortcut_.checks = checks_.data();
   shortcut_.guards = guards_.data();
   shortcut_.guard_count = static_cast<std::uint8_t>(guards_.size());
+  shortcut_.is_bare = guards_.empty() && shortcut_.fresh_checks_end == 0 &&
+                      shortcut_.entry == nullptr && shortcut_.row_check == nullptr;
 }
 
 Shortcut& ShortcutBuilder::keep(std::pmr::memory_resource& arena) const {

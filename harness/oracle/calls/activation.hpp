@@ -68,6 +68,8 @@ struct Activation {
   const Knowledge& peek() const { return shape != nullptr ? shape->knowledge : *own; }
   /// Other code than its own has run.
   void doubt_held_checks() { shape = shape != nullptr ? shape->unverified : nullptr; }
+  /// A callee has run, which may have written to the frame.
+  void doubt_held_slots() { shape = shape != nullptr ? shape->across_call : nullptr; }
   TrueCaller caller() const {
     return {return_address, caller_sp, entry, kind == Kind::interrupted};
   }

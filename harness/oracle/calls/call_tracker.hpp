@@ -14,7 +14,8 @@ public:
 
   /// Tested code has called, and the callee is now on top.
   virtual void on_tested_call(Machine& machine) = 0;
-  /// The top frame is returning, and it or its caller is tested.
+  /// The top frame is returning, and it or its caller is tested. The caller's frame must be left
+  /// holding only what is still true.
   virtual void on_tested_return(Machine& machine) = 0;
   /// What the frame showed from this change on was measured against the wrong truth.
   virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
@@ -29,9 +30,12 @@ public:
               bool sees_unchosen_code);
 
   /// Control has gone from one site to the other.
-  void follow(Site& from, Site& to, Machine& machine) {
+  template <typename AnyMachine> void follow(Site& from, Site& to, AnyMachine& machine) {
     const Address sp = machine.value(sp_);
-    if (TransferClassifier::is_plain_call(from, to)) {
+    // A delay slot may have changed the return address.
+    if (TransferClassifier::is_plain_call(from, to) &&
+        (from.delay_slot == DelaySlot::none ||
+         machine.value(from.link) + abi_.return_address_offset == from.after())) {
       call(&from, to, from.link, from.after(), sp, machine);
     } else if (from.flow == Flow::ret &&
                TransferClassifier::is_return_to(stack_.top(), to.pc, sp)) {
@@ -63,8 +67,9 @@ public:
   std::vector<TrueCaller> true_callers(std::size_t limit = max_call_depth) const;
 
 private:
+  template <typename AnyMachine>
   Activation& enter(Activation::Kind kind, Site& entry, Slot link, Address return_address,
-                    Address sp, Machine& machine) {
+                    Address sp, AnyMachine& machine) {
     const Shape* shape = shapes_.on_entry(link);
     Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
     machine.copy_registers(carried_, frame.entry);
@@ -77,7 +82,9 @@ private:
     return frame;
   }
   /// `site` is null when the return address does not follow it.
-  void call(Site* site, Site& to, Slot link, Address return_address, Address sp, Machine& machine) {
+  template <typename AnyMachine>
+  void call(Site* site, Site& to, Slot link, Address return_address, Address sp,
+            AnyMachine& machine) {
     if (Activation& caller = stack_.top(); caller.sp_before_switch == 0) {
       caller.highest_level = std::max(caller.highest_level, sp + pushed_);
     }
@@ -91,13 +98,14 @@ private:
     if (frame.kind != Activation::Kind::interrupted &&
         (frame.ran_tested_code || (frame.call_site != nullptr && frame.call_site->under_test))) {
       keeper_.on_tested_return(machine);
+    } else {
+      stack_.at(stack_.depth() - 2).doubt_held_checks();
     }
     if (frame.after_gap) {
       is_located_ = false;
       depth_at_gap_ = 0;
     }
     stack_.pop();
-    stack_.top().doubt_held_checks();
   }
   bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.under_test; }
 

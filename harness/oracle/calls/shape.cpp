@@ -2,12 +2,20 @@
 
 namespace jitrig {
 
-ShapeTable::ShapeTable(const Abi& abi, SlotMask preserved) : preserved_(preserved) {
+ShapeTable::ShapeTable(const Abi& abi, SlotMask preserved) : abi_(abi), preserved_(preserved) {
+  // The entry values are copies of these very registers.
+  std::vector<ValueCheck> held;
+  for_each_slot(preserved, [&](Slot slot) { held.push_back(unchanged(abi, slot)); });
   for (Slot link = 0; link <= max_slots; ++link) {
     Knowledge knowledge;
     knowledge.start(abi, preserved, link < abi.registers.size() ? link : no_slot, shape_caller_sp);
-    entries_[link] = find(std::move(knowledge), shape_caller_sp);
+    entries_[link] = find(std::move(knowledge), shape_caller_sp, held);
   }
+}
+
+bool ShapeTable::survives_calls(const ValueCheck& check) const {
+  return (preserved_ & slot_bit(check.source)) != 0 && check.shift == 0 &&
+         (check.bits & ~unchanged(abi_, check.source).bits) == 0;
 }
 
 std::size_t ShapeTable::Hash::operator()(const Shape* shape) const {
@@ -38,6 +46,9 @@ const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
     return find(std::move(changed), shape_caller_sp, still_held);
   };
   shape.unverified = shape.held.empty() ? &shape : with_sight(sight, {});
+  std::vector<ValueCheck> lasting = shape.held;
+  std::erase_if(lasting, [&](const ValueCheck& check) { return !survives_calls(check); });
+  shape.across_call = with_sight(sight, lasting);
   shape.unseen = with_sight(Sight::unseen, {});
   shape.vaguer = sight == Sight::exact ? with_sight(Sight::blurred, shape.held)
                  : !shape.held.empty() ? shape.unverified

@@ -26,14 +26,22 @@ struct ValueCheck {
   friend bool operator==(const ValueCheck&, const ValueCheck&) = default;
 };
 
+/// That a callee-saved register is as the caller left it.
+inline ValueCheck unchanged(const Abi& abi, Slot slot) {
+  const Register& reg = abi.registers[slot];
+  return {.bits = reg.preserved_bits & low_bits(reg.size * 8U), .source = slot, .column = slot};
+}
+
 struct Shape {
   Knowledge knowledge{};
   /// Checks that passed, and whose register or slot has not been written since.
   std::vector<ValueCheck> held{};
 
   const Shape* unverified = nullptr; ///< With nothing held.
-  const Shape* unseen = nullptr;     ///< Once code that is not chosen runs in the frame.
-  const Shape* vaguer = nullptr;     ///< One step less particular; itself at the last.
+  /// With only those checks held that a callee must leave true.
+  const Shape* across_call = nullptr;
+  const Shape* unseen = nullptr; ///< Once code that is not chosen runs in the frame.
+  const Shape* vaguer = nullptr; ///< One step less particular; itself at the last.
 };
 
 /// Shared by a process's threads, and used under its lock. Shapes last for ever.
@@ -45,6 +53,8 @@ public:
   const Shape* find(Knowledge knowledge, Address caller_sp, std::vector<ValueCheck> held = {});
   /// Needs no lock. `link` may be `no_slot`.
   const Shape* on_entry(Slot link) const { return entries_[std::min(link, max_slots)]; }
+  /// Whether it is of a register that a callee must leave as it is.
+  bool survives_calls(const ValueCheck& check) const;
 
 private:
   struct Hash {
@@ -56,6 +66,7 @@ private:
     }
   };
 
+  const Abi& abi_;
   SlotMask preserved_;
   std::deque<Shape> shapes_;
   std::unordered_set<const Shape*, Hash, Equal> index_;

@@ -40,7 +40,7 @@ public:
 
   /// The commonest two, which need no more thought.
   static bool is_plain_call(const Site& from, const Site& to) {
-    return from.flow == Flow::call && from.delay_slot == DelaySlot::none && to.pc != from.after() &&
+    return from.flow == Flow::call && to.pc != from.after() &&
            (to.starts_function || to.function != from.function);
   }
   static bool is_return_to(const Activation& frame, Address pc, Address sp) {
