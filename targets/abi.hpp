@@ -90,6 +90,7 @@ struct Abi {
   std::vector<Register> registers{};
   std::vector<OtherRegister> other_registers{};
   DwarfRegister stack_pointer = 0;
+  DwarfRegister result_register = 0; ///< Where a function returns a pointer.
   DwarfRegister frame_pointer = 0;
   DwarfRegister return_column = 0;
   /// Where a call leaves the return address. Without one, the call pushes it.

@@ -1,13 +1,16 @@
 #include "harness/check/baseline.hpp"
 
+#include "harness/check/lasting_text.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "targets/abi.hpp"
 
+#include <fcntl.h>
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
+#include <sys/file.h>
 
 #include <algorithm>
 
@@ -17,25 +20,6 @@ namespace {
 using BaselineJson = nlohmann::ordered_json;
 
 constexpr int baseline_version = 1;
-
-/// The message without what changes from build to build.
-std::string lasting_part(std::string message) {
-  message.resize(std::min(message.size(), message.find(" (and in ")));
-  for (const std::string_view prefix : {"0x", "offset "}) {
-    for (std::size_t at = message.find(prefix); at != std::string::npos;
-         at = message.find(prefix, at)) {
-      at += prefix.size();
-      const std::size_t end =
-          message.find_first_not_of(prefix == "0x" ? "0123456789abcdef" : "0123456789", at);
-      if (end != at) {
-        message.replace(at, end - at, "*");
-      }
-    }
-  }
-  // The count of unregistered instructions depends on the run.
-  const std::size_t unregistered = message.find("generated code ran");
-  return unregistered == std::string::npos ? message : message.substr(unregistered);
-}
 
 class EntryReader {
 public:
@@ -120,6 +104,13 @@ Baseline Baseline::load(const std::filesystem::path& path) {
   return baseline;
 }
 
+Baseline Baseline::load_if_any(const std::filesystem::path& path) {
+  std::error_code ignored;
+  const bool is_blank =
+      !std::filesystem::exists(path, ignored) || std::filesystem::is_empty(path, ignored);
+  return is_blank && !std::filesystem::is_directory(path, ignored) ? Baseline() : load(path);
+}
+
 void Baseline::save(const std::filesystem::path& path) const {
   BaselineJson list = BaselineJson::array();
   for (const Entry& entry : entries_) {
@@ -139,6 +130,10 @@ void Baseline::save(const std::filesystem::path& path) const {
   write_file(path, json.dump(2, ' ', false, BaselineJson::error_handler_t::replace) + '\n');
 }
 
+bool Baseline::Entry::names(const std::string& name) const {
+  return function == name || matches_glob(function, name);
+}
+
 bool Baseline::Entry::covers(const Finding& finding) const {
   // Which instructions ran decides whether a known fault is seen from a callee this time.
   const bool is_no_graver = finding.severity == severity || (severity == Severity::call_site &&
@@ -146,44 +141,115 @@ bool Baseline::Entry::covers(const Finding& finding) const {
   const auto is_listed = [&](const std::string& name) {
     return std::ranges::count(registers, name) != 0;
   };
-  return code == finding.code && is_no_graver &&
-         (function == finding.function || matches_glob(function, finding.function)) &&
-         (registers.empty() || std::ranges::all_of(finding.registers, is_listed)) &&
-         (message.empty() || matches_glob(message, finding.message) ||
-          message == lasting_part(finding.message));
+  const auto has_message = [&] {
+    const std::string lasting = lasting_message(finding.message);
+    return message.empty() || matches_glob(message, finding.message) || message == lasting ||
+           matches_glob(message, lasting);
+  };
+  return code == finding.code && is_no_graver && names(finding.function) &&
+         (registers.empty() || std::ranges::all_of(finding.registers, is_listed)) && has_message();
 }
 
-std::size_t Baseline::apply(Result& result) const {
-  std::size_t unmatched = 0;
-  for (const Entry& entry : entries_) {
-    bool matched = entry.target != result.target;
-    for (Finding& finding : result.findings) {
-      if (entry.target == result.target && entry.covers(finding)) {
-        finding.expected = matched = true;
-      }
-    }
-    unmatched += matched ? 0 : 1;
+bool Baseline::Entry::recurs_in(const Result& result) const {
+  return target == result.target &&
+         std::ranges::any_of(result.findings,
+                             [&](const Finding& finding) { return covers(finding); });
+}
+
+/// An entry does not say which instructions were wrong, so all of them must have been checked.
+bool Baseline::Entry::was_checked_by(const Result& result, Reach reach) const {
+  if (target != result.target || reach.is_sampled ||
+      (reach.is_narrowed && (function.empty() || has_wildcard(function)))) {
+    return false;
   }
-  return unmatched;
+  bool has_any = function.empty();
+  for (const FunctionReport& report : result.functions) {
+    if (names(report.name)) {
+      if (report.instructions == 0 || !report.unchecked_offsets.empty()) {
+        return false;
+      }
+      has_any = true;
+    }
+  }
+  return has_any;
 }
 
-void Baseline::update(const Result& result) {
+std::string Baseline::Entry::describe() const {
+  return printable(
+      fmt::format("{} {}{}: {}", target, code, function.empty() ? "" : " in " + function, message));
+}
+
+std::size_t Baseline::apply(Result& result, Reach reach) const {
+  std::size_t mended = 0;
+  for (const Entry& entry : entries_) {
+    for (Finding& finding : result.findings) {
+      finding.expected |=
+          entry.target == result.target && finding.code != program_failed && entry.covers(finding);
+    }
+    mended += !entry.recurs_in(result) && entry.was_checked_by(result, reach) ? 1 : 0;
+  }
+  return mended;
+}
+
+Baseline::Entry Baseline::entry_for(const Result& result, const Finding& finding) {
+  const auto function =
+      std::ranges::find(result.functions, finding.function, &FunctionReport::name);
+  const bool is_numbered = function == result.functions.end() ? finding.severity == Severity::object
+                                                              : function->is_generated;
+  Entry entry{result.target,     escape_glob(finding.function),
+              finding.code,      finding.severity,
+              finding.registers, lasting_message(escape_glob(finding.message))};
+  if (is_numbered) {
+    entry.function = without_numbering(entry.function);
+    // These may name a second function.
+    entry.message =
+        finding.severity == Severity::object ? without_numbering(entry.message) : entry.message;
+  }
+  return entry;
+}
+
+std::string Baseline::take(const Result& result, Reach reach) {
+  std::string changes;
   std::erase_if(entries_, [&](const Entry& entry) {
-    return entry.target == result.target &&
-           std::ranges::none_of(result.findings,
-                                [&](const Finding& finding) { return entry.covers(finding); });
+    if (entry.target != result.target || entry.recurs_in(result)) {
+      return false;
+    }
+    const bool is_mended = entry.was_checked_by(result, reach);
+    changes += fmt::format("baseline: {} {}\n",
+                           is_mended ? "dropped" : "kept, since not all of its code was checked,",
+                           entry.describe());
+    return is_mended;
   });
   for (const Finding& finding : result.findings) {
     if (std::ranges::none_of(entries_, [&](const Entry& entry) {
           return entry.target == result.target && entry.covers(finding);
         })) {
-      entries_.push_back({result.target, finding.function, finding.code, finding.severity,
-                          finding.registers, lasting_part(finding.message)});
+      changes +=
+          "baseline: added " + entries_.emplace_back(entry_for(result, finding)).describe() + '\n';
     }
   }
-  std::ranges::sort(entries_, {}, [](const Entry& entry) {
+  return changes;
+}
+
+std::string Baseline::update(const std::filesystem::path& path, std::span<const Result> results,
+                             Reach reach) {
+  // The folder is what is locked, since saving replaces the file.
+  const std::filesystem::path folder =
+      std::filesystem::weakly_canonical(std::filesystem::absolute(path)).parent_path();
+  const FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
+  if (!lock.is_open() || flock(lock.get(), LOCK_EX) != 0) {
+    throw_system_error(fmt::format("cannot update {}", path.string()));
+  }
+  Baseline baseline = load_if_any(path);
+  std::string changes;
+  for (const Result& result : results) {
+    changes += baseline.take(result, reach);
+  }
+  std::ranges::sort(baseline.entries_, {}, [](const Entry& entry) {
     return std::tie(entry.target, entry.function, entry.code, entry.message);
   });
+  baseline.save(path);
+  return changes.empty() ? "baseline: unchanged\n" : changes;
 }
 
 } // namespace jitrig

@@ -6,6 +6,7 @@
 #include "harness/report/result.hpp"
 
 #include <filesystem>
+#include <span>
 
 namespace jitrig {
 
@@ -13,14 +14,21 @@ class Baseline {
 public:
   /// Throws `Error`, which names the place and the cause, for a file that is not a baseline.
   static Baseline load(const std::filesystem::path& path);
-  void save(const std::filesystem::path& path) const;
+  /// Like `load`, but a file that is absent or empty has no entries.
+  static Baseline load_if_any(const std::filesystem::path& path);
 
-  /// Marks the findings that it knows as expected. Returns how many of its entries for that target
-  /// matched nothing.
-  std::size_t apply(Result& result) const;
-  /// Makes its entries for that target exactly the result's findings, keeping those
-  /// that still match as they were written.
-  void update(const Result& result);
+  /// What a run can say of the entries that did not recur in it.
+  struct Reach {
+    bool is_narrowed = false; ///< Some code was chosen by name, so other code may have run unseen.
+    bool is_sampled = false;  ///< Not every visit was checked.
+  };
+  /// Adds the findings that are new, and drops the entries whose code was checked and is right now.
+  /// Other runs may be updating the same file. Returns what it did, a line for each entry.
+  static std::string update(const std::filesystem::path& path, std::span<const Result> results,
+                            Reach reach);
+
+  /// Marks the findings that it knows as expected. Returns how many entries `update` would drop.
+  std::size_t apply(Result& result, Reach reach) const;
 
 private:
   struct Entry {
@@ -32,8 +40,16 @@ private:
     std::string message{};
     std::string note{}; ///< The user's own.
 
+    bool names(const std::string& name) const;
     bool covers(const Finding& finding) const;
+    bool recurs_in(const Result& result) const;
+    bool was_checked_by(const Result& result, Reach reach) const;
+    std::string describe() const;
   };
+
+  static Entry entry_for(const Result& result, const Finding& finding);
+  void save(const std::filesystem::path& path) const;
+  std::string take(const Result& result, Reach reach);
 
   std::vector<Entry> entries_;
 };

@@ -97,6 +97,9 @@ public:
 
 private:
   void become_first(const CheckSettings& settings) {
+    if (options_.diverts_output) {
+      dup2(STDERR_FILENO, STDOUT_FILENO);
+    }
     if (options_.qemu_only) {
       run_stepped(program_, options_, channel_);
       _exit(0);
@@ -222,6 +225,8 @@ Result Run::wait() {
   if (!options_.sysroot.empty() && !inbox_.has_used_sysroot()) {
     stop_with(Status::error, fmt::format("the sysroot {} has no loader for any program that ran",
                                          options_.sysroot.string()));
+  } else if (options_.expected_end) {
+    judge_program_end(*options_.expected_end, inbox_.farewells(tree_.first()), run);
   }
   return run;
 }
@@ -270,8 +275,9 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
 void judge(Result& result, const std::vector<Severity>& fail_on) {
   // An object that is not ELF is another runtime's format, of which nothing can be said.
   const bool fails = std::ranges::any_of(result.findings, [&](const Finding& finding) {
-    return !finding.expected && std::ranges::count(fail_on, finding.severity) != 0 &&
-           (result.status == Status::pass || finding.code != "not-elf");
+    return finding.code == program_failed ||
+           (!finding.expected && std::ranges::count(fail_on, finding.severity) != 0 &&
+            (result.status == Status::pass || finding.code != "not-elf"));
   });
   if (fails && (result.status == Status::pass || result.status == Status::unsupported)) {
     if (result.status == Status::unsupported) {

@@ -35,6 +35,9 @@ struct CheckOptions {
   double timeout_seconds = 0;
   /// How long the other processes may outlive the first.
   double linger_seconds = 5;
+  /// How the program must end; nothing for any way.
+  std::optional<ProgramEnd> expected_end = ProgramEnd{.exit_status = 0};
+  bool diverts_output = false; ///< The program's standard output goes to our standard error.
   OwnEngine engine{};
   /// Steps an unmodified QEMU instead, from `qemu_directory` or the PATH.
   bool qemu_only = false;
@@ -71,7 +74,8 @@ using CheckExtensions = std::vector<std::unique_ptr<CheckExtension>>;
 std::vector<Result> check_program(const CheckOptions& options,
                                   const CheckExtensions& extensions = {});
 
-/// Makes it FAIL for a finding of one of these severities that is not expected.
+/// Makes it FAIL for a finding of one of these severities that is not expected, and for a program
+/// that failed.
 void judge(Result& result, const std::vector<Severity>& fail_on);
 
 } // namespace jitrig

@@ -57,35 +57,6 @@ std::set<std::string> coverage(const Result& result, const guest::Guest& guest) 
   return lines;
 }
 
-bool is_of_rows(const Finding& finding) { return !finding.listing.empty(); }
-
-/// Adds a random program under other names, and returns its functions.
-std::span<guest::Function> append_copy(guest::Program& to, const guest::Program& original,
-                                       const std::string& suffix) {
-  const auto rename = [&](std::string& name) {
-    name += name.empty() || name == "helper" ? "" : suffix;
-  };
-  for (guest::Function function : original.functions) {
-    auto& stub = std::get<guest::Stub>(function.code);
-    rename(function.name);
-    rename(stub.parent);
-    for (guest::Statement& statement : stub.body) {
-      rename(statement.call);
-      rename(statement.destination);
-    }
-    to.functions.push_back(std::move(function));
-  }
-  for (guest::Action action : original.actions) {
-    if (auto* call = std::get_if<guest::Call>(&action)) {
-      rename(call->function);
-    } else {
-      std::ranges::for_each(std::get<guest::Register>(action).objects, rename);
-    }
-    to.actions.push_back(std::move(action));
-  }
-  return std::span(to.functions).last(original.functions.size());
-}
-
 std::optional<std::string> why_not_comparable(const Target& target) {
   if (!testing::quickest_engine(target)) {
     return "no engine steps " + target.abi.name;
@@ -119,39 +90,35 @@ TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
   }
   std::size_t caught = 0;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
-    const guest::Program original = testing::random_program(seed);
-    const guest::Guest right = guest::build_guest(original, *target);
+    guest::Program program = testing::random_program(seed);
+    const guest::Guest right = guest::build_guest(program, *target);
     const testing::Recording recording =
         testing::record_guest(right, *testing::quickest_engine(*target));
     std::vector<std::vector<testing::Mutant>> mutants;
-    std::size_t copies = 0;
-    for (const guest::Function& function : original.functions) {
+    for (const guest::Function& function : program.functions) {
       mutants.push_back(testing::mutants_of(target->abi, *right.find_function(function.name)));
-      copies = std::max(copies, mutants.back().size());
     }
-    // Each copy of the program has a mutant of each function, and a run takes many copies.
-    guest::Program program;
-    std::set<std::string> stepped;
-    for (std::size_t copy = 0; copy < copies; ++copy) {
-      const std::span functions = append_copy(program, original, fmt::format("_{}", copy));
-      for (std::size_t index = 0; index < functions.size(); ++index) {
-        if (copy >= mutants[index].size()) {
-          continue;
-        }
-        emit::Function described = *right.find_function(original.functions[index].name);
-        described.name = functions[index].name;
-        described.events = mutants[index][copy].events;
-        functions[index].edit = [described](guest::BuiltFunction& built) {
+    // One run takes a mutant of each function.
+    const std::size_t runs =
+        std::ranges::max(mutants, {}, &std::vector<testing::Mutant>::size).size();
+    for (std::size_t run = 0; run < runs; ++run) {
+      std::set<std::string> stepped;
+      for (std::size_t index = 0; index < mutants.size(); ++index) {
+        guest::Function& function = program.functions[index];
+        emit::Function described = *right.find_function(function.name);
+        described.events =
+            run < mutants[index].size() ? mutants[index][run].events : described.events;
+        function.edit = [described](guest::BuiltFunction& built) {
           built.events = described.events;
         };
-        stepped.merge(claims(testing::replay_with_rows(recording, right, described), is_of_rows));
+        stepped.merge(
+            claims(testing::replay_with_rows(recording, right, described),
+                   [&](const Finding& finding) { return finding.function == function.name; }));
       }
-      if (copy % 16 == 15 || copy + 1 == copies) {
-        INFO(target->abi.name << " seed " << seed);
-        const guest::Guest guest = guest::build_guest(std::exchange(program, {}), *target);
-        caught += stepped.size();
-        CHECK(claims(check_guest(guest), is_of_rows) == std::exchange(stepped, {}));
-      }
+      INFO(target->abi.name << " seed " << seed << " run " << run);
+      CHECK(claims(check_guest(guest::build_guest(program, *target)),
+                   [](const Finding& finding) { return !finding.listing.empty(); }) == stepped);
+      caught += stepped.size();
     }
   }
   CHECK(caught > 20);

@@ -75,13 +75,18 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
           [&](message::Started& started) {
             process_count_ += processes_.contains(sender.process) ? 0 : 1;
             processes_[sender.process] = {std::filesystem::path(started.program).filename()};
+            processes_[sender.process].cpu = started.cpu;
             evidence.cpus.insert(started.cpu);
             if (!started.requested_cpu.empty()) {
               requested_cpus_[started.requested_cpu] |= started.requested_cpu == started.cpu;
             }
             has_used_sysroot_ |= started.uses_requested_sysroot;
           },
-          [&](message::Forked& forked) { renew(sender.process).name = name_of(forked.parent); },
+          [&](message::Forked& forked) {
+            Process& child = renew(sender.process);
+            child.name = name_of(forked.parent);
+            child.cpu = processes_.contains(forked.parent) ? processes_[forked.parent].cpu : "";
+          },
           [&](message::Executing& exec) {
             // An earlier one was refused by the kernel.
             if (const auto earlier =
@@ -90,7 +95,14 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
             }
           },
           [&](message::ExecFailed&) { processes_[sender.process].exec.reset(); },
-          [&](message::Ended&) { processes_[sender.process].has_ended = true; },
+          [&](message::Ended& ended) {
+            Process& process = processes_[sender.process];
+            process.has_ended = true;
+            if (!ended.has_left_loader || !ended.instruction.empty()) {
+              farewells_[sender.process] = {process.name, &evidence.ledger.target(), process.cpu,
+                                            false, std::move(ended)};
+            }
+          },
           [&](message::ProgramEnded& end) {
             program_end_ = end.signal.empty() ? ProgramEnd{.exit_status = end.exit_status}
                                               : ProgramEnd{.signal = end.signal};
@@ -130,6 +142,14 @@ std::string Inbox::name_of(pid_t process) const {
          : found->second.exec
              ? std::filesystem::path(found->second.exec->program).filename().string()
              : found->second.name;
+}
+
+std::vector<ProcessFarewell> Inbox::farewells(pid_t first) const {
+  std::vector<ProcessFarewell> list;
+  for (const auto& [id, farewell] : farewells_) {
+    list.emplace_back(farewell).is_first = id == first;
+  }
+  return list;
 }
 
 std::set<std::string> Inbox::unfollowed() const {

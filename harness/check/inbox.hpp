@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/check/check.hpp"
+#include "harness/check/program_end.hpp"
 #include "harness/relay/channel.hpp"
 #include "harness/relay/codec.hpp"
 
@@ -38,6 +39,8 @@ public:
   /// Whether the process was last under the oracle, and never said that it was ending.
   bool has_vanished(pid_t process) const;
   std::string name_of(pid_t process) const;
+  /// The latest of those that may explain a failure.
+  std::vector<ProcessFarewell> farewells(pid_t first) const;
   /// One sentence for each program that was not followed.
   std::set<std::string> unfollowed() const;
   /// A QEMU_CPU that no process's QEMU knew; empty for none.
@@ -49,6 +52,7 @@ private:
     std::string name{};
     std::optional<message::Executing> exec{};
     bool has_ended = false;
+    std::string cpu{};
   };
 
   void take(const Sender& sender, TargetEvidence& evidence, Message message);
@@ -63,6 +67,7 @@ private:
   std::map<pid_t, Process> processes_;
   std::size_t process_count_ = 0;
   std::set<std::string> unfollowed_;
+  std::map<pid_t, ProcessFarewell> farewells_;
   std::map<std::string, bool> requested_cpus_;
   bool has_used_sysroot_ = false;
   std::optional<message::Failed> failure_;

@@ -69,7 +69,7 @@ TEST_CASE("a JIT that compiles nothing is told apart from one with no interface"
     SKIP_TEST("ci/build-luajit has not built LuaJIT");
   }
   const testing::CheckedRun run =
-      testing::run_check({"--", luajit_for("x86_64"), "-e", "os.exit(7)"});
+      testing::run_check({"--program-status", "7", "--", luajit_for("x86_64"), "-e", "os.exit(7)"});
   CHECK(run.exit_status == exit_status::nothing_checked);
   CHECK_THAT(run.result.reason, testing::contains("never called"));
   CHECK(run.result.program->exit_status == 7);

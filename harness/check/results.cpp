@@ -1,5 +1,6 @@
 #include "harness/check/results.hpp"
 
+#include "harness/check/unmatched.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -12,7 +13,6 @@ namespace {
 /// One target's result, and how much it has to say.
 struct Draft {
   Result result{};
-  std::vector<std::string> unmatched{};
   bool has_run_chosen_code = false;
   InterfaceUse use = InterfaceUse::absent;
   std::string why_nothing_registered{};
@@ -70,6 +70,7 @@ Draft make_draft(TargetEvidence& evidence, const Result& run, const CodeChoice& 
   Draft draft{run};
   Result& result = draft.result;
   result.unchecked.clear();
+  result.findings.clear();
   result.target = ledger.target().abi.name;
   result.cpu = join({evidence.cpus.begin(), evidence.cpus.end()}, " and ");
   ledger.sort_functions();
@@ -83,7 +84,6 @@ Draft make_draft(TargetEvidence& evidence, const Result& run, const CodeChoice& 
   for (const auto& extension : extensions) {
     extension->finish(ledger, result);
   }
-  draft.unmatched = selector.unmatched();
   draft.use = ledger.registrations().use();
   draft.why_nothing_registered = ledger.registrations().why_nothing_registered();
   return draft;
@@ -94,8 +94,8 @@ std::string why_nothing_was_checked(const Draft& draft, bool selects_by_name,
   if (!selects_by_name && !draft.why_nothing_registered.empty()) {
     return draft.why_nothing_registered;
   }
-  if (selects_by_name && draft.result.functions.empty()) {
-    return "no function matches " + join_as_prose(unmatched);
+  if (!unmatched.empty()) {
+    return join(unmatched, "; ");
   }
   return draft.has_run_chosen_code
              ? "the code ran only where its caller or its rows could not be known"
@@ -110,12 +110,7 @@ std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Resu
   for (TargetEvidence& evidence : targets) {
     drafts.push_back(make_draft(evidence, run, choice, extensions));
   }
-  std::vector<std::string> unmatched = drafts.front().unmatched;
-  for (const Draft& draft : drafts) {
-    std::erase_if(unmatched, [&](const std::string& glob) {
-      return std::ranges::count(draft.unmatched, glob) == 0;
-    });
-  }
+  const std::vector<std::string> unmatched = describe_unmatched(targets, choice);
   // A shell or a test runner on another target than the program's needs no result of its own.
   std::ranges::sort(drafts, {}, [](const Draft& draft) { return draft.result.target; });
   std::ranges::stable_sort(drafts, std::greater{}, &Draft::weight);
@@ -137,11 +132,13 @@ std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Resu
       results.front().unchecked.push_back(fmt::format("on {}, {}", draft.result.target, sentence));
     }
   }
-  std::vector<std::string>& unchecked = results.front().unchecked;
-  for (const std::string& glob : unmatched) {
-    unchecked.push_back(fmt::format("no function matches \"{}\"", glob));
+  Result& first = results.front();
+  if (first.status == Status::pass && !unmatched.empty()) {
+    first.status = Status::error;
+    first.reason = join(unmatched, "; ");
   }
-  unchecked.insert(unchecked.end(), run.unchecked.begin(), run.unchecked.end());
+  first.findings.insert(first.findings.end(), run.findings.begin(), run.findings.end());
+  first.unchecked.insert(first.unchecked.end(), run.unchecked.begin(), run.unchecked.end());
   return results;
 }
 

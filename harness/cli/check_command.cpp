@@ -1,6 +1,7 @@
 #include "harness/check/baseline.hpp"
 #include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
+#include "harness/check/program_end.hpp"
 #include "harness/cli/own_engine.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/cli/signal_trap.hpp"
@@ -44,6 +45,8 @@ public:
          {"gdb", "none"}},
         {"--gdb", &debuggers_.gdb, "PATH", "The GDB to run"},
         {"--env", &options_.environment, "NAME=VALUE", "Set a variable for the program alone"},
+        {"--program-status", &program_status_, "N|SIGNAL|any",
+         "How the program is expected to end; 0 by default"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
         {"--qemu-dir", &options_.qemu_directory, "DIR",
          "Step the QEMU in this folder; implies --qemu-only"},
@@ -64,11 +67,13 @@ public:
          false,
          {"call-site", "async", "object", "warning", "none"}},
         {"--baseline", &baseline_, "FILE", "Findings that are known, and do not fail the run"},
-        {"--update-baseline", &update_baseline_, "", "Make the baseline hold this run's findings"},
+        {"--update-baseline", &update_baseline_, "",
+         "Add new findings to the baseline, and drop mended ones"},
     });
   }
 
   int run() override {
+    reporter_.protect(baseline_, "the baseline");
     if (!reporter_.begin()) {
       return exit_status::held;
     }
@@ -76,36 +81,39 @@ public:
       throw Error("--update-baseline needs --baseline FILE");
     }
     complete_options();
-    const bool has_baseline =
-        !baseline_.empty() && (!update_baseline_ || std::filesystem::exists(baseline_));
-    Baseline baseline = has_baseline ? Baseline::load(baseline_) : Baseline();
+    Baseline baseline = update_baseline_    ? Baseline::load_if_any(baseline_)
+                        : baseline_.empty() ? Baseline()
+                                            : Baseline::load(baseline_);
+    const Baseline::Reach reach{!options_.choice.functions.empty() ||
+                                    !options_.choice.modules.empty(),
+                                options_.visit_limit != 0};
 
     std::vector<Result> results = run_program();
-    // A run that was cut short would drop the findings that it did not reach.
-    const auto is_whole = [](const Result& result) { return result.status == Status::pass; };
-    const bool updates = update_baseline_ && std::ranges::all_of(results, is_whole);
-    if (updates) {
-      std::ranges::for_each(results, [&](const Result& result) { baseline.update(result); });
-      baseline.save(baseline_);
+    const bool is_whole = std::ranges::all_of(results, [](const Result& result) {
+      return result.status == Status::pass &&
+             std::ranges::count(result.findings, program_failed, &Finding::code) == 0;
+    });
+    std::string notes;
+    if (update_baseline_ && is_whole) {
+      notes = Baseline::update(baseline_, results, reach);
+      baseline = Baseline::load(baseline_);
+    } else if (update_baseline_) {
+      notes = "The baseline is unchanged, since the run was not a whole one.\n";
     }
-    std::size_t unmatched = 0;
+    std::size_t mended = 0;
     for (Result& result : results) {
       if (options_.unwinder == UnwinderKind::descriptors) {
         result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
       }
-      const std::size_t idle_entries = baseline.apply(result);
+      mended += baseline.apply(result, reach);
       judge(result, failing_severities());
-      unmatched +=
-          result.status == Status::pass || result.status == Status::fail ? idle_entries : 0;
       reporter_.show(result);
     }
-    if (update_baseline_ && !updates) {
-      reporter_.print("The baseline is unchanged, since the run was not a whole one.\n");
-    } else if (unmatched != 0) {
-      reporter_.print(
-          fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
-                      counted(unmatched, "finding")));
+    if (is_whole && mended != 0) {
+      notes = fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
+                          counted(mended, "finding"));
     }
+    reporter_.print(notes);
     // Checking nothing is told apart from failing, even under --strict.
     const int status = reporter_.finish(results);
     return results.size() == 1 && results.front().status == Status::unsupported
@@ -131,6 +139,8 @@ private:
       }
     }
     options_.qemu_only |= !options_.qemu_directory.empty();
+    options_.expected_end = parse_program_status(program_status_);
+    options_.diverts_output = reporter_.takes_standard_output();
     options_.engine = own_engine();
   }
 
@@ -185,6 +195,7 @@ private:
   std::vector<std::string> conventions_;
   std::string unwinder_ = "cfi";
   std::filesystem::path descriptors_;
+  std::string program_status_ = "0";
   std::string debugger_ = "none";
   DebuggerPrograms debuggers_;
   std::filesystem::path objects_;

@@ -33,7 +33,7 @@ pid_t descendant_named(pid_t parent, std::string_view name) {
 class EndlessRun {
 public:
   explicit EndlessRun(const std::string& command) {
-    write_file(session.path("r.json"), std::string_view("an old report"));
+    write_file(session.path("r.json"), std::string_view(R"({"version": 1, "results": []})"));
     REQUIRE(session.run("emit endless.toml --target x86_64 -o endless").end.succeeded());
     ProcessOptions options = session.options(
         command == "run" ? "run endless.toml --engine qemu --json r.json"

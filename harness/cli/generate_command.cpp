@@ -3,6 +3,7 @@
 #include "harness/cli/command.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
+#include "harness/support/outputs.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -196,6 +197,11 @@ public:
 
   int run() override {
     const std::string text = what_ == "manual" ? manual_page() : bash_completion();
+    require_replaceable(output_, what_ == "manual" ? "a manual page" : "a completion script",
+                        [&](std::string_view old) {
+                          return old.starts_with(what_ == "manual" ? ".TH JITRIG 1"
+                                                                   : "# Completion of jitrig");
+                        });
     output_.empty() ? fmt::print("{}", text) : write_file(output_, text);
     return exit_status::held;
   }

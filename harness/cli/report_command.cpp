@@ -24,6 +24,7 @@ public:
     for (const std::string& file : files_) {
       std::ranges::move(parse_json_report(read_text_file(file), file), std::back_inserter(results));
     }
+    reporter_.keep_old_reports(); // One may be among the inputs.
     if (!reporter_.begin()) {
       return exit_status::held;
     }

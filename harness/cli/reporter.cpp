@@ -7,6 +7,7 @@
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
+#include "harness/support/outputs.hpp"
 #include "harness/unwind/trace.hpp"
 
 #include <fmt/core.h>
@@ -14,8 +15,8 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <array>
 #include <cerrno>
-#include <set>
 
 namespace jitrig {
 namespace {
@@ -29,19 +30,47 @@ bool is_standard_output(const std::filesystem::path& path) {
   return path == "-" || path == "/dev/stdout";
 }
 
-void prepare_report_file(const std::filesystem::path& path) {
+bool is_json_report(std::string_view text) {
+  try {
+    parse_json_report(text, "");
+    return true;
+  } catch (const Error&) {
+    return false;
+  }
+}
+
+bool is_junit_report(std::string_view text) {
+  return text.substr(0, 256).find("<testsuites name=\"jitrig\"") != std::string_view::npos;
+}
+
+bool is_html_report(std::string_view text) {
+  return text.starts_with("<!doctype html>") &&
+         text.substr(0, 1024).find("<title>jitrig report</title>") != std::string_view::npos;
+}
+
+void require_report_place(const std::filesystem::path& path, std::string_view kind,
+                          bool (*is_earlier)(std::string_view)) {
+  if (path.empty() || is_standard_output(path)) {
+    return;
+  }
   const std::string failure = fmt::format("cannot write {}", path.string());
   std::error_code error;
   if (std::filesystem::is_directory(path, error)) {
     throw Error(failure + ": it is a folder");
   }
-  if (std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error))) {
-    if (unlink(path.c_str()) != 0) {
-      throw_system_error(failure);
-    }
-  } else if (!std::filesystem::exists(path, error) &&
-             access((std::filesystem::absolute(path).parent_path() / ".").c_str(), W_OK) != 0) {
+  require_replaceable(path, kind, is_earlier);
+  if (!std::filesystem::exists(path, error) &&
+      access((std::filesystem::absolute(path).parent_path() / ".").c_str(), W_OK) != 0) {
     throw_system_error(failure);
+  }
+}
+
+void remove_old_report(const std::filesystem::path& path) {
+  std::error_code error;
+  if (!is_standard_output(path) &&
+      std::filesystem::is_regular_file(std::filesystem::symlink_status(path, error)) &&
+      unlink(path.c_str()) != 0) {
+    throw_system_error(fmt::format("cannot write {}", path.string()));
   }
 }
 
@@ -104,24 +133,35 @@ bool Reporter::begin() {
     std::fputs(trace_help().c_str(), stdout);
     return false;
   }
-  std::set<std::filesystem::path> files;
-  for (const auto& path : {json_, junit_, html_}) {
-    if (!path.empty() && path != "/dev/null" &&
-        !files.insert(std::filesystem::absolute(path).lexically_normal()).second) {
-      throw Error(fmt::format("two reports cannot both go to {}", path.string()));
+  for (const auto& [one, other] :
+       {std::tie(json_, junit_), std::tie(json_, html_), std::tie(junit_, html_)}) {
+    if (one != "/dev/null" && (one == other ? !one.empty() : is_same_file(one, other))) {
+      throw Error(fmt::format("two reports cannot both go to {}", one.string()));
     }
   }
-  for (const auto& path : {json_, junit_, html_}) {
-    if (is_standard_output(path)) {
-      console_ = stderr;
-    } else if (!path.empty()) {
-      prepare_report_file(path);
-    }
+  require_report_place(json_, "a JSON report", is_json_report);
+  require_report_place(junit_, "a JUnit report", is_junit_report);
+  require_report_place(html_, "an HTML report", is_html_report);
+  if (!keeps_old_reports_) {
+    std::ranges::for_each(std::array{json_, junit_, html_}, remove_old_report);
   }
+  console_ = takes_standard_output() ? stderr : console_;
   const bool verbose = style_.verbose;
   style_ = console_style(console_, color_);
   style_.verbose = verbose;
   return true;
+}
+
+void Reporter::protect(const std::filesystem::path& path, std::string_view role) const {
+  for (const auto& report : {json_, junit_, html_}) {
+    if (is_same_file(report, path)) {
+      throw Error(fmt::format("a report cannot go to {}, which is {}", report.string(), role));
+    }
+  }
+}
+
+bool Reporter::takes_standard_output() const {
+  return std::ranges::any_of(std::array{json_, junit_, html_}, is_standard_output);
 }
 
 bool Reporter::is_terminal() const {

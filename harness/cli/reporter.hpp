@@ -21,10 +21,15 @@ public:
   /// Appends --json, --junit, --html, --strict, --color, --verbose, --host-name and --trace.
   std::vector<Option> with_options(std::vector<Option> options);
 
-  /// Call before the work. Turns tracing on, refuses a report that could not be written, and
-  /// removes an old one, so that it is never taken for this run's. False when the user only asked
-  /// for the help on tracing, which it has printed.
+  /// Call before the work. Turns tracing on, refuses a report that could not be written or
+  /// would replace another file, and removes an old one, so that it is never taken for this run's.
+  /// False when the user only asked for the help on tracing, which it has printed.
   bool begin();
+  /// Before `begin`: no report may go to this file, which need not exist yet.
+  void protect(const std::filesystem::path& path, std::string_view role) const;
+  /// Before `begin`: an old report is left until the new one replaces it.
+  void keep_old_reports() { keeps_old_reports_ = true; }
+  bool takes_standard_output() const;
 
   const ConsoleStyle& style() const { return style_; }
   bool is_terminal() const;
@@ -48,6 +53,7 @@ private:
   std::string trace_;
   std::string host_;
   bool strict_ = false;
+  bool keeps_old_reports_ = false;
 };
 
 /// For a stream, from "auto", "always" or "never", NO_COLOR and the terminal's width.

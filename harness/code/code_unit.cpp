@@ -73,9 +73,11 @@ std::optional<CodeFunction> CodeUnit::function_at(Address address) {
     function.name = symbol->name;
     function.range = symbol->range;
     function.local_entry = symbol->local_entry;
+    function.is_resolver = symbol->is_resolver;
     const auto start_of = [](const FunctionSymbol& other) { return other.range.begin; };
     for (const FunctionSymbol& other :
          std::ranges::equal_range(object.functions(), symbol->range.begin, {}, start_of)) {
+      function.is_resolver |= other.is_resolver;
       if (&other != symbol) {
         function.aliases.emplace_back(other.name);
       }
@@ -87,16 +89,18 @@ std::optional<CodeFunction> CodeUnit::function_at(Address address) {
       return std::nullopt;
     }
     function.range = *std::prev(after);
-    // The same from run to run, so that a baseline can name it.
-    function.name = is_generated()
-                        ? "<unnamed>"
-                        : fmt::format("{}+{:#x}", name, function.range.begin - object.load_bias());
+    function.name = is_generated() ? "<unnamed>" : name_by_offset(function.range.begin);
   }
   if (tracing(Trace::lookups)) {
     trace(Trace::lookups, fmt::format("{:#x} is {}+{} in {}", address, function.name,
                                       address - function.range.begin, name));
   }
   return function;
+}
+
+/// The same from run to run, so that a baseline can name it.
+std::string CodeUnit::name_by_offset(Address address) const {
+  return fmt::format("{}+{:#x}", name, address - object.load_bias());
 }
 
 Unwinder& CodeUnit::unwinder(const UnwinderOptions& options) {

@@ -16,6 +16,9 @@ struct CodeFunction {
   std::vector<std::string> aliases{};
   AddressRange range{};
   std::uint64_t local_entry = 0; ///< The offset of a second way in, as under PowerPC's ELFv2.
+  bool is_resolver = false;      ///< Of an IFUNC.
+  /// All that lies between two functions, so it may hold any number of its own.
+  bool is_gap = false;
 };
 
 /// Code in the guest's memory that comes and goes as one, with its functions and tables. Addresses
@@ -35,6 +38,9 @@ public:
   AddressRange extent() const;
 
   std::optional<CodeFunction> function_at(Address address);
+  /// A file's code that has neither a symbol nor an FDE, unless the linker or the C runtime made
+  /// it.
+  std::optional<CodeFunction> gap_at(Address address);
   /// Its symbols, and the FDEs that start outside them.
   std::vector<CodeFunction> functions();
   bool starts_fde(Address address);
@@ -51,7 +57,14 @@ public:
 private:
   const std::vector<AddressRange>& fde_ranges();
 
+  std::string name_by_offset(Address address) const;
+  std::vector<AddressRange> find_gaps();
+  AddressRange without_start_up_stubs(AddressRange gap) const;
+
   std::optional<std::vector<AddressRange>> fde_ranges_;
+  std::optional<std::vector<AddressRange>> gaps_;
+  std::vector<Address> constructors_;
+  std::vector<Address> destructors_;
   std::unique_ptr<Unwinder> unwinder_;
 };
 

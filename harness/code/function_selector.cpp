@@ -24,13 +24,13 @@ bool name_matches(const std::string& glob, const std::string& name) {
   return matches_glob(glob, full) || matches_glob(glob, full.substr(0, full.find('(')));
 }
 
+} // namespace
+
 bool function_matches(const std::string& glob, const CodeFunction& function) {
   return name_matches(glob, function.name) ||
          std::ranges::any_of(function.aliases,
                              [&](const std::string& alias) { return name_matches(glob, alias); });
 }
-
-} // namespace
 
 PrivateConvention parse_convention(const std::string& text) {
   const std::size_t equals = text.rfind('=');
@@ -82,17 +82,11 @@ bool FunctionSelector::may_select_from(const CodeUnit& unit) const {
 }
 
 bool FunctionSelector::selects(const CodeFunction& function) const {
-  if (!may_select_from(*function.unit)) {
-    return false;
-  }
-  bool is_selected = !selects_by_name();
-  for (const std::string& glob : choice_.functions) {
-    if (function_matches(glob, function)) {
-      matched_.insert(glob);
-      is_selected = true;
-    }
-  }
-  return is_selected;
+  return may_select_from(*function.unit) &&
+         (!selects_by_name() ||
+          std::ranges::any_of(choice_.functions, [&](const std::string& glob) {
+            return function_matches(glob, function);
+          }));
 }
 
 std::optional<SlotMask> FunctionSelector::preserved(const CodeFunction& function) const {
@@ -113,13 +107,6 @@ SlotMask FunctionSelector::all_preserved() const {
     }
   }
   return all;
-}
-
-std::vector<std::string> FunctionSelector::unmatched() const {
-  std::vector<std::string> globs;
-  std::ranges::copy_if(choice_.functions, std::back_inserter(globs),
-                       [&](const std::string& glob) { return !matched_.contains(glob); });
-  return globs;
 }
 
 } // namespace jitrig

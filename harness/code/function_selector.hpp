@@ -2,8 +2,6 @@
 
 #include "harness/code/code_unit.hpp"
 
-#include <set>
-
 namespace jitrig {
 
 /// The registers that functions with a convention of their own preserve.
@@ -16,6 +14,9 @@ struct PrivateConvention {
 PrivateConvention parse_convention(const std::string& text);
 /// Throws `Error` for a register that the ABI does not have, or that cannot be checked.
 SlotMask preserved_slots(const Abi& abi, const PrivateConvention& convention);
+
+/// By any of its names, mangled or not.
+bool function_matches(const std::string& glob, const CodeFunction& function);
 
 struct CodeChoice {
   /// Globs of functions to check in place of the generated code, and of the files they must be in.
@@ -36,13 +37,10 @@ public:
   std::optional<SlotMask> preserved(const CodeFunction& function) const;
   /// The registers that any of the conventions preserves, leaving out those for other targets.
   SlotMask all_preserved() const;
-  /// The globs that have matched no function so far.
-  std::vector<std::string> unmatched() const;
 
 private:
   const Abi& abi_;
   CodeChoice choice_;
-  mutable std::set<std::string> matched_;
 };
 
 } // namespace jitrig

@@ -63,6 +63,16 @@ private:
                          [&](const Symptom& symptom) { return symptom.mismatch->kind == kind; });
   }
 
+  /// Where the harm was done, the fault says it.
+  Symptoms take_harmless(Mismatch::Kind kind) {
+    Symptoms taken = take(kind);
+    std::erase_if(taken, [](const Symptom& symptom) {
+      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
+                                &Mismatch::column) > 1;
+    });
+    return taken;
+  }
+
   void add(std::string code, std::string message, Symptoms symptoms,
            std::optional<Severity> severity = {}) {
     if (!symptoms.empty()) {
@@ -72,12 +82,10 @@ private:
 
   void explain_warnings() {
     take(Mismatch::Kind::lost);
-    Symptoms below = take(Mismatch::Kind::below_stack);
-    // Where the harm was done, the fault says it.
-    std::erase_if(below, [](const Symptom& symptom) {
-      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
-                                &Mismatch::column) > 1;
-    });
+    add("fragile-return-address",
+        "the return address is kept across a call in a register that a callee need not preserve",
+        take_harmless(Mismatch::Kind::in_scratch), Severity::warning);
+    const Symptoms below = take_harmless(Mismatch::Kind::below_stack);
     const bool is_one = std::has_single_bit(columns_of(below));
     add("below-stack-pointer",
         fmt::format(
@@ -85,7 +93,13 @@ private:
             is_one ? "rule" : "rules", name_registers(abi_, columns_of(below)),
             is_one ? "reads" : "read", is_one ? "it" : "them"),
         below, Severity::warning);
-    const Symptoms changed = take(Mismatch::Kind::not_preserved);
+    // A function with a convention of its own owes no rule for what it does not preserve.
+    const Symptoms changed = take_symptoms(symptoms_, [&](const Symptom& symptom) {
+      const Mismatch& mismatch = *symptom.mismatch;
+      return mismatch.kind == Mismatch::Kind::not_preserved ||
+             ((function_.clobbered & slot_bit(mismatch.column)) != 0 &&
+              mismatch.declared.kind == RegisterRule::Kind::same_value);
+    });
     add("register-not-preserved",
         fmt::format("it returns with {} changed, which the ABI says a callee preserves",
                     name_registers(abi_, columns_of(changed))),

@@ -16,6 +16,7 @@ struct FunctionRecord {
   bool under_test = false; ///< Others have evidence only as the callers of tested code.
   bool replaced = false;   ///< Other code ran here before, under the same registration.
   SlotMask preserved = 0;
+  SlotMask clobbered = 0; ///< Those of them that it was seen to return with changed.
   std::uint8_t mode = 0;
   Bytes code{}; ///< As it last ran.
 

@@ -50,9 +50,10 @@ void Ledger::add(record::Function&& function) {
   const std::pair place(unit.get(), range.begin);
   // Another process may have run the same function.
   for (auto [other, end] = by_place_.equal_range(place); other != end; ++other) {
-    const FunctionRecord& known = other->second->function;
+    FunctionRecord& known = other->second->function;
     if (known.range == range && known.replaced == function.replaced &&
         (!unit->is_generated() || known.code == function.code)) {
+      known.under_test |= function.under_test;
       by_id_[function.id] = other->second;
       return;
     }
@@ -144,6 +145,7 @@ void Ledger::report(Result& result) {
                       std::back_inserter(result.findings));
     if (function->under_test) {
       result.functions.push_back(report_coverage(abi, *decoder, *function));
+      result.functions.back().is_generated = function->unit->is_generated();
       advise(abi, *function, unwinder_, advice_, result);
     }
   }

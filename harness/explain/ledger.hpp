@@ -58,6 +58,9 @@ private:
   void add(record::Instruction&& instruction);
   void add(record::Observation&& observation);
   void add(record::Gap&& gap) { function(gap.function).unchecked.insert(std::move(gap.reason)); }
+  void add(record::Clobbered&& clobbered) {
+    function(clobbered.function).clobbered |= clobbered.slots;
+  }
   void add(record::UnreadableRegisters&& registers) { unreadable_ |= registers.slots; }
   void add(record::Checks&& checks) { checks_ += checks.count; }
   void add(record::UnregisteredCode&& code);

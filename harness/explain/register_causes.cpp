@@ -190,12 +190,27 @@ private:
       by_shift[std::int64_t{*number_given(rule)} - rule.declared.reg].push_back(rule);
     }
     for (auto& [shift, group] : by_shift) {
-      const DwarfRegister first = group.front().declared.reg;
-      const DwarfRegister last = group.back().declared.reg;
+      DwarfRegister first = group.front().declared.reg;
+      DwarfRegister last = group.back().declared.reg;
+      // Neighbours that kept their values are misnumbered all the same.
+      const Evidence& evidence = *group.front().symptoms.back().evidence;
+      const auto is_alike = [&, by = shift](DwarfRegister reg) {
+        const Row& row = evidence.declared->row();
+        return evidence.truth->find_rule(reg) != nullptr && row.find_rule(reg) == nullptr &&
+               std::ranges::count(stray_rules(row), reg + by, &RegisterRule::reg) != 0;
+      };
+      for (; is_alike(first - 1); --first) {
+      }
+      for (; is_alike(last + 1); ++last) {
+      }
+      SlotMask columns = columns_of(group);
+      for (DwarfRegister reg = first; reg <= last; ++reg) {
+        columns |= is_alike(reg) ? slot_bit(abi_.slot_of(reg)) : 0;
+      }
       const std::string message =
           first == last
               ? fmt::format("{} is called register {}, not {}", names(group), first + shift, first)
-              : fmt::format("{} are numbered {}-{}, not {}-{}", names_of_unruled(group),
+              : fmt::format("{} are numbered {}-{}, not {}-{}", name_registers(abi_, columns),
                             first + shift, last + shift, first, last);
       // The register that really has the number is then wrong too, for the same reason.
       const std::int64_t given = first + shift;

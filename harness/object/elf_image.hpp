@@ -50,6 +50,9 @@ std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSecti
 /// Applies the relocations in `table` to `bytes`, without the load bias.
 void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,
               std::vector<RelocationProblem>& problems);
+std::vector<CodeRelocation> read_code_relocations(const ElfImage& image);
+/// The pointer at an address, as the loader leaves it if it names no symbol.
+Address loaded_pointer(const ElfImage& image, Address address);
 /// Whether this holds relocations that the loader of a relocatable object would apply.
 bool is_relocation_table(const ElfImage& image, const ObjectSection& section);
 /// Relocates and decompresses the unwind tables and the data that they can point to.

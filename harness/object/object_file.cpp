@@ -192,6 +192,24 @@ std::vector<AddressRange> ObjectFile::code_ranges() const {
   return ranges;
 }
 
+std::vector<CodeRelocation> ObjectFile::code_relocations() const {
+  return read_code_relocations(contents_->image);
+}
+
+std::vector<Address> ObjectFile::functions_listed_in(std::string_view section) const {
+  constexpr std::size_t max_entries = 64; // Each costs a pass over the relocations.
+  std::vector<Address> list;
+  const ObjectSection* array = find_section(section);
+  const std::size_t count = array != nullptr ? array->bytes.size() / abi().address_size : 0;
+  for (std::size_t index = 0; index < std::min(count, max_entries); ++index) {
+    const Address pointer =
+        loaded_pointer(contents_->image, array->range.begin + index * abi().address_size);
+    list.push_back(abi().without_mode(
+        abi().has_function_descriptors ? loaded_pointer(contents_->image, pointer) : pointer));
+  }
+  return list;
+}
+
 const std::vector<AddressRange>& ObjectFile::data_in_code() const {
   return contents_->read_mappings().data;
 }

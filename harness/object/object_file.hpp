@@ -39,6 +39,13 @@ struct FunctionSymbol {
   bool sized = true;
   /// How far past its start callers in the same module enter it (PowerPC ELFv2).
   std::uint8_t local_entry = 0;
+  bool is_resolver = false; ///< Of an IFUNC: it returns the function that the name stands for.
+};
+
+/// A place in a relocatable object's code that the linker is yet to fill in.
+struct CodeRelocation {
+  Address place = 0;
+  std::optional<Address> label{}; ///< Where it is just a symbol in the same section.
 };
 
 struct ObjectSymbol {
@@ -160,6 +167,10 @@ public:
   /// What the file holds of `range`, from its start: less, or nothing for NOBITS. The code of a
   /// relocatable object is as it was before relocation.
   ByteView bytes_at(AddressRange range) const;
+  /// Ascending.
+  std::vector<CodeRelocation> code_relocations() const;
+  /// The code that an array of function pointers such as .init_array names, without mode bits.
+  std::vector<Address> functions_listed_in(std::string_view section) const;
   /// Data within code, as the mapping symbols `$d` mark it, ascending.
   const std::vector<AddressRange>& data_in_code() const;
   /// The mode bit of the code at an address, by mapping symbols alone.

@@ -8,6 +8,7 @@
 #include <fmt/format.h>
 #include <gelf.h>
 
+#include <algorithm>
 #include <map>
 
 namespace jitrig {
@@ -38,6 +39,15 @@ RelocationEntry read_relocation(ByteReader& reader, const Abi& abi, bool has_add
     entry.addend = reader.fixed_signed(abi.address_size);
   }
   return entry;
+}
+
+template <typename Visitor>
+void for_each_relocation(const ElfImage& image, const ObjectSection& table, const Visitor& visit) {
+  const bool has_addend = table.type == SHT_RELA;
+  const std::size_t entry_size = std::size_t{image.abi->address_size} * (has_addend ? 3 : 2);
+  for (ByteReader reader(table.bytes, image.order); reader.remaining() >= entry_size;) {
+    visit(read_relocation(reader, *image.abi, has_addend));
+  }
 }
 
 /// Returns whether the value fits.
@@ -106,18 +116,57 @@ bool is_relocation_table(const ElfImage& image, const ObjectSection& section) {
          section.info < image.sections.size() && section.link < image.sections.size();
 }
 
+std::vector<CodeRelocation> read_code_relocations(const ElfImage& image) {
+  std::vector<CodeRelocation> list;
+  for (const ObjectSection& table : image.sections) {
+    if (!is_relocation_table(image, table) || !image.sections[table.info].is_code()) {
+      continue;
+    }
+    const ObjectSection& code = image.sections[table.info];
+    const SymbolTable symbols(image, image.sections[table.link]);
+    for_each_relocation(image, table, [&](const RelocationEntry& entry) {
+      // One with no symbol only marks the place.
+      if (entry.symbol != 0 && entry.symbol < symbols.size()) {
+        const ElfSymbol symbol = symbols[entry.symbol];
+        const bool is_label =
+            symbol.section == &code && symbol.type != STT_SECTION && entry.addend.value_or(0) == 0;
+        list.push_back({code.range.begin + entry.offset,
+                        is_label ? std::optional(symbol.address) : std::nullopt});
+      }
+    });
+  }
+  std::ranges::sort(list, {}, &CodeRelocation::place);
+  return list;
+}
+
+Address loaded_pointer(const ElfImage& image, Address address) {
+  Address value = 0;
+  for (const ObjectSection& section : image.sections) {
+    if (section.is_allocated() && section.range.contains(address) && value == 0) {
+      value = load_unsigned(
+          clipped(section.bytes, address - section.range.begin, image.abi->address_size),
+          image.order);
+    }
+    if (section.is_allocated() && section.type == SHT_RELA) {
+      for_each_relocation(image, section, [&](const RelocationEntry& entry) {
+        if (entry.offset + image.bias == address && entry.symbol == 0) {
+          value = static_cast<Address>(entry.addend.value_or(0));
+        }
+      });
+    }
+  }
+  return image.abi->wrap(value + image.bias);
+}
+
 void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,
               std::vector<RelocationProblem>& problems) {
   const SymbolTable symbols(image, image.sections[table.link]);
-  const bool has_addend = table.type == SHT_RELA;
-  const std::size_t entry_size = image.abi->address_size * (has_addend ? 3 : 2);
-  for (ByteReader reader(table.bytes, image.order); reader.remaining() >= entry_size;) {
-    const RelocationEntry entry = read_relocation(reader, *image.abi, has_addend);
+  for_each_relocation(image, table, [&](const RelocationEntry& entry) {
     auto problem = apply_relocation(image, symbols, image.sections[table.info], entry, bytes);
     if (problem && problems.size() < max_relocation_problems) {
       problems.push_back(std::move(*problem));
     }
-  }
+  });
 }
 
 std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,

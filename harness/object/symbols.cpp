@@ -78,11 +78,12 @@ std::vector<FunctionCandidate> collect_candidates(const ElfImage& image) {
                           !symbol.name.starts_with('$') && !symbol.name.starts_with(".L");
     if (is_label || is_function_type(symbol)) {
       const Address address = code_address(image, symbol);
-      candidates.push_back({{symbol.name, range_from(image.abi->without_mode(address), symbol.size),
-                             static_cast<std::uint8_t>(address & image.abi->mode_mask),
-                             symbol.size != 0, local_entry(*image.abi, symbol)},
-                            is_label,
-                            symbol.binding});
+      candidates.push_back(
+          {{symbol.name, range_from(image.abi->without_mode(address), symbol.size),
+            static_cast<std::uint8_t>(address & image.abi->mode_mask), symbol.size != 0,
+            local_entry(*image.abi, symbol), symbol.type == STT_GNU_IFUNC},
+           is_label,
+           symbol.binding});
     }
   };
   if (!for_each_symbol(image, SHT_SYMTAB, consider)) {

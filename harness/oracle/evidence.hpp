@@ -19,6 +19,7 @@ struct Mismatch {
     no_rows,      ///< In the CFA's column.
     signed_state, ///< In the return address's column.
     below_stack,  ///< The rule is right, but reads memory that a signal may overwrite.
+    in_scratch,   ///< The return address is right, but only while the callee spares its register.
     /// The value is nowhere and the frame has not returned, so no table could be right.
     lost,
     /// The frame returned with the register changed, which is no fault of the table.

@@ -108,7 +108,7 @@ void Inspector::on_tested_call(Machine& machine) {
 
 void Inspector::on_tested_return(Machine& machine) {
   CallStack& stack = tracker_.stack();
-  const Site* call = stack.top().call_site;
+  Site* call = stack.top().call_site;
   Activation& caller = stack.at(stack.depth() - 2);
   const bool is_to_tested = call != nullptr && call->under_test && caller.has_truth();
   // The callee may have overwritten what the caller's rules read.
@@ -119,6 +119,42 @@ void Inspector::on_tested_return(Machine& machine) {
   settle_registers(machine);
   if (is_to_tested) {
     inherit_saves(machine);
+  }
+  if (call != nullptr && call->ends_generated_function) [[unlikely]] {
+    on_overrun(*call);
+  }
+  if (const Site* entry = stack.top().entry_site;
+      entry != nullptr && entry->under_test && entry->function->is_resolver) [[unlikely]] {
+    follow_resolver(machine);
+  }
+}
+
+void Inspector::follow_resolver(Machine& machine) {
+  const std::lock_guard lock(oracle_);
+  Address chosen = abi_.wrap(machine.value(abi_.slot_of(abi_.result_register)));
+  if (abi_.has_function_descriptors) {
+    chosen = machine.read_unsigned(chosen, abi_.address_size, abi_.byte_order).value_or(0);
+  }
+  oracle_.sites.choose_function_at(abi_.without_mode(chosen));
+}
+
+void Inspector::on_overrun(Site& last) {
+  const std::lock_guard lock(oracle_);
+  RunningFunction& function = *last.function;
+  if (oracle_.code.unit_at(abi_.without_mode(last.after())) == nullptr &&
+      !std::exchange(function.detail().has_overrun, true)) {
+    oracle_.scribe.journal().write(record::InterfaceFault{
+        "runs-past-end", function.name,
+        "execution runs on past its registered end, into code that has no rows"});
+  }
+}
+
+void Inspector::note_clobbered(RunningFunction& function, SlotMask slots, Memory& memory) {
+  if (function.under_test && (slots & ~function.clobbered.load(std::memory_order_relaxed)) != 0) {
+    const std::lock_guard lock(oracle_);
+    function.clobbered |= slots;
+    oracle_.scribe.journal().write(
+        record::Clobbered{oracle_.scribe.announce(function, memory), slots});
   }
 }
 
@@ -137,6 +173,12 @@ void Inspector::settle_registers(Machine& machine) {
     notebook_.settle_lost_values(frame, changed, machine.registers(oracle_.preserved));
   }
   if (changed != 0) {
+    if (frame.entry_site != nullptr && frame.entry_site->function != nullptr) {
+      note_clobbered(*frame.entry_site->function, changed, machine);
+    }
+    for (const Activation::Change& change : frame.changes) {
+      note_clobbered(*change.site->function, changed, machine);
+    }
     revise(stack.at(stack.depth() - 2), {.kind = Revision::Kind::callee_changed, .slots = changed});
   }
 }

@@ -70,6 +70,7 @@ private:
 
   void on_tested_call(Machine& machine) final;
   void on_tested_return(Machine& machine) final;
+  void on_overrun(Site& last) final;
   void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
 
   bool check(Site& site, View view, const RegisterSet& registers, Activation& frame,
@@ -83,6 +84,8 @@ private:
   void first_visit(Site& site, Machine& machine);
   void halt(Halt::Reason reason, Site& site, View view, Machine& machine);
   void settle_registers(Machine& machine);
+  void note_clobbered(RunningFunction& function, SlotMask slots, Memory& memory);
+  void follow_resolver(Machine& machine);
   void inherit_saves(Machine& machine);
 
   std::array<RecentRevision, 64> recent_revisions_{};

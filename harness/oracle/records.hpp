@@ -86,6 +86,12 @@ struct Gap {
   std::string reason{};
 };
 
+/// A function has returned with these registers changed, so it does not preserve them.
+struct Clobbered {
+  Id function = 0;
+  SlotMask slots = 0;
+};
+
 /// Registers that had to be compared, but that the engine cannot read.
 struct UnreadableRegisters {
   SlotMask slots = 0;
@@ -141,9 +147,9 @@ struct Snapshot {
 using Record =
     std::variant<record::Unit, record::UnreadableFile, record::RefusedObject, record::UnitCode,
                  record::Function, record::Instruction, record::Observation, record::Gap,
-                 record::UnreadableRegisters, record::Checks, record::UnregisteredCode,
-                 record::InterfaceFault, record::InterfaceUsed, std::unique_ptr<record::Sample>,
-                 std::unique_ptr<record::Snapshot>>;
+                 record::Clobbered, record::UnreadableRegisters, record::Checks,
+                 record::UnregisteredCode, record::InterfaceFault, record::InterfaceUsed,
+                 std::unique_ptr<record::Sample>, std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.
 class Journal {

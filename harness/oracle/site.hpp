@@ -32,11 +32,13 @@ struct RunningFunction : CodeFunction {
   bool replaced = false;
   std::uint8_t mode = 0;
   SlotMask preserved = 0;
+  std::atomic<SlotMask> clobbered = 0; ///< Those of them that it has returned with changed.
 
   struct Detail {
     Bytes code{}; ///< As it last ran.
     std::vector<std::uint64_t> executed{};
     std::set<std::string> gaps{};
+    bool has_overrun = false;
     /// For each view, by the end of the addresses that they hold for.
     std::array<std::multimap<Address, FoundRow>, 2> rows{};
     std::vector<Segment*> segments{};
@@ -64,6 +66,7 @@ struct SiteBody {
   bool is_plain = false;
   bool moves_data = false; ///< It loads, stores or copies.
   std::uint8_t withdrawals = 0;
+  bool needs_judge = false; ///< Its row rests on something that no shortcut tests.
   SlotMask computed = 0;
   SlotMask loaded = 0;
   SlotMask copied = 0; ///< Registers that it copies or stores.
@@ -94,6 +97,7 @@ struct Site {
   Slot link = no_slot; ///< Where a call leaves its return address; `no_slot` when it pushes it.
   bool is_direct = false;
   bool loads_stack_pointer = false;
+  bool ends_generated_function = false;
   std::uint64_t fingerprint = 0;
 
   /// A jump, or a call within a function, that proved to be a real call by being returned to.

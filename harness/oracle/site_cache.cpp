@@ -119,7 +119,8 @@ Site& SiteCache::place(Address pc) {
     const std::uint64_t offset = address - function->range.begin;
     site.under_test = function->under_test;
     site.starts_function = offset == 0 || offset == function->local_entry;
-    site.starts_fde = offset != 0 && function->unit->starts_fde(address);
+    // Any call into a gap is of a function.
+    site.starts_fde = function->is_gap || (offset != 0 && function->unit->starts_fde(address));
   }
   page.push_back(&site);
   return *(recent = &site);
@@ -149,6 +150,8 @@ void SiteCache::describe(Site& site, const Instruction& instruction, Memory& mem
   site.link = instruction.flow == Flow::call ? link_of(abi_, instruction) : no_slot;
   site.is_direct = instruction.target.has_value();
   site.loads_stack_pointer = jitrig::loads_stack_pointer(abi_, instruction);
+  site.ends_generated_function = site.under_test && site.function->unit->is_generated() &&
+                                 abi_.without_mode(site.after()) >= site.function->range.end;
   site.fingerprint = fingerprint(site, memory);
 }
 
@@ -226,6 +229,24 @@ void SiteCache::invalidate(AddressRange range, bool owner_changed) {
   }
 }
 
+bool SiteCache::is_chosen(const CodeFunction& function) const {
+  return !selection_.under_test || selection_.under_test(function) ||
+         implementations_.contains({function.unit, function.range.begin});
+}
+
+void SiteCache::choose_function_at(Address address) {
+  CodeUnit* unit = code_.unit_at(address);
+  std::optional<CodeFunction> function =
+      unit != nullptr ? unit->function_at(address) : std::nullopt;
+  if (!function && unit != nullptr) {
+    function = unit->gap_at(address);
+  }
+  if (function && !is_chosen(*function)) {
+    implementations_.emplace(function->unit, function->range.begin);
+    invalidate(function->range, true);
+  }
+}
+
 RunningFunction* SiteCache::function_at(Address address) {
   CodeUnit* unit = code_.unit_at(address);
   if (unit == nullptr) {
@@ -241,12 +262,16 @@ RunningFunction* SiteCache::function_at(Address address) {
   }
   std::optional<CodeFunction> function = unit->function_at(address);
   if (!function) {
-    return nullptr;
+    function = unit->gap_at(address);
+    if (!function || !is_chosen(*function)) {
+      return nullptr;
+    }
   }
   RunningFunction*& live = live_functions_[function->range.begin];
   if (live == nullptr || live->unit != function->unit || live->range != function->range) {
-    RunningFunction& fresh = functions_.emplace_back(RunningFunction{std::move(*function)});
-    fresh.under_test = !selection_.under_test || selection_.under_test(fresh);
+    RunningFunction& fresh = functions_.emplace_back();
+    static_cast<CodeFunction&>(fresh) = std::move(*function);
+    fresh.under_test = is_chosen(fresh);
     const auto preserved = selection_.preserved ? selection_.preserved(fresh) : std::nullopt;
     fresh.preserved = preserved.value_or(abi_.callee_saved_slots());
     fresh.mode = unit->object.mode_at(fresh.range.begin).value_or(abi_.mode_bits);

@@ -47,6 +47,9 @@ public:
   /// With `owner_changed`, the functions there are finished with, too.
   void invalidate(AddressRange range, bool owner_changed);
 
+  /// Has the function at an address checked, as what a chosen IFUNC stands for.
+  void choose_function_at(Address address);
+
   /// Null outside every function. The address has no mode bit.
   RunningFunction* function_at(Address address);
   /// One of unknown effects where it cannot be decoded.
@@ -68,6 +71,7 @@ private:
            (word != nullptr ? load_in_place(word, 8, ByteOrder::little) & low_bits(8U * site.size)
                             : fingerprint(site, memory));
   }
+  bool is_chosen(const CodeFunction& function) const;
   Site& renewed(Address pc, Memory& memory);
   void describe(Site& site, const Instruction& instruction, Memory& memory) const;
   SiteBody& add_body(Site& site, Instruction instruction, Memory& memory);
@@ -83,6 +87,7 @@ private:
   std::array<Site*, 1024> recent_{};
   std::deque<RunningFunction> functions_;
   std::map<Address, RunningFunction*> live_functions_;
+  std::set<std::pair<std::shared_ptr<CodeUnit>, Address>> implementations_;
 };
 
 /// As much of a function as is listed. A symbol may span a JIT's whole arena.

@@ -65,6 +65,9 @@ void Stepper::locate(Site& site, Machine& machine) {
   if (body.is_plain && !is_predicated && (body.copied & provenance.holders()) == 0 &&
       !(site.under_test && body.moves_data) && transfer_ == nullptr) {
     provenance.overwrite(body.computed, body.loaded);
+    if (body.moves_data) {
+      provenance.trust_stores_of(0);
+    }
   } else {
     const RegisterSet& before =
         machine.registers(provenance.needs(instruction, site.under_test) | slot_bit(sp_));
@@ -79,7 +82,7 @@ void Stepper::locate(Site& site, Machine& machine) {
       predicated_until_ = site.end() + Address{4} * instruction.predicates;
     }
   }
-  if (site.flow != Flow::next && transfer_ == nullptr) {
+  if ((site.flow != Flow::next || site.ends_generated_function) && transfer_ == nullptr) {
     transfer_ = &site;
     if (site.delay_slot == DelaySlot::always || site.delay_slot == DelaySlot::if_taken) {
       look_into_delay_slot(site, machine);

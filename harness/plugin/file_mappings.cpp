@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 namespace jitrig {
@@ -39,6 +40,9 @@ std::string path_of_descriptor(int file) {
 
 void FileMappings::add(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
   if (file < 0 || !is_elf(file)) {
+    if (struct stat status{}; file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
+      data_[range.begin] = {range.end, {status.st_dev, status.st_ino}, offset};
+    }
     return;
   }
   if (is_executable) {
@@ -51,6 +55,29 @@ void FileMappings::add(AddressRange range, bool is_executable, int file, std::ui
 void FileMappings::remove(AddressRange range) {
   oracle_.files.remove(range);
   deferred_.erase(deferred_.lower_bound(range.begin), deferred_.lower_bound(range.end));
+  data_.erase(data_.lower_bound(range.begin), data_.lower_bound(range.end));
+}
+
+bool FileMappings::is_past_loader(Address address) const {
+  const CodeUnit* file = oracle_.files.file_at(address);
+  return program_stamp_.empty() || (file != nullptr && file->stamp == program_stamp_);
+}
+
+std::vector<Address> FileMappings::aliases_of(Address address) const {
+  std::vector<Address> aliases;
+  const auto after = data_.upper_bound(address);
+  if (after == data_.begin() || address >= std::prev(after)->second.end) {
+    return aliases;
+  }
+  const auto& [begin, mapping] = *std::prev(after);
+  const std::uint64_t offset = mapping.offset + (address - begin);
+  for (const auto& [other_begin, other] : data_) {
+    if (other_begin != begin && other.file == mapping.file &&
+        offset - other.offset < other.end - other_begin) {
+      aliases.push_back(other_begin + (offset - other.offset));
+    }
+  }
+  return aliases;
 }
 
 bool FileMappings::adopt(Address address) {
@@ -71,8 +98,8 @@ void FileMappings::load(int file, const std::string& path, AddressRange range,
   const std::string stamp = file_stamp(file);
   // The executable goes by the name that it was started by, which may be a link's.
   const std::string program = jitrig_qemu_program();
-  const std::string name =
-      std::filesystem::path(stamp == file_stamp(program) ? program : path).filename();
+  const bool is_program = stamp == file_stamp(program);
+  const std::string name = std::filesystem::path(is_program ? program : path).filename();
   std::optional<ObjectFile> object;
   try {
     object = ObjectFile::map(file);
@@ -89,7 +116,9 @@ void FileMappings::load(int file, const std::string& path, AddressRange range,
   }
   const auto unit = std::make_shared<CodeUnit>(std::move(*object), name, Origin::file, path, stamp);
   oracle_.files.add(unit);
-  if (selector_.may_select_from(*unit)) {
+  program_stamp_ = is_program ? stamp : program_stamp_;
+  // Those that are not chosen may be what a mistyped --module meant.
+  if (selector_.selects_by_name()) {
     oracle_.scribe.announce(*unit);
   }
 }

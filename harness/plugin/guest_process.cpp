@@ -108,6 +108,7 @@ const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, const Blo
       oracle_.code.unit_at(block.bounds.back() - 1) == nullptr) {
     note_unregistered_code(block, thread.machine);
   }
+  has_left_loader_ = has_left_loader_ || mappings_.is_past_loader(block.bounds.front());
   return planner_.plan(block, thread.machine);
 }
 
@@ -121,6 +122,7 @@ void GuestProcess::note_unregistered_code(const Block& block, Memory& memory) {
   if (!layout_.has_threads && !oracle_.has_met_page(first)) {
     oracle_.files.audit(memory);
   }
+  report_alias(first);
   const bool is_partly_owned =
       oracle_.code.generated_overlap({first, block.bounds.back()}) != nullptr;
   record::UnregisteredCode code{first};
@@ -133,6 +135,22 @@ void GuestProcess::note_unregistered_code(const Block& block, Memory& memory) {
     }
   }
   correspondent_.write(code);
+}
+
+/// A JIT that writes through one mapping and runs through another must register the second.
+void GuestProcess::report_alias(Address running) {
+  for (const Address alias : mappings_.aliases_of(running)) {
+    CodeUnit* unit = oracle_.code.unit_at(alias);
+    const auto function =
+        unit != nullptr && unit->is_generated() && oracle_.code.unit_at(running) == nullptr
+            ? unit->function_at(alias)
+            : std::nullopt;
+    if (function && !unit->has_run) {
+      correspondent_.write(record::InterfaceFault{
+          "wrong-mapping", function->name,
+          "it is registered in one mapping of its memory, and runs in another"});
+    }
+  }
 }
 
 void GuestProcess::call_hook(GuestThread& thread, const Site& site) {
@@ -198,10 +216,16 @@ void GuestProcess::after_failed_exec() {
   failed->note_failure();
 }
 
-void GuestProcess::end(GuestThread* /*thread*/) {
+void GuestProcess::end(GuestThread* thread) {
   const std::lock_guard locked(oracle_);
   report_checks();
-  correspondent_.say(message::Ended{});
+  message::Ended ended{has_left_loader_};
+  if (thread != nullptr && !thread->inspector.is_marked()) {
+    ended.pc = jitrig_qemu_pc(thread->machine.cpu());
+    const Address address = oracle_.abi.without_mode(ended.pc);
+    ended.instruction = read_readable(thread->machine, {address, address + max_instruction_size});
+  }
+  correspondent_.say(std::move(ended));
 }
 
 } // namespace jitrig

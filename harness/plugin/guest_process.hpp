@@ -46,6 +46,7 @@ private:
   static void unlock();
   OracleOptions oracle_options();
   void note_unregistered_code(const Block& block, Memory& memory);
+  void report_alias(Address running);
   void report_checks();
 
   static inline GuestProcess* instance_ = nullptr;
@@ -61,6 +62,7 @@ private:
   std::pmr::monotonic_buffer_resource shortcuts_;
   std::unordered_set<GuestThread*> threads_;
   std::string cpu_;
+  bool has_left_loader_ = false;
   std::int32_t parent_at_fork_ = 0;
 };
 

@@ -41,6 +41,7 @@ JITRIG_FIELDS(record::Function, it.id, it.unit, it.name, it.range, it.under_test
 JITRIG_FIELDS(record::Instruction, it.function, it.offset, it.mode, it.patched)
 JITRIG_FIELDS(record::Observation, it.thread, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Gap, it.function, it.reason)
+JITRIG_FIELDS(record::Clobbered, it.function, it.slots)
 JITRIG_FIELDS(record::InterfaceFault, it.code, it.function, it.message)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Sample, it.spot, it.mode, it.return_distance, it.registers, it.caller,
@@ -49,6 +50,7 @@ JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it
               it.caller_sp, it.link_value, it.stack_address, it.stack)
 JITRIG_FIELDS(message::Started, it.program, it.cpu, it.requested_cpu, it.uses_requested_sysroot)
 JITRIG_FIELDS(message::Executing, it.program, it.why_unfollowed)
+JITRIG_FIELDS(message::Ended, it.has_left_loader, it.pc, it.instruction)
 JITRIG_FIELDS(message::ProgramEnded, it.exit_status, it.signal)
 JITRIG_FIELDS(message::Failed, it.reason, it.is_limit)
 JITRIG_FIELDS(message::Unchecked, it.sentence)

@@ -52,7 +52,12 @@ struct Executing {
 struct ExecFailed {};
 
 /// By exiting, or by a signal that QEMU delivered. A crash of QEMU itself sends nothing.
-struct Ended {};
+struct Ended {
+  bool has_left_loader = true;
+  /// Where the thread that ended it stood, unless that was just after a system call.
+  Address pc = 0;
+  Bytes instruction{};
+};
 
 /// From an engine that sees it. Otherwise it is how the first process ends.
 struct ProgramEnded {

@@ -235,8 +235,11 @@ std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
   if (!finding.listing.empty()) {
     text += format_listing(finding, style);
   }
-  text += fmt::format("  = {}: {}\n", severity_name(finding.severity),
-                      consequence_of(finding.severity));
+  text +=
+      finding.code == program_failed
+          ? "  = what it would have run next is unchecked; --program-status says what is expected\n"
+          : fmt::format("  = {}: {}\n", severity_name(finding.severity),
+                        consequence_of(finding.severity));
   if (finding.is_static) {
     text += "  = static: found by reading the code, not proved by execution\n";
   }

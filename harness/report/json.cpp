@@ -65,6 +65,7 @@ void visit_fields(FunctionReport& function, auto&& field) {
   field("instructions", function.instructions);
   field("unchecked_offsets", function.unchecked_offsets);
   field("suggestion", function.suggestion);
+  field("generated", function.is_generated);
 }
 
 void visit_fields(Failure& failure, auto&& field) {

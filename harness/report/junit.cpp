@@ -34,9 +34,10 @@ struct Suite {
     seconds += result.seconds;
   }
 
+  /// Those that Jenkins's schema allows on both elements.
   std::string attributes() {
-    return fmt::format(R"(tests="{}" failures="{}" errors="{}" skipped="{}" time="{:.3f}")", tests,
-                       outcomes["failure"], outcomes["error"], outcomes["skipped"], seconds);
+    return fmt::format(R"(tests="{}" failures="{}" errors="{}" time="{:.3f}")", tests,
+                       outcomes["failure"], outcomes["error"], seconds);
   }
 };
 
@@ -62,6 +63,8 @@ std::string test_case(const Result& result, std::string_view suite, std::string_
 std::string junit_report(std::span<const Result> results, bool strict) {
   std::map<std::string, Suite> suites;
   Suite all;
+  // A report with nothing but skips would look green.
+  strict = strict || exit_status_of(results, false) == exit_status::nothing_checked;
   for (const Result& result : results) {
     const std::string name =
         harmless_line("jitrig" + (result.host.empty() ? "" : '.' + result.host) +
@@ -75,8 +78,9 @@ std::string junit_report(std::span<const Result> results, bool strict) {
       fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"jitrig\" {}>\n",
                   all.attributes());
   for (auto& [name, suite] : suites) {
-    xml += fmt::format("  <testsuite name=\"{}\" {}>\n{}  </testsuite>\n", markup_text(name),
-                       suite.attributes(), suite.cases);
+    xml +=
+        fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n{}  </testsuite>\n",
+                    markup_text(name), suite.attributes(), suite.outcomes["skipped"], suite.cases);
   }
   return xml + "</testsuites>\n";
 }

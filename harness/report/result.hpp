@@ -38,6 +38,9 @@ struct ListingLine {
   std::vector<RegisterPlace> places{};
 };
 
+/// The code of the finding for a checked program that did not end as it should.
+constexpr std::string_view program_failed = "program-failed";
+
 struct Finding {
   std::string code{}; ///< Stable, such as "wrong-cfa".
   Severity severity = Severity::async;
@@ -59,7 +62,8 @@ struct FunctionReport {
   std::uint64_t size = 0;
   std::uint64_t instructions = 0; ///< How many distinct ones were checked.
   std::vector<std::uint64_t> unchecked_offsets{};
-  std::string suggestion{}; ///< Corrected directives, verified against execution.
+  std::string suggestion{};  ///< Corrected directives, verified against execution.
+  bool is_generated = false; ///< Set by `check`.
 };
 
 /// A scenario's expectation that did not hold.

@@ -228,7 +228,9 @@ private:
 BundleOutcome write_bundle(const Scenario& scenario, const Target& target,
                            const fs::path& directory, const BundleOptions& options) {
   std::error_code error;
-  if (fs::exists(directory, error) && !fs::exists(directory / "repro.gdb", error) &&
+  const bool is_bundle = fs::is_regular_file(directory / "run.sh", error) &&
+                         is_run_script(read_text_file(directory / "run.sh"));
+  if (fs::exists(directory, error) && !is_bundle &&
       !(fs::is_directory(directory, error) && fs::is_empty(directory, error))) {
     throw Error(fmt::format("{} is neither an empty folder nor an earlier bundle",
                             printable(directory.string())));

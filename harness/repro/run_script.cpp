@@ -69,10 +69,12 @@ cat gdb.log
 grep -q '^The guest did not stop' gdb.log && give_up "the guest took another path"
 grep -q '^{stop}' gdb.log || give_up "GDB did not reach the first stop"
 
+# An error that follows a disagreement may come of it. One alone shows nothing.
+grep -q -e '^{end}' -e '^WRONG' gdb.log || give_up "repro.gdb stopped at an error"
+
 while IFS= read -r line; do
   grep -qF -- "$line" gdb.log || printf 'WRONG: GDB did not say "%s"\n' "$line"
 done <bundle/expected.txt >missing.log
-grep -q '^{end}' gdb.log || echo 'WRONG: GDB could not finish the comparison' >>missing.log
 cat missing.log
 if grep -q '^WRONG' gdb.log missing.log; then
   echo 'The bug shows: GDB disagrees with execution.'
@@ -83,6 +85,10 @@ echo 'GDB agrees with execution.'
                      fmt::arg("shows", bug_shows_status), fmt::arg("cannot", cannot_run_status),
                      fmt::arg("qemu", qemu), fmt::arg("arguments", shell_command(arguments)),
                      fmt::arg("stop", stop_heading), fmt::arg("end", script_end));
+}
+
+bool is_run_script(std::string_view text) {
+  return text.starts_with("#!/bin/sh\n# Runs the guest under QEMU, and repro.gdb in GDB.");
 }
 
 } // namespace jitrig::repro

@@ -11,5 +11,6 @@ constexpr int cannot_run_status = 125;
 
 /// The text of a bundle's run.sh.
 std::string write_run_script(const std::string& qemu, std::vector<std::string> arguments);
+bool is_run_script(std::string_view text);
 
 } // namespace jitrig::repro

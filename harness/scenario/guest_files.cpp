@@ -1,7 +1,9 @@
+#include "harness/object/object_file.hpp"
 #include "harness/scenario/directives.hpp"
 #include "harness/scenario/scenario.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
+#include "harness/support/outputs.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/descriptors/descriptor_table.hpp"
 
@@ -86,6 +88,19 @@ std::string object_file_name(std::string name, std::set<std::string>& taken) {
   return unique + ".elf";
 }
 
+/// That of the guest in the folder; empty if it has none. It names the sources that came with it.
+std::string earlier_listing(const std::filesystem::path& directory) {
+  std::error_code ignored;
+  const std::optional<ObjectFile> guest = ObjectFile::open_if_elf(directory / "guest");
+  if (!guest || !guest->find_symbol("interpreter") ||
+      !guest->find_symbol("__jit_debug_descriptor") ||
+      !std::filesystem::is_regular_file(directory / "listing.txt", ignored)) {
+    return {};
+  }
+  std::string listing = read_text_file(directory / "listing.txt");
+  return listing.find("\ninterpreter:  # ") != std::string::npos ? listing : "";
+}
+
 /// Whether a source's name leads to a file in the folder that is none of the others.
 bool is_writable_source(const std::filesystem::path& name) {
   if (name.empty() || name.is_absolute() || !name.has_filename() || name == ".") {
@@ -118,17 +133,39 @@ void write_guest_sources(const Guest& guest, const std::filesystem::path& direct
 }
 
 void write_guest_files(const Guest& guest, const std::filesystem::path& directory) {
-  make_folders(directory / "objects");
-  write_file(directory / "guest", guest.elf, FileMode::executable);
+  std::map<std::filesystem::path, std::string> files;
+  const auto add = [&](const std::filesystem::path& name, const auto& contents) {
+    files[name].assign(contents.begin(), contents.end());
+  };
+  add("guest", guest.elf);
   std::set<std::string> taken;
   for (const guest::BuiltObject& object : guest.objects) {
-    write_file(directory / "objects" / object_file_name(object.name, taken), object.bytes);
+    add("objects/" + object_file_name(object.name, taken), object.bytes);
   }
   if (guest.runtime) {
-    write_file(directory / "descriptors.txt", descriptors_as_text(guest));
+    add("descriptors.txt", descriptors_as_text(guest));
   }
-  write_guest_sources(guest, directory);
-  write_file(directory / "listing.txt", guest_listing(guest));
+  for (const auto& [file, text] : guest.sources) {
+    if (const auto name = std::filesystem::path(file).lexically_normal();
+        is_writable_source(name)) {
+      add(name, text);
+    }
+  }
+  add("listing.txt", guest_listing(guest));
+
+  const std::string listing = earlier_listing(directory);
+  for (const auto& file : files) {
+    require_replaceable(directory / file.first, "a guest's file", [&](std::string_view old) {
+      const bool is_listed =
+          listing.find("  # " + printable(file.first.string()) + ':') != std::string::npos;
+      return old == file.second || (is_writable_source(file.first) ? is_listed : !listing.empty());
+    });
+  }
+  make_folders(directory / "objects");
+  for (const auto& [name, contents] : files) {
+    make_folders((directory / name).parent_path());
+    write_file(directory / name, contents, name == "guest" ? FileMode::executable : FileMode::data);
+  }
 }
 
 } // namespace jitrig

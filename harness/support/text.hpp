@@ -31,6 +31,7 @@ std::string shell_command(const std::vector<std::string>& words);
 std::string printable(std::string_view text);
 
 bool matches_glob(const std::string& pattern, const std::string& text);
+std::size_t edit_distance(std::string_view from, std::string_view to);
 /// The candidate with the smallest edit distance from `word`; empty when there are none.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);
 

@@ -69,6 +69,7 @@ Abi make_mips_abi(std::string name, std::vector<std::string> aliases, std::uint8
           .elf_flags = ef_noreorder | (n64 ? ef_arch_64r2 : ef_arch_32r2 | ef_abi_o32),
           .has_delay_slots = true,
           .stack_pointer = 29,
+          .result_register = 2,
           .frame_pointer = 30,
           .return_column = 31,
           .link_register = 31,

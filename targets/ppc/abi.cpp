@@ -96,6 +96,7 @@ Abi with_common_facts(Abi abi, DwarfRegister whole_cr) {
   abi.registers = listed_registers(abi.address_size, whole_cr);
   abi.other_registers = further_registers(abi.address_size, whole_cr);
   abi.stack_pointer = sp;
+  abi.result_register = 3;
   abi.frame_pointer = fp;
   abi.return_column = lr;
   abi.link_register = lr;

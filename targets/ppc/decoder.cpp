@@ -100,7 +100,8 @@ void decode_special_move(Word& word) {
   } else if ((fields & preserved_fields) == preserved_fields) {
     word.add_constant(condition_register(word.abi()), word.rt, 0);
   } else if ((fields & preserved_fields) != 0) {
-    word.compute(condition_register(word.abi()));
+    // It may complete a restore that goes field by field.
+    word.opaque(condition_register(word.abi()));
   }
 }
 

@@ -93,7 +93,7 @@ TEST_CASE("PowerPC instructions have their effects") {
                                {"mtctr 12", "ctr=r12"},
                                {"mfcr 12", "r12=cr"},
                                {"mtcrf 0x38, 12", "cr=r12"},
-                               {"mtocrf 0x20, 12", "cr=f()"},
+                               {"mtocrf 0x20, 12", "cr=?"},
                                {"cmpwi 7, 3, 0", ""},
                                {"cmpwi 4, 3, 0", "cr=?"},
                                {"fcmpu 2, 30, 31", "cr=?"},

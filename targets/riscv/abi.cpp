@@ -25,6 +25,7 @@ namespace {
 constexpr std::uint16_t em_riscv = 243;
 constexpr std::uint32_t ef_compressed = 0x1;
 constexpr std::uint32_t ef_double_float = 0x4;
+constexpr DwarfRegister vlenb = 4096 + 0xc22; // Control registers follow 4096.
 
 Abi make_riscv_abi(std::string name, std::vector<std::string> aliases, std::uint8_t word) {
   Abi abi{.name = std::move(name),
@@ -34,6 +35,7 @@ Abi make_riscv_abi(std::string name, std::vector<std::string> aliases, std::uint
           .elf_flags = ef_compressed | ef_double_float,
           .instruction_alignment = 2,
           .stack_pointer = 2,
+          .result_register = 10,
           .frame_pointer = 8,
           .return_column = 1,
           .link_register = 1,
@@ -55,6 +57,14 @@ Abi make_riscv_abi(std::string name, std::vector<std::string> aliases, std::uint
                        .kind = RegisterClass::floating,
                        .callee_saved = saved,
                        .read = saved});
+  // Only functions with the vector convention preserve these.
+  add_bank_of_32(abi, {.prefix = "v",
+                       .first_dwarf = 96,
+                       .callee_saved = register_range(1, 7) | register_range(24, 31),
+                       .read = 0});
+  // A frame that holds vectors has a CFA in terms of their length in bytes.
+  abi.registers.push_back(
+      {.name = "vlenb", .dwarf = vlenb, .size = word, .kind = RegisterClass::special});
   return abi;
 }
 

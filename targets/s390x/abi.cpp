@@ -27,6 +27,7 @@ Abi describe_abi() {
           .elf_machine = 22, // EM_S390
           .instruction_alignment = 2,
           .stack_pointer = sp,
+          .result_register = 2,
           .frame_pointer = fp,
           .return_column = link,
           .link_register = link,

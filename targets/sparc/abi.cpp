@@ -32,6 +32,7 @@ Abi describe_abi() {
           .has_delay_slots = true,
           .has_register_windows = true,
           .stack_pointer = sp,
+          .result_register = 8,
           .frame_pointer = fp,
           .return_column = o7,
           .link_register = o7,

@@ -304,6 +304,11 @@ private:
     if (operands_.empty() || is_listed(name_, reads_first_operand) || is_wide_multiply()) {
       return;
     }
+    // A fence, or a probe of the stack.
+    if (is_listed(name_, "or xor add sub") && operands_[0].type == X86_OP_MEM &&
+        operands_[1].type == X86_OP_IMM && operands_[1].imm == 0) {
+      return;
+    }
     const bool writes_both = is_listed(name_, "xchg xadd mulx");
     for (std::size_t i = 0; i < (writes_both ? 2U : 1U); ++i) {
       if (operands_[i].type != X86_OP_MEM) {
@@ -422,6 +427,21 @@ public:
 
   bool may_load_stack_pointer(ByteView code) const override {
     return may_name_stack_pointer(code, slots_.word() == 8);
+  }
+
+  std::string extension_of(ByteView code) override {
+    if (is_evex(code, slots_.word() == 8)) {
+      return "AVX-512";
+    }
+    const cs_insn* decoded = capstone_.decode(code, 0);
+    for (unsigned index = 0; decoded != nullptr && index < decoded->detail->groups_count; ++index) {
+      const unsigned group = decoded->detail->groups[index];
+      const char* name = cs_group_name(capstone_.handle(), group);
+      if (group >= X86_GRP_VM && name != nullptr && !is_listed(name, "mode* no*")) {
+        return group == X86_GRP_AVX512 ? "AVX-512" : name;
+      }
+    }
+    return {};
   }
 
   std::optional<std::string> disassemble(ByteView code, Address address) override {

@@ -89,6 +89,13 @@ std::optional<std::size_t> size_of_extension(ByteView code, bool is_64) {
   return size <= available ? std::optional(size) : std::nullopt;
 }
 
+bool is_evex(ByteView code, bool is_64) {
+  const auto first = std::ranges::find_if_not(code, [](std::uint8_t byte) {
+    return is_among(byte, {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x67});
+  });
+  return code.end() - first > 1 && *first == 0x62 && (is_64 || first[1] >= 0xc0);
+}
+
 bool may_name_stack_pointer(ByteView code, bool is_64) {
   constexpr std::array<std::uint8_t, 11> legacy_prefixes{0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
                                                          0x66, 0x67, 0xf0, 0xf2, 0xf3};

@@ -10,6 +10,8 @@ namespace jitrig::x86 {
 /// being added. Capstone lacks many of these, and none of them changes the flow.
 std::optional<std::size_t> size_of_extension(ByteView code, bool is_64);
 
+bool is_evex(ByteView code, bool is_64);
+
 /// False when the stack pointer is surely no register operand that can be loaded.
 bool may_name_stack_pointer(ByteView code, bool is_64);
 

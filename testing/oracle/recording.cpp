@@ -19,11 +19,12 @@ constexpr Address recorded_margin = 768;
 class StartedGuest {
 public:
   StartedGuest(const guest::Guest& guest, EngineKind kind, bool has_vectors = false) {
-const EngineBinding& binding = guest.target->engines();
+
     write_file(folder_.path() / "guest", guest.elf, FileMode::executable);
     engine_ = start_engine(kind, *guest.target,
                            {.program = folder_.path() / "guest",
-                            .qemu_arguments = has_vectors ? binding.qemu_arguments_with_vectors : binding.qemu_arguments,
+                            .qemu_arguments = has_vectors ? std::vector<std::string>{}
+                                                          : guest.target->engines().qemu_arguments,
                             .instruction_limit = 1'000'000});
   }
 
@@ -94,7 +95,8 @@ std::optional<EngineKind> quickest_engine(const Target& target) {
   return std::nullopt;
 }
 
-Result watch_guest(const guest::Guest& guest, EngineKind engine, const UnwinderOptions& unwinder, bool has_vectors) {
+Result watch_guest(const guest::Guest& guest, EngineKind engine, const UnwinderOptions& unwinder,
+                   bool has_vectors) {
   const StartedGuest started(guest, engine, has_vectors);
   GuestWatcher watcher(started.engine(), guest, {unwinder});
   const Stop stop = started.run(watcher);

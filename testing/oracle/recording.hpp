@@ -11,7 +11,8 @@ namespace jitrig::testing {
 /// The quickest engine that runs the target here, if any does.
 std::optional<EngineKind> quickest_engine(const Target& target);
 
-/// Runs the guest to its end under the oracle. `program` has its exit status.
+/// Runs the guest to its end under the oracle. `program` has its exit status. With `has_vectors`,
+/// QEMU keeps its default CPU, as under `check`.
 Result watch_guest(const guest::Guest& guest, EngineKind engine,
                    const UnwinderOptions& unwinder = {}, bool has_vectors = false);
 

@@ -37,14 +37,15 @@ bool contradicts_execution(const assembly::Profile& profile, const FunctionRecor
 
 } // namespace
 
-ExecutedProfile::ExecutedProfile(const Abi& abi, const FunctionRecord& function)
+ExecutedProfile::ExecutedProfile(const Abi& abi, const FunctionRecord& function,
+                                 assembly::Doubt doubt)
     : profiler(function.unit->object),
       symbol{.name = function.name, .range = function.range, .mode = function.mode},
       profile(profiler.profile(symbol,
                                function.code.size() <= assembly::max_function_size
                                    ? ByteView(function.code)
                                    : ByteView(),
-                               nullptr, state_on_entry(abi, function))) {
+                               nullptr, state_on_entry(abi, function), doubt)) {
   if (contradicts_execution(profile, function)) {
     profile.discard("execution contradicts it");
   }
@@ -56,7 +57,8 @@ std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord
       function.preserved != abi.callee_saved_slots()) {
     return {};
   }
-  ExecutedProfile analysed(abi, function);
+  ExecutedProfile analysed(abi, function, assembly::Doubt::calls_that_change_rows);
+  analysed.profile.waive(function.clobbered);
   std::vector<Finding> findings = assembly::compare_with_profile(
       analysed.profiler, analysed.symbol, function.code, analysed.profile,
       [&](assembly::Offset offset) {

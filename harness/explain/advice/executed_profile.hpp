@@ -10,7 +10,7 @@
 namespace jitrig {
 
 struct ExecutedProfile {
-  ExecutedProfile(const Abi& abi, const FunctionRecord& function);
+  ExecutedProfile(const Abi& abi, const FunctionRecord& function, assembly::Doubt doubt = {});
 
   assembly::Profiler profiler;
   FunctionSymbol symbol;

@@ -255,7 +255,7 @@ bool BlockInspector::is_settled(const Site& site) const {
   const SiteBody& body = site.body();
   const bool is_limited = oracle_.options.visit_limit != 0 && site.under_test;
   const bool wants_samples = oracle_.options.keeps_samples && site.under_test && body.visits < 2;
-  return (!is_limited || body.visits > visit_limit_) && !wants_samples &&
+  return (!is_limited || body.visits > visit_limit_) && !wants_samples && !body.needs_judge &&
          body.withdrawals <= max_withdrawals && traced_categories == 0;
 }
 

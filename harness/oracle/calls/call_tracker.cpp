@@ -29,6 +29,9 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     if (from.flow == Flow::system_call) {
       frame.doubt_held_checks();
     }
+    if (from.ends_generated_function && to.function == nullptr && to.pc == from.after()) {
+      keeper_.on_overrun(from);
+    }
     break;
   case Transfer::Kind::jump:
     frame.sp_before_switch = 0;

@@ -17,6 +17,8 @@ public:
   /// The top frame is returning, and it or its caller is tested. The caller's frame must be left
   /// holding only what is still true.
   virtual void on_tested_return(Machine& machine) = 0;
+  /// Execution has gone on from the last instruction of a generated function.
+  virtual void on_overrun(Site& last) = 0;
   /// What the frame showed from this change on was measured against the wrong truth.
   virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
   virtual void revise(Activation& frame, const Revision& revision) = 0;

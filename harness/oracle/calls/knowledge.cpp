@@ -4,6 +4,11 @@ namespace jitrig {
 
 void Knowledge::start(const Abi& abi, SlotMask preserved, Slot link, Address caller_sp) {
   provenance.start(preserved & ~slot_bit(link), link);
+  SlotMask integers = 0;
+  for_each_slot(preserved, [&](Slot slot) {
+    integers |= abi.registers[slot].kind == RegisterClass::integer ? slot_bit(slot) : 0;
+  });
+  provenance.trust_stores_of(integers);
   if (link == no_slot) {
     provenance.add_home({caller_sp - abi.address_size, abi.address_size, return_address_column});
   }

@@ -13,7 +13,7 @@ constexpr std::size_t max_homes = 160;
 
 void Provenance::start(SlotMask preserved, Slot link) {
   holders_ = preserved;
-  moved_ = unsure_ = foreign_ = escaped_ = touched_ = homed_ = 0;
+  moved_ = unsure_ = foreign_ = escaped_ = touched_ = homed_ = unstored_ = 0;
   home_span_ = {~Address{0}, 0};
   homes_.clear();
   hold(link, return_address_column);
@@ -22,7 +22,7 @@ void Provenance::start(SlotMask preserved, Slot link) {
 void Provenance::forget_registers() {
   holders_ = 0;
   unsure_ = foreign_ = touched_ = all_slots;
-  escaped_ |= ~homed_;
+  allow_unseen_saves();
 }
 
 void Provenance::blur() {
@@ -60,7 +60,7 @@ void Provenance::normalise(SlotMask preserved) {
 
 std::size_t Provenance::hash() const {
   std::size_t hash = 0;
-  for (const SlotMask mask : {holders_, moved_, unsure_, foreign_, escaped_, touched_}) {
+  for (const SlotMask mask : {holders_, moved_, unsure_, foreign_, escaped_, touched_, unstored_}) {
     hash = mix_hash(hash, mask);
   }
   for (const Home& home : homes_) {
@@ -87,6 +87,7 @@ void Provenance::hold(Slot slot, Column origin) {
 }
 
 void Provenance::add_home(Home home) {
+  unstored_ &= ~slot_bit(home.origin);
   if (homes_.size() == max_homes) {
     escaped_ |= slot_bit(home.origin);
     return;
@@ -130,6 +131,11 @@ void Provenance::store(const Abi& abi, const Effect& effect, const RegisterSet& 
                        bool maybe) {
   const bool is_held = (holders_ & slot_bit(effect.from)) != 0;
   const std::optional<Address> address = effect_address(abi, effect, before);
+  // No slot is named by an address of another form.
+  if (effect.base != no_slot) {
+    const bool may_be_any = effect.from == no_slot || (unsure_ & slot_bit(effect.from)) != 0;
+    unstored_ &= is_held ? ~slot_bit(origin_in(effect.from)) : may_be_any ? 0 : all_slots;
+  }
   if (!address) {
     escaped_ |= is_held ? slot_bit(origin_in(effect.from)) : 0;
     return;
@@ -153,7 +159,7 @@ void Provenance::store(const Abi& abi, const Effect& effect, const RegisterSet& 
 void Provenance::apply(const Abi& abi, const Instruction& instruction, const RegisterSet& before,
                        bool maybe, bool follow_memory) {
   if (!instruction.effects_known) {
-    escaped_ |= ~homed_;
+    allow_unseen_saves();
     unsure_ |= ~holders_;
     foreign_ |= ~holders_;
   }
@@ -164,6 +170,7 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
   };
   std::array<Copy, max_slots> copies;
   std::size_t copy_count = 0;
+  const SlotMask unstored = unstored_;
   SlotMask written = 0;
   SlotMask unsure = 0;
   SlotMask foreign = 0;
@@ -202,6 +209,8 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
       store(abi, effect, before, maybe);
     }
   }
+  // A call stores only its return address.
+  unstored_ = !follow_memory ? 0 : instruction.flow == Flow::call ? unstored : unstored_;
   if (maybe) {
     overwrite(0, written);
     return;
@@ -218,6 +227,7 @@ void Provenance::inherit(const Provenance& callee, Address lowest) {
   if (kept == 0) {
     return;
   }
+  unstored_ = 0;
   for (const Home& home : callee.homes_) {
     if (home.address >= lowest && (kept & holders_ & ~homed_ & slot_bit(home.origin)) != 0) {
       add_home({home.address, home.size, origin_in(home.origin)});
@@ -247,6 +257,9 @@ SlotMask Provenance::with_known_places(SlotMask origins) const {
 }
 
 bool Provenance::refutes_slowly(Column origin, const Place& place) const {
+  if (place.kind == Place::Kind::memory && (unstored_ & slot_bit(origin)) != 0) {
+    return true;
+  }
   if (place.kind == Place::Kind::computed || (escaped_ & slot_bit(origin)) != 0) {
     return false;
   }

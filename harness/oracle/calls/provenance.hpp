@@ -43,10 +43,18 @@ public:
   /// At a tail call: each of `restored` holds its own value again, and `link` the return address.
   /// The saves below `lowest` are over.
   void confirm(SlotMask restored, Slot link, Address lowest);
+  /// These origins reach the stack only by stores that are followed.
+  void trust_stores_of(SlotMask origins) { unstored_ = origins; }
   /// From here on nothing is refuted.
-  void give_up() { escaped_ = all_slots; }
+  void give_up() {
+    escaped_ = all_slots;
+    unstored_ = 0;
+  }
   /// Something unseen may have saved what has no home yet.
-  void allow_unseen_saves() { escaped_ |= ~homed_; }
+  void allow_unseen_saves() {
+    escaped_ |= ~homed_;
+    unstored_ = 0;
+  }
   /// Keeps only what is known to be held or saved, which varies less from path to path.
   void blur();
   void move_homes(Address distance);
@@ -104,8 +112,8 @@ public:
   SlotMask homed() const { return homed_; }
 
   void visit_fields(auto&& visit) {
-    visit(holders_, moved_, unsure_, foreign_, escaped_, touched_, homed_, home_span_, homes_,
-          origins_, first_home_);
+    visit(holders_, moved_, unsure_, foreign_, escaped_, touched_, homed_, unstored_, home_span_,
+          homes_, origins_, first_home_);
   }
 
 private:
@@ -127,6 +135,8 @@ private:
   SlotMask escaped_ = 0; ///< Origins that may have been copied anywhere.
   SlotMask touched_ = 0; ///< Registers that were written at all.
   SlotMask homed_ = 0;
+  /// Origins that the frame has surely put in no slot, so that any copy there is an older one.
+  SlotMask unstored_ = 0;
   AddressRange home_span_{};
   std::vector<Home> homes_;
   std::array<Column, max_slots> origins_{};

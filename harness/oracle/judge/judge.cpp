@@ -1,5 +1,6 @@
 #include "harness/oracle/judge/judge.hpp"
 
+#include <algorithm>
 #include <stdexcept>
 
 namespace jitrig {
@@ -61,6 +62,17 @@ SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row)
   return due & subject.frame.entry.known;
 }
 
+bool Judge::is_return_address_spared(const Subject& subject, const PreparedRow& row) const {
+  const auto step =
+      std::ranges::find(row.other_steps(), return_address_column, &PreparedRow::Step::column);
+  if (subject.view != View::from_callee || step == row.other_steps().end() ||
+      step->source == no_slot || abi_.registers[step->source].dwarf == abi_.link_register) {
+    return false;
+  }
+  return is_return_address_right(subject, row, subject.machine.value(step->source),
+                                 {Place::Kind::in_register, step->source});
+}
+
 SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
                                 const Recovered& recovered) {
   // A rule that needs a register which the engine cannot read is unchecked, not wrong. Seen from a
@@ -71,7 +83,9 @@ SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
   if (unread != 0 || !subject.under_test) {
     return recovered.lack_register;
   }
-  SlotMask excused = 0;
+  rests_on_scratch_ = (recovered.lack_register & slot_bit(return_address_column)) != 0 &&
+                      is_return_address_spared(subject, row);
+  SlotMask excused = rests_on_scratch_ ? slot_bit(return_address_column) : 0;
   for_each_slot(recovered.lack_register & ~slot_bit(cfa_column), [&](Column column) {
     const RegisterRule* rule = row.rule_for(column);
     const OtherRegister* holder =
@@ -164,6 +178,7 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
 }
 
 SlotMask Judge::compare(const Subject& subject, const PreparedRow* row) {
+  rests_on_scratch_ = false;
   if (row == nullptr) {
     return slot_bit(cfa_column);
   }

@@ -50,6 +50,9 @@ public:
   void compare_neighbours(const Subject& subject, const PreparedRow& row, Unwinder& unwinder,
                           AddressRange function, Mismatch& mismatch);
 
+  /// Whether the return address was found only because the callee has spared a scratch register.
+  bool rests_on_scratch() const { return rests_on_scratch_; }
+
   // What could not be compared, for the owner to take.
   SlotMask unreadable = 0; ///< Registers that the engine cannot read.
   const OtherRegister* unread_holder = nullptr;
@@ -57,6 +60,7 @@ public:
 private:
   SlotMask excused_columns(const Subject& subject, const PreparedRow& row,
                            const Recovered& recovered);
+  bool is_return_address_spared(const Subject& subject, const PreparedRow& row) const;
   SlotMask wrong_columns(const Subject& subject, const PreparedRow& row,
                          const Recovered& recovered);
   bool is_return_address_right(const Subject& subject, const PreparedRow& row, std::uint64_t stored,
@@ -68,13 +72,15 @@ private:
   Address intended_cfa(const Subject& subject, const PreparedRow& row);
   Mismatch describe_mismatch(const Subject& subject, const FoundRow& found, Column column,
                              const Recovered& at_true_cfa) const;
-  std::optional<RegisterRule> locate(const Subject& subject, Column column) const;
+  std::optional<RegisterRule> locate(const Subject& subject, Column column,
+                                     const PreparedRow* declared) const;
 
   const Abi& abi_;
   UnwinderKind unwinder_;
   Slot sp_;
   std::array<std::uint64_t, max_slots> preserved_bits_{};
   Recovered recovered_;
+  bool rests_on_scratch_ = false;
   /// Consecutive instructions mostly share a truth.
   std::shared_ptr<const Row> last_truth_;
 };

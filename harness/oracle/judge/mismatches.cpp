@@ -28,7 +28,8 @@ bool have_same_rule(const PreparedRow& one, const PreparedRow& other, const Mism
 
 } // namespace
 
-std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column) const {
+std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
+                                          const PreparedRow* declared) const {
   using Kind = RegisterRule::Kind;
   const Activation& frame = subject.frame;
   const bool is_return_address = column == return_address_column;
@@ -58,9 +59,28 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column)
   const Address lowest_live = subject.registers.values[sp_] + static_cast<Address>(abi_.stack_bias);
   for (const Provenance::Home& home : subject.known.provenance.homes()) {
     if (home.origin == column && home.address >= (is_in_own ? lowest_live : lowest) &&
-        home.address < true_cfa(frame) + std::max<Address>(abi_.linkage_size, 256) &&
+        home.address <
+            true_cfa(frame) + std::max<Address>(abi_.linkage_size, is_in_own ? 0 : 256) &&
         is_stored_at(home.address)) {
       return saved_at(home.address);
+    }
+  }
+  const auto may_be_save = [&](Address address) {
+    return is_stored_at(address) &&
+           !subject.known.provenance.refutes(column, {Place::Kind::memory, no_slot, address});
+  };
+  // Where the save went unseen, a rule that names the wrong slot most likely names a neighbour's.
+  const auto slot_of = [&](std::int64_t offset) {
+    return true_cfa(frame) + static_cast<Address>(offset);
+  };
+  if (const RegisterRule* rule = declared != nullptr ? declared->rule_for(column) : nullptr;
+      rule != nullptr && rule->kind == Kind::offset && !is_stored_at(slot_of(rule->value))) {
+    for (const PreparedRow::Step& other : declared->saves().steps) {
+      const Address address = slot_of(other.offset);
+      if (other.size == size && address >= lowest_live && may_be_save(address) &&
+          frame.entry.values[other.column] != wanted) {
+        return saved_at(address);
+      }
     }
   }
   if (is_in_own) {
@@ -80,7 +100,7 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column)
   const Address top = true_cfa(frame) + abi_.linkage_size;
   for (Address depth = size; (wanted & bits) != 0 && depth <= max_search && top - depth >= lowest;
        depth += std::min<Address>(size, 4)) {
-    if (is_stored_at(top - depth)) {
+    if (may_be_save(top - depth)) {
       return saved_at(top - depth);
     }
   }
@@ -103,8 +123,8 @@ void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
   for_each_slot(columns, [&](Column column) {
     const DwarfRegister reg =
         column == return_address_column ? abi_.return_column : abi_.registers[column].dwarf;
-    const RegisterRule rule =
-        locate(subject, column).value_or(RegisterRule{reg, RegisterRule::Kind::undefined});
+    const RegisterRule rule = locate(subject, column, evidence.declared.get())
+                                  .value_or(RegisterRule{reg, RegisterRule::Kind::undefined});
     if (rule.kind != RegisterRule::Kind::same_value) {
       truth.rules.push_back(rule);
     }
@@ -150,7 +170,7 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
   if (column == sp_) {
     mismatch.actual = RegisterRule{reg, RegisterRule::Kind::val_offset, -abi_.cfa_above_caller_sp};
   } else {
-    mismatch.actual = locate(subject, column);
+    mismatch.actual = locate(subject, column, found.row.get());
   }
   const Place& place = at_true_cfa.places[column];
   if (is_return_address && abi_.signature_bits != 0 && at_true_cfa.values.has(column) &&

@@ -78,6 +78,13 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
                      judge_.recovered());
   }
   const std::size_t changes = frame.changes.size();
+  if (judge_.rests_on_scratch() && (note.warned & slot_bit(return_address_column)) == 0) {
+    site.body().needs_judge = true;
+    note.warned |= slot_bit(return_address_column);
+    frame.changes.push_back({&site, &note, return_address_column});
+    note.evidence.mismatches.push_back(
+        {.column = return_address_column, .kind = Mismatch::Kind::in_scratch});
+  }
   const bool is_news = !note.evidence.checked || (wrong & ~note.recorded) != 0;
   const bool is_fault = is_news && record(site, subject, note, frame, wrong);
   if (row != nullptr && (wrong & slot_bit(cfa_column)) == 0 &&

@@ -16,6 +16,21 @@ bool writes_register(const Instruction& instruction, Slot slot) {
 
 } // namespace
 
+std::optional<Instruction> FunctionCode::decode(Offset offset) {
+  std::optional<Instruction> instruction =
+      decoder_.decode(function_.bytes.subspan(offset), function_.entry + offset);
+  const Address address = abi_.without_mode(function_.entry) + offset;
+  const auto relocation =
+      std::ranges::lower_bound(function_.relocations, address, {}, &CodeRelocation::place);
+  if (instruction && instruction->target && relocation != function_.relocations.end() &&
+      relocation->place < address + instruction->size) {
+    constexpr Address elsewhere = ~Address{0};
+    instruction->target =
+        relocation->label ? *relocation->label | (function_.entry & abi_.mode_mask) : elsewhere;
+  }
+  return instruction;
+}
+
 const Instruction* FunctionCode::at(Offset offset) {
   const auto [place, is_new] = decoded_.try_emplace(offset);
   std::optional<Instruction>& instruction = place->second;
@@ -23,7 +38,7 @@ const Instruction* FunctionCode::at(Offset offset) {
   if (is_new && offset < size() &&
       std::ranges::none_of(
           function_.data, [&](AddressRange data) { return data.contains(address); })) {
-    instruction = decoder_.decode(function_.bytes.subspan(offset), function_.entry + offset);
+    instruction = decode(offset);
     if (instruction && instruction->flow == Flow::call && offset_of(instruction->target)) {
       called_.insert(*offset_of(instruction->target));
     }
@@ -31,7 +46,7 @@ const Instruction* FunctionCode::at(Offset offset) {
     for (unsigned count = instruction ? instruction->predicates : 0; count != 0 && next < size();
          --count) {
       std::optional<Instruction>& predicated = decoded_[next];
-      predicated = decoder_.decode(function_.bytes.subspan(next), function_.entry + next);
+      predicated = decode(next);
       if (!predicated) {
         break;
       }
@@ -183,7 +198,7 @@ void FunctionCode::follow_transfer(Successors& out, Offset offset, const Instruc
 }
 
 void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
-                               const FrameState& before, FrameState taken) const {
+                               const FrameState& before, FrameState taken) {
   const Slot link = taken.link_slot();
   const Slot sp = taken.sp_slot();
   if (link != no_slot && !writes_register(instruction, link)) {
@@ -200,8 +215,13 @@ void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
   }
   taken.enter_callee();
   out.in_callee = taken;
-  if (instruction.target && function_.popped_by) {
-    taken.set(sp, taken.plus(taken.in(sp), function_.popped_by(*instruction.target)));
+  const std::int64_t popped =
+      instruction.target && function_.popped_by ? function_.popped_by(*instruction.target) : 0;
+  taken.set(sp, taken.plus(taken.in(sp), popped));
+  const Address start = abi_.without_mode(function_.entry);
+  if (popped == 0 && function_.may_not_return &&
+      function_.may_not_return(start + out.end, start + skip_padding(out.end))) {
+    return;
   }
   out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});
 }

@@ -2,6 +2,7 @@
 
 // One function's instructions, and where each leads.
 
+#include "harness/object/object_file.hpp"
 #include "harness/unwind/assembly/frame_state.hpp"
 
 #include <functional>
@@ -20,6 +21,9 @@ struct FunctionBytes {
   std::optional<FrameState> on_entry{};
   /// How many bytes of arguments the function at an address pops as it returns. Unset for none.
   std::function<std::int64_t(Address callee)> popped_by{};
+  /// Whether to doubt that a call returns, given where it would and what would first run there.
+  std::function<bool(Address resumes, Address next)> may_not_return{};
+  std::span<const CodeRelocation> relocations{}; ///< Those that are yet to be applied, ascending.
 };
 
 /// One way for execution to go on.
@@ -72,7 +76,8 @@ private:
   void follow_transfer(Successors& out, Offset offset, const Instruction& instruction,
                        const FrameState& state);
   void follow_call(Successors& out, const Instruction& instruction, const FrameState& before,
-                   FrameState taken) const;
+                   FrameState taken);
+  std::optional<Instruction> decode(Offset offset);
 
   const Abi& abi_;
   Decoder& decoder_;

@@ -31,6 +31,7 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
     return;
   }
   returns_intact_ = explorer.returns_intact();
+  first_work_ = code.skip_padding(0);
   const Address start = abi.without_mode(function.entry);
   for (const auto& [offset, node] : explorer.nodes()) {
     const Instruction* instruction = code.at(offset);
@@ -45,6 +46,13 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
                           certain,
                           next.in_delay_slot && instruction->flow == Flow::call};
     };
+    for (const Edge& edge : next.edges) {
+      if (edge.kind == Edge::Kind::returns && explorer.is_certain(node)) {
+        for_each_slot(edge.state.callee_saved(), [&](Slot slot) {
+          waived_ |= edge.state.in(slot) != Value::entry(slot) ? slot_bit(slot) : 0;
+        });
+      }
+    }
     const Offset end = offset + instruction->size;
     add_point(instructions_, offset, point(*node.state, offset, end));
     note_habits(*node.state, *instruction);

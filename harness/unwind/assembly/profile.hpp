@@ -30,6 +30,11 @@ public:
   /// Whether some path returns with everything as the caller left it, which only the start of a
   /// function that is called can do.
   bool returns_intact() const { return returns_intact_; }
+  /// The callee-saved registers that it may return with changed, and so owes no rule for.
+  SlotMask waived() const { return waived_; }
+  void waive(SlotMask slots) { waived_ |= slots; }
+  /// The offset of the first instruction that is not padding.
+  Offset first_work() const { return first_work_; }
   void discard(std::string reason);
 
   /// Before each instruction that was reached.
@@ -50,6 +55,8 @@ private:
   std::string why_unknown_;
   bool returns_intact_ = false;
   SlotMask written_ = 0;
+  SlotMask waived_ = 0;
+  Offset first_work_ = 0;
   bool keeps_frame_pointer_ = true; ///< Whether the frame pointer is never used for anything else.
   std::map<Offset, ProfilePoint> instructions_;
   std::map<Offset, ProfilePoint> calls_;

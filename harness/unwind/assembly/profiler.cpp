@@ -37,7 +37,8 @@ const Row* row_holding(const std::vector<Row>& rows, Address address) {
 }
 
 Profiler::Profiler(const ObjectFile& object)
-    : object_(object), decoder_(target_of(object.abi()).decoder()) {}
+    : object_(object), decoder_(target_of(object.abi()).decoder()),
+      relocations_(object.code_relocations()) {}
 
 std::optional<FunctionSymbol> Profiler::function_at(Address address) const {
   if (const FunctionSymbol* symbol = object_.function_at(address)) {
@@ -103,16 +104,17 @@ std::vector<Row> Profiler::declared_rows(AddressRange range) const {
 
 /// Bytes cannot show that code is entered by a jump, so the object may say so. That only ever
 /// withholds a profile.
-std::string Profiler::why_not_called(const FunctionSymbol& function) const {
+std::string Profiler::why_not_called(const FunctionSymbol& function, Offset first_work) const {
   if (function.name.ends_with(".cold") || function.name.find(".cold.") != std::string_view::npos) {
     return "it is a part of another function, and is entered by a jump";
   }
   if (is_program_entry(function)) {
     return "the program starts there, with no caller";
   }
+  // GCC starts a part with a nop where a landing pad would come first.
   const Address start = function.range.begin;
-  const std::vector<Row> first = declared_rows({start, start + 1});
-  if (!first.empty() && !is_row_of_a_call(object_.abi(), first.front())) {
+  if (!std::ranges::all_of(declared_rows({start, start + first_work + 1}),
+                           [&](const Row& row) { return is_row_of_a_call(object_.abi(), row); })) {
     return "its table says that it is not entered by a call, and no return of its own says "
            "otherwise";
   }
@@ -145,7 +147,7 @@ std::int64_t Profiler::popped_by(Address callee, Memory* memory) {
 }
 
 Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory* memory,
-                          const std::optional<FrameState>& on_entry) {
+                          const std::optional<FrameState>& on_entry, Doubt doubt) {
   const Abi& abi = abi_of_code_at(object_.abi(), function.mode);
   FunctionBytes bytes{
       .entry = function.range.begin | function.mode, .bytes = code, .on_entry = on_entry};
@@ -157,12 +159,23 @@ Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory*
   if (!abi.link_register) {
     bytes.popped_by = [&](Address callee) { return popped_by(callee, memory); };
   }
+  if (!relocations_.empty() && std::ranges::equal(code, object_.bytes_at(function.range))) {
+    bytes.relocations = relocations_;
+  }
+  if (doubt == Doubt::calls_that_change_rows) {
+    bytes.may_not_return = [rows = declared_rows(function.range)](Address resumes, Address next) {
+      const Row* during = row_holding(rows, resumes - 1);
+      const Row* after = row_holding(rows, next);
+      return during != nullptr && after != nullptr &&
+             (during->cfa != after->cfa || during->rules != after->rules);
+    };
+  }
   Profile result(abi, *decoder_, bytes);
   if (code.empty()) {
     result.discard(function.range.size() > max_function_size ? "it is too large"
                                                              : "its code is not available");
   } else if (!on_entry && !result.returns_intact() && result.why_unknown().empty()) {
-    if (std::string reason = why_not_called(function); !reason.empty()) {
+    if (std::string reason = why_not_called(function, result.first_work()); !reason.empty()) {
       result.discard(std::move(reason));
     }
   }

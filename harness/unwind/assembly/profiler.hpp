@@ -10,6 +10,13 @@ constexpr std::uint64_t max_function_size = std::uint64_t{1} << 19U;
 
 using FunctionFilter = std::function<bool(const FunctionSymbol&)>;
 
+/// What a profile leaves out, so that it can convict a table with certainty.
+enum class Doubt : std::uint8_t {
+  none,
+  /// Where the rows change across a call, their author may know that it never returns.
+  calls_that_change_rows,
+};
+
 /// Builds the profiles of one object's functions.
 class Profiler {
 public:
@@ -29,17 +36,18 @@ public:
 
   /// Assumes that a call enters the function, unless `on_entry` gives what execution showed there.
   Profile profile(const FunctionSymbol& function, ByteView code, Memory* memory,
-                  const std::optional<FrameState>& on_entry = {});
+                  const std::optional<FrameState>& on_entry = {}, Doubt doubt = {});
   /// The rows of the FDE that holds `range`'s start, as far as they can be read.
   std::vector<Row> declared_rows(AddressRange range) const;
 
 private:
-  std::string why_not_called(const FunctionSymbol& function) const;
+  std::string why_not_called(const FunctionSymbol& function, Offset first_work) const;
   std::int64_t popped_by(Address callee, Memory* memory);
 
   ObjectFile object_;
   std::unique_ptr<Decoder> decoder_;
   std::map<Address, std::int64_t> popped_;
+  std::vector<CodeRelocation> relocations_;
 };
 
 /// The row in a list that holds an address, or null.

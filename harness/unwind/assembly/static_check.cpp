@@ -77,7 +77,9 @@ public:
     }
     for_each_slot(found->claims & point.state->callee_saved(), [&](Slot slot) {
       const Register& reg = abi_.registers[slot];
-      if (judge_register(*point.state, *declared, slot) == Verdict::wrong) {
+      const bool is_owed =
+          (profile_.waived() & slot_bit(slot)) == 0 || declared->find_rule(reg.dwarf) != nullptr;
+      if (is_owed && judge_register(*point.state, *declared, slot) == Verdict::wrong) {
         note(rules_, reg.name, reg.name, rule_text(abi_, *found, reg.dwarf),
              rule_text(abi_, *declared, reg.dwarf));
       }
@@ -168,7 +170,8 @@ void compare_with_profiles(const ObjectFile& object, Memory* memory,
     }
     const Bytes code = profiler.code_of(function.range, memory);
     analysed += code.size();
-    const Profile profile = profiler.profile(function, code, memory);
+    const Profile profile =
+        profiler.profile(function, code, memory, {}, Doubt::calls_that_change_rows);
     if (!profile.why_unknown().empty()) {
       names_by_reason[profile.why_unknown()].push_back(title_of(function));
     }

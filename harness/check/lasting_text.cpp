@@ -1,0 +1,71 @@
+#include "harness/check/lasting_text.hpp"
+
+#include "harness/support/text.hpp"
+
+#include <algorithm>
+#include <cctype>
+
+namespace jitrig {
+namespace {
+
+constexpr std::string_view glob_specials = "*?[\\";
+
+bool is_in_word(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
+
+} // namespace
+
+std::string escape_glob(std::string_view text) {
+  std::string glob;
+  for (const char letter : text) {
+    glob += glob_specials.find(letter) != std::string_view::npos ? "\\" : "";
+    glob += letter;
+  }
+  return glob;
+}
+
+bool has_wildcard(std::string_view glob) {
+  std::size_t at = glob.find_first_of(glob_specials);
+  while (at != std::string_view::npos && glob[at] == '\\') {
+    at = glob.find_first_of(glob_specials, at + 2);
+  }
+  return at != std::string_view::npos;
+}
+
+std::string without_numbering(const std::string& glob) {
+  std::string text = glob;
+  if (const std::size_t first = text.find('/'), last = text.rfind('/'); first != last) {
+    text.replace(first, last - first, "*");
+  }
+  // A number within a word, as in add32, tells one function from another.
+  std::string lasting;
+  for (auto at = text.begin(); at != text.end();) {
+    const auto end = is_in_word(*at) ? std::find_if_not(at, text.end(), is_in_word) : at + 1;
+    const std::string_view word(at, end);
+    const bool is_joined = at != text.begin() && at[-1] != ' ';
+    lasting += is_joined && parse_unsigned(word)                              ? "[0-9]*"
+               : word.starts_with("0x") && parse_unsigned(word.substr(2), 16) ? "0x*"
+                                                                              : word;
+    at = end;
+  }
+  return lasting;
+}
+
+std::string lasting_message(std::string message) {
+  message.resize(std::min(message.size(), message.find(" (and in ")));
+  for (const std::string_view prefix : {"0x", "offset "}) {
+    for (std::size_t at = message.find(prefix); at != std::string::npos;
+         at = message.find(prefix, at)) {
+      at += prefix.size();
+      const std::size_t end =
+          message.find_first_not_of(prefix == "0x" ? "0123456789abcdef" : "0123456789", at);
+      if (end != at) {
+        message.replace(at, end - at, "*");
+      }
+    }
+  }
+  // The count of unregistered instructions depends on the run.
+  const std::size_t unregistered = message.find("generated code ran");
+  return unregistered == std::string::npos ? message : message.substr(unregistered);
+}
+
+} // namespace jitrig

@@ -1,0 +1,91 @@
+#include "harness/check/program_end.hpp"
+
+#include "harness/engine/signals.hpp"
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+
+namespace jitrig {
+namespace {
+
+std::string describe_end(const ProgramEnd& end) {
+  return end.exit_status ? fmt::format("exited with status {}", *end.exit_status)
+                         : "was killed by " + end.signal;
+}
+
+/// Only the first process is known to have died of SIGILL, so another needs the clearer sign of an
+/// instruction from an extension that no QEMU has.
+std::optional<std::string> find_lacking_instruction(const ProcessFarewell& process,
+                                                    const ProgramEnd& end) {
+  const std::unique_ptr<Decoder> decoder = process.target->decoder();
+  const Bytes& code = process.ended.instruction;
+  const std::optional<Instruction> instruction = decoder->decode(code, process.ended.pc);
+  if (!instruction || instruction->flow == Flow::trap) {
+    return std::nullopt;
+  }
+  const std::string extension = decoder->extension_of(code);
+  const std::optional<std::string> text = decoder->disassemble(code, process.ended.pc);
+  const bool is_illegal = process.is_first ? end.signal == "SIGILL" : extension == "AVX-512";
+  if (!is_illegal || (!text && extension.empty())) {
+    return std::nullopt;
+  }
+  return fmt::format("QEMU's CPU \"{}\" lacks the {}instruction `{}`, which {} ran at {:#x}",
+                     process.cpu, extension.empty() ? "" : extension + ' ',
+                     text.value_or(to_hex(ByteView(code).first(instruction->size))),
+                     process.program, process.ended.pc);
+}
+
+} // namespace
+
+std::optional<ProgramEnd> parse_program_status(std::string_view text) {
+  constexpr std::uint64_t max_exit_status = 255;
+  const std::string word = to_lower(trim(text));
+  if (word == "any") {
+    return std::nullopt;
+  }
+  if (const auto status = parse_unsigned(word); status && *status <= max_exit_status) {
+    return ProgramEnd{.exit_status = static_cast<int>(*status)};
+  }
+  for (int signal = 1; signal <= SIGSYS; ++signal) {
+    const std::string name = remote_signal_name(remote_signal_from_host(signal));
+    if (to_lower(name) == word || to_lower(name) == "sig" + word) {
+      return ProgramEnd{.signal = name};
+    }
+  }
+  throw Error(fmt::format(
+      "--program-status takes a status from 0 to 255, a signal such as SIGABRT, or any; not \"{}\"",
+      printable(text)));
+}
+
+void judge_program_end(const ProgramEnd& expected, std::span<const ProcessFarewell> farewells,
+                       Result& run) {
+  const ProgramEnd& end = *run.program;
+  if (end.exit_status == expected.exit_status && end.signal == expected.signal) {
+    return;
+  }
+  std::string message = "the program " + describe_end(end);
+  if (expected.exit_status != 0) {
+    message += ", but should have " + (expected.exit_status ? describe_end(expected)
+                                                            : "been killed by " + expected.signal);
+  }
+  for (const ProcessFarewell& process : farewells) {
+    if (std::optional<std::string> lack = find_lacking_instruction(process, end)) {
+      run.status = Status::error;
+      run.reason = *std::move(lack);
+      return;
+    }
+  }
+  const auto unloaded = std::ranges::find_if(
+      farewells, [](const ProcessFarewell& process) { return !process.ended.has_left_loader; });
+  if (unloaded != farewells.end()) {
+    message +=
+        fmt::format(": the loader could not start {}; --sysroot DIR says where its libraries are",
+                    unloaded->program);
+  }
+  run.findings.push_back(
+      {.code = std::string(program_failed), .severity = Severity::object, .message = message});
+}
+
+} // namespace jitrig
