@@ -19,7 +19,7 @@ from pathlib import Path
 from typing import Any
 
 JITRIG = Path(__file__).resolve().parent.parent / "build" / "jitrig"
-SHOWN_OF_EACH_KIND = 6
+SHOWN_OF_EACH_KIND = 20
 
 Json = dict[str, Any]
 

@@ -176,6 +176,18 @@ TEST_CASE("the CPU is the one that QEMU_CPU names") {
   CHECK_THAT(unknown.errors, testing::contains("abacus"));
 }
 
+TEST_CASE("QEMU_CPU may set a CPU's properties") {
+  if (!CProgram::can_build("riscv64")) {
+    SKIP_TEST("the compiler or QEMU for riscv64 is missing");
+  }
+  const CProgram family("riscv64");
+  const ProgramOutput run =
+      run_program({.arguments = {"env", "QEMU_CPU=rv64,v=true", testing::jitrig_program(), "check",
+                                 "--function", "part_*", "--", "env", family.path()}});
+  CHECK(run.end.succeeded());
+  CHECK_THAT(run.errors, testing::contains("cpu: rv64,v=true"));
+}
+
 TEST_CASE("a program computes what it does under QEMU alone, and raises no alarm", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const std::string& name = target->abi.name;
@@ -198,8 +210,20 @@ TEST_CASE("a program computes what it does under QEMU alone, and raises no alarm
                                               {"contexts"},
                                               {"generated-code"}}) {
     Words plain{qemu, program.path()};
-    Words checked{"--function", "marker", "--function", "churn", "--function", "on_*",
-                  "--function", "work",   "--function", "main",  "--",         program.path()};
+    Words checked{"--program-status",
+                  "5",
+                  "--function",
+                  "marker",
+                  "--function",
+                  "churn",
+                  "--function",
+                  "on_*",
+                  "--function",
+                  "work",
+                  "--function",
+                  "main",
+                  "--",
+                  program.path()};
     plain.insert(plain.end(), part.begin(), part.end());
     checked.insert(checked.end(), part.begin(), part.end());
     const testing::CheckedRun run = testing::run_check(checked);

@@ -122,6 +122,10 @@ TEST_CASE("a moved bundle shows its bug with only QEMU and GDB on the PATH") {
 
   CHECK(bench.run_script(moved, {"GDB=no-such-gdb"}).end.exit_status == 125);
   CHECK(bench.run_script(moved, {"GDB=false"}).end.exit_status == 125);
+  std::string script = read_text_file(bench.path() / moved / "repro.gdb");
+  write_file(bench.path() / moved / "repro.gdb",
+             script.insert(script.find("\nbacktrace\n"), "\nno-such-command"));
+  CHECK(bench.run_script(moved).end.exit_status == 125);
   CHECK(bench.run_script(moved, {"QEMU=false"}).end.exit_status == 125);
 }
 

@@ -10,4 +10,8 @@ static const void* register_place(CPUArchState* env, unsigned number) {
 
 static uint64_t resume_pc(CPUArchState* env) { return env->pc; }
 
+// vlenb
+#define COMPUTED_REGISTER(env, number, value)                                                      \
+  ((number) == 7202 && (*(value) = riscv_cpu_cfg(env)->vlenb, true))
+
 #endif

@@ -57,7 +57,7 @@ std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord
       function.preserved != abi.callee_saved_slots()) {
     return {};
   }
-  ExecutedProfile analysed(abi, function, assembly::Doubt::calls_that_change_rows);
+  ExecutedProfile analysed(abi, function, assembly::Doubt::assumed_paths);
   analysed.profile.waive(function.clobbered);
   std::vector<Finding> findings = assembly::compare_with_profile(
       analysed.profiler, analysed.symbol, function.code, analysed.profile,

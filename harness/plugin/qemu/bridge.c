@@ -11,6 +11,7 @@
 #include "user-mmap.h"
 #include "user/page-protection.h"
 #include "signal-common.h"
+#include "qemu/accel.h"
 #include "qemu/envlist.h"
 #include "qemu/plugin.h"
 #include "plugins/plugin.h"
@@ -237,6 +238,7 @@ static bool knows_cpu(const char* option) {
   if (!model || !parts[1]) {
     return model != NULL;
   }
+  accel_init_interfaces(ACCEL_GET_CLASS(current_accel())); // Some properties come with it.
   Object* trial = object_new_with_class(model);
   bool knows = true;
   for (char** part = parts + 1; *part; ++part) {

@@ -21,11 +21,14 @@ bool is_as_on_entry(const FrameState& state) {
 
 } // namespace
 
-bool Explorer::explore(const FrameState& on_entry) {
+bool Explorer::explore(const FrameState& on_entry, bool guesses_unreached) {
   if (!attempt(0, on_entry, false)) {
     return false;
   }
   first_guessed_region_ = regions_.size();
+  if (!guesses_unreached) {
+    return true;
+  }
   guess_unreached_blocks(true);
   // Where a function has only one frame, the cases of its switch can have no other.
   if (candidates_.size() == 1 && candidates_.front().dispatches) {

@@ -24,7 +24,7 @@ public:
   Explorer(const Abi& abi, FunctionCode& code) : abi_(abi), code_(code) {}
 
   /// False, with no nodes, when the code contradicts the state that it is entered with.
-  bool explore(const FrameState& on_entry);
+  bool explore(const FrameState& on_entry, bool guesses_unreached);
 
   const std::map<Offset, Node>& nodes() const { return nodes_; }
   /// Whether the node rests on no guess, and on no call that might never return.

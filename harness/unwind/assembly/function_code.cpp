@@ -197,6 +197,18 @@ void FunctionCode::follow_transfer(Successors& out, Offset offset, const Instruc
   }
 }
 
+/// A call may come with a nop, or a reload of the global pointer, even if it never returns.
+Offset FunctionCode::skip_call_tail(Offset offset) {
+  const Instruction* first = at(offset);
+  const bool is_reload = abi_.link_register && first != nullptr && first->effects.size() == 1 &&
+                         first->effects[0].kind == Effect::Kind::load && first->flow == Flow::next;
+  const Slot loaded = is_reload ? first->effects[0].to : no_slot;
+  const bool is_scratch = loaded != no_slot && !abi_.registers[loaded].callee_saved &&
+                          abi_.registers[loaded].dwarf != abi_.link_register &&
+                          abi_.registers[loaded].dwarf != abi_.stack_pointer;
+  return skip_padding(offset + (is_scratch ? first->size : 0));
+}
+
 void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
                                const FrameState& before, FrameState taken) {
   const Slot link = taken.link_slot();
@@ -220,7 +232,7 @@ void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
   taken.set(sp, taken.plus(taken.in(sp), popped));
   const Address start = abi_.without_mode(function_.entry);
   if (popped == 0 && function_.may_not_return &&
-      function_.may_not_return(start + out.end, start + skip_padding(out.end))) {
+      function_.may_not_return(start + out.end, start + skip_call_tail(out.end))) {
     return;
   }
   out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});

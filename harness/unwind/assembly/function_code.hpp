@@ -23,6 +23,7 @@ struct FunctionBytes {
   std::function<std::int64_t(Address callee)> popped_by{};
   /// Whether to doubt that a call returns, given where it would and what would first run there.
   std::function<bool(Address resumes, Address next)> may_not_return{};
+  bool guesses_unreached = true; ///< Whether blocks that no branch reaches are given a frame.
   std::span<const CodeRelocation> relocations{}; ///< Those that are yet to be applied, ascending.
 };
 
@@ -77,6 +78,7 @@ private:
                        const FrameState& state);
   void follow_call(Successors& out, const Instruction& instruction, const FrameState& before,
                    FrameState taken);
+  Offset skip_call_tail(Offset offset);
   std::optional<Instruction> decode(Offset offset);
 
   const Abi& abi_;

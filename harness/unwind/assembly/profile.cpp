@@ -24,7 +24,7 @@ void add_point(std::map<Offset, ProfilePoint>& points, Offset offset, const Prof
 Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function) : abi_(&abi) {
   FunctionCode code(abi, decoder, function);
   Explorer explorer(abi, code);
-  if (!explorer.explore(function.on_entry.value_or(FrameState(abi)))) {
+  if (!explorer.explore(function.on_entry.value_or(FrameState(abi)), function.guesses_unreached)) {
     discard(explorer.ran_out_of_steps()
                 ? "its control flow is too intricate"
                 : "it returns with the stack pointer elsewhere than a call would have left it");

@@ -162,7 +162,8 @@ Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory*
   if (!relocations_.empty() && std::ranges::equal(code, object_.bytes_at(function.range))) {
     bytes.relocations = relocations_;
   }
-  if (doubt == Doubt::calls_that_change_rows) {
+  if (doubt == Doubt::assumed_paths) {
+    bytes.guesses_unreached = false;
     bytes.may_not_return = [rows = declared_rows(function.range)](Address resumes, Address next) {
       const Row* during = row_holding(rows, resumes - 1);
       const Row* after = row_holding(rows, next);

@@ -13,8 +13,9 @@ using FunctionFilter = std::function<bool(const FunctionSymbol&)>;
 /// What a profile leaves out, so that it can convict a table with certainty.
 enum class Doubt : std::uint8_t {
   none,
-  /// Where the rows change across a call, their author may know that it never returns.
-  calls_that_change_rows,
+  /// A guessed block would spoil what is known where it joins the rest. And where the rows change
+  /// across a call, their author may know that it never returns.
+  assumed_paths,
 };
 
 /// Builds the profiles of one object's functions.

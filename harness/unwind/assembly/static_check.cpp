@@ -170,8 +170,7 @@ void compare_with_profiles(const ObjectFile& object, Memory* memory,
     }
     const Bytes code = profiler.code_of(function.range, memory);
     analysed += code.size();
-    const Profile profile =
-        profiler.profile(function, code, memory, {}, Doubt::calls_that_change_rows);
+    const Profile profile = profiler.profile(function, code, memory, {}, Doubt::assumed_paths);
     if (!profile.why_unknown().empty()) {
       names_by_reason[profile.why_unknown()].push_back(title_of(function));
     }
