@@ -38,9 +38,9 @@ void check_workout(const Target& target, std::vector<std::string> compiler,
     compiler.emplace_back("-fuse-ld=lld-19");
     testing::run_tool(std::move(compiler));
   }
-  testing::CheckedRun run =
-      testing::run_check({"--timeout", "120", "--function", "work_*", "--baseline",
-                          testing::test_program(baseline), "--", program, parts, "9"});
+  testing::CheckedRun run = testing::run_check(
+      {"--timeout", "120", "--program-status", "9", "--function", "work_*", "--baseline",
+       testing::test_program(baseline), "--", program, parts, "9"});
   std::erase_if(run.result.findings, [](const Finding& finding) { return finding.expected; });
   INFO(run.result.reason);
   CHECK(testing::describe_findings(run.result) == "");
@@ -103,7 +103,7 @@ TEST_CASE("a program that signs its return addresses runs and forks as usual") {
 }
 
 TEST_CASE("threads that start and end in the same code give no false finding") {
-  // Between them: both engines, delay slots, exclusive sequences and register windows.
+  // Between them: delay slots, exclusive sequences and register windows.
   const std::vector<std::string> names{"x86_64", "ppc", "mipsel", "s390x", "sparc64"};
   for (const Target* target : targets_with_compilers()) {
     if (std::ranges::count(names, target->abi.name) != 0) {
@@ -114,7 +114,7 @@ TEST_CASE("threads that start and end in the same code give no false finding") {
   }
 }
 
-TEST_CASE("the program's death by a signal is reported apart from the verdict") {
+TEST_CASE("a program's death by a signal fails the run, and loses no evidence") {
   const TemporaryDirectory folder;
   const std::string program = folder.path() / "workout";
   const std::string linking = GENERATE("-static", "-no-pie", "-static-pie");
@@ -122,7 +122,8 @@ TEST_CASE("the program's death by a signal is reported apart from the verdict") 
       {"g++", "-O2", linking, "-pthread", testing::test_program("workout.cc"), "-o", program});
   const testing::CheckedRun run = testing::run_check({"--function", "work_*", "--", program, "q!"});
   INFO(linking << '\n' << run.errors);
-  CHECK(run.exit_status == exit_status::held);
+  CHECK(run.exit_status == exit_status::failed);
+  CHECK(run.findings("program-failed").size() == run.result.findings.size());
   CHECK(run.result.program->signal == "SIGABRT");
   CHECK(run.function("work_compare")->unchecked_offsets.empty());
 }

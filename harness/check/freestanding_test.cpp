@@ -137,7 +137,7 @@ TEST_CASE("check says why when it checks nothing") {
   CHECK_THAT(no_jit.result.reason, contains("no descriptor"));
   const testing::CheckedRun no_match = run_check({"--function", "absent*", "--", program});
   CHECK(no_match.exit_status == 4);
-  CHECK_THAT(no_match.result.reason, contains("no function matches absent*"));
+  CHECK_THAT(no_match.result.reason, contains(R"(no function matches "absent*")"));
 
   CHECK_THAT(run_check({"--", program + ".o"}).errors, contains("not an executable file"));
   CHECK_THAT(run_check({"--", program + ".absent"}).errors, contains("no such file"));

@@ -131,7 +131,34 @@ TEST_CASE("a private convention and a spared scratch register are warnings") {
                "warning[register-not-preserved]");
   shell.expect(0, "jitrig check --function in_scratch -- ./p spared",
                "warning[fragile-return-address]");
-  shell.expect(1, "jitrig check --function in_scratch -- ./p spoilt", "a callee need not preserve");
+  shell.expect(1, "jitrig check --function in_scratch -- ./p spoilt", "= call-site");
+}
+
+TEST_CASE("condition fields and the vector length raise no false alarm") {
+  const auto [triple, right, wrong] = GENERATE(table<std::string, std::string, std::string>({
+      {"powerpc-linux-gnu",
+       "mfcr 12; .cfi_register 70, 12; cmpw 3, 1, 1; cmpw 4, 1, 1; mtcrf 0x10, 12; mtcrf 8, 12; "
+       ".cfi_restore 70; blr",
+       "mfcr 12; .cfi_register 70, 12; cmpw 3, 1, 1; cmpw 4, 1, 1; mtcrf 0x10, 12; .cfi_restore "
+       "70; mtcrf 8, 12; blr"},
+      // The expressions are sp + vlenb, and sp - vlenb.
+      {"riscv64-linux-gnu",
+       "csrr t0, 0xc22; sub sp, sp, t0; .cfi_escape 15, 7, 0x72, 0, 0x92, 0xa2, 0x38, 0, 0x22; add "
+       "sp, sp, t0; .cfi_def_cfa sp, 0; ret",
+       "csrr t0, 0xc22; sub sp, sp, t0; .cfi_escape 15, 7, 0x72, 0, 0x92, 0xa2, 0x38, 0, 0x1c; add "
+       "sp, sp, t0; .cfi_def_cfa sp, 0; ret"},
+  }));
+  if (!find_program({triple + "-gcc"})) {
+    SKIP_TEST(triple + "-gcc is missing");
+  }
+  const Shell shell;
+  for (const auto& [body, status] : {std::pair{right, 0}, std::pair{wrong, 1}}) {
+    shell.must(fmt::format(
+        "echo '.globl main; .type main, @function; main: .cfi_startproc; {}; .cfi_endproc;"
+        ".size main, .-main' | {}-gcc -static -xassembler - -o p",
+        body, triple));
+    shell.expect(status, "jitrig check --function main --program-status any -- ./p");
+  }
 }
 
 TEST_CASE("a function that is registered too short, or at its alias, is an error") {
@@ -178,7 +205,7 @@ TEST_CASE("an output replaces only an empty file, or an earlier output of its ki
     shell.expect(0, "cat " + file, "precious");
     shell.must(fmt::format(": > {0}; {1}; {1}; test -s {0}", file, command));
   }
-  shell.must("jitrig emit first-trace --target ppc -o folder; rm out; " + check +
+  shell.must("jitrig emit first-trace --target ppc -o folder; rm -f out; " + check +
              "--json out -- ./p a");
   shell.expect(2, check + "--json out --junit p -- ./p a");
   shell.expect(2, check + "--html out -- ./p a");

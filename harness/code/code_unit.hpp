@@ -59,12 +59,9 @@ private:
 
   std::string name_by_offset(Address address) const;
   std::vector<AddressRange> find_gaps();
-  AddressRange without_start_up_stubs(AddressRange gap) const;
 
   std::optional<std::vector<AddressRange>> fde_ranges_;
   std::optional<std::vector<AddressRange>> gaps_;
-  std::vector<Address> constructors_;
-  std::vector<Address> destructors_;
   std::unique_ptr<Unwinder> unwinder_;
 };
 

@@ -8,70 +8,112 @@
 namespace jitrig {
 namespace {
 
-/// Nobody can give rows to what the linker writes or pieces together.
-bool is_linkers(std::string_view section) {
-  return section.starts_with(".plt") || section == ".iplt" || section == ".glink" ||
-         section == ".MIPS.stubs" || section == ".init" || section == ".fini";
-}
+using AddressRanges = std::vector<AddressRange>;
 
-} // namespace
-
-/// Every program and library has the C runtime's stubs, with no rows. They hold a destructor, and
-/// end with a constructor.
-AddressRange CodeUnit::without_start_up_stubs(AddressRange gap) const {
-  const auto is_inside = [&](Address address) { return gap.contains(address); };
-  const auto constructor = std::ranges::find_if(constructors_, is_inside);
-  if (constructor == constructors_.end() || std::ranges::none_of(destructors_, is_inside)) {
-    return gap;
-  }
-  const std::unique_ptr<Decoder> decoder = target_of(object.abi()).decoder();
-  const Address mode = object.mode_at(*constructor).value_or(object.abi().mode_mask);
-  // Its forward branches stay within it.
-  Address reached = gap.begin = *constructor;
-  while (gap.begin < gap.end) {
-    const auto instruction = decoder->decode(object.bytes_at(gap), gap.begin | mode);
-    if (!instruction) {
-      return {gap.end, gap.end};
-    }
-    gap.begin += instruction->size_with_delay_slot(object.abi());
-    if (instruction->conditional && instruction->flow == Flow::jump) {
-      reached = std::max(reached, object.abi().without_mode(instruction->target.value_or(0)));
-    } else if (!instruction->conditional && gap.begin > reached &&
-               (instruction->flow == Flow::jump || instruction->flow == Flow::ret)) {
-      break;
-    }
-  }
-  return gap;
-}
-
-std::vector<AddressRange> CodeUnit::find_gaps() {
-  constructors_ = object.functions_listed_in(".init_array");
-  destructors_ = object.functions_listed_in(".fini_array");
-  std::vector<AddressRange> known = fde_ranges();
-  for (const FunctionSymbol& function : object.functions()) {
-    known.push_back(function.range);
-  }
-  for (const ObjectSection& section : object.sections()) {
-    if (is_linkers(section.name)) {
-      known.push_back(section.range);
-    }
-  }
+AddressRanges code_outside(const ObjectFile& object, AddressRanges known) {
   known.push_back({~Address{0}, ~Address{0}});
   std::ranges::sort(known, {}, &AddressRange::begin);
-  std::vector<AddressRange> gaps;
+  AddressRanges gaps;
   for (const AddressRange code : object.code_ranges()) {
     Address from = code.begin;
     for (auto next = known.begin(); from < code.end; ++next) {
       if (next->begin > from) {
-        const AddressRange gap = without_start_up_stubs({from, std::min(next->begin, code.end)});
-        if (gap.begin < gap.end) {
-          gaps.push_back(gap);
-        }
+        gaps.push_back({from, std::min(next->begin, code.end)});
       }
       from = std::max(from, next->end);
     }
   }
   return gaps;
+}
+
+/// Finds the code that every program and library gets with no rows, and that its author cannot
+/// mend.
+class Boilerplate {
+public:
+  Boilerplate(const ObjectFile& object, const AddressRanges& gaps)
+      : object_(object), gaps_(gaps), decoder_(target_of(object.abi()).decoder()) {}
+
+  AddressRanges find() {
+    for (const ObjectSection& section : object_.sections()) {
+      const std::string_view name = section.name;
+      if (name == ".init" || name == ".fini") {
+        add_with_callees(section.range);
+      } else if (name.starts_with(".plt") || name == ".iplt" || name == ".glink" ||
+                 name == ".MIPS.stubs") {
+        found_.push_back(section.range);
+      }
+    }
+    // The C runtime's stubs hold a destructor, and end with a constructor.
+    const std::vector<Address> destructors = object_.functions_listed_in(".fini_array");
+    for (const Address constructor : object_.functions_listed_in(".init_array")) {
+      const AddressRange gap = gap_holding(constructor);
+      if (std::ranges::any_of(destructors,
+                              [&](Address address) { return gap.contains(address); })) {
+        add_with_callees({gap.begin, end_of_function({constructor, gap.end})});
+        break;
+      }
+    }
+    return found_;
+  }
+
+private:
+  AddressRange gap_holding(Address address) const {
+    const auto gap = std::ranges::upper_bound(gaps_, address, {}, &AddressRange::end);
+    return gap != gaps_.end() && gap->contains(address) ? *gap : AddressRange{};
+  }
+
+  std::optional<Instruction> decode(AddressRange code) {
+    const Address mode = object_.mode_at(code.begin).value_or(object_.abi().mode_mask);
+    return decoder_->decode(object_.bytes_at(code), code.begin | mode);
+  }
+
+  Address end_of_function(AddressRange code) {
+    // Its forward branches stay within it.
+    for (Address reached = code.begin; code.begin < code.end;) {
+      const std::optional<Instruction> instruction = decode(code);
+      if (!instruction) {
+        break;
+      }
+      code.begin += instruction->size_with_delay_slot(object_.abi());
+      if (instruction->conditional && instruction->flow == Flow::jump) {
+        reached = std::max(reached, object_.abi().without_mode(instruction->target.value_or(0)));
+      } else if (!instruction->conditional && code.begin > reached &&
+                 (instruction->flow == Flow::jump || instruction->flow == Flow::ret)) {
+        return code.begin;
+      }
+    }
+    return code.end;
+  }
+
+  void add_with_callees(AddressRange code) {
+    for (found_.push_back(code); code.begin < code.end;) {
+      const std::optional<Instruction> instruction = decode(code);
+      code.begin += instruction ? instruction->size : object_.abi().instruction_alignment;
+      if (instruction && instruction->flow == Flow::call && instruction->target) {
+        const Address callee = object_.abi().without_mode(*instruction->target);
+        if (const AddressRange gap = gap_holding(callee); gap.size() != 0) {
+          found_.push_back({callee, end_of_function({callee, gap.end})});
+        }
+      }
+    }
+  }
+
+  const ObjectFile& object_;
+  const AddressRanges& gaps_;
+  std::unique_ptr<Decoder> decoder_;
+  AddressRanges found_;
+};
+
+} // namespace
+
+std::vector<AddressRange> CodeUnit::find_gaps() {
+  AddressRanges known = fde_ranges();
+  for (const FunctionSymbol& function : object.functions()) {
+    known.push_back(function.range);
+  }
+  std::ranges::copy(Boilerplate(object, code_outside(object, known)).find(),
+                    std::back_inserter(known));
+  return code_outside(object, known);
 }
 
 std::optional<CodeFunction> CodeUnit::gap_at(Address address) {

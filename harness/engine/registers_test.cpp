@@ -69,7 +69,9 @@ TEST_CASE("special registers hold the value that the guest wrote") {
                                                  {"vg", ".arch armv8-a+sve\ncntd x0"}};
   on_every_rig([&](const Rig& rig) {
     for (const Register& reg : rig.abi().registers) {
-      if (reg.kind != RegisterClass::special || reg.dwarf == rig.abi().link_register) {
+      // Only the plugin reads vlenb.
+      if (reg.kind != RegisterClass::special || reg.dwarf == rig.abi().link_register ||
+          reg.name == "vlenb") {
         continue;
       }
       CAPTURE(reg.name);

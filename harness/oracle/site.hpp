@@ -111,6 +111,4 @@ struct Site {
   Address after() const { return pc + return_distance; }
 };
 
-bool loads_stack_pointer(const Abi& abi, const Instruction& instruction);
-
 } // namespace jitrig

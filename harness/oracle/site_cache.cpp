@@ -55,16 +55,6 @@ void summarise_effects(SiteBody& body) {
 
 } // namespace
 
-bool loads_stack_pointer(const Abi& abi, const Instruction& instruction) {
-  const Slot sp = abi.slot_of(abi.stack_pointer);
-  return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
-    return effect.to == sp &&
-           (effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque ||
-            (effect.kind == Effect::Kind::add_constant && effect.from != sp &&
-             effect.from != abi.slot_of(abi.frame_pointer)));
-  });
-}
-
 Bytes read_function_code(const CodeFunction& function, Memory& memory) {
   const AddressRange range = function.range;
   return read_readable(memory,

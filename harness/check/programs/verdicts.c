@@ -19,8 +19,8 @@ FUNCTION(wrong, "push %rbx; pop %rbx; ret");
 FUNCTION(leave_copy, "mov %rbx, -24(%rsp); ret");
 FUNCTION(trust_copy, "movq %rbx, %xmm5; xor %ebx, %ebx; .cfi_offset rbx, -32; nop;"
                      "movq %xmm5, %rbx; .cfi_restore rbx; ret");
-FUNCTION(save_by_vector, "movq %rbx, %xmm5; movq %xmm5, -24(%rsp); .cfi_offset rbx, -32;"
-                         "xor %ebx, %ebx; mov -24(%rsp), %rbx; .cfi_restore rbx; ret");
+FUNCTION(save_by_vector, "movq %rbx, %xmm5; movq %xmm5, -24(%rsp); xor %ebx, %ebx;"
+                         ".cfi_offset rbx, -32; mov -24(%rsp), %rbx; .cfi_restore rbx; ret");
 FUNCTION(own_convention, "mov %rbx, %rax; inc %rbx; nop; ret");
 FUNCTION(use_convention, "push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16;"
                          "call own_convention; pop %rbx; .cfi_def_cfa_offset 8; ret");

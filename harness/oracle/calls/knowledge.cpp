@@ -31,6 +31,9 @@ void Knowledge::revise(const Abi& abi, const Revision& revision, Address caller_
   case Revision::Kind::callee_saved:
     provenance.allow_unseen_saves();
     break;
+  case Revision::Kind::handed_over:
+    provenance.trust_stores_of(0);
+    break;
   case Revision::Kind::registers_lost:
     provenance.forget_registers();
     break;

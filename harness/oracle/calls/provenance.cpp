@@ -11,6 +11,16 @@ constexpr std::size_t max_homes = 160;
 
 } // namespace
 
+bool loads_stack_pointer(const Abi& abi, const Instruction& instruction) {
+  const Slot sp = abi.slot_of(abi.stack_pointer);
+  return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
+    return effect.to == sp &&
+           (effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque ||
+            (effect.kind == Effect::Kind::add_constant && effect.from != sp &&
+             effect.from != abi.slot_of(abi.frame_pointer)));
+  });
+}
+
 void Provenance::start(SlotMask preserved, Slot link) {
   holders_ = preserved;
   moved_ = unsure_ = foreign_ = escaped_ = touched_ = homed_ = unstored_ = 0;
@@ -209,8 +219,11 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
       store(abi, effect, before, maybe);
     }
   }
-  // A call stores only its return address.
-  unstored_ = !follow_memory ? 0 : instruction.flow == Flow::call ? unstored : unstored_;
+  if (!follow_memory || loads_stack_pointer(abi, instruction)) {
+    unstored_ = 0; // It may take over a frame that was built elsewhere.
+  } else if (instruction.flow == Flow::call) {
+    unstored_ = unstored; // It stores only its return address.
+  }
   if (maybe) {
     overwrite(0, written);
     return;

@@ -24,6 +24,8 @@ inline std::optional<Address> effect_address(const Abi& abi, const Effect& effec
   return abi.wrap(before.values[effect.base] + index + static_cast<Address>(effect.value));
 }
 
+bool loads_stack_pointer(const Abi& abi, const Instruction& instruction);
+
 /// An origin is the column whose value on entry is meant.
 class Provenance {
 public:

@@ -132,17 +132,26 @@ bool TransferClassifier::keeps_return_address(const Site& jump, Machine& machine
   if (link_ == no_slot || is_it(machine.value(link_))) {
     return true;
   }
+  const Address lowest = frame.caller_sp + static_cast<Address>(abi_.stack_bias);
   if (frame.peek().sight >= Sight::blind) {
-    // Where it is cannot be told, but only a return or a load of the stack pointer would drop it.
+    // It was not followed, so it is looked for wherever a frameless function could keep it.
+    bool is_somewhere = false;
+    for (std::size_t slot = 0; slot < abi_.registers.size() && !is_somewhere; ++slot) {
+      is_somewhere = is_it(machine.value(static_cast<Slot>(slot)));
+    }
+    for (Address offset = 0; offset < abi_.linkage_size && !is_somewhere;
+         offset += abi_.address_size) {
+      is_somewhere = is_it(
+          machine.read_unsigned(lowest + offset, abi_.address_size, abi_.byte_order).value_or(0));
+    }
     const std::size_t outer = stack_.depth() - 2;
     const bool is_outer_link =
         stack_.at(outer).has_truth() && stack_.at(outer).caller_sp == frame.caller_sp &&
         stack_.at(outer).return_address == entry_return_address(link_, frame.caller_sp, machine);
-    return jump.flow != Flow::ret && frame.sp_before_switch == 0 && !is_outer_link;
+    return is_somewhere && jump.flow != Flow::ret && frame.sp_before_switch == 0 && !is_outer_link;
   }
   const Provenance& provenance = frame.knowledge().provenance;
   const Slot holder = provenance.holder_of(return_address_column);
-  const Address lowest = frame.caller_sp + static_cast<Address>(abi_.stack_bias);
   return (holder != no_slot && is_it(machine.value(holder))) ||
          (frame.sp_before_switch == 0 &&
           std::ranges::any_of(provenance.homes(), [&](const Provenance::Home& home) {
