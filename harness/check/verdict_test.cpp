@@ -130,7 +130,7 @@ TEST_CASE("a private convention and a spared scratch register are warnings") {
   shell.expect(0, "jitrig check --function '*_convention' -- ./p convention",
                "warning[register-not-preserved]");
   shell.expect(0, "jitrig check --function in_scratch -- ./p spared",
-               "warning[fragile-return-address]");
+               "warning[scratch-across-call]");
   shell.expect(1, "jitrig check --function in_scratch -- ./p spoilt", "= call-site");
 }
 

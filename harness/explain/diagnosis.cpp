@@ -63,16 +63,6 @@ private:
                          [&](const Symptom& symptom) { return symptom.mismatch->kind == kind; });
   }
 
-  /// Where the harm was done, the fault says it.
-  Symptoms take_harmless(Mismatch::Kind kind) {
-    Symptoms taken = take(kind);
-    std::erase_if(taken, [](const Symptom& symptom) {
-      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
-                                &Mismatch::column) > 1;
-    });
-    return taken;
-  }
-
   void add(std::string code, std::string message, Symptoms symptoms,
            std::optional<Severity> severity = {}) {
     if (!symptoms.empty()) {
@@ -82,10 +72,21 @@ private:
 
   void explain_warnings() {
     take(Mismatch::Kind::lost);
-    add("fragile-return-address",
-        "the return address is kept across a call in a register that a callee need not preserve",
-        take_harmless(Mismatch::Kind::in_scratch), Severity::warning);
-    const Symptoms below = take_harmless(Mismatch::Kind::below_stack);
+    // Where the harm was done, the fault says it.
+    Symptoms spared = take(Mismatch::Kind::in_scratch);
+    std::erase_if(spared, [](const Symptom& symptom) {
+      return std::ranges::any_of(symptom.evidence->mismatches, is_table_fault);
+    });
+    add("scratch-across-call",
+        fmt::format(
+            "the row at a call reads {}, which a callee need not preserve, though this one did",
+            name_registers(abi_, columns_of(spared))),
+        spared, Severity::warning);
+    Symptoms below = take(Mismatch::Kind::below_stack);
+    std::erase_if(below, [](const Symptom& symptom) {
+      return std::ranges::count(symptom.evidence->mismatches, symptom.mismatch->column,
+                                &Mismatch::column) > 1;
+    });
     const bool is_one = std::has_single_bit(columns_of(below));
     add("below-stack-pointer",
         fmt::format(

@@ -12,6 +12,11 @@ std::optional<assembly::FrameState> state_on_entry(const Abi& abi, const Functio
     return std::nullopt;
   }
   const Evidence& evidence = first->second;
+  // A tail call leaves copies behind that no later call need find.
+  if (evidence.is_clean() && evidence.declared &&
+      assembly::is_row_of_a_call(abi, evidence.declared->row())) {
+    return assembly::FrameState(abi);
+  }
   assembly::FrameState state(abi, *evidence.truth);
   // What the parent allocated at run time may differ next time, unlike its frame pointer.
   if (evidence.frame_pointer_offset) {

@@ -1,6 +1,5 @@
 #include "harness/oracle/judge/judge.hpp"
 
-#include <algorithm>
 #include <stdexcept>
 
 namespace jitrig {
@@ -62,15 +61,20 @@ SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row)
   return due & subject.frame.entry.known;
 }
 
-bool Judge::is_return_address_spared(const Subject& subject, const PreparedRow& row) const {
-  const auto step =
-      std::ranges::find(row.other_steps(), return_address_column, &PreparedRow::Step::column);
-  if (subject.view != View::from_callee || step == row.other_steps().end() ||
-      step->source == no_slot || abi_.registers[step->source].dwarf == abi_.link_register) {
-    return false;
+SlotMask Judge::spared_scratch(const Subject& subject, const PreparedRow& row) {
+  const SlotMask scratch = row.inputs() & ~subject.registers.known;
+  const SlotMask link = abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0;
+  if (subject.view != View::from_callee || !subject.under_test || scratch == 0 ||
+      (scratch & link) != 0) {
+    return 0;
   }
-  return is_return_address_right(subject, row, subject.machine.value(step->source),
-                                 {Place::Kind::in_register, step->source});
+  RegisterSet registers = subject.registers;
+  for_each_slot(scratch, [&](Slot slot) { registers.set(slot, subject.machine.value(slot)); });
+  const Subject lent{subject.pc, subject.view,  subject.under_test, subject.preserved,
+                     registers,  subject.frame, subject.known,      subject.machine};
+  Recovered recovered;
+  row.evaluate(registers, subject.pc, subject.machine, recovered);
+  return wrong_columns(lent, row, recovered) == 0 ? scratch : 0;
 }
 
 SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
@@ -83,9 +87,7 @@ SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
   if (unread != 0 || !subject.under_test) {
     return recovered.lack_register;
   }
-  rests_on_scratch_ = (recovered.lack_register & slot_bit(return_address_column)) != 0 &&
-                      is_return_address_spared(subject, row);
-  SlotMask excused = rests_on_scratch_ ? slot_bit(return_address_column) : 0;
+  SlotMask excused = 0;
   for_each_slot(recovered.lack_register & ~slot_bit(cfa_column), [&](Column column) {
     const RegisterRule* rule = row.rule_for(column);
     const OtherRegister* holder =
@@ -178,7 +180,6 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
 }
 
 SlotMask Judge::compare(const Subject& subject, const PreparedRow* row) {
-  rests_on_scratch_ = false;
   if (row == nullptr) {
     return slot_bit(cfa_column);
   }

@@ -27,6 +27,9 @@ public:
   bool is_surely_right(const Subject& subject, const PreparedRow& row, SlotMask ignored);
   /// Returns the wrong columns. Without a row, that is the CFA's.
   SlotMask compare(const Subject& subject, const PreparedRow* row);
+  /// The scratch registers that a call's row reads, if it is right with them as the callee has them
+  /// now.
+  SlotMask spared_scratch(const Subject& subject, const PreparedRow& row);
   /// The registers that a row is held to.
   SlotMask comparable_slots(const Subject& subject, const PreparedRow& row);
   Address true_cfa(const Activation& frame) const {
@@ -50,9 +53,6 @@ public:
   void compare_neighbours(const Subject& subject, const PreparedRow& row, Unwinder& unwinder,
                           AddressRange function, Mismatch& mismatch);
 
-  /// Whether the return address was found only because the callee has spared a scratch register.
-  bool rests_on_scratch() const { return rests_on_scratch_; }
-
   // What could not be compared, for the owner to take.
   SlotMask unreadable = 0; ///< Registers that the engine cannot read.
   const OtherRegister* unread_holder = nullptr;
@@ -60,7 +60,6 @@ public:
 private:
   SlotMask excused_columns(const Subject& subject, const PreparedRow& row,
                            const Recovered& recovered);
-  bool is_return_address_spared(const Subject& subject, const PreparedRow& row) const;
   SlotMask wrong_columns(const Subject& subject, const PreparedRow& row,
                          const Recovered& recovered);
   bool is_return_address_right(const Subject& subject, const PreparedRow& row, std::uint64_t stored,
@@ -80,7 +79,6 @@ private:
   Slot sp_;
   std::array<std::uint64_t, max_slots> preserved_bits_{};
   Recovered recovered_;
-  bool rests_on_scratch_ = false;
   /// Consecutive instructions mostly share a truth.
   std::shared_ptr<const Row> last_truth_;
 };

@@ -72,18 +72,22 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
 [[gnu::noinline]] Notebook::Outcome Notebook::compare_fully(Site& site, const Subject& subject,
                                                             Note& note, Activation& frame) {
   const PreparedRow* row = note.evidence.declared.get();
-  const SlotMask wrong = judge_.compare(subject, row);
+  SlotMask wrong = judge_.compare(subject, row);
   if (row != nullptr && traced_categories != 0) {
     trace_evaluation(abi_, *row, frame_address(site, subject.view), subject.registers,
                      judge_.recovered());
   }
   const std::size_t changes = frame.changes.size();
-  if (judge_.rests_on_scratch() && (note.warned & slot_bit(return_address_column)) == 0) {
+  if (const SlotMask spared = wrong != 0 && row != nullptr && calls_own_helper(site)
+                                  ? judge_.spared_scratch(subject, *row)
+                                  : 0) {
+    wrong = 0;
     site.body().needs_judge = true;
-    note.warned |= slot_bit(return_address_column);
-    frame.changes.push_back({&site, &note, return_address_column});
-    note.evidence.mismatches.push_back(
-        {.column = return_address_column, .kind = Mismatch::Kind::in_scratch});
+    for_each_slot(spared & ~note.warned, [&](Slot slot) {
+      frame.changes.push_back({&site, &note, slot});
+      note.evidence.mismatches.push_back({.column = slot, .kind = Mismatch::Kind::in_scratch});
+    });
+    note.warned |= spared;
   }
   const bool is_news = !note.evidence.checked || (wrong & ~note.recorded) != 0;
   const bool is_fault = is_news && record(site, subject, note, frame, wrong);
@@ -104,6 +108,12 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
     oracle_.scribe.take_snapshot(site, subject, note.evidence);
   }
   return is_fault ? Outcome::new_fault : Outcome::compared;
+}
+
+/// Its author may know which registers such a callee spares.
+bool Notebook::calls_own_helper(const Site& site) const {
+  const std::optional<Address> target = site.body().instruction.target;
+  return target && oracle_.code.unit_at(abi_.without_mode(*target)) == site.function->unit.get();
 }
 
 /// Returns whether the table is newly at fault.

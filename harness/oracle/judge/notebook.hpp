@@ -68,6 +68,7 @@ private:
 
   Note& open_note(Site& site, View view, Memory& memory);
   Outcome compare_fully(Site& site, const Subject& subject, Note& note, Activation& frame);
+  bool calls_own_helper(const Site& site) const;
   bool record(Site& site, const Subject& partial, Note& note, Activation& frame, SlotMask wrong);
   void offer_sample(const Site& site, const Subject& subject, Note& note);
   void report_unread(const Site& site);

@@ -13,6 +13,8 @@ namespace {
 /// How far into a callee its first return is looked for.
 constexpr std::uint64_t max_callee_scan = 4096;
 
+} // namespace
+
 bool is_row_of_a_call(const Abi& abi, const Row& row) {
   const auto is_on_entry = [&](const RegisterRule& rule) {
     return rule.kind == RegisterRule::Kind::same_value ||
@@ -27,8 +29,6 @@ bool is_row_of_a_call(const Abi& abi, const Row& row) {
   return row.cfa == CfaRule{abi.stack_pointer, abi.entry_cfa_offset()} && !row.signal_frame &&
          std::ranges::all_of(row.rules, is_harmless);
 }
-
-} // namespace
 
 const Row* row_holding(const std::vector<Row>& rows, Address address) {
   const auto row =
@@ -113,8 +113,9 @@ std::string Profiler::why_not_called(const FunctionSymbol& function, Offset firs
   }
   // GCC starts a part with a nop where a landing pad would come first.
   const Address start = function.range.begin;
-  if (!std::ranges::all_of(declared_rows({start, start + first_work + 1}),
-                           [&](const Row& row) { return is_row_of_a_call(object_.abi(), row); })) {
+  const std::vector<Row> first = declared_rows({start, start + first_work + 1});
+  if (!first.empty() &&
+      (!is_row_of_a_call(object_.abi(), first.front()) || first.back().cfa != first.front().cfa)) {
     return "its table says that it is not entered by a call, and no return of its own says "
            "otherwise";
   }

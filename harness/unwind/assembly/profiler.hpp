@@ -51,6 +51,8 @@ private:
   std::vector<CodeRelocation> relocations_;
 };
 
+/// Whether it describes a function that has just been called.
+bool is_row_of_a_call(const Abi& abi, const Row& row);
 /// The row in a list that holds an address, or null.
 const Row* row_holding(const std::vector<Row>& rows, Address address);
 
