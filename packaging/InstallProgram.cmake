@@ -8,7 +8,7 @@ install(CODE "if(NOT EXISTS [[${qemu_folder}/VERSION]])
               endif()")
 install(DIRECTORY scenarios DESTINATION "${CMAKE_INSTALL_DATADIR}/jitrig")
 install(DIRECTORY docs examples TYPE DOC)
-install(FILES README.md TYPE DOC OPTIONAL)
+install(FILES README.md CHANGELOG.md TYPE DOC OPTIONAL)
 
 # The program writes these from its own options, so they cannot fall behind.
 if(NOT CMAKE_CROSSCOMPILING)

@@ -7,7 +7,7 @@ static_assert(std::endian::native == std::endian::little,
 
 void QemuMachine::lay_out(const Abi& abi, jitrig_cpu* cpu, Layout& layout) {
   layout.memory_base = jitrig_qemu_memory_base();
-  for (Slot slot = 0; slot < abi.registers.size(); ++slot) {
+  for (Slot slot = 0; slot < static_cast<Slot>(abi.registers.size()); ++slot) {
     const Register& reg = abi.registers[slot];
     std::ptrdiff_t offset = 0;
     const jitrig_register_place place = jitrig_qemu_find_register(cpu, reg.dwarf, &offset);
