@@ -134,6 +134,13 @@ TEST_CASE("a private convention and a spared scratch register are warnings") {
   shell.expect(1, "jitrig check --function in_scratch -- ./p spoilt", "= call-site");
 }
 
+TEST_CASE("a handler that changes its context raises no alarm in the signal's stub") {
+  const Shell shell;
+  shell.build_verdicts("-static");
+  shell.expect(
+      0, "jitrig check --function right --function __restore_rt -- ./p handle trap trap trap trap");
+}
+
 TEST_CASE("condition fields and the vector length raise no false alarm") {
   const auto [triple, right, wrong] = GENERATE(table<std::string, std::string, std::string>({
       {"powerpc-linux-gnu",

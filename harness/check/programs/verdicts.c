@@ -29,7 +29,11 @@ FUNCTION(in_scratch, "pop %r11; .cfi_def_cfa_offset 0; .cfi_register rip, r11; m
                      "call helper; .cfi_register rip, r10; push %r10; .cfi_def_cfa_offset 8;"
                      ".cfi_offset rip, -8; ret");
 FUNCTION(avx512, ".byte 0x62, 0xf1, 0xfd, 0x48, 0xef, 0xc0; ret");
-FUNCTION(trap, "ud2");
+FUNCTION(trap, "ud2; ret");
+
+static void skip_trap(int signal, siginfo_t* about, void* context) {
+  ((ucontext_t*)context)->uc_mcontext.gregs[REG_RIP] += 2;
+}
 
 int main(int count, char** words) {
   for (int i = 1; i < count; ++i) {
@@ -51,6 +55,9 @@ int main(int count, char** words) {
       avx512(0);
     } else if (strcmp(word, "trap") == 0) {
       trap(0);
+    } else if (strcmp(word, "handle") == 0) {
+      sigaction(SIGILL, &(struct sigaction){.sa_sigaction = skip_trap, .sa_flags = SA_SIGINFO},
+                NULL);
     } else if (strcmp(word, "raise") == 0) {
       raise(SIGILL);
     } else if (strcmp(word, "abort") == 0) {

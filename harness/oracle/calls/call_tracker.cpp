@@ -84,8 +84,13 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
                               Machine& machine) {
   Activation& frame = stack_.top();
   const bool is_from_signal = frame.kind == Activation::Kind::interrupted;
-  // What longjmp or an unwinder does to its own frame on the way out describes the destination.
-  if (frame.sp_before_switch != 0 || from.flow == Flow::ret) {
+  // What longjmp or an unwinder does to its own frame on the way out describes the destination. So
+  // does a signal's context, once its handler has changed it.
+  const bool is_redirected =
+      is_from_signal && from.flow == Flow::system_call &&
+      (to.pc != frame.return_address ||
+       machine.differing_registers(preserved_ | slot_bit(sp_), frame.entry) != 0);
+  if (frame.sp_before_switch != 0 || from.flow == Flow::ret || is_redirected) {
     const auto first_fault = std::ranges::find_if(
         frame.changes, [](const Activation::Change& change) { return change.column != no_slot; });
     keeper_.withdraw(
