@@ -216,6 +216,7 @@ TEST_CASE("an output replaces only an empty file, or an earlier output of its ki
              "--json out -- ./p a");
   shell.expect(2, check + "--json out --junit p -- ./p a");
   shell.expect(2, check + "--html out -- ./p a");
+  shell.expect(2, check + "--json out --baseline p --update-baseline -- ./p a");
   shell.expect(2, check + "--json new --baseline ./new --update-baseline -- ./p a", "baseline");
   shell.must("test -s out; mkdir objects; cp p objects/0001.elf");
   shell.expect(2, "jitrig check --save-objects objects -- folder/guest", "0001.elf");

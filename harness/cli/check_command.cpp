@@ -74,21 +74,24 @@ public:
 
   int run() override {
     reporter_.protect(baseline_, "the baseline");
+    reporter_.keep_old_reports(); // The other outputs may yet be refused.
     if (!reporter_.begin()) {
       return exit_status::held;
     }
     if (update_baseline_ && baseline_.empty()) {
       throw Error("--update-baseline needs --baseline FILE");
     }
-    complete_options();
     Baseline baseline = update_baseline_    ? Baseline::load_if_any(baseline_)
                         : baseline_.empty() ? Baseline()
                                             : Baseline::load(baseline_);
+    const CheckExtensions extensions = make_extensions();
+    reporter_.remove_old_reports();
+    complete_options();
     const Baseline::Reach reach{!options_.choice.functions.empty() ||
                                     !options_.choice.modules.empty(),
                                 options_.visit_limit != 0};
 
-    std::vector<Result> results = run_program();
+    std::vector<Result> results = run_program(extensions);
     const bool is_whole = std::ranges::all_of(results, [](const Result& result) {
       return result.status == Status::pass &&
              std::ranges::count(result.findings, program_failed, &Finding::code) == 0;
@@ -144,8 +147,7 @@ private:
     options_.engine = own_engine();
   }
 
-  std::vector<Result> run_program() {
-    const CheckExtensions extensions = make_extensions();
+  std::vector<Result> run_program(const CheckExtensions& extensions) {
     const SignalTrap trap;
     double next_progress = 2;
     options_.on_tick = [&](const CheckProgress& progress) {

@@ -143,13 +143,17 @@ bool Reporter::begin() {
   require_report_place(junit_, "a JUnit report", is_junit_report);
   require_report_place(html_, "an HTML report", is_html_report);
   if (!keeps_old_reports_) {
-    std::ranges::for_each(std::array{json_, junit_, html_}, remove_old_report);
+    remove_old_reports();
   }
   console_ = takes_standard_output() ? stderr : console_;
   const bool verbose = style_.verbose;
   style_ = console_style(console_, color_);
   style_.verbose = verbose;
   return true;
+}
+
+void Reporter::remove_old_reports() const {
+  std::ranges::for_each(std::array{json_, junit_, html_}, remove_old_report);
 }
 
 void Reporter::protect(const std::filesystem::path& path, std::string_view role) const {

@@ -27,8 +27,9 @@ public:
   bool begin();
   /// Before `begin`: no report may go to this file, which need not exist yet.
   void protect(const std::filesystem::path& path, std::string_view role) const;
-  /// Before `begin`: an old report is left until the new one replaces it.
+  /// Before `begin`: an old report is left until `remove_old_reports`, or the new one.
   void keep_old_reports() { keeps_old_reports_ = true; }
+  void remove_old_reports() const;
   bool takes_standard_output() const;
 
   const ConsoleStyle& style() const { return style_; }
