@@ -25,7 +25,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
                       Machine& machine) {
   Activation& frame = stack_.top();
   if ((transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::possible_call) &&
-      !from.is_direct && frame.peek().sight == Sight::exact) {
+      frame.peek().sight == Sight::exact) {
     revise_top(Revision::Kind::handed_over);
   }
   switch (transfer.kind) {

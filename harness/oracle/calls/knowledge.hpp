@@ -11,7 +11,7 @@ struct Revision {
     tail_call,
     callee_changed, ///< A callee returned with `slots` changed.
     callee_saved,   ///< A callee that was not followed may have saved registers for the frame.
-    handed_over, ///< An indirect jump led to other code, for which the frame may have been built.
+    handed_over,    ///< A jump led to other code, for which the frame may have been built.
     registers_lost, ///< Control came back by an unusual way.
     cut_short,      ///< An instruction whose effects were applied in advance did not complete.
   };
