@@ -43,10 +43,16 @@ public:
   SlotMask differing_registers(SlotMask wanted, const RegisterSet& other) final {
     const SlotMask slots = wanted & layout_.readable & other.known;
     std::uint64_t difference = 0;
-    visit_values(slots, to_compare_, [&](std::size_t slot, std::uint64_t value) {
+    const SlotMask stored = slots & ~layout_.computed;
+    visit_values(stored, to_compare_, [&](std::size_t slot, std::uint64_t value) {
       difference |= value ^ other.values[slot];
     });
-    return difference == 0 ? 0 : Machine::differing_registers(slots, other);
+    SlotMask differing = difference == 0 ? 0 : Machine::differing_registers(stored, other);
+    // Apart from the rest, since a condition register's scratch fields mostly do differ.
+    for_each_slot(slots & layout_.computed, [&](Slot slot) {
+      differing |= compute(slot) != other.values[slot] ? slot_bit(slot) : 0;
+    });
+    return differing;
   }
   const RegisterSet& registers(SlotMask wanted) final {
     // What an earlier caller asked for must stay good.
