@@ -58,6 +58,13 @@ struct FrameChain {
   bool return_address_in_next = false;    ///< ...or at the caller's `head` + this (back chains).
 };
 
+/// A register that .debug_frame and .eh_frame number differently.
+struct SplitColumn {
+  DwarfRegister in_debug_frame = 0; ///< It means nothing in .eh_frame.
+  /// libgcc restores a part of the register from each of these, and reads no other.
+  std::vector<DwarfRegister> in_eh_frame{};
+};
+
 struct Abi {
   std::string name{};
   std::vector<std::string> aliases{}; ///< Lower case; includes the first field of GNU triples.
@@ -91,6 +98,8 @@ struct Abi {
   std::vector<OtherRegister> other_registers{};
   DwarfRegister stack_pointer = 0;
   DwarfRegister result_register = 0; ///< Where a function returns a pointer.
+  /// Where the first four arguments go, if they are words. Empty where they are on the stack.
+  std::vector<DwarfRegister> argument_registers{};
   DwarfRegister frame_pointer = 0;
   DwarfRegister return_column = 0;
   /// Where a call leaves the return address. Without one, the call pushes it.
@@ -110,6 +119,12 @@ struct Abi {
   /// Whether our CIEs spell out that callee-saved registers are unchanged. On MIPS, GDB 16 takes a
   /// register that has no rule from the innermost frame, past any save in between.
   bool needs_same_value_rules = false;
+  /// Whether unwinders leave the stack pointer unchanged when it has no rule, and do not take it
+  /// from the CFA.
+  bool stack_pointer_needs_rule = false;
+  std::optional<SplitColumn> split_column{};
+  /// No frame need keep it, but libgcc restores it for a landing pad if a rule says how.
+  std::optional<DwarfRegister> restored_if_ruled{};
 
   /// The slot of a register in `registers`, or `no_slot`.
   Slot slot_of(DwarfRegister dwarf) const;

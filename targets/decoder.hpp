@@ -57,6 +57,13 @@ enum class DelaySlot : std::uint8_t {
   never,    ///< Always annulled.
 };
 
+/// How a return address is signed. An unwinder knows only the first two ways.
+enum class Signing : std::uint8_t {
+  first_key, ///< With the stack pointer as the modifier, like the next.
+  second_key,
+  other_modifier,
+};
+
 struct Instruction {
   std::uint8_t size = 0;
   Flow flow = Flow::next;
@@ -67,6 +74,7 @@ struct Instruction {
   DelaySlot delay_slot = DelaySlot::none;
   /// Whether it signs or authenticates the return address.
   bool toggles_signature = false;
+  Signing signing = Signing::first_key;
   /// False when only the size and the flow are known, so that `effects` proves nothing.
   bool effects_known = true;
   std::optional<Address> target{}; ///< Of a direct jump or call, with the mode bit.

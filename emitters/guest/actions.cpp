@@ -8,6 +8,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 
 namespace jitrig::guest {
 
@@ -187,6 +188,34 @@ private:
     }
   }
 
+  /// The oracle listens at the function, which need do nothing itself.
+  void call_listened_function(std::string_view function, Address words, bool passes_first_word) {
+    if (listened_.emplace(function).second) {
+      add_idle_function(shop_, std::string(function));
+    }
+    parts_.emplace_back([function, words, passes_first_word](Routine& routine) {
+      routine.code().load_constant(routine.value(), words);
+      if (passes_first_word) {
+        routine.code().load_word(routine.value(), {routine.value(), 0});
+      }
+      routine.call(function);
+    });
+  }
+
+  void publish(Bundle& bundle, Channel channel) {
+    const auto [words, is_new] = bundle.publications.try_emplace(channel);
+    if (is_new) {
+      words->second = data_.add(Bytes(std::size_t{2} * shop_.abi.address_size));
+    }
+    if (channel == Channel::register_frame) {
+      with_frames_.insert(&bundle);
+      call_listened_function("__register_frame", words->second, true);
+    } else {
+      call_listened_function(channel == Channel::jitdump ? write_jitdump_name : write_perf_map_name,
+                             words->second, false);
+    }
+  }
+
   void add(const Register& action) {
     const std::vector<const Bundle*> which = bundles(action.objects);
     note(action_text("register", action.objects));
@@ -198,6 +227,16 @@ private:
       copy_code(which, false);
     }
 
+    for (const std::string& object : action.objects) {
+      for (const Channel channel : action.through) {
+        if (channel != Channel::gdb) {
+          publish(*shop_.find_bundle(object), channel);
+        }
+      }
+    }
+    if (std::ranges::count(action.through, Channel::gdb) == 0) {
+      return;
+    }
     std::vector<Change> changes;
     for (const Bundle* bundle : which) {
       if (!registered_.emplace(bundle, action.second_descriptor).second) {
@@ -246,7 +285,15 @@ private:
   void add(const Unregister& action) {
     std::vector<Change> changes;
     for (const Bundle* bundle : bundles(action.objects)) {
+      const bool had_frames = with_frames_.erase(bundle) != 0;
+      if (had_frames) {
+        call_listened_function("__deregister_frame",
+                               bundle->publications.at(Channel::register_frame), true);
+      }
       const auto registration = registered_.extract(bundle);
+      if (registration.empty() && had_frames) {
+        continue;
+      }
       if (registration.empty()) {
         throw std::invalid_argument(fmt::format("'{}' is not registered", bundle->built.name));
       }
@@ -254,7 +301,9 @@ private:
       changes.push_back({bundle, registration.mapped()});
     }
     note(action_text("unregister", action.objects));
-    change_list(changes, action.notify, unregister_action);
+    if (!changes.empty()) {
+      change_list(changes, action.notify, unregister_action);
+    }
   }
 
   void add(const Load& action) {
@@ -325,6 +374,8 @@ private:
   std::map<const Unit*, const Unit*> occupants_; ///< By home; null once freed.
   std::map<const Bundle*, bool> registered_;     ///< Whether with the second descriptor.
   std::array<std::vector<Address>, 2> lists_;
+  std::set<const Bundle*> with_frames_;
+  std::set<std::string_view> listened_;
 };
 
 } // namespace

@@ -2,7 +2,9 @@
 
 #include "emitters/guest/host.hpp"
 #include "emitters/guest/managed_writer.hpp"
+#include "emitters/library/frame_writer.hpp"
 #include "emitters/library/object_writer.hpp"
+#include "emitters/library/perf_records.hpp"
 
 #include <fmt/format.h>
 
@@ -188,6 +190,38 @@ void write_bundle_object(Workshop& shop, Bundle& bundle) {
   bundle.built.address = shop.data.add(bundle.built.bytes);
 }
 
+Bytes write_publication(const Abi& abi, const Bundle& bundle, Channel channel) {
+  std::vector<emit::Function> functions;
+  Bytes bytes = channel == Channel::jitdump ? emit::jitdump_header(abi, {}) : Bytes{};
+  const auto require = [&](const emit::Error& error) {
+    if (error) {
+      throw ProgramError({.function = bundle.object.name, .object = bundle.object.name},
+                         error.message);
+    }
+  };
+  for (const Unit* unit : bundle.units) {
+    if (compiled_code_of(*unit) != nullptr) {
+      require({emit::ErrorCode::unsupported, "compiled code is published only through \"gdb\""});
+    }
+    for (const emit::Function& function : described_functions(*unit)) {
+      functions.push_back(function);
+      if (channel == Channel::jitdump) {
+        const ByteView code = ByteView(unit->output.image)
+                                  .subspan(unit->output.functions.at(0).address - unit->origin);
+        require(emit::append_jitdump_records(
+            abi, function, code.first(std::min<std::size_t>(code.size(), function.size)), "", {},
+            functions.size(), bytes));
+      } else if (channel == Channel::perf_map) {
+        std::ranges::copy(emit::perf_map_line(abi, function), std::back_inserter(bytes));
+      }
+    }
+  }
+  if (channel == Channel::register_frame) {
+    require(emit::write_frame_table(abi, functions, {}, bytes));
+  }
+  return bytes;
+}
+
 /// The code as the guest copies it: in whole words.
 Bytes padded_image(const Workshop& shop, const Unit& unit) {
   const Bytes& image = unit.output.image;
@@ -220,6 +254,12 @@ void add_bundles(Workshop& shop) {
 void finish_bundles(Workshop& shop) {
   for (Bundle& bundle : shop.bundles) {
     write_bundle_object(shop, bundle);
+    for (const auto& [channel, words] : bundle.publications) {
+      const Bytes bytes = write_publication(shop.abi, bundle, channel);
+      const std::size_t word = shop.abi.address_size;
+      shop.data.fill_later(words, word, [address = shop.data.add(bytes)] { return address; });
+      shop.data.fill_later(words + word, word, [size = bytes.size()] { return size; });
+    }
   }
   std::size_t largest = 0;
   for (const Bundle& bundle : shop.bundles) {

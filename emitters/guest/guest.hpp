@@ -55,6 +55,10 @@ struct ActionSite {
   Address done = 0; ///< A nop, reached when the action is over.
 };
 
+/// A guest has no files. It passes each of these the address and the size of a whole one instead.
+constexpr std::string_view write_jitdump_name = "write_jitdump";
+constexpr std::string_view write_perf_map_name = "write_perf_map";
+
 struct Guest {
   const Target* target = nullptr;
   Bytes elf{};

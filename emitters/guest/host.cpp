@@ -56,20 +56,6 @@ void add_exit(Workshop& shop, const std::string& name, int status) {
   });
 }
 
-/// Has a frame and a saved register, so that a backtrace from it proves something.
-void add_idle_function(Workshop& shop, const std::string& name) {
-  const FrameRequest request{
-      .saves = {shop.target.assembler(text_base)->roles().integer_saves.at(0)}, .locals = 16};
-  add_host_routine(shop, name, Role::host,
-                   [request, pool = RegisterPool::distinct(shop, request.saves)](Routine& routine) {
-                     routine.enter(request);
-                     routine.load_pool(pool);
-                     routine.end_prologue();
-                     routine.note("  return value");
-                     routine.return_value();
-                   });
-}
-
 void add_signal_return(Workshop& shop, const std::string& handler) {
   add_host_routine(shop, "__restore_rt", Role::signal_return, [&shop, handler](Routine& routine) {
     const LinuxFacts& kernel = shop.target.kernel;
@@ -146,6 +132,20 @@ void add_signal_handling(Workshop& shop) {
 }
 
 } // namespace
+
+/// It has a saved register too, so that a backtrace from it proves something.
+void add_idle_function(Workshop& shop, const std::string& name) {
+  const FrameRequest request{
+      .saves = {shop.target.assembler(text_base)->roles().integer_saves.at(0)}, .locals = 16};
+  add_host_routine(shop, name, Role::host,
+                   [request, pool = RegisterPool::distinct(shop, request.saves)](Routine& routine) {
+                     routine.enter(request);
+                     routine.load_pool(pool);
+                     routine.end_prologue();
+                     routine.note("  return value");
+                     routine.return_value();
+                   });
+}
 
 void add_host_functions(Workshop& shop) {
   shop.uses_signals |= !shop.program.signal_handler.empty();

@@ -34,6 +34,9 @@ inline std::int32_t descriptor_first_offset(const Abi& abi) { return 8 + abi.add
 
 /// Adds `jit_copy`, `jit_register`, `jit_unregister` and `jit_notify`.
 void add_jit_services(Workshop& shop);
+/// Adds a function that has a frame and returns its argument.
+void add_idle_function(Workshop& shop, const std::string& name);
+
 /// Adds a descriptor, as a mark, and its registration function.
 void add_jit_descriptor(Workshop& shop, std::string_view suffix);
 /// Adds the functions that carry out the action, and returns the name of the one to call.

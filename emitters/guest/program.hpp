@@ -95,7 +95,10 @@ enum class LinkFault : std::uint8_t {
   wild_pointer,
 };
 
-/// Copies the objects' code into place, unless it is there, and links their entries.
+/// A way to publish code.
+enum class Channel : std::uint8_t { gdb, register_frame, jitdump, perf_map };
+
+/// Copies the objects' code into place, unless it is there, and publishes it.
 struct Register {
   std::vector<std::string> objects{};
   Notify notify = Notify::each;
@@ -103,9 +106,10 @@ struct Register {
   /// Uses a second descriptor and registration function, local ones of the same names.
   bool second_descriptor = false;
   bool copies_code = true; ///< False leaves that to a later `Load`.
+  std::vector<Channel> through{Channel::gdb};
 };
 
-/// Unlinks the entries, and leaves the code.
+/// Takes back what can be taken back, and leaves the code.
 struct Unregister {
   std::vector<std::string> objects{};
   Notify notify = Notify::each;

@@ -44,6 +44,8 @@ struct Bundle {
   std::vector<Unit*> units{};
   const Unit* descriptors = nullptr; ///< Also among `units`.
   BuiltObject built{};
+  /// For each other channel than GDB's, two words: where what it is given lies, and its size.
+  std::map<Channel, Address> publications{};
 };
 
 class Workshop {

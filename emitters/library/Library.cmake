@@ -6,6 +6,7 @@ set(emit_include_folders "${PROJECT_SOURCE_DIR}/targets/include" "${CMAKE_CURREN
 
 add_library(jitrig_emit STATIC ${emit_sources})
 add_library(jitrig::emit ALIAS jitrig_emit)
+set_source_files_properties("${CMAKE_CURRENT_LIST_DIR}/jit_interface.cpp" PROPERTIES SKIP_UNITY_BUILD_INCLUSION ON)
 set_target_properties(jitrig_emit PROPERTIES EXPORT_NAME emit OUTPUT_NAME jitrig-emit
                       POSITION_INDEPENDENT_CODE ON CXX_VISIBILITY_PRESET hidden
                       UNITY_BUILD_BATCH_SIZE 0)

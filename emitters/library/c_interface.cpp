@@ -42,7 +42,8 @@ Error convert(const jitrig_function& from, Function& to) {
   const auto refuse_it = [&](ErrorCode code, const char* cause) {
     return Error{code, "function '" + to.name + "': " + cause};
   };
-  constexpr std::uint32_t flags = JITRIG_NO_ROWS | JITRIG_SIGNAL_FRAME | JITRIG_OWN_RETURN_COLUMN;
+  constexpr std::uint32_t flags =
+      JITRIG_NO_ROWS | JITRIG_SIGNAL_FRAME | JITRIG_OWN_RETURN_COLUMN | JITRIG_SECOND_KEY;
   if ((from.flags & ~flags) != 0) {
     return refuse_it(ErrorCode::bad_function, "it has an unknown flag");
   }
@@ -77,6 +78,7 @@ Error convert(const jitrig_function& from, Function& to) {
     to.descriptor = {from.descriptor_address, from.toc};
   }
   to.local_entry_offset = from.local_entry_offset;
+  to.uses_second_key = (from.flags & JITRIG_SECOND_KEY) != 0;
   return {};
 }
 
@@ -100,7 +102,8 @@ struct Request {
   }
 
   Error read_options(const jitrig_options& given) {
-    constexpr std::uint32_t flags = JITRIG_DEBUG_FRAME | JITRIG_TEXT_RELATIVE | JITRIG_IN_PROCESS;
+    constexpr std::uint32_t flags = JITRIG_DEBUG_FRAME | JITRIG_TEXT_RELATIVE | JITRIG_IN_PROCESS |
+                                    JITRIG_PERF_MAP | JITRIG_JITDUMP;
     if ((given.flags & ~flags) != 0 || given.type > JITRIG_SHARED) {
       return {ErrorCode::bad_option, "the options have an unknown flag or type"};
     }
@@ -111,6 +114,8 @@ struct Request {
       options.frame_section = FrameSection::debug_frame;
     }
     options.text_relative = (given.flags & JITRIG_TEXT_RELATIVE) != 0;
+    options.writes_perf_map = (given.flags & JITRIG_PERF_MAP) != 0;
+    options.writes_jitdump = (given.flags & JITRIG_JITDUMP) != 0;
     if ((given.flags & JITRIG_IN_PROCESS) != 0) {
       audience = Audience::debuggers_and_process;
     }
@@ -196,6 +201,17 @@ jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
       return error;
     }
     return register_functions(request.functions, request.options, request.audience, made);
+  });
+}
+
+jitrig_status jitrig_jitdump_padding(const jitrig_function* function, uint64_t* padding) {
+  return status_from([&] {
+    if (function == nullptr || padding == nullptr) {
+      return null_argument("function or padding");
+    }
+    Function converted;
+    Error error = convert(*function, converted);
+    return error ? error : jitdump_padding(converted, *padding);
   });
 }
 

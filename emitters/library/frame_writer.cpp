@@ -32,6 +32,7 @@ struct CommonFacts {
   DwarfRegister return_column = 0;
   std::int64_t data_factor = 0;
   bool is_signal_frame = false;
+  bool uses_second_key = false;
 
   friend bool operator==(const CommonFacts&, const CommonFacts&) = default;
 };
@@ -47,7 +48,7 @@ CommonFacts common_facts(const Abi& abi, const Function& function) {
     return is_factored(event) && (event.value & (abi.address_size - 1)) != 0;
   });
   return {function.return_column.value_or(abi.return_column), needs_bytes ? -1 : -abi.address_size,
-          function.is_signal_frame};
+          function.is_signal_frame, function.uses_second_key};
 }
 
 /// Follows a function's events, to refuse those that no unwinder could apply.
@@ -273,7 +274,8 @@ private:
     out_.u32(is_eh_ ? 0 : UINT32_MAX);
     out_.u8(version);
     if (is_eh_) {
-      out_.c_string(facts.is_signal_frame ? "zRS" : "zR");
+      out_.c_string(std::string("zR") + (facts.is_signal_frame ? "S" : "") +
+                    (facts.uses_second_key ? "B" : ""));
     } else {
       out_.c_string(facts.is_signal_frame ? "S" : "");
     }
@@ -332,6 +334,59 @@ private:
     return {};
   }
 
+  FrameEvent implied_stack_pointer() const {
+    return {
+        .kind = Kind::val_offset, .reg = abi_.stack_pointer, .value = -abi_.cfa_above_caller_sp};
+  }
+
+  /// Whether the CFA ever moves while the stack pointer has no rule.
+  bool needs_stack_pointer_rule(const Function& function) const {
+    bool has_rule = false;
+    bool has_moved = false;
+    for (auto event = function.events.begin(); event != function.events.end(); ++event) {
+      if (event->kind <= Kind::def_cfa_expression) {
+        has_moved = event->kind == Kind::def_cfa_offset
+                        ? event->value != abi_.entry_cfa_offset()
+                        : event->kind != Kind::def_cfa || event->reg != abi_.stack_pointer ||
+                              event->value != abi_.entry_cfa_offset();
+      } else if (event->kind <= Kind::undefined && event->reg == abi_.stack_pointer) {
+        has_rule = event->kind != Kind::restore;
+      }
+      if (has_moved && !has_rule &&
+          (event + 1 == function.events.end() || event[1].at != event->at)) {
+        return true;
+      }
+    }
+    return false;
+  }
+
+  /// Spells an event so that libgcc and debuggers both take its meaning.
+  void write_for_every_reader(const FrameEvent& event, const Function& function,
+                              const CommonFacts& facts) {
+    const bool is_rule = event.kind >= Kind::offset && event.kind <= Kind::undefined;
+    const SplitColumn* split = is_rule && abi_.split_column ? &*abi_.split_column : nullptr;
+    const auto write_for = [&](DwarfRegister reg) {
+      FrameEvent renumbered = event;
+      renumbered.reg = reg;
+      write_event(out_, renumbered, facts.data_factor);
+    };
+    if (event.kind == Kind::restore && !abi_.link_register && event.reg == facts.return_column) {
+      // libgcc would forget the CIE's rule.
+      write_event(out_, {.kind = Kind::offset, .reg = event.reg, .value = -abi_.pushed_by_call()},
+                  facts.data_factor);
+    } else if (event.kind == Kind::restore && event.reg == abi_.stack_pointer &&
+               abi_.stack_pointer_needs_rule && needs_stack_pointer_rule(function)) {
+      write_event(out_, implied_stack_pointer(), facts.data_factor);
+    } else if (split != nullptr && is_eh_ && event.reg == split->in_debug_frame) {
+      std::ranges::for_each(split->in_eh_frame, write_for);
+    } else if (split != nullptr && !is_eh_ && split->in_eh_frame.size() == 1 &&
+               event.reg == split->in_eh_frame[0]) {
+      write_for(split->in_debug_frame);
+    } else {
+      write_event(out_, event, facts.data_factor);
+    }
+  }
+
   Error write_fde(const Function& function) {
     const CommonFacts facts = common_facts(abi_, function);
     const std::size_t cie = cie_for(facts);
@@ -343,6 +398,10 @@ private:
     if (is_eh_) {
       out_.uleb(0); // No augmentation data.
     }
+    // These readers would leave the stack pointer as it is.
+    if (abi_.stack_pointer_needs_rule && needs_stack_pointer_rule(function)) {
+      write_event(out_, implied_stack_pointer(), facts.data_factor);
+    }
     EventChecker checker(abi_, facts);
     std::uint64_t position = 0;
     for (const FrameEvent& event : function.events) {
@@ -353,7 +412,7 @@ private:
         return refuse(ErrorCode::bad_event, function, event.at, fault);
       }
       write_advance(out_, event.at - position);
-      write_event(out_, event, facts.data_factor);
+      write_for_every_reader(event, function, facts);
       position = event.at;
     }
     end_entry(mark);
@@ -379,6 +438,19 @@ private:
 Error write_frame_table(const Abi& abi, std::span<const Function> functions,
                         const FrameFormat& format, Bytes& table) {
   return FrameTableWriter(abi, functions, format, table).write();
+}
+
+std::vector<std::size_t> find_fdes(const Abi& abi, ByteView table) {
+  const auto word = [&](std::size_t at) {
+    return static_cast<std::size_t>(load_unsigned(table.subspan(at, 4), abi.byte_order));
+  };
+  std::vector<std::size_t> offsets;
+  for (std::size_t at = 0; word(at) != 0; at += 4 + word(at)) {
+    if (word(at + 4) != 0) {
+      offsets.push_back(at);
+    }
+  }
+  return offsets;
 }
 
 } // namespace jitrig::emit

@@ -21,4 +21,8 @@ struct FrameFormat {
 Error write_frame_table(const Abi& abi, std::span<const Function> functions,
                         const FrameFormat& format, Bytes& table);
 
+/// Where each FDE starts in an `.eh_frame` that was written here. They are in the order of the
+/// functions that have rows.
+std::vector<std::size_t> find_fdes(const Abi& abi, ByteView table);
+
 } // namespace jitrig::emit

@@ -59,6 +59,9 @@ const char* fault_in_function(const Abi& abi, const Function& function) {
   if ((function.mode_bits.value_or(0) & ~abi.mode_mask) != 0) {
     return "the target has no such mode bits";
   }
+  if (function.uses_second_key && abi.signature_bits == 0) {
+    return "the target does not sign return addresses";
+  }
   if (function.descriptor && !abi.has_function_descriptors) {
     return "the target has no function descriptors";
   }

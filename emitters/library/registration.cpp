@@ -1,6 +1,8 @@
 #include "emitters/library/host.hpp"
 #include "emitters/library/jit_interface.hpp"
 #include "emitters/library/object_writer.hpp"
+#include "emitters/library/perf_files.hpp"
+#include "emitters/library/perf_records.hpp"
 #include "emitters/library/process_unwinder.hpp"
 
 #include <jitrig/registration.hpp>
@@ -9,6 +11,9 @@
 #include <mutex>
 
 namespace jitrig::emit {
+
+/// Copies of this library in one process may share a descriptor, so they share this too.
+[[gnu::visibility("default")]] inline constinit std::mutex list_mutex{};
 
 struct RegisteredObject {
   JitEntry entry{};
@@ -19,7 +24,7 @@ struct RegisteredObject {
 namespace {
 
 struct Registry {
-  std::mutex mutex{};
+
   SharedInterface shared{};
   std::size_t registered = 0;
 };
@@ -84,7 +89,7 @@ private:
     list.relevant = nullptr;
   }
 
-  std::lock_guard<std::mutex> ours_{registry.mutex};
+  std::lock_guard<std::mutex> ours_{list_mutex};
   const SharedInterface& shared_ = registry.shared;
 };
 
@@ -118,8 +123,21 @@ Error register_functions(std::span<const Function> functions, const Options& opt
       return error;
     }
   }
+  if (Error error = tell_perf(*abi, functions, options)) {
+    return error;
+  }
   registration = publish(std::move(registered));
   return {};
+}
+
+Error jitdump_padding(const Function& function, std::uint64_t& padding) {
+  const Abi* abi = host_abi();
+  Bytes tables;
+  Error error = abi == nullptr ? Error{ErrorCode::unknown_target,
+                                       "this program was built for an unknown target"}
+                               : write_jitdump_tables(*abi, function, tables);
+  padding = tables.empty() ? 0 : align_up(function.size, 8) - function.size + tables.size();
+  return error;
 }
 
 Error register_object(std::vector<std::uint8_t> object, Registration& registration) {
@@ -143,7 +161,7 @@ Error share_interface(const SharedInterface& shared) {
       static_cast<const JitDescriptor*>(shared.descriptor)->version != JitDescriptor{}.version) {
     return {ErrorCode::unsupported, "the descriptor's version is not 1"};
   }
-  const std::lock_guard lock(registry.mutex);
+  const std::lock_guard lock(list_mutex);
   if (registry.registered != 0) {
     return {ErrorCode::busy, "the interface cannot change while objects are registered"};
   }

@@ -264,8 +264,7 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
     whole.unchecked.push_back(fmt::format("no instruction was checked more than {}",
                                           counted(options.visit_limit, "time")));
   }
-  std::vector<Result> results =
-      draw_results(run.inbox().targets(), whole, options.choice, extensions);
+  std::vector<Result> results = draw_results(run.inbox().targets(), whole, options, extensions);
   for (Result& result : results) {
     result.seconds = seconds_since(started);
   }
@@ -273,11 +272,10 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
 }
 
 void judge(Result& result, const std::vector<Severity>& fail_on) {
-  // An object that is not ELF is another runtime's format, of which nothing can be said.
+
   const bool fails = std::ranges::any_of(result.findings, [&](const Finding& finding) {
     return finding.code == program_failed ||
-           (!finding.expected && std::ranges::count(fail_on, finding.severity) != 0 &&
-            (result.status == Status::pass || finding.code != "not-elf"));
+           (!finding.expected && std::ranges::count(fail_on, finding.severity) != 0);
   });
   if (fails && (result.status == Status::pass || result.status == Status::unsupported)) {
     if (result.status == Status::unsupported) {

@@ -29,6 +29,7 @@ struct CheckOptions {
   UnwinderKind unwinder = UnwinderKind::cfi;
   std::optional<std::string> descriptors{}; ///< The text of a file of them.
   AdviceOptions advice{.check_unexecuted = true};
+  Readers required = 0; ///< Those for whom it is a fault that chosen code has no table.
   std::uint64_t visit_limit = 0;
   /// Zero for no limit, in both.
   std::uint64_t instruction_limit = 0;

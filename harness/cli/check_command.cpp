@@ -33,6 +33,8 @@ public:
          "These functions preserve just these registers"},
         {"--unwinder", &unwinder_, "NAME", "The unwinder to hold to execution", false,
          unwinder_names()},
+        {"--require", &required_, "READER,...",
+         "It is a fault if chosen code has no table for these", false, reader_names(all_readers)},
         {"--suggest", &options_.advice.suggest, "",
          "Print corrected directives for faulty or missing tables"},
         {"--descriptors", &descriptors_, "FILE",
@@ -87,9 +89,7 @@ public:
     const CheckExtensions extensions = make_extensions();
     reporter_.remove_old_reports();
     complete_options();
-    const Baseline::Reach reach{!options_.choice.functions.empty() ||
-                                    !options_.choice.modules.empty(),
-                                options_.visit_limit != 0};
+    const Baseline::Reach reach{options_.choice.is_by_name(), options_.visit_limit != 0};
 
     std::vector<Result> results = run_program(extensions);
     const bool is_whole = std::ranges::all_of(results, [](const Result& result) {
@@ -132,6 +132,15 @@ private:
       options_.descriptors = read_text_file(descriptors_);
       // Each process reads the text again, so its faults must show here.
       const DescriptorFile checked(*options_.descriptors, descriptors_.string());
+    }
+    for (const Reader reader : every_reader) {
+      options_.required |= std::ranges::count(required_, reader_name(reader), to_lower) != 0
+                               ? reader_bit(reader)
+                               : 0;
+    }
+    if (options_.required != 0 && options_.unwinder != UnwinderKind::cfi) {
+      throw Error(
+          "--require is about the readers' own tables, so it cannot go with another --unwinder");
     }
     for (const std::string& convention : conventions_) {
       options_.choice.conventions.push_back(parse_convention(convention));
@@ -195,6 +204,7 @@ private:
 
   CheckOptions options_{.timeout_seconds = 3600};
   std::vector<std::string> conventions_;
+  std::vector<std::string> required_;
   std::string unwinder_ = "cfi";
   std::filesystem::path descriptors_;
   std::string program_status_ = "0";

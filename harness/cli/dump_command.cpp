@@ -1,4 +1,5 @@
 #include "harness/cli/reporter.hpp"
+#include "harness/code/sources/jitdump.hpp"
 #include "harness/explain/dump/dump.hpp"
 #include "harness/explain/lint/lint.hpp"
 #include "harness/object/bytes_at_address.hpp"
@@ -11,6 +12,7 @@
 #include "harness/unwind/unwinders.hpp"
 
 #include <fmt/format.h>
+#include <fstream>
 
 namespace jitrig {
 namespace {
@@ -23,8 +25,7 @@ public:
 
   std::vector<Option> options() override {
     return reporter_.with_options({
-        {"OBJECT", &path_, "FILE", "An ELF file: a JIT's debug object, a library or a program",
-         true},
+        {"OBJECT", &path_, "FILE", "A JIT's debug object, a library, a program or a jitdump", true},
         {"--functions", &parts_.functions, "",
          "Print the functions. Naming any part leaves out the others"},
         {"--rows", &parts_.rows, "", "Print the unwind rows, in readelf's notation"},
@@ -53,7 +54,22 @@ public:
     }
     Result result{.scenario = path_.filename().string()};
     try {
-      examine(ObjectFile::open(path_), expected, result);
+      if (is_jitdump()) {
+        examine_jitdump(expected, result);
+      } else {
+        examine(ObjectFile::open(path_), expected, result);
+      }
+      if (result.functions.empty() && !parts_.only.empty()) {
+        throw Error(fmt::format("no function matches {}", printable(join(parts_.only, " or "))));
+      }
+      if (!lint_) {
+        result.unchecked.emplace_back(
+            "all but what was printed, because --lint was not among the parts");
+      }
+      const bool fails = std::ranges::any_of(result.findings, [](const Finding& finding) {
+        return finding.severity != Severity::warning;
+      });
+      result.status = fails ? Status::fail : Status::pass;
     } catch (const Error& error) {
       result.status = Status::error;
       result.reason = error.what();
@@ -63,6 +79,47 @@ public:
   }
 
 private:
+  bool is_jitdump() const {
+    std::array<char, 4> start{};
+    if (std::error_code ignored; std::filesystem::is_regular_file(path_, ignored)) {
+      std::ifstream(path_).read(start.data(), start.size());
+    }
+    return has_jitdump_magic({reinterpret_cast<const std::uint8_t*>(start.data()), start.size()});
+  }
+
+  /// Each load is examined as the object that `perf inject` would make of it.
+  void examine_jitdump(const Abi* expected, Result& result) {
+    const Bytes bytes = read_file(path_, max_object_size);
+    const Abi& abi = expected != nullptr ? *expected : abi_of_jitdump(bytes);
+    result.target = abi.name;
+    Jitdump jitdump(abi, path_.filename(), [&](SourceFault fault) {
+      result.findings.push_back({.code = fault.code,
+                                 .severity = fault.severity,
+                                 .function = fault.function,
+                                 .message = fault.message,
+                                 .readers = reader_names(fault.readers)});
+    });
+    std::size_t bare = 0;
+    for (const std::shared_ptr<CodeUnit>& unit : jitdump.read(bytes, true)) {
+      Result load;
+      examine(unit->object, &abi, load);
+      for (Finding& finding : load.findings) {
+        finding.function = unit->object.functions().at(0).name;
+        finding.readers = {reader_name(Reader::perf)};
+        result.findings.push_back(std::move(finding));
+      }
+      std::ranges::move(load.functions, std::back_inserter(result.functions));
+      if (unit->has_only_names()) {
+        bare += load.functions.size();
+      } else {
+        std::ranges::move(load.unchecked, std::back_inserter(result.unchecked));
+      }
+    }
+    if (bare != 0) {
+      result.unchecked.push_back(fmt::format("{} with no unwind table", counted(bare, "function")));
+    }
+  }
+
   void examine(const ObjectFile& object, const Abi* expected, Result& result) {
     result.target = (expected != nullptr ? *expected : object.abi()).name;
     for (const FunctionSymbol& function : object.functions()) {
@@ -72,7 +129,7 @@ private:
       }
     }
     if (result.functions.empty() && !parts_.only.empty()) {
-      throw Error(fmt::format("no function matches {}", printable(join(parts_.only, " or "))));
+      return;
     }
     BytesAtAddress code = read_code(object);
     result.findings =
@@ -88,14 +145,7 @@ private:
     if (lint_) {
       result.findings = lint_object(object, {expected, &code, &result.unchecked});
       assembly::compare_with_profiles(object, &code, is_selected, result);
-    } else {
-      result.unchecked.emplace_back(
-          "all but what was printed, because --lint was not among the parts");
     }
-    const bool fails = std::ranges::any_of(result.findings, [](const Finding& finding) {
-      return finding.severity != Severity::warning;
-    });
-    result.status = fails ? Status::fail : Status::pass;
   }
 
   BytesAtAddress read_code(const ObjectFile& object) const {

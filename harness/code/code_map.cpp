@@ -2,53 +2,91 @@
 
 namespace jitrig {
 
+/// Cuts the claims back to what lies outside the range.
+void CodeMap::clear(Origin origin, AddressRange range) {
+  Claims& claims = claims_of(origin);
+  for (const Address edge : {range.begin, range.end}) {
+    if (auto before = claims.lower_bound(edge);
+        before != claims.begin() && (--before)->second.end > edge) {
+      claims.emplace(edge, before->second);
+      before->second.end = edge;
+    }
+  }
+  claims.erase(claims.lower_bound(range.begin), claims.lower_bound(range.end));
+}
+
+void CodeMap::tell(AddressRange range) const {
+  if (on_change) {
+    on_change(range);
+  }
+}
+
 void CodeMap::add(const std::shared_ptr<CodeUnit>& unit) {
-  Claims& claims = claims_like(*unit);
   for (const AddressRange range : unit->claimed_ranges()) {
-    // Cut older claims back to what lies outside the new one.
-    for (const Address edge : {range.begin, range.end}) {
-      if (auto before = claims.lower_bound(edge);
-          before != claims.begin() && (--before)->second.end > edge) {
-        claims.emplace(edge, before->second);
-        before->second.end = edge;
-      }
-    }
-    claims.erase(claims.lower_bound(range.begin), claims.lower_bound(range.end));
-    claims.emplace(range.begin, Claim{range.end, unit});
-    if (on_change) {
-      on_change(range);
-    }
+    clear(Origin::unpublished, range);
+    clear(unit->origin, range);
+    claims_of(unit->origin).emplace(range.begin, Claim{range.end, unit});
+    tell(range);
   }
 }
 
 void CodeMap::remove(const CodeUnit& unit) {
-  Claims& claims = claims_like(unit);
+  const std::shared_ptr<const CodeUnit> kept = unit.shared_from_this();
+  Claims& claims = claims_of(unit.origin);
   for (const AddressRange range : unit.claimed_ranges()) {
     for (auto claim = claims.lower_bound(range.begin);
          claim != claims.end() && claim->first < range.end;) {
-      claim = claim->second.unit.get() == &unit ? claims.erase(claim) : std::next(claim);
+      claim = claim->second.unit == kept ? claims.erase(claim) : std::next(claim);
     }
-    if (on_change) {
-      on_change(range);
+    tell(range);
+  }
+}
+
+void CodeMap::forget_unregistered(AddressRange range) {
+  for (const Origin origin : {Origin::unpublished, Origin::perf_map, Origin::jitdump}) {
+    if (overlap(range, origin) != nullptr) {
+      clear(origin, range);
+      tell(range);
     }
   }
 }
 
 CodeUnit* CodeMap::unit_at(Address address) const {
-  for (const Claims* claims : {&generated_, &loaded_}) {
-    if (const auto after = claims->upper_bound(address);
-        after != claims->begin() && address < std::prev(after)->second.end) {
-      return std::prev(after)->second.unit.get();
-    }
+  CodeUnit* unit = nullptr;
+  for (std::size_t origin = origin_count; unit == nullptr && origin-- != 0;) {
+    unit = unit_at(address, static_cast<Origin>(origin));
   }
-  return nullptr;
+  return unit;
 }
 
-const CodeUnit* CodeMap::generated_overlap(AddressRange range) const {
-  const auto after = generated_.lower_bound(range.end);
-  return after != generated_.begin() && std::prev(after)->second.end > range.begin
+CodeUnit* CodeMap::unit_at(Address address, Origin origin) const {
+  return overlap({address, address + 1}, origin);
+}
+
+CodeUnit* CodeMap::overlap(AddressRange range, Origin origin) const {
+  const Claims& claims = claims_[static_cast<std::size_t>(origin)];
+  const auto after = claims.lower_bound(range.end);
+  return after != claims.begin() && std::prev(after)->second.end > range.begin
              ? std::prev(after)->second.unit.get()
              : nullptr;
+}
+
+bool CodeMap::has_generated_code(AddressRange range) const {
+  for (std::size_t origin = 1; origin < origin_count; ++origin) {
+    if (overlap(range, static_cast<Origin>(origin)) != nullptr) {
+      return true;
+    }
+  }
+  return false;
+}
+
+Address CodeMap::next_claim(Address after) const {
+  Address next = ~Address{0};
+  for (const Claims& claims : claims_) {
+    const auto claim = claims.upper_bound(after);
+    next = claim != claims.end() ? std::min(next, claim->first) : next;
+  }
+  return next;
 }
 
 } // namespace jitrig

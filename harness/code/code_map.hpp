@@ -7,19 +7,25 @@
 
 namespace jitrig {
 
-/// Which unit each address belongs to, as libraries and generated code come and go.
+/// Which units each address belongs to, as libraries and generated code come and go. An address has
+/// at most one unit of each origin: the latest. Addresses have no mode bit.
 class CodeMap {
 public:
-  /// Generated code lies over files. Otherwise, the later of two units has an address.
   void add(const std::shared_ptr<CodeUnit>& unit);
   void remove(const CodeUnit& unit);
+  /// The memory is gone, and with it whatever the program cannot take back itself.
+  void forget_unregistered(AddressRange range);
 
-  /// Addresses have no mode bit. Null for none.
+  /// The one that names the code, or null.
   CodeUnit* unit_at(Address address) const;
-  /// A generated unit whose code overlaps `range`, or null.
-  const CodeUnit* generated_overlap(AddressRange range) const;
+  CodeUnit* unit_at(Address address, Origin origin) const;
+  /// A unit of that origin whose code overlaps `range`, or null.
+  CodeUnit* overlap(AddressRange range, Origin origin) const;
+  bool has_generated_code(AddressRange range) const;
+  /// Where the next unit's code starts.
+  Address next_claim(Address after) const;
 
-  /// Told of every range whose owner changes.
+  /// Told of every range whose owners change.
   std::function<void(AddressRange)> on_change{};
 
 private:
@@ -29,10 +35,11 @@ private:
   };
   using Claims = std::map<Address, Claim>;
 
-  Claims& claims_like(const CodeUnit& unit) { return unit.is_generated() ? generated_ : loaded_; }
+  Claims& claims_of(Origin origin) { return claims_[static_cast<std::size_t>(origin)]; }
+  void clear(Origin origin, AddressRange range);
+  void tell(AddressRange range) const;
 
-  Claims loaded_;
-  Claims generated_;
+  std::array<Claims, origin_count> claims_;
 };
 
 } // namespace jitrig

@@ -8,6 +8,27 @@
 
 namespace jitrig {
 
+std::vector<std::string> origin_names(Origins origins) {
+  constexpr std::array<std::string_view, origin_count> spellings{
+      "file", "unpublished", "register-frame", "perf-map", "jitdump", "gdb"};
+  std::vector<std::string> names;
+  for_each_slot(origins, [&](std::size_t origin) { names.emplace_back(spellings.at(origin)); });
+  return names;
+}
+
+Readers readers_of(Origin origin) {
+  switch (origin) {
+  case Origin::file:
+    return all_readers;
+  case Origin::registered_frames:
+    return reader_bit(Reader::exceptions);
+  case Origin::jit_interface:
+    return reader_bit(Reader::debugger);
+  default:
+    return reader_bit(Reader::perf);
+  }
+}
+
 std::vector<AddressRange> CodeUnit::claimed_ranges() const {
   std::vector<AddressRange> ranges;
   if (is_generated()) {
@@ -104,10 +125,13 @@ std::string CodeUnit::name_by_offset(Address address) const {
 }
 
 Unwinder& CodeUnit::unwinder(const UnwinderOptions& options) {
-  if (!unwinder_) {
-    unwinder_ = make_unwinder(options, object);
+  std::unique_ptr<Unwinder>& made = options.kind == UnwinderKind::cfi
+                                        ? unwinders_.at(static_cast<std::size_t>(options.reader))
+                                        : unwinders_.back();
+  if (!made) {
+    made = make_unwinder(options, object);
   }
-  return *unwinder_;
+  return *made;
 }
 
 } // namespace jitrig

@@ -6,8 +6,29 @@ namespace jitrig {
 
 class CodeUnit;
 
-/// How a unit's code came to be known. Each but `file` is a source in sources/.
-enum class Origin : std::uint8_t { file, jit_interface };
+/// How a unit's code came to be known; each is a source in sources/. Where several describe the
+/// same code, the last in this order names it.
+enum class Origin : std::uint8_t {
+  file,
+  unpublished,
+  registered_frames,
+  perf_map,
+  jitdump,
+  jit_interface
+};
+
+constexpr std::size_t origin_count = 6;
+
+/// A set of them.
+using Origins = std::uint8_t;
+
+constexpr Origins origin_bit(Origin origin) { return 1U << static_cast<unsigned>(origin); }
+
+/// As reports spell them.
+std::vector<std::string> origin_names(Origins origins);
+
+/// Those who learn of code from this origin.
+Readers readers_of(Origin origin);
 
 /// A symbol, or failing that an FDE.
 struct CodeFunction {
@@ -31,6 +52,15 @@ public:
         path(std::move(its_path)), stamp(std::move(its_stamp)) {}
 
   bool is_generated() const { return origin != Origin::file; }
+  /// Whether the program must take it back before it reuses the memory. perf's files have no way
+  /// to.
+  bool is_registered() const {
+    return origin == Origin::jit_interface || origin == Origin::registered_frames;
+  }
+  /// Whether nothing but names are known of its code.
+  bool has_only_names() const {
+    return is_generated() && !is_registered() && object.find_section(".eh_frame") == nullptr;
+  }
   /// Ascending and disjoint. Generated code claims only its functions and FDEs, since a JIT's
   /// `.text` may span a whole arena.
   std::vector<AddressRange> claimed_ranges() const;
@@ -53,6 +83,8 @@ public:
   const std::string stamp; ///< Tells that file from a later one of the same name.
   std::uint64_t id = 0;    ///< Zero until the journal has announced it.
   bool has_run = false;
+  MemoryPiece lent{};    ///< The table that an unwinder goes on reading where the program keeps it.
+  std::string refusal{}; ///< Why its reader takes no notice of its table; empty when it does.
 
 private:
   const std::vector<AddressRange>& fde_ranges();
@@ -62,7 +94,8 @@ private:
 
   std::optional<std::vector<AddressRange>> fde_ranges_;
   std::optional<std::vector<AddressRange>> gaps_;
-  std::unique_ptr<Unwinder> unwinder_;
+  /// For each reader's tables, and then for any other kind.
+  std::array<std::unique_ptr<Unwinder>, every_reader.size() + 1> unwinders_;
 };
 
 } // namespace jitrig

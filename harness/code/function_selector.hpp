@@ -23,6 +23,8 @@ struct CodeChoice {
   std::vector<std::string> functions{};
   std::vector<std::string> modules{};
   std::vector<PrivateConvention> conventions{};
+
+  bool is_by_name() const { return !functions.empty() || !modules.empty(); }
 };
 
 /// What `--function`, `--module` and `--preserves` say of each function.

@@ -1,6 +1,7 @@
 // The code of a file that nothing describes, such as stripped assembly with no CFI.
 
 #include "harness/code/code_unit.hpp"
+#include "harness/code/function_end.hpp"
 #include "targets/target.hpp"
 
 #include <algorithm>
@@ -26,6 +27,12 @@ AddressRanges code_outside(const ObjectFile& object, AddressRanges known) {
   return gaps;
 }
 
+/// Empty for none.
+AddressRange gap_holding(const AddressRanges& gaps, Address address) {
+  const auto gap = std::ranges::upper_bound(gaps, address, {}, &AddressRange::end);
+  return gap != gaps.end() && gap->contains(address) ? *gap : AddressRange{};
+}
+
 /// Finds the code that every program and library gets with no rows, and that its author cannot
 /// mend.
 class Boilerplate {
@@ -46,7 +53,7 @@ public:
     // The C runtime's stubs hold a destructor, and end with a constructor.
     const std::vector<Address> destructors = object_.functions_listed_in(".fini_array");
     for (const Address constructor : object_.functions_listed_in(".init_array")) {
-      const AddressRange gap = gap_holding(constructor);
+      const AddressRange gap = gap_holding(gaps_, constructor);
       if (std::ranges::any_of(destructors,
                               [&](Address address) { return gap.contains(address); })) {
         add_with_callees({gap.begin, end_of_function({constructor, gap.end})});
@@ -57,32 +64,14 @@ public:
   }
 
 private:
-  AddressRange gap_holding(Address address) const {
-    const auto gap = std::ranges::upper_bound(gaps_, address, {}, &AddressRange::end);
-    return gap != gaps_.end() && gap->contains(address) ? *gap : AddressRange{};
-  }
-
   std::optional<Instruction> decode(AddressRange code) {
     const Address mode = object_.mode_at(code.begin).value_or(object_.abi().mode_mask);
     return decoder_->decode(object_.bytes_at(code), code.begin | mode);
   }
 
   Address end_of_function(AddressRange code) {
-    // Its forward branches stay within it.
-    for (Address reached = code.begin; code.begin < code.end;) {
-      const std::optional<Instruction> instruction = decode(code);
-      if (!instruction) {
-        break;
-      }
-      code.begin += instruction->size_with_delay_slot(object_.abi());
-      if (instruction->conditional && instruction->flow == Flow::jump) {
-        reached = std::max(reached, object_.abi().without_mode(instruction->target.value_or(0)));
-      } else if (!instruction->conditional && code.begin > reached &&
-                 (instruction->flow == Flow::jump || instruction->flow == Flow::ret)) {
-        return code.begin;
-      }
-    }
-    return code.end;
+    return find_function_end(object_.abi(), code,
+                             [&](Address at) { return decode({at, code.end}); });
   }
 
   void add_with_callees(AddressRange code) {
@@ -91,7 +80,7 @@ private:
       code.begin += instruction ? instruction->size : object_.abi().instruction_alignment;
       if (instruction && instruction->flow == Flow::call && instruction->target) {
         const Address callee = object_.abi().without_mode(*instruction->target);
-        if (const AddressRange gap = gap_holding(callee); gap.size() != 0) {
+        if (const AddressRange gap = gap_holding(gaps_, callee); gap.size() != 0) {
           found_.push_back({callee, end_of_function({callee, gap.end})});
         }
       }
@@ -120,14 +109,12 @@ std::optional<CodeFunction> CodeUnit::gap_at(Address address) {
   if (!gaps_) {
     gaps_ = is_generated() ? std::vector<AddressRange>{} : find_gaps();
   }
-  const auto gap = std::ranges::upper_bound(*gaps_, address, {}, &AddressRange::end);
-  if (gap == gaps_->end() || !gap->contains(address)) {
+  const AddressRange gap = gap_holding(*gaps_, address);
+  if (gap.size() == 0) {
     return std::nullopt;
   }
-  return CodeFunction{.unit = shared_from_this(),
-                      .name = name_by_offset(gap->begin),
-                      .range = *gap,
-                      .is_gap = true};
+  return CodeFunction{
+      .unit = shared_from_this(), .name = name_by_offset(gap.begin), .range = gap, .is_gap = true};
 }
 
 } // namespace jitrig

@@ -133,12 +133,7 @@ std::vector<std::string> describe_unchecked(const Abi& abi,
   }
   std::vector<std::string> sentences;
   for (auto& [reason, names] : names_by_reason) {
-    constexpr std::size_t max_names = 5;
-    if (const std::size_t count = names.size(); count > max_names + 1) {
-      names.resize(max_names);
-      names.push_back(fmt::format("{} more", count - max_names));
-    }
-    sentences.push_back(join_as_prose(names) + ": " + reason);
+    sentences.push_back(join_first(names) + ": " + reason);
   }
   return sentences;
 }

@@ -45,6 +45,9 @@ public:
           "it",
           std::exchange(symptoms_, {}), Severity::object);
     }
+    explain_stated("table-ignored", Mismatch::Kind::ignored_table);
+    explain_stated("false-signal-frame", Mismatch::Kind::false_signal_frame);
+    explain_stated("wrong-signature", Mismatch::Kind::wrong_signature);
     add("missing-rows", "no unwind rows cover these instructions", take(Mismatch::Kind::no_rows));
     if (Symptoms unusable = take(Mismatch::Kind::unusable); !unusable.empty()) {
       std::string message = "the CFA cannot be computed: " + unusable.front().mismatch->detail;
@@ -67,6 +70,13 @@ private:
            std::optional<Severity> severity = {}) {
     if (!symptoms.empty()) {
       causes_.push_back({std::move(code), std::move(message), std::move(symptoms), severity});
+    }
+  }
+
+  void explain_stated(const char* code, Mismatch::Kind kind) {
+    if (Symptoms stated = take(kind); !stated.empty()) {
+      std::string message = stated.front().mismatch->detail;
+      add(code, std::move(message), std::move(stated));
     }
   }
 
@@ -247,40 +257,89 @@ private:
   std::vector<Cause> causes_;
 };
 
-} // namespace
+/// An exception starts from a call, and perf recovers only integer registers.
+Readers readers_broken(const Abi& abi, const Symptoms& symptoms) {
+  Readers broken = 0;
+  for (const auto& [offset, view, evidence, mismatch] : symptoms) {
+    const bool is_integer = mismatch->column >= abi.registers.size() ||
+                            abi.registers[mismatch->column].kind == RegisterClass::integer;
+    broken |= mismatch->readers &
+              ~(view == View::interrupted ? reader_bit(Reader::exceptions) : 0) &
+              ~(is_integer ? 0 : reader_bit(Reader::perf));
+  }
+  return broken;
+}
 
-std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
-                              UnwinderKind unwinder) {
+Symptoms symptoms_of(const std::map<FunctionRecord::Where, Evidence>& all) {
   Symptoms symptoms;
-  for (const auto& [where, evidence] : function.evidence) {
+  for (const auto& [where, evidence] : all) {
     for (const Mismatch& mismatch : evidence.mismatches) {
       symptoms.push_back({where.first, where.second, &evidence, &mismatch});
     }
   }
+  return symptoms;
+}
+
+void add_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
+                  Symptoms symptoms, std::vector<Finding>& findings) {
   if (symptoms.empty()) {
-    return {};
+    return;
   }
   const std::vector<std::uint64_t> instructions = instruction_offsets(abi, decoder, function);
-  std::vector<Finding> findings;
-  for (Cause& cause : unwinder == UnwinderKind::frame_pointer
-                          ? explain_frame_chain(abi, symptoms)
-                          : Diagnosis(abi, function, instructions, std::move(symptoms)).explain()) {
+  std::vector<Cause> causes = explain_frame_chain(
+      abi, decoder, function, instructions, take_symptoms(symptoms, [](const Symptom& symptom) {
+        return symptom.evidence->declared && symptom.evidence->declared->row().follows_chain;
+      }));
+  std::ranges::move(Diagnosis(abi, function, instructions, std::move(symptoms)).explain(),
+                    std::back_inserter(causes));
+  for (Cause& cause : causes) {
     Finding finding{.code = std::move(cause.code),
                     .severity = cause.severity.value_or(is_seen_from_callee(cause.symptoms)
                                                             ? Severity::call_site
                                                             : Severity::async),
                     .function = function.name,
                     .offsets = offsets_of(cause.symptoms),
-                    .message = std::move(cause.message)};
+                    .message = std::move(cause.message),
+                    .readers = reader_names(readers_broken(abi, cause.symptoms))};
     for_each_slot(columns_of(cause.symptoms), [&](Column column) {
       const std::string name = name_column(abi, column);
-      if (finding.code != "missing-rows" &&
+      if (finding.code != "missing-rows" && finding.code != "table-ignored" &&
           std::ranges::find(finding.registers, name) == finding.registers.end()) {
         finding.registers.push_back(name);
       }
     });
     finding.listing = make_listing(abi, decoder, function, instructions, finding.offsets);
     findings.push_back(std::move(finding));
+  }
+}
+
+} // namespace
+
+std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
+  std::vector<Finding> findings;
+  add_findings(abi, decoder, function, symptoms_of(function.evidence), findings);
+  for (const auto& [readers, others] : function.other_evidence) {
+    if (Symptoms symptoms = symptoms_of(others); !symptoms.empty()) {
+      // The function as these readers see it.
+      FunctionRecord seen{.unit = function.unit,
+                          .name = function.name,
+                          .range = function.range,
+                          .under_test = function.under_test,
+                          .replaced = function.replaced,
+                          .preserved = function.preserved,
+                          .clobbered = function.clobbered,
+                          .mode = function.mode,
+                          .code = function.code,
+                          .evidence = others,
+                          .executed = function.executed};
+      for (const auto& [where, evidence] : function.evidence) {
+        const auto here = others.lower_bound({where.first, View::interrupted});
+        if (here == others.end() || here->first.first != where.first) {
+          seen.evidence.emplace(where, evidence).first->second.mismatches.clear();
+        }
+      }
+      add_findings(abi, decoder, seen, std::move(symptoms), findings);
+    }
   }
   std::ranges::stable_sort(findings, {}, [](const Finding& finding) {
     return std::pair(finding.severity, finding.offsets.front());

@@ -7,7 +7,6 @@
 namespace jitrig {
 
 /// One finding for each cause, with all the instructions that share it.
-std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
-                              UnwinderKind unwinder);
+std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function);
 
 } // namespace jitrig

@@ -1,5 +1,6 @@
 #include "harness/explain/ledger.hpp"
 
+#include "harness/explain/advice/frame_chain.hpp"
 #include "harness/explain/coverage.hpp"
 #include "harness/explain/diagnosis.hpp"
 #include "harness/oracle/scribe.hpp"
@@ -52,8 +53,10 @@ void Ledger::add(record::Function&& function) {
   for (auto [other, end] = by_place_.equal_range(place); other != end; ++other) {
     FunctionRecord& known = other->second->function;
     if (known.range == range && known.replaced == function.replaced &&
-        (!unit->is_generated() || known.code == function.code)) {
+        (!unit->is_registered() || known.code == function.code)) {
       known.under_test |= function.under_test;
+      known.origins |= function.origins;
+      known.tables |= function.tables;
       by_id_[function.id] = other->second;
       return;
     }
@@ -64,6 +67,9 @@ void Ledger::add(record::Function&& function) {
                     .range = range,
                     .under_test = function.under_test,
                     .replaced = function.replaced,
+                    .is_provisional = function.is_provisional,
+                    .origins = function.origins,
+                    .tables = function.tables,
                     .preserved = function.preserved,
                     .mode = function.mode,
                     .code = std::move(function.code)};
@@ -85,7 +91,7 @@ void Ledger::add(record::Instruction&& instruction) {
 
 void Ledger::add(record::Observation&& observation) {
   const Spot& spot = observation.spot;
-  Tally& tally = entry_of(spot.function).tallies[{spot.offset, spot.view}];
+  Tally& tally = entry_of(spot.function).tallies[{{spot.offset, spot.view}, spot.readers}];
   if (observation.was_clean && tally.clean_threads != 0 && --tally.clean_threads == 0) {
     tally.clean = {};
   }
@@ -98,11 +104,98 @@ void Ledger::add(record::Observation&& observation) {
   }
 }
 
-void Ledger::add(record::UnregisteredCode&& code) {
-  for_each_slot(code.starts, [&](unsigned offset) {
-    const Address address = code.address + offset;
-    unregistered_[address - address % page_size].set(address % page_size);
-  });
+void Ledger::hand_over(const record::Adopted& adopted) {
+  Entry& from = entry_of(adopted.from);
+  Entry nobody;
+  Entry& to = adopted.to != 0 ? entry_of(adopted.to) : nobody;
+  const Address begin = from.function.range.begin;
+  const std::uint64_t first = adopted.range.begin - std::min(adopted.range.begin, begin);
+  const std::uint64_t end = adopted.range.end - begin;
+  const std::uint64_t shift = begin - to.function.range.begin;
+
+  const bool was_unpublished = from.function.unit->origin == Origin::unpublished;
+  const auto is_outdated = [&](const Evidence& evidence) {
+    return !adopted.keeps_chain &&
+           (was_unpublished || (evidence.declared && evidence.declared->row().follows_chain));
+  };
+  std::vector<std::pair<decltype(Entry::tallies)::key_type, Tally>> moved;
+  for (auto at = from.tallies.lower_bound({{first, View::interrupted}, 0});
+       at != from.tallies.end() && at->first.first.first < end; at = from.tallies.erase(at)) {
+    const Tally& tally = at->second;
+    if (!is_outdated(tally.faulty.empty() ? tally.clean : tally.faulty.front().second)) {
+      moved.emplace_back(at->first, std::move(at->second)).first.first.first += shift;
+    }
+  }
+  for (auto& [key, tally] : moved) {
+    Tally& kept = to.tallies[key];
+    if (tally.clean.truth) {
+      merge(kept.clean, tally.clean);
+    }
+    std::ranges::move(tally.faulty, std::back_inserter(kept.faulty));
+  }
+  to.function.origins |= adopted.origins | (was_unpublished ? 0 : from.function.origins);
+  to.function.tables |= adopted.tables | (was_unpublished ? 0 : from.function.tables);
+  if (&from == &to) {
+    return;
+  }
+  to.function.clobbered |= from.function.clobbered;
+  to.function.unchecked.insert(from.function.unchecked.begin(), from.function.unchecked.end());
+  std::set<std::uint64_t>& executed = from.function.executed;
+  for (auto at = executed.lower_bound(first); at != executed.end() && *at < end;
+       at = executed.erase(at)) {
+    to.function.executed.insert(*at + shift);
+  }
+  auto& samples = from.function.samples;
+  for (auto at = samples.lower_bound({first, View::interrupted});
+       at != samples.end() && at->first.first < end; at = samples.erase(at)) {
+    for (std::unique_ptr<record::Sample>& sample : at->second) {
+      const Spot& spot =
+          sample->spot = {adopted.to, sample->spot.offset + shift, sample->spot.view};
+      to.function.samples[{spot.offset, spot.view}].push_back(std::move(sample));
+    }
+  }
+}
+
+/// Merges the threads' evidence. At each place, the row that a debugger reads comes first.
+void Ledger::settle(Entry& entry) {
+  FunctionRecord& function = entry.function;
+  const auto rank = [](Readers readers) {
+    return std::pair((readers & reader_bit(Reader::debugger)) != 0, readers);
+  };
+  std::map<FunctionRecord::Where, Readers> first_readers;
+  for (auto& [key, tally] : std::exchange(entry.tallies, {})) {
+    for (const auto& [thread, evidence] : tally.faulty) {
+      merge(tally.clean, evidence);
+    }
+    auto [where, readers] = key;
+    for (Mismatch& mismatch : tally.clean.mismatches) {
+      mismatch.readers = readers;
+    }
+    if (!tally.clean.truth) {
+      continue;
+    }
+    const auto [first, is_first] = first_readers.try_emplace(where, readers);
+    if (is_first || rank(readers) > rank(first->second)) {
+      std::swap(function.evidence[where], tally.clean);
+      std::swap(first->second, readers);
+    }
+    if (!is_first && !tally.clean.mismatches.empty()) {
+      function.other_evidence[readers][where] = std::move(tally.clean);
+    }
+  }
+  // A column that is wrong for several readers is one fault.
+  for (auto& [readers, others] : function.other_evidence) {
+    for (auto& [where, other] : others) {
+      Evidence& first = function.evidence.at(where);
+      std::erase_if(other.mismatches, [&](const Mismatch& mismatch) {
+        const auto same = std::ranges::find_if(first.mismatches, [&](const Mismatch& known) {
+          return known.column == mismatch.column && known.kind == mismatch.kind &&
+                 known.declared == mismatch.declared && known.cfa_error == mismatch.cfa_error;
+        });
+        return same != first.mismatches.end() && (same->readers |= mismatch.readers) != 0;
+      });
+    }
+  }
 }
 
 void Ledger::add(std::unique_ptr<record::Sample>&& sample) {
@@ -124,31 +217,29 @@ void Ledger::sort_functions() {
 }
 
 void Ledger::report(Result& result) {
-  for (Entry& entry : entries_) {
-    while (!entry.tallies.empty()) {
-      auto node = entry.tallies.extract(entry.tallies.begin());
-      Tally& tally = node.mapped();
-      for (const auto& [thread, evidence] : tally.faulty) {
-        merge(tally.clean, evidence);
-      }
-      if (tally.clean.truth) {
-        entry.function.evidence.emplace_hint(entry.function.evidence.end(), node.key(),
-                                             std::move(tally.clean));
-      }
-    }
+  for (const record::Adopted& adopted : adoptions_) {
+    hand_over(adopted);
   }
+  std::ranges::for_each(entries_, settle);
+  Result unpublished;
+  set_aside_unpublished_code(unpublished);
   const Abi& abi = target_.abi;
   const std::unique_ptr<Decoder> decoder = target_.decoder();
   result.instructions_checked += static_cast<std::uint64_t>(checks_);
   for (const FunctionRecord* function : order_) {
-    std::ranges::move(diagnose(abi, *decoder, *function, unwinder_),
-                      std::back_inserter(result.findings));
+    // Its truth was recorded only so that its table can be written.
+    if (function->unit->origin != Origin::unpublished || unwinder_ == UnwinderKind::frame_pointer) {
+      std::ranges::move(diagnose(abi, *decoder, *function), std::back_inserter(result.findings));
+    }
     if (function->under_test) {
       result.functions.push_back(report_coverage(abi, *decoder, *function));
       result.functions.back().is_generated = function->unit->is_generated();
+      result.functions.back().published = origin_names(function->origins);
+      result.functions.back().tables = reader_names(function->tables);
       advise(abi, *function, unwinder_, advice_, result);
     }
   }
+  warn_of_callers_without_chain(order_, result.findings);
   std::ranges::move(describe_unchecked(abi, order_), std::back_inserter(result.unchecked));
   result.unchecked.insert(result.unchecked.end(), unreadable_files_.begin(),
                           unreadable_files_.end());
@@ -160,33 +251,33 @@ void Ledger::report(Result& result) {
     restate_for_descriptors(result.findings);
   }
   registrations_.report(result);
-  report_unregistered_code(result);
+  std::ranges::move(unpublished.findings, std::back_inserter(result.findings));
 }
 
-void Ledger::report_unregistered_code(Result& result) const {
-  if (unregistered_.empty()) {
-    return;
+/// Leaves in `order_` only the functions that count.
+void Ledger::set_aside_unpublished_code(Result& result) {
+  std::set<const FunctionRecord*> adopted;
+  for (const record::Adopted& adoption : adoptions_) {
+    adopted.insert(&function(adoption.from));
   }
-  std::uint64_t count = 0;
-  for (const auto& [page, starts] : unregistered_) {
-    count += starts.count();
+  std::set<Address> instructions;
+  std::erase_if(order_, [&](const FunctionRecord* each) {
+    for (const std::uint64_t offset :
+         each->is_provisional ? each->executed : std::set<std::uint64_t>{}) {
+      instructions.insert(each->range.begin + offset);
+    }
+    return each->is_provisional || (each->executed.empty() && adopted.contains(each));
+  });
+  has_unpublished_code_ = !instructions.empty();
+  if (has_unpublished_code_) {
+    result.findings.push_back(
+        {.code = "unregistered-code",
+         .severity = Severity::warning,
+         .message = fmt::format(
+             "{} of generated code ran without being registered, between {:#x} and {:#x}",
+             counted(instructions.size(), "instruction"), *instructions.begin(),
+             *instructions.rbegin())});
   }
-  const auto& [first_page, first_starts] = *unregistered_.begin();
-  const auto& [last_page, last_starts] = *unregistered_.rbegin();
-  std::size_t first = 0;
-  std::size_t last = page_size - 1;
-  while (!first_starts[first]) {
-    ++first;
-  }
-  while (!last_starts[last]) {
-    --last;
-  }
-  result.findings.push_back(
-      {.code = "unregistered-code",
-       .severity = Severity::warning,
-       .message =
-           fmt::format("{} of generated code ran without being registered, between {:#x} and {:#x}",
-                       counted(count, "instruction"), first_page + first, last_page + last)});
 }
 
 } // namespace jitrig

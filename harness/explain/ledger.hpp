@@ -4,7 +4,6 @@
 #include "harness/explain/registrations.hpp"
 #include "targets/target.hpp"
 
-#include <bitset>
 #include <deque>
 #include <unordered_map>
 
@@ -32,6 +31,8 @@ public:
   FunctionRecord& function(Id id) const { return entry_of(id).function; }
   const CodeUnit& unit(Id id) const;
   const Registrations& registrations() const { return registrations_; }
+  /// After `report`: whether generated code ran that nothing describes, and that was not checked.
+  bool has_unpublished_code() const { return has_unpublished_code_; }
   const std::vector<std::unique_ptr<record::Snapshot>>& snapshots() const { return snapshots_; }
 
 private:
@@ -43,7 +44,7 @@ private:
   };
   struct Entry {
     FunctionRecord function{};
-    std::map<FunctionRecord::Where, Tally> tallies{};
+    std::map<std::pair<FunctionRecord::Where, Readers>, Tally> tallies{};
   };
   struct PlacedUnit {
     std::shared_ptr<CodeUnit> unit{};
@@ -63,7 +64,7 @@ private:
   }
   void add(record::UnreadableRegisters&& registers) { unreadable_ |= registers.slots; }
   void add(record::Checks&& checks) { checks_ += checks.count; }
-  void add(record::UnregisteredCode&& code);
+  void add(record::Adopted&& adopted) { adoptions_.push_back(adopted); }
   void add(std::unique_ptr<record::Sample>&& sample);
   void add(std::unique_ptr<record::Snapshot>&& snapshot) {
     snapshots_.push_back(std::move(snapshot));
@@ -73,9 +74,9 @@ private:
   }
 
   Entry& entry_of(Id id) const;
-  void report_unregistered_code(Result& result) const;
-
-  static constexpr Address page_size = 4096;
+  void hand_over(const record::Adopted& adopted);
+  void set_aside_unpublished_code(Result& result);
+  static void settle(Entry& entry);
 
   const Target& target_;
   UnwinderKind unwinder_;
@@ -90,7 +91,8 @@ private:
   Registrations registrations_;
   std::vector<std::unique_ptr<record::Snapshot>> snapshots_;
   std::size_t samples_ = 0;
-  std::map<Address, std::bitset<page_size>> unregistered_;
+  std::vector<record::Adopted> adoptions_;
+  bool has_unpublished_code_ = false;
   std::set<std::string> unreadable_files_;
   SlotMask unreadable_ = 0;
   std::int64_t checks_ = 0;

@@ -10,10 +10,18 @@
 
 namespace jitrig {
 
-void Registrations::add(const record::Unit& unit) { waiting_[unit.id] = {++count_, unit.unit}; }
+void Registrations::add(const record::Unit& unit) {
+  has_units_ |= unit.unit->origin != Origin::unpublished;
+  if (!unit.unit->has_only_names()) {
+    waiting_[unit.id] = {++count_, unit.unit};
+  }
+}
 
 void Registrations::add(const record::RefusedObject& object) {
-  object_findings_[++count_] = lint_object(ByteView(object.bytes), {.abi = &abi_});
+  for (Finding& finding :
+       object_findings_[++count_] = lint_object(ByteView(object.bytes), {.abi = &abi_})) {
+    finding.readers = reader_names(reader_bit(Reader::debugger));
+  }
 }
 
 void Registrations::add(const record::UnitCode& code) {
@@ -24,12 +32,14 @@ void Registrations::add(const record::UnitCode& code) {
   }
 }
 
-void Registrations::add(record::InterfaceFault fault) {
-  if (reported_.emplace(fault.code, fault.function).second) {
+void Registrations::add(SourceFault fault) {
+  if (reported_.emplace(fault.code, fault.function.empty() ? fault.message : fault.function)
+          .second) {
     protocol_findings_.push_back({.code = std::move(fault.code),
-                                  .severity = Severity::object,
+                                  .severity = fault.severity,
                                   .function = std::move(fault.function),
-                                  .message = std::move(fault.message)});
+                                  .message = std::move(fault.message),
+                                  .readers = reader_names(fault.readers)});
   }
 }
 
@@ -47,6 +57,7 @@ void Registrations::lint(const Waiting& waiting, Memory* code) {
       object, {.abi = &abi_, .code = code, .unchecked = code != nullptr ? &unchecked : nullptr});
   unchecked_.insert(unchecked.begin(), unchecked.end());
   for (Finding& finding : findings) {
+    finding.readers = reader_names(readers_of(waiting.unit->origin));
     if (finding.function.empty() && !object.functions().empty()) {
       finding.function = object.functions().front().name;
     }
@@ -91,10 +102,10 @@ void Registrations::report(Result& result) {
 }
 
 std::string Registrations::why_nothing_registered() const {
-  switch (use_) {
+  switch (has_units_ ? InterfaceUse::registered_elf : use_) {
   case InterfaceUse::absent:
-    return "no descriptor: neither the program nor a library that it loaded has the symbol "
-           "__jit_debug_descriptor";
+    return "no generated code was seen to run, and there is no descriptor of GDB's JIT interface; "
+           "--function chooses other code";
   case InterfaceUse::incomplete:
     return join_as_prose({incomplete_files_.begin(), incomplete_files_.end()});
   case InterfaceUse::present:

@@ -16,12 +16,12 @@ public:
   void add(const record::Unit& unit);
   void add(const record::RefusedObject& object);
   void add(const record::UnitCode& code);
-  void add(record::InterfaceFault fault);
+  void add(SourceFault fault);
   void add(const record::InterfaceUsed& used);
 
   void report(Result& result);
   InterfaceUse use() const { return use_; }
-  /// Why no object was registered; empty when one was.
+  /// Why no code was published; empty when some was.
   std::string why_nothing_registered() const;
 
 private:
@@ -34,6 +34,7 @@ private:
 
   const Abi& abi_;
   std::size_t count_ = 0;
+  bool has_units_ = false;
   /// Objects whose code has yet to run, and so may not have been written.
   std::map<Id, Waiting> waiting_;
   std::map<std::size_t, std::vector<Finding>> object_findings_;

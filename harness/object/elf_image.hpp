@@ -83,7 +83,8 @@ private:
   ByteView large_section_numbers_;
 };
 
-std::vector<ObjectSymbol> find_defined_symbols(const ElfImage& image, std::string_view name);
+std::vector<std::vector<ObjectSymbol>>
+find_defined_symbols(const ElfImage& image, std::span<const std::string_view> names);
 
 /// Where a stretch of one instruction set, or of data, starts.
 struct MappingSymbol {

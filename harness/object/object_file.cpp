@@ -178,7 +178,12 @@ std::optional<ObjectSymbol> ObjectFile::find_symbol(std::string_view name) const
 }
 
 std::vector<ObjectSymbol> ObjectFile::find_symbols(std::string_view name) const {
-  return find_defined_symbols(contents_->image, name);
+  return find_defined_symbols(contents_->image, {&name, 1}).front();
+}
+
+std::vector<std::vector<ObjectSymbol>>
+ObjectFile::find_symbols(std::span<const std::string_view> names) const {
+  return find_defined_symbols(contents_->image, names);
 }
 
 std::vector<AddressRange> ObjectFile::code_ranges() const {

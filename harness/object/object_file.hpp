@@ -161,6 +161,9 @@ public:
   std::optional<ObjectSymbol> find_symbol(std::string_view name) const;
   /// Every distinct definition, those that are not local first, as GDB prefers them.
   std::vector<ObjectSymbol> find_symbols(std::string_view name) const;
+  /// The same for each of the names, in one pass.
+  std::vector<std::vector<ObjectSymbol>>
+  find_symbols(std::span<const std::string_view> names) const;
 
   /// The executable sections, NOBITS ones too, ascending.
   std::vector<AddressRange> code_ranges() const;

@@ -172,21 +172,23 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
   return symbol;
 }
 
-std::vector<ObjectSymbol> find_defined_symbols(const ElfImage& image, std::string_view name) {
+std::vector<std::vector<ObjectSymbol>>
+find_defined_symbols(const ElfImage& image, std::span<const std::string_view> names) {
   std::vector<ElfSymbol> matches;
   for (const std::uint32_t table : {SHT_DYNSYM, SHT_SYMTAB}) {
     for_each_symbol(image, table, [&](const ElfSymbol& symbol) {
-      if (symbol.name == name && symbol.type != STT_FILE) {
+      if (std::ranges::count(names, symbol.name) != 0 && symbol.type != STT_FILE) {
         matches.push_back(symbol);
       }
     });
   }
   sort_keeping_ties(matches, [](const ElfSymbol& symbol) { return symbol.binding == STB_LOCAL; });
-  std::vector<ObjectSymbol> found;
-  std::set<Address> seen;
+  std::vector<std::vector<ObjectSymbol>> found(names.size());
+  std::set<std::pair<std::string_view, Address>> seen;
   for (const ElfSymbol& symbol : matches) {
-    if (seen.insert(symbol.address).second) {
-      found.push_back({code_address(image, symbol), symbol.size});
+    if (seen.emplace(symbol.name, symbol.address).second) {
+      found[std::ranges::find(names, symbol.name) - names.begin()].push_back(
+          {code_address(image, symbol), symbol.size});
     }
   }
   return found;

@@ -2,6 +2,7 @@
 
 // What one thread saw at one instruction. It is plain data: rows are shared, but never change.
 
+#include "harness/unwind/readers.hpp"
 #include "harness/unwind/row_evaluator.hpp"
 
 #include <memory>
@@ -18,8 +19,12 @@ struct Mismatch {
     unusable,     ///< The rule cannot be evaluated; `detail` says why.
     no_rows,      ///< In the CFA's column.
     signed_state, ///< In the return address's column.
-    below_stack,  ///< The rule is right, but reads memory that a signal may overwrite.
-    in_scratch,   ///< The return address is right, but only while the callee spares its register.
+    /// These three have their whole story in `detail`.
+    ignored_table,
+    false_signal_frame,
+    wrong_signature,
+    below_stack, ///< The rule is right, but reads memory that a signal may overwrite.
+    in_scratch,  ///< The return address is right, but only while the callee spares its register.
     /// The value is nowhere and the frame has not returned, so no table could be right.
     lost,
     /// The frame returned with the register changed, which is no fault of the table.
@@ -41,6 +46,7 @@ struct Mismatch {
   AddressRange stretch{};
   bool previous_rule_fits = false;
   bool next_rule_fits = false;
+  Readers readers = 0; ///< Those for whom the column is wrong; the ledger fills it in.
 };
 
 /// Whether the table is to blame, and not merely fragile.

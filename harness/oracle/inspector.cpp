@@ -30,7 +30,11 @@ void Inspector::finish() {
 }
 
 void Inspector::first_visit(Site& site, Machine& machine) {
-  if (oracle_.scribe.note_first_visit(site, machine) && site.function->unit->is_generated()) {
+  if (oracle_.hindsight.awaits(*site.function)) {
+    oracle_.hindsight.note_run(site);
+  }
+  if (oracle_.scribe.note_first_visit(site, machine) &&
+      site.function->unit->origin == Origin::jit_interface) {
     halt(Halt::Reason::first_run, site, View::interrupted, machine);
   }
   if (oracle_.requested_halts.erase(abi_.without_mode(site.pc)) != 0) {
@@ -39,7 +43,7 @@ void Inspector::first_visit(Site& site, Machine& machine) {
 }
 
 void Inspector::halt(Halt::Reason reason, Site& site, View view, Machine& machine) {
-  if (!oracle_.options.on_halt) {
+  if (!oracle_.options.on_halt || site.function->is_provisional) {
     return;
   }
   Halt halt{reason, oracle_.scribe.spot_of(site, view, machine)};
@@ -64,7 +68,13 @@ void Inspector::apply_effects(const Site& site, const RegisterSet& before, bool 
   if (known.sight < Sight::blind) {
     const Instruction& instruction = site.body().instruction;
     known.provenance.apply(abi_, instruction, before, maybe, site.under_test);
-    known.is_signed ^= instruction.toggles_signature;
+    if (instruction.toggles_signature) {
+      known.is_signed = !known.is_signed;
+      const bool is_at_cfa = before.get(sp_).value_or(0) == tracker_.stack().top().caller_sp;
+      known.signing = !known.is_signed ? Signing{}
+                      : is_at_cfa      ? instruction.signing
+                                       : Signing::other_modifier;
+    }
   }
 }
 
@@ -86,13 +96,18 @@ bool Inspector::check_call_site(std::size_t depth, Machine& machine) {
   return check(call, View::from_callee, callee.entry, tracker_.stack().at(depth - 1), machine);
 }
 
-void Inspector::on_tested_call(Machine& machine) {
+void Inspector::on_tested_call(const Site& tested, Machine& machine) {
+  const bool checks_callers =
+      !tested.function->is_provisional || oracle_.options.selection.checks_callers_of_unpublished;
   CallStack& stack = tracker_.stack();
   for (std::size_t depth = stack.depth() - 1; !stack.at(depth).caller_checked; --depth) {
     Activation& callee = stack.at(depth);
     Activation& caller = stack.at(depth - 1);
-    callee.caller_checked = true;
     const Site* call = callee.call_site;
+    if (!checks_callers && call != &tested) {
+      break;
+    }
+    callee.caller_checked = true;
     if (call == nullptr || call->function == nullptr || !caller.has_truth() ||
         !check_call_site(depth, machine) || !call->under_test) {
       continue;
@@ -141,11 +156,13 @@ void Inspector::follow_resolver(Machine& machine) {
 void Inspector::on_overrun(Site& last) {
   const std::lock_guard lock(oracle_);
   RunningFunction& function = *last.function;
-  if (oracle_.code.unit_at(abi_.without_mode(last.after())) == nullptr &&
+  const CodeUnit* next = oracle_.code.unit_at(abi_.without_mode(last.after()));
+  if ((next == nullptr || next->origin == Origin::unpublished) &&
       !std::exchange(function.detail().has_overrun, true)) {
-    oracle_.scribe.journal().write(record::InterfaceFault{
-        "runs-past-end", function.name,
-        "execution runs on past its registered end, into code that has no rows"});
+    oracle_.scribe.journal().write(
+        SourceFault{"runs-past-end", function.name,
+                    "execution runs on past its registered end, into code that has no rows",
+                    readers_of(function.unit->origin)});
   }
 }
 
@@ -219,6 +236,9 @@ void Inspector::withdraw(Activation& frame, std::size_t first_change, const char
   for (const Activation::Change& change : std::span(frame.changes).subspan(first_change)) {
     notebook_.withdraw(change);
     on_withdrawn(*change.site);
+    if (oracle_.hindsight.awaits(*change.site->function)) {
+      oracle_.hindsight.forget(*change.site);
+    }
     if (change.site->under_test) {
       oracle_.scribe.note_gap(*change.site->function, reason);
     }

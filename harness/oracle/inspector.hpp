@@ -31,8 +31,9 @@ protected:
   bool check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
     Activation& frame = tracker_.stack().top();
     const bool is_compared = check(site, View::interrupted, registers, frame, machine);
-    frame.checks += is_compared ? 1 : 0;
-    checks_ += is_compared ? 1 : 0;
+    const unsigned count = is_compared && !site.function->is_provisional ? 1 : 0;
+    frame.checks += count;
+    checks_ += count;
     return is_compared;
   }
   void note_missing_truth(const Site& site);
@@ -40,10 +41,10 @@ protected:
   void enter_handler(Address pc, const RegisterSet& interrupted, Site& first, Machine& machine);
 
   /// Tested code runs in the top frame, so a backtrace must cross the frames above it.
-  void start_testing(Machine& machine) {
+  void start_testing(const Site& site, Machine& machine) {
     if (Activation& frame = tracker_.stack().top(); !frame.ran_tested_code) {
       frame.ran_tested_code = true;
-      on_tested_call(machine);
+      on_tested_call(site, machine);
     }
   }
   /// Holds the call that made the frame at `depth` to its caller's truth. Returns false when
@@ -68,7 +69,7 @@ private:
     const Shape* after = nullptr;
   };
 
-  void on_tested_call(Machine& machine) final;
+  void on_tested_call(const Site& tested, Machine& machine) final;
   void on_tested_return(Machine& machine) final;
   void on_overrun(Site& last) final;
   void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;

@@ -10,6 +10,9 @@
 // every instruction (`Stepper`) or whole blocks (`BlockInspector`).
 
 #include "harness/code/sources/loaded_files.hpp"
+#include "harness/code/sources/registered_frames.hpp"
+#include "harness/oracle/hindsight.hpp"
+#include "harness/oracle/row_finder.hpp"
 #include "harness/oracle/scribe.hpp"
 #include "harness/oracle/site_cache.hpp"
 
@@ -56,9 +59,17 @@ public:
   void unlock() const { options.unlock(); }
 
   const FoundRow& row_at(Site& site, View view, Memory& memory) {
-    const FoundRow* found = site.body().views[static_cast<std::size_t>(view)].found;
-    return found != nullptr ? *found : look_up_row(site, view, memory);
+    const FoundRow*& found = site.body().views[static_cast<std::size_t>(view)].found;
+    return *(found != nullptr ? found
+                              : found = &find_rows(abi, options.unwinder, site, view, memory));
   }
+  /// Takes in what has been added to one of perf's files.
+  void read(PerfFile& file, ByteView bytes, bool is_all, Memory& memory);
+  /// Makes a function of the generated code at `pc`.
+  void add_unpublished(Address pc, Memory& memory);
+  /// At the start of a function that has a lender. It takes the lock only if the table has changed.
+  void guard_table(RunningFunction& function, Memory& memory);
+  std::function<void(SourceFault)> fault_reporter();
   /// Whether an address is in the few instructions to which a signal handler has returned.
   bool is_signal_trampoline(Address address) const;
   /// Whether ownerless code has run in its page before; it has from now on.
@@ -73,24 +84,23 @@ public:
   CodeMap code;
   Scribe scribe;
   JitInterface jit;
+  RegisteredFrames frames;
   LoadedFiles files;
   SiteCache sites;
   ShapeTable shapes;
+  Hindsight hindsight{*this};
   std::set<Address> signal_trampolines;
   std::set<Address> requested_halts;
   /// Of generated code. `is_added` is false just before the unit leaves the code map.
   std::function<void(CodeUnit& unit, bool is_added)> on_generated_unit{};
 
 private:
-  const FoundRow& look_up_row(Site& site, View view, Memory& memory);
+  SourceListener source_listener();
   JitInterface::Listener jit_listener();
+
+  std::size_t unpublished_ = 0;
 
   std::set<Address> met_pages_;
 };
-
-inline FrameAddress frame_address(const Site& site, View view) {
-  return view == View::interrupted ? FrameAddress(InterruptedPc{site.pc})
-                                   : FrameAddress(ReturnAddress{site.after()});
-}
 
 } // namespace jitrig

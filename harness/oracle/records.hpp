@@ -13,16 +13,12 @@ namespace jitrig {
 /// Of a unit, a function or a thread; unique in a run, and never zero.
 using Id = std::uint64_t;
 
-struct MemoryPiece {
-  Address address = 0;
-  Bytes bytes{};
-};
-
 /// One instruction of one function, from one side.
 struct Spot {
   Id function = 0;
   std::uint64_t offset = 0;
   View view = View::interrupted;
+  Readers readers = 0; ///< Who use the row in question.
 };
 
 namespace record {
@@ -59,6 +55,9 @@ struct Function {
   AddressRange range{};
   bool under_test = false; ///< Others have evidence only as the callers of tested code.
   bool replaced = false;   ///< Other code ran here before, under the same registration.
+  bool is_provisional = false;
+  Origins origins = 0;
+  Readers tables = 0;
   SlotMask preserved = 0;
   std::uint8_t mode = 0;
   Bytes code{};
@@ -101,16 +100,15 @@ struct Checks {
   std::int64_t count = 0; ///< Since the thread last said.
 };
 
-/// Generated code that no unit describes.
-struct UnregisteredCode {
-  Address address = 0;
-  std::uint64_t starts = 0; ///< A bit for each byte from `address` on that starts an instruction.
-};
-
-struct InterfaceFault {
-  std::string code{};
-  std::string function{};
-  std::string message{};
+/// A record has come for code that has run. What was seen in `range` belongs to the function `to`,
+/// which is zero if that is not chosen.
+struct Adopted {
+  Id from = 0;
+  Id to = 0;
+  AddressRange range{};
+  Origins origins = 0;
+  Readers tables = 0;
+  bool keeps_chain = false; ///< Whether perf still walks the frame chain there.
 };
 
 struct InterfaceUsed {
@@ -147,9 +145,9 @@ struct Snapshot {
 using Record =
     std::variant<record::Unit, record::UnreadableFile, record::RefusedObject, record::UnitCode,
                  record::Function, record::Instruction, record::Observation, record::Gap,
-                 record::Clobbered, record::UnreadableRegisters, record::Checks,
-                 record::UnregisteredCode, record::InterfaceFault, record::InterfaceUsed,
-                 std::unique_ptr<record::Sample>, std::unique_ptr<record::Snapshot>>;
+                 record::Clobbered, record::UnreadableRegisters, record::Checks, record::Adopted,
+                 SourceFault, record::InterfaceUsed, std::unique_ptr<record::Sample>,
+                 std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.
 class Journal {

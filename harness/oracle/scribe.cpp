@@ -29,6 +29,26 @@ void keep_piece(std::vector<MemoryPiece>& pieces, Memory& memory, AddressRange r
 
 } // namespace
 
+std::vector<MemoryPiece> read_frame(const Abi& abi, const Subject& subject,
+                                    const RegisterSet& registers) {
+  std::vector<MemoryPiece> pieces;
+  const auto keep = [&](AddressRange range) { keep_piece(pieces, subject.machine, range); };
+  const auto bias = static_cast<Address>(abi.stack_bias);
+  const Address sp = registers.values[abi.slot_of(abi.stack_pointer)] + bias;
+  const Address top = subject.frame.caller_sp + bias;
+  keep({top - std::min(sampled_margin, top - sp + abi.red_zone), top + abi.linkage_size});
+  for (const Provenance::Home& home : subject.known.provenance.homes()) {
+    keep({home.address, home.address + home.size});
+  }
+  // A frame that was realigned keeps its link to the caller next to the frame pointer.
+  const Address fp = registers.values[abi.slot_of(abi.frame_pointer)] + bias;
+  if (fp >= sp && fp < top) {
+    keep({std::max(sp, fp - sampled_margin / 8), fp});
+  }
+  keep({sp, std::min(top, sp + sampled_margin / 8)});
+  return pieces;
+}
+
 Id Scribe::announce(CodeUnit& unit) {
   if (unit.id == 0) {
     unit.id = journal_.new_id();
@@ -49,6 +69,9 @@ Id Scribe::announce(RunningFunction& function, Memory& memory) {
                          .range = function.range,
                          .under_test = function.under_test,
                          .replaced = function.replaced,
+                         .is_provisional = function.is_provisional,
+                         .origins = function.origins,
+                         .tables = function.tables,
                          .preserved = function.preserved,
                          .mode = function.mode,
                          .code = code.empty() ? read_function_code(function, memory) : code});
@@ -78,17 +101,16 @@ void Scribe::note_code(CodeUnit& unit, bool is_running, Memory& memory) {
   journal_.write(std::move(code));
 }
 
-void Scribe::note_registration(ByteView bytes, CodeUnit* unit, Memory& memory) {
-  if (unit == nullptr) {
-    journal_.write(record::RefusedObject{{bytes.begin(), bytes.end()}});
-  } else if (announce(*unit); keeps_text_) {
-    note_code(*unit, false, memory);
+void Scribe::note_publication(CodeUnit& unit, Memory& memory) {
+  if (announce(unit); keeps_text_ && unit.origin == Origin::jit_interface) {
+    note_code(unit, false, memory);
   }
 }
 
 bool Scribe::note_first_visit(const Site& site, Memory& memory) {
   RunningFunction& function = *site.function;
-  if (CodeUnit& unit = *function.unit; unit.is_generated() && !std::exchange(unit.has_run, true)) {
+  if (CodeUnit& unit = *function.unit;
+      unit.is_generated() && !std::exchange(unit.has_run, true) && !unit.has_only_names()) {
     note_code(unit, true, memory);
   }
   const Spot spot = spot_of(site, View::interrupted, memory);
@@ -127,20 +149,7 @@ void Scribe::take_sample(const Site& site, const Subject& subject) {
                                                                     : subject.registers,
                      .caller = subject.frame.caller(),
                      .knowledge = subject.known});
-  const auto keep = [&](AddressRange range) { keep_piece(sample->stack, machine, range); };
-  const auto bias = static_cast<Address>(abi_.stack_bias);
-  const Address sp = sample->registers.values[abi_.slot_of(abi_.stack_pointer)] + bias;
-  const Address top = subject.frame.caller_sp + bias;
-  keep({top - std::min(sampled_margin, top - sp + abi_.red_zone), top + abi_.linkage_size});
-  for (const Provenance::Home& home : subject.known.provenance.homes()) {
-    keep({home.address, home.address + home.size});
-  }
-  // A frame that was realigned keeps its link to the caller next to the frame pointer.
-  const Address fp = sample->registers.values[abi_.slot_of(abi_.frame_pointer)] + bias;
-  if (fp >= sp && fp < top) {
-    keep({std::max(sp, fp - sampled_margin / 8), fp});
-  }
-  keep({sp, std::min(top, sp + sampled_margin / 8)});
+  sample->stack = read_frame(abi_, subject, sample->registers);
   journal_.write(std::move(sample));
 }
 

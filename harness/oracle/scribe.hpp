@@ -7,6 +7,10 @@ namespace jitrig {
 /// About 200 MB.
 constexpr std::size_t max_samples = 50'000;
 
+/// The parts of a frame that a right row could read. `registers` are the frame's own.
+std::vector<MemoryPiece> read_frame(const Abi& abi, const Subject& subject,
+                                    const RegisterSet& registers);
+
 /// Turns what the oracle sees into records, and announces each unit and function before the first
 /// record that names it. It is used under the process's lock.
 class Scribe {
@@ -20,7 +24,7 @@ public:
   Id announce(RunningFunction& function, Memory& memory);
   Spot spot_of(const Site& site, View view, Memory& memory);
 
-  void note_registration(ByteView bytes, CodeUnit* unit, Memory& memory);
+  void note_publication(CodeUnit& unit, Memory& memory);
   /// For a site of tested code. Returns whether it is the first of its function to run.
   bool note_first_visit(const Site& site, Memory& memory);
   /// The function must have been announced.

@@ -20,16 +20,34 @@ struct ShortcutList {
 /// An unwinder's answer.
 struct FoundRow {
   std::shared_ptr<const PreparedRow> row{};
-  std::string missing{}; ///< Why there is no row, unless it is simply absent.
+  std::string missing{};   ///< Why there is no row, unless it is simply absent.
+  bool is_ignored = false; ///< There is one, to which its reader does not come.
   /// Why the unwinder cannot tell, which is no fault of a table.
   std::optional<std::string> unknowable{};
+  Readers readers = 0;
+  Unwinder* unwinder = nullptr;
+  AddressRange range{}; ///< Where it holds, with its `other`s.
+  /// For the readers that are told something else. Most often there are none.
+  std::unique_ptr<FoundRow> other{};
 };
+
+/// Whether a frame is right by one wherever it is right by the other.
+bool say_the_same(const FoundRow& one, const FoundRow& other);
 
 /// A function that has run, or has called one that is checked.
 struct RunningFunction : CodeFunction {
   Id id = 0; ///< Zero until the journal has announced it.
   bool under_test = false;
   bool replaced = false;
+  /// Unpublished code that is watched in case it is published later. Until then it does not count.
+  bool is_provisional = false;
+  Origins origins = 0;
+  Readers tables = 0; ///< The readers that have a table for it, if it is under test.
+  /// The generated units that describe it, beside `unit`.
+  std::vector<std::shared_ptr<CodeUnit>> other_units{};
+  /// The one whose table an unwinder reads in place, until that is seen to change.
+  std::atomic<const CodeUnit*> lender = nullptr;
+  AddressRange lent_fde{};
   std::uint8_t mode = 0;
   SlotMask preserved = 0;
   std::atomic<SlotMask> clobbered = 0; ///< Those of them that it has returned with changed.
@@ -53,7 +71,7 @@ struct SiteView {
   const FoundRow* found = nullptr; ///< Null until it is first looked up.
   /// The thread that last judged it, and that thread's note.
   Id thread = 0;
-  Note* note = nullptr;
+  Note* note = nullptr; ///< For the first row.
 };
 
 struct Site;

@@ -1,7 +1,9 @@
 #include "harness/oracle/site_cache.hpp"
+#include "harness/oracle/row_finder.hpp"
 
 #include <algorithm>
 #include <cstring>
+#include <numeric>
 
 namespace jitrig {
 namespace {
@@ -61,8 +63,10 @@ Bytes read_function_code(const CodeFunction& function, Memory& memory) {
                        {range.begin, range.begin + std::min(range.size(), max_function_bytes)});
 }
 
-SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection)
-    : abi_(target.abi), code_(code), selection_(std::move(selection)), decoder_(target.decoder()) {}
+SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection,
+                     bool checks_unpublished)
+    : abi_(target.abi), code_(code), selection_(std::move(selection)),
+      checks_unpublished_(checks_unpublished), decoder_(target.decoder()) {}
 
 Instruction SiteCache::decode(Address pc, Memory& memory) const {
   InstructionBytes buffer;
@@ -110,7 +114,8 @@ Site& SiteCache::place(Address pc) {
     site.under_test = function->under_test;
     site.starts_function = offset == 0 || offset == function->local_entry;
     // Any call into a gap is of a function.
-    site.starts_fde = function->is_gap || (offset != 0 && function->unit->starts_fde(address));
+    site.starts_fde = function->is_gap || function->unit->origin == Origin::unpublished ||
+                      (offset != 0 && function->unit->starts_fde(address));
   }
   page.push_back(&site);
   return *(recent = &site);
@@ -126,7 +131,7 @@ Site& SiteCache::renewed(Address pc, Memory& memory) {
   }
   if (site->size == 0 && site->function == nullptr && on_ownerless &&
       code_.unit_at(abi_.without_mode(pc)) == nullptr) {
-    on_ownerless(abi_.without_mode(pc), memory);
+    on_ownerless(pc, memory);
     site = &place(pc);
   }
   return *site;
@@ -140,7 +145,7 @@ void SiteCache::describe(Site& site, const Instruction& instruction, Memory& mem
   site.link = instruction.flow == Flow::call ? link_of(abi_, instruction) : no_slot;
   site.is_direct = instruction.target.has_value();
   site.loads_stack_pointer = jitrig::loads_stack_pointer(abi_, instruction);
-  site.ends_generated_function = site.under_test && site.function->unit->is_generated() &&
+  site.ends_generated_function = site.under_test && site.function->unit->is_registered() &&
                                  abi_.without_mode(site.after()) >= site.function->range.end;
   site.fingerprint = fingerprint(site, memory);
 }
@@ -160,10 +165,12 @@ Site& SiteCache::at(Address pc, Memory& memory) {
   }
   Instruction instruction = decode(pc, memory);
   if (site->under_test) {
-    const Address address = abi_.without_mode(pc);
-    InstructionBytes buffer{};
-    read_instruction(memory, address, buffer);
-    if (was_replaced(*site->function, address, ByteView(buffer).first(instruction.size), memory)) {
+    const bool is_replaced =
+        was_replaced(*site->function, abi_.without_mode(pc), instruction, memory);
+    if (drop_outdated_units(*site->function, is_replaced, memory)) {
+      return at(pc, memory);
+    }
+    if (is_replaced) {
       invalidate(site->function->range, true);
       site = &place(pc);
       site->function->replaced = true;
@@ -259,20 +266,79 @@ RunningFunction* SiteCache::function_at(Address address) {
   }
   RunningFunction*& live = live_functions_[function->range.begin];
   if (live == nullptr || live->unit != function->unit || live->range != function->range) {
-    RunningFunction& fresh = functions_.emplace_back();
-    static_cast<CodeFunction&>(fresh) = std::move(*function);
-    fresh.under_test = is_chosen(fresh);
-    const auto preserved = selection_.preserved ? selection_.preserved(fresh) : std::nullopt;
-    fresh.preserved = preserved.value_or(abi_.callee_saved_slots());
-    fresh.mode = unit->object.mode_at(fresh.range.begin).value_or(abi_.mode_bits);
-    fresh.aliases = {};
-    live = &fresh;
+    std::vector<std::shared_ptr<CodeUnit>> others;
+    for (const Origin origin : {Origin::jitdump, Origin::perf_map, Origin::registered_frames}) {
+      if (CodeUnit* other = origin < unit->origin ? code_.unit_at(address, origin) : nullptr) {
+        others.push_back(other->shared_from_this());
+      }
+    }
+    live = &add_function(std::move(*function), std::move(others), address);
   }
   return live;
 }
 
-bool SiteCache::was_replaced(RunningFunction& function, Address address, ByteView now,
-                             Memory& memory) const {
+RunningFunction& SiteCache::add_function(CodeFunction described,
+                                         std::vector<std::shared_ptr<CodeUnit>> other_units,
+                                         Address address) {
+  RunningFunction& function = functions_.emplace_back();
+  static_cast<CodeFunction&>(function) = std::move(described);
+  const CodeUnit& unit = *function.unit;
+  function.under_test = is_chosen(function);
+  if (unit.origin == Origin::unpublished && !(function.under_test && checks_unpublished_)) {
+    function.is_provisional = true;
+    function.under_test = !selection_.may_be_under_test || selection_.may_be_under_test(unit);
+  }
+  const auto preserved = selection_.preserved ? selection_.preserved(function) : std::nullopt;
+  function.preserved = preserved.value_or(abi_.callee_saved_slots());
+  function.mode = unit.object.mode_at(function.range.begin).value_or(abi_.mode_bits);
+  function.aliases = {};
+  other_units.push_back(function.unit);
+  for (const std::shared_ptr<CodeUnit>& each : other_units) {
+    function.origins |= origin_bit(each->origin);
+    if (const Fde* fde = each->lent.bytes.empty() ? nullptr : each->object.cfi().find(address)) {
+      const CfiSection& section = *fde->cie->section;
+      function.lender = each.get();
+      function.lent_fde = range_from(section.bases.section_address + section.offset_of(fde->bytes),
+                                     fde->bytes.size());
+    }
+  }
+  other_units.pop_back();
+  function.other_units = std::move(other_units);
+  function.tables = function.under_test ? find_tables(function, address) : 0;
+  return function;
+}
+
+/// perf's files never say that code is gone, so its bytes must. Returns whether any unit was
+/// dropped.
+bool SiteCache::drop_outdated_units(RunningFunction& function, bool was_replaced, Memory& memory) {
+  if (!function.unit->is_generated() || (!was_replaced && !function.detail().code.empty())) {
+    return false;
+  }
+  const auto is_unlike_record = [&](const CodeUnit& unit) {
+    const AddressRange range = unit.object.functions().at(0).range;
+    const ByteView recorded = unit.object.bytes_at(range);
+    const Bytes now = read_readable(memory, range_from(range.begin, recorded.size()));
+    const std::size_t same = std::transform_reduce(now.begin(), now.end(), recorded.begin(),
+                                                   std::size_t{0}, std::plus{}, std::equal_to{});
+    return same * 2 < recorded.size();
+  };
+  std::vector<std::shared_ptr<CodeUnit>> outdated = function.other_units;
+  outdated.push_back(function.unit);
+  std::erase_if(outdated, [&](const std::shared_ptr<CodeUnit>& unit) {
+    return unit->is_registered() || !(was_replaced || is_unlike_record(*unit));
+  });
+  for (const std::shared_ptr<CodeUnit>& unit : outdated) {
+    code_.remove(*unit);
+  }
+  // What is still registered must be seen to be stale.
+  return !outdated.empty() && !(was_replaced && function.unit->is_registered());
+}
+
+bool SiteCache::was_replaced(RunningFunction& function, Address address,
+                             const Instruction& instruction, Memory& memory) const {
+  InstructionBytes buffer{};
+  read_instruction(memory, address, buffer);
+  const ByteView now = ByteView(buffer).first(instruction.size);
   const Bytes& code = function.detail().code;
   const std::uint64_t offset = address - function.range.begin;
   if (!function.unit->is_generated() || offset + now.size() > code.size() ||
@@ -284,6 +350,20 @@ bool SiteCache::was_replaced(RunningFunction& function, Address address, ByteVie
   std::vector<std::uint64_t>& executed = function.detail().executed;
   std::ranges::sort(executed);
   executed.erase(std::unique(executed.begin(), executed.end()), executed.end());
+  // Where a record may yet come for the new code, the least change to the frame is enough.
+  const CodeUnit& unit = *function.unit;
+  const bool may_await_table = unit.origin == Origin::unpublished ||
+                               (unit.origin == Origin::jitdump && !unit.has_only_names());
+  if (may_await_table && instruction.flow == Flow::next &&
+      std::ranges::binary_search(executed, offset)) {
+    const Slot sp = abi_.slot_of(abi_.stack_pointer);
+    const auto touches_frame = [&](const Effect& effect) {
+      return effect.to == sp || effect.base == sp;
+    };
+    if (std::ranges::any_of(instruction.effects, touches_frame)) {
+      return true;
+    }
+  }
   std::size_t changed = 0;
   std::size_t ran = 0;
   for (const std::uint64_t at : executed) {

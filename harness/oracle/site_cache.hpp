@@ -12,6 +12,10 @@ namespace jitrig {
 struct Selection {
   /// By default, everything.
   std::function<bool(const CodeFunction&)> under_test{};
+  /// Whether code that is yet to be named could turn out to be under test. By default it could.
+  std::function<bool(const CodeUnit&)> may_be_under_test{};
+  /// Whether the callers of such code are checked meanwhile.
+  bool checks_callers_of_unpublished = true;
   /// For a private calling convention; nothing means the ABI's callee-saved registers.
   std::function<std::optional<SlotMask>(const CodeFunction&)> preserved{};
   /// All that `preserved` may add to the ABI's, since they must be noted at every call.
@@ -21,7 +25,8 @@ struct Selection {
 /// Sites and functions are never moved or freed, so pointers to them stay good.
 class SiteCache {
 public:
-  SiteCache(const Target& target, CodeMap& code, Selection selection);
+  /// Without `checks_unpublished`, such code is only provisional.
+  SiteCache(const Target& target, CodeMap& code, Selection selection, bool checks_unpublished);
 
   /// Enough for control to arrive there.
   Site& place(Address pc);
@@ -52,12 +57,16 @@ public:
 
   /// Null outside every function. The address has no mode bit.
   RunningFunction* function_at(Address address);
+  /// One that no site leads to. `address` is where it is entered.
+  RunningFunction& add_function(CodeFunction described,
+                                std::vector<std::shared_ptr<CodeUnit>> other_units,
+                                Address address);
   /// One of unknown effects where it cannot be decoded.
   Instruction decode(Address pc, Memory& memory) const;
   Decoder& decoder() const { return *decoder_; }
 
   /// A last chance to add the owner of code that is about to run, and has none.
-  std::function<void(Address, Memory&)> on_ownerless{};
+  std::function<void(Address pc, Memory&)> on_ownerless{};
   /// Told when the functions in a range are finished with.
   std::function<void(AddressRange)> on_retired{};
 
@@ -75,11 +84,14 @@ private:
   Site& renewed(Address pc, Memory& memory);
   void describe(Site& site, const Instruction& instruction, Memory& memory) const;
   SiteBody& add_body(Site& site, Instruction instruction, Memory& memory);
-  bool was_replaced(RunningFunction& function, Address address, ByteView now, Memory& memory) const;
+  bool was_replaced(RunningFunction& function, Address address, const Instruction& instruction,
+                    Memory& memory) const;
+  bool drop_outdated_units(RunningFunction& function, bool was_replaced, Memory& memory);
 
   const Abi& abi_;
   CodeMap& code_;
   Selection selection_;
+  bool checks_unpublished_;
   std::unique_ptr<Decoder> decoder_;
   std::deque<Site> sites_;
   std::deque<SiteBody> bodies_;

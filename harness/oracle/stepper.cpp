@@ -14,6 +14,9 @@ const Site& Stepper::observe(Machine& machine, Address pc) {
   } else if (transfer_ != nullptr || !tracker_.is_located() || is_signalled_) {
     arrive(site, machine);
   }
+  if (site.starts_function) {
+    oracle_.guard_table(*site.function, machine);
+  }
   const bool is_due = !is_counted && visit(site, machine);
   if (!tracker_.is_located()) {
     if (site.under_test) {
@@ -24,7 +27,7 @@ const Site& Stepper::observe(Machine& machine, Address pc) {
   if (is_due && tracker_.stack().top().has_truth()) {
     check_instruction(site, machine.registers(notebook_.inputs(site, machine) | slot_bit(sp_)),
                       machine);
-    start_testing(machine);
+    start_testing(site, machine);
   } else if (is_due && site.body().visits == 1) {
     note_missing_truth(site);
   }
@@ -109,7 +112,7 @@ void Stepper::look_into_delay_slot(const Site& branch, Machine& machine) {
   is_delay_slot_counted_ = is_of_call || checks_now;
   if (is_delay_slot_counted_ && visit(slot, machine) && checks_now) {
     check_instruction(slot, at_branch_, machine);
-    start_testing(machine);
+    start_testing(slot, machine);
   }
 }
 

@@ -130,6 +130,9 @@ constexpr jitrig_events events{
           guarded([&] { process().unmap({start, start + size}); });
         },
     .protection_changed = [] { process().change_protection(); },
+    .opened = [](const char* path, int file) { guarded([&] { process().open(path, file); }); },
+    .wrote = [](void* thread,
+                int file) { guarded([&] { process().after_write(as_thread(thread), file); }); },
     .rewound = at_pc<&BlockInspector::rewind>,
     .signal_arriving = at_pc<&BlockInspector::before_signal>,
     .signal_delivered = at_pc<&BlockInspector::after_signal>,

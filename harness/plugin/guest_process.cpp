@@ -25,6 +25,7 @@ GuestProcess::GuestProcess(int channel, const Target& target)
       oracle_(target, correspondent_, oracle_options()), planner_(oracle_),
       mappings_(oracle_, correspondent_.selector()) {
   reserve_.reserve(std::size_t{1} << 20U);
+  oracle_.sites.on_ownerless = [this](Address pc, Memory& memory) { find_owner(pc, memory); };
   oracle_.sites.on_retired = [](AddressRange range) {
     jitrig_qemu_forget_code(range.begin, range.size());
   };
@@ -104,16 +105,30 @@ void GuestProcess::end_thread(GuestThread& thread) {
 
 const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, const Block& block) {
   const std::lock_guard locked(oracle_);
-  if (oracle_.code.unit_at(block.bounds.front()) == nullptr ||
-      oracle_.code.unit_at(block.bounds.back() - 1) == nullptr) {
-    note_unregistered_code(block, thread.machine);
+  const auto is_in_file = [&](Address address) {
+    const CodeUnit* unit = oracle_.code.unit_at(address);
+    return unit != nullptr && !unit->is_generated();
+  };
+  if (const Address first = block.bounds.front();
+      !is_in_file(first) || !is_in_file(block.bounds.back() - 1)) {
+    perf_files_.catch_up(thread.machine);
+    CodeUnit* unit = oracle_.code.unit_at(first, Origin::unpublished);
+    if (unit != nullptr && unit->object.functions().at(0).range.begin != first &&
+        thread.inspector.is_calling(first | block.mode)) {
+      oracle_.add_unpublished(first | block.mode, thread.machine);
+    }
+    for (const Address address : block.bounds.first(block.bounds.size() - 1)) {
+      if (oracle_.code.unit_at(address) == nullptr) {
+        find_owner(address | block.mode, thread.machine);
+      }
+    }
   }
   has_left_loader_ = has_left_loader_ || mappings_.is_past_loader(block.bounds.front());
   return planner_.plan(block, thread.machine);
 }
 
-void GuestProcess::note_unregistered_code(const Block& block, Memory& memory) {
-  const Address first = block.bounds.front();
+void GuestProcess::find_owner(Address pc, Memory& memory) {
+  const Address first = oracle_.abi.without_mode(pc);
   if (jitrig_qemu_is_own_code(first) || mappings_.adopt(first) ||
       oracle_.files.file_at(first) != nullptr || oracle_.is_signal_trampoline(first)) {
     return;
@@ -123,37 +138,33 @@ void GuestProcess::note_unregistered_code(const Block& block, Memory& memory) {
     oracle_.files.audit(memory);
   }
   report_alias(first);
-  const bool is_partly_owned =
-      oracle_.code.generated_overlap({first, block.bounds.back()}) != nullptr;
-  record::UnregisteredCode code{first};
-  for (const Address address : block.bounds.first(block.bounds.size() - 1)) {
-    if (address - code.address >= 64) {
-      correspondent_.write(std::exchange(code, {address}));
-    }
-    if (!is_partly_owned || oracle_.code.unit_at(address) == nullptr) {
-      code.starts |= std::uint64_t{1} << (address - code.address);
-    }
+  if (oracle_.code.unit_at(first) == nullptr) {
+    oracle_.add_unpublished(pc, memory);
   }
-  correspondent_.write(code);
 }
 
 /// A JIT that writes through one mapping and runs through another must register the second.
 void GuestProcess::report_alias(Address running) {
   for (const Address alias : mappings_.aliases_of(running)) {
     CodeUnit* unit = oracle_.code.unit_at(alias);
-    const auto function =
-        unit != nullptr && unit->is_generated() && oracle_.code.unit_at(running) == nullptr
-            ? unit->function_at(alias)
-            : std::nullopt;
+    const auto function = unit != nullptr && unit->origin > Origin::unpublished &&
+                                  oracle_.code.unit_at(running) == nullptr
+                              ? unit->function_at(alias)
+                              : std::nullopt;
     if (function && !unit->has_run) {
-      correspondent_.write(record::InterfaceFault{
-          "wrong-mapping", function->name,
-          "it is registered in one mapping of its memory, and runs in another"});
+      correspondent_.write(
+          SourceFault{"wrong-mapping", function->name,
+                      "it is registered in one mapping of its memory, and runs in another",
+                      readers_of(unit->origin)});
     }
   }
 }
 
 void GuestProcess::call_hook(GuestThread& thread, const Site& site) {
+  if (site.function != nullptr && site.function->unit->is_generated()) {
+    oracle_.guard_table(*site.function, thread.machine);
+    return;
+  }
   const std::lock_guard locked(oracle_);
   const Address address = oracle_.abi.without_mode(site.pc);
   thread.machine.stand_at(site.pc);
@@ -175,12 +186,30 @@ void GuestProcess::map(AddressRange range, bool is_executable, int file, std::ui
   const std::lock_guard locked(oracle_);
   change_protection();
   mappings_.add(range, is_executable, file, offset);
+  if (is_executable && file >= 0) {
+    perf_files_.note_executable_mapping(file);
+  }
 }
 
 void GuestProcess::unmap(AddressRange range) {
   const std::lock_guard locked(oracle_);
   change_protection();
   mappings_.remove(range);
+  oracle_.code.forget_unregistered(range);
+}
+
+void GuestProcess::open(const char* path, int file) {
+  if (PerfFiles::is_perfs_name(path)) {
+    const std::lock_guard locked(oracle_);
+    perf_files_.note_open(file);
+  }
+}
+
+void GuestProcess::after_write(GuestThread& thread, int file) {
+  if (perf_files_.may_follow(file)) {
+    const std::lock_guard locked(oracle_);
+    perf_files_.catch_up(thread.machine);
+  }
 }
 
 void GuestProcess::before_fork(GuestThread& thread) {
@@ -193,6 +222,7 @@ void GuestProcess::after_fork(GuestThread& thread) {
   correspondent_.note_fork();
   correspondent_.say(message::Forked{parent_at_fork_});
   threads_ = {&thread};
+  perf_files_.forget_all();
   layout_.has_threads = false;
   thread.inspector.after_fork(thread.sp_at_fork !=
                               thread.machine.value(oracle_.abi.slot_of(oracle_.abi.stack_pointer)));
@@ -219,6 +249,11 @@ void GuestProcess::after_failed_exec() {
 void GuestProcess::end(GuestThread* thread) {
   const std::lock_guard locked(oracle_);
   report_checks();
+  if (!threads_.empty()) {
+    Memory& memory = (thread != nullptr ? thread : *threads_.begin())->machine;
+    perf_files_.finish(memory);
+    oracle_.frames.verify_all(memory);
+  }
   message::Ended ended{has_left_loader_};
   if (thread != nullptr && !thread->inspector.is_marked()) {
     ended.pc = jitrig_qemu_pc(thread->machine.cpu());

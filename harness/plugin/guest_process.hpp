@@ -3,6 +3,7 @@
 #include "harness/plugin/exec_follower.hpp"
 #include "harness/plugin/file_mappings.hpp"
 #include "harness/plugin/guest_thread.hpp"
+#include "harness/plugin/perf_files.hpp"
 
 #include <unordered_set>
 
@@ -33,6 +34,8 @@ public:
   void unmap(AddressRange range);
   void change_protection() { ++layout_.map_version; }
 
+  void open(const char* path, int file);
+  void after_write(GuestThread& thread, int file);
   void before_fork(GuestThread& thread);
   void after_fork(GuestThread& thread);
   void before_exec(jitrig_exec& call);
@@ -45,7 +48,7 @@ private:
   static void lock();
   static void unlock();
   OracleOptions oracle_options();
-  void note_unregistered_code(const Block& block, Memory& memory);
+  void find_owner(Address pc, Memory& memory);
   void report_alias(Address running);
   void report_checks();
 
@@ -58,6 +61,7 @@ private:
   Oracle oracle_;
   Planner planner_;
   FileMappings mappings_;
+  PerfFiles perf_files_{oracle_};
   FlatMachine::Layout layout_;
   std::pmr::monotonic_buffer_resource shortcuts_;
   std::unordered_set<GuestThread*> threads_;

@@ -22,14 +22,15 @@ JITRIG_FIELDS(CheckSettings, it.choice, it.unwinder, it.descriptors, it.has_desc
 JITRIG_FIELDS(CfaRule, it.reg, it.offset, it.expression)
 JITRIG_FIELDS(RegisterRule, it.reg, it.kind, it.value, it.expression)
 // Not its range, which differs from process to process.
-JITRIG_FIELDS(Row, it.cfa, it.rules, it.return_column, it.return_address_signed, it.signal_frame,
-              it.args_size, it.claims)
+JITRIG_FIELDS(Row, it.cfa, it.rules, it.return_column, it.return_address_signed, it.authentication,
+              it.signal_frame, it.follows_chain, it.args_size, it.claims)
 JITRIG_FIELDS(Mismatch, it.column, it.kind, it.declared, it.actual, it.cfa_error, it.detail,
               it.occupant, it.occupies_whole, it.stretch, it.previous_rule_fits, it.next_rule_fits)
 JITRIG_FIELDS(Evidence, it.declared, it.missing, it.truth, it.frame_pointer_offset,
               it.chain_head_is_callers, it.sp_offset_varies, it.declared_cfa_error, it.mismatches,
               it.checked)
-JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.sight)
+JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.signing,
+              it.sight)
 JITRIG_FIELDS(MemoryPiece, it.address, it.bytes)
 JITRIG_FIELDS(Halt, it.reason, it.spot, it.columns, it.callers)
 JITRIG_FIELDS(record::Unit, it.id, it.unit, it.load_bias)
@@ -37,12 +38,12 @@ JITRIG_FIELDS(record::UnreadableFile, it.name, it.reason)
 JITRIG_FIELDS(record::RefusedObject, it.bytes)
 JITRIG_FIELDS(record::UnitCode, it.unit, it.is_running, it.pieces)
 JITRIG_FIELDS(record::Function, it.id, it.unit, it.name, it.range, it.under_test, it.replaced,
-              it.preserved, it.mode, it.code)
+              it.is_provisional, it.origins, it.tables, it.preserved, it.mode, it.code)
 JITRIG_FIELDS(record::Instruction, it.function, it.offset, it.mode, it.patched)
 JITRIG_FIELDS(record::Observation, it.thread, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Gap, it.function, it.reason)
 JITRIG_FIELDS(record::Clobbered, it.function, it.slots)
-JITRIG_FIELDS(record::InterfaceFault, it.code, it.function, it.message)
+JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Sample, it.spot, it.mode, it.return_distance, it.registers, it.caller,
               it.knowledge, it.stack)

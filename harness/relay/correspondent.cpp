@@ -60,6 +60,9 @@ OracleOptions Correspondent::oracle_options(std::function<void(message::Halted&)
       .selection = {
           .under_test =
               [this](const CodeFunction& function) { return selector_.selects(function); },
+          .may_be_under_test =
+              [this](const CodeUnit& unit) { return selector_.may_select_from(unit); },
+          .checks_callers_of_unpublished = !selector_.selects_by_name(),
           .preserved =
               [this](const CodeFunction& function) { return selector_.preserved(function); },
           .further_preserved = selector_.all_preserved()},

@@ -138,11 +138,35 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
   return format_table(table, style);
 }
 
-std::string_view consequence_of(Severity severity) {
+std::string consequence_of(const Finding& finding) {
   constexpr std::array<std::string_view, 4> consequences{
-      "breaks exceptions and every backtrace through the frame", "breaks profilers and stepping",
+      "wrong while a callee runs", "wrong only when it is stopped there",
       "the object or its registration is malformed", "does not fail a run"};
-  return consequences.at(static_cast<std::size_t>(severity));
+  const std::string text(consequences.at(static_cast<std::size_t>(finding.severity)));
+  return finding.readers.empty() || finding.severity == Severity::warning
+             ? text
+             : fmt::format("{}; breaks {}", text, harmless_line(join(finding.readers, ", ")));
+}
+
+std::string format_readers(const Result& result, const ConsoleStyle& style) {
+  Table table;
+  for (const ReaderReport& reader : result.readers) {
+    std::vector<std::string> parts;
+    for (const auto& [verb, count] : {std::pair{"gets wrong", reader.gets_wrong},
+                                      {"crosses", reader.crosses},
+                                      {"has no table for", reader.has_no_table}}) {
+      if (count != 0) {
+        parts.push_back(fmt::format(
+            "{} {}", verb, parts.empty() ? counted(count, "function") : std::to_string(count)));
+      }
+    }
+    table.push_back({{table.empty() ? "readers:" : ""},
+                     {harmless_line(reader.name)},
+                     {join(parts, ", "), reader.gets_wrong != 0     ? Tone::bad
+                                         : reader.has_no_table != 0 ? Tone::caution
+                                                                    : Tone::good}});
+  }
+  return table.empty() ? "" : format_table(table, style);
 }
 
 std::string format_failure(const Failure& failure, const ConsoleStyle& style) {
@@ -238,8 +262,7 @@ std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
   text +=
       finding.code == program_failed
           ? "  = what it would have run next is unchecked; --program-status says what is expected\n"
-          : fmt::format("  = {}: {}\n", severity_name(finding.severity),
-                        consequence_of(finding.severity));
+          : fmt::format("  = {}: {}\n", severity_name(finding.severity), consequence_of(finding));
   if (finding.is_static) {
     text += "  = static: found by reading the code, not proved by execution\n";
   }
@@ -277,6 +300,7 @@ std::string format_notes(const Result& result, const ConsoleStyle& style) {
   if (result.program) {
     text += format_program_end(*result.program);
   }
+  text += format_readers(result, style);
   if (!result.artifacts.empty()) {
     text += labelled("artifacts: ", result.artifacts);
   }

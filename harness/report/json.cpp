@@ -55,6 +55,7 @@ void visit_fields(Finding& finding, auto&& field) {
   field("expected", finding.expected);
   field("listing", finding.listing);
   field("backtrace", finding.backtrace);
+  field("readers", finding.readers);
 }
 
 void visit_fields(FunctionReport& function, auto&& field) {
@@ -66,6 +67,15 @@ void visit_fields(FunctionReport& function, auto&& field) {
   field("unchecked_offsets", function.unchecked_offsets);
   field("suggestion", function.suggestion);
   field("generated", function.is_generated);
+  field("published", function.published);
+  field("tables", function.tables);
+}
+
+void visit_fields(ReaderReport& reader, auto&& field) {
+  field("name", reader.name);
+  field("crosses", reader.crosses);
+  field("gets_wrong", reader.gets_wrong);
+  field("has_no_table", reader.has_no_table);
 }
 
 void visit_fields(Failure& failure, auto&& field) {
@@ -92,6 +102,7 @@ void visit_fields(Result& result, auto&& field) {
   field("instructions_checked", result.instructions_checked);
   field("functions", result.functions);
   field("findings", result.findings);
+  field("readers", result.readers);
   field("failures", result.failures);
   field("unchecked", result.unchecked);
   field("confirmed", result.confirmed);

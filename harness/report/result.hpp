@@ -54,6 +54,7 @@ struct Finding {
   bool expected = false;
   std::vector<ListingLine> listing{}; ///< The wrong instructions and their neighbours.
   std::string backtrace{};            ///< What a real debugger showed at the first wrong one.
+  std::vector<std::string> readers{}; ///< Those that it breaks, such as "exceptions".
 };
 
 struct FunctionReport {
@@ -62,8 +63,18 @@ struct FunctionReport {
   std::uint64_t size = 0;
   std::uint64_t instructions = 0; ///< How many distinct ones were checked.
   std::vector<std::uint64_t> unchecked_offsets{};
-  std::string suggestion{};  ///< Corrected directives, verified against execution.
-  bool is_generated = false; ///< Set by `check`.
+  std::string suggestion{};             ///< Corrected directives, verified against execution.
+  bool is_generated = false;            ///< Set by `check`.
+  std::vector<std::string> published{}; ///< How it came to be known, such as "jitdump".
+  std::vector<std::string> tables{};    ///< The readers that have a table for it.
+};
+
+/// How one reader fares with the chosen functions that ran.
+struct ReaderReport {
+  std::string name{};
+  std::uint64_t crosses = 0;
+  std::uint64_t gets_wrong = 0;
+  std::uint64_t has_no_table = 0;
 };
 
 /// A scenario's expectation that did not hold.
@@ -92,6 +103,7 @@ struct Result {
   std::uint64_t instructions_checked = 0;
   std::vector<FunctionReport> functions{};
   std::vector<Finding> findings{};
+  std::vector<ReaderReport> readers{};
   std::vector<Failure> failures{};
   /// What was not checked, and why: one sentence each.
   std::vector<std::string> unchecked{};

@@ -38,6 +38,7 @@ const std::map<std::string, Names>& action_options() {
       {"descriptor", {"register"}},
       {"links", {"register"}},
       {"code", {"register"}},
+      {"through", {"register"}},
       {"argument", {"call"}},
       {"result", {"call"}},
       {"runtime", {"call"}},
@@ -99,6 +100,17 @@ guest::Notify read_notify(const Table& step) {
 
 guest::Register read_register(const Draft& draft, const Table& step, const Value& objects) {
   guest::Register action{.objects = read_object_names(draft, objects), .notify = read_notify(step)};
+  if (const auto through = step["through"]) {
+    action.through.clear();
+    for (const Value& channel : through->elements()) {
+      action.through.push_back(
+          channel.choice<guest::Channel>({"gdb", "register-frame", "jitdump", "perf-map"}));
+    }
+    if (std::ranges::count(action.through, guest::Channel::gdb) == 0) {
+      step.forbid({"notify", "descriptor", "links"},
+                  "is about GDB's interface, which 'through' leaves out");
+    }
+  }
   if (const auto links = step["links"]) {
     action.fault = links->choice<guest::LinkFault>(
         {"sound", "lost-entry", "no-back-link", "cycle", "wild-pointer"});

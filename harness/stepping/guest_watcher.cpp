@@ -30,6 +30,7 @@ GuestWatcher::GuestWatcher(Engine& engine, const guest::Guest& guest,
                            const GuestWatchOptions& options, std::unique_ptr<Ledger> ledger)
     : Watcher(engine, *ledger, for_guest(guest, options)), ledger_(std::move(ledger)),
       guest_(guest) {
+  oracle().files.add_source(perf_files_);
   add_file(std::make_shared<CodeUnit>(ObjectFile(guest.elf), "guest", Origin::file));
   for (const guest::BuiltFunction& function : guest.functions) {
     if (function.role == guest::Role::service) {

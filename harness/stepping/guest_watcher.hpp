@@ -2,6 +2,7 @@
 
 #include "emitters/guest/guest.hpp"
 #include "harness/explain/ledger.hpp"
+#include "harness/stepping/guest_perf_files.hpp"
 #include "harness/stepping/watcher.hpp"
 
 namespace jitrig {
@@ -39,6 +40,7 @@ private:
   std::unique_ptr<Ledger> ledger_;
   const guest::Guest& guest_;
   std::set<Address> services_;
+  GuestPerfFiles perf_files_{oracle()};
 };
 
 } // namespace jitrig

@@ -8,9 +8,7 @@ Watcher::Watcher(Engine& engine, Journal& journal, OracleOptions options)
     : engine_(engine), abi_(engine.target().abi),
       oracle_(engine.target(), journal, std::move(options)),
       thread_(&threads_.try_emplace(0, oracle_).first->second) {
-  oracle_.sites.on_ownerless = [this](Address address, Memory& memory) {
-    look_for_owner(address, memory);
-  };
+  oracle_.sites.on_ownerless = [this](Address pc, Memory& memory) { look_for_owner(pc, memory); };
 }
 
 void Watcher::add_file(const std::shared_ptr<CodeUnit>& file) {
@@ -19,13 +17,14 @@ void Watcher::add_file(const std::shared_ptr<CodeUnit>& file) {
   }
 }
 
-void Watcher::look_for_owner(Address address, Memory& memory) {
+void Watcher::look_for_owner(Address pc, Memory& memory) {
+  const Address address = abi_.without_mode(pc);
   // Its entry may have been linked in silence. Another thread could be editing the list, though.
   if (!find_owner(address) && threads_.size() == 1 && !oracle_.has_met_page(address)) {
     oracle_.files.audit(memory);
   }
   if (oracle_.code.unit_at(address) == nullptr && is_generated(address)) {
-    oracle_.scribe.journal().write(record::UnregisteredCode{address, 1});
+    oracle_.add_unpublished(pc, memory);
   }
 }
 

@@ -38,4 +38,15 @@ void Machine::copy_registers(SlotMask wanted, RegisterSet& into) {
   for_each_slot(into.known, [&](Slot slot) { into.values[slot] = all.values[slot]; });
 }
 
+bool PieceMemory::read(Address address, std::span<std::uint8_t> into) {
+  for (const auto& [begin, bytes] : pieces_) {
+    if (address >= begin && address - begin <= bytes.size() &&
+        into.size() <= bytes.size() - (address - begin)) {
+      std::ranges::copy(ByteView(bytes).subspan(address - begin, into.size()), into.begin());
+      return true;
+    }
+  }
+  return into.empty();
+}
+
 } // namespace jitrig

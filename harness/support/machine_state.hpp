@@ -53,6 +53,24 @@ public:
 /// As many as can be read of `range`, from its start.
 Bytes read_readable(Memory& memory, AddressRange range);
 
+struct MemoryPiece {
+  Address address = 0;
+  Bytes bytes{};
+
+  AddressRange range() const { return {address, address + bytes.size()}; }
+  friend bool operator==(const MemoryPiece&, const MemoryPiece&) = default;
+};
+
+/// Serves what a record kept of memory.
+class PieceMemory final : public Memory {
+public:
+  explicit PieceMemory(std::span<const MemoryPiece> pieces) : pieces_(pieces) {}
+  bool read(Address address, std::span<std::uint8_t> into) override;
+
+private:
+  std::span<const MemoryPiece> pieces_;
+};
+
 /// One stopped thread.
 class Machine : public Memory {
 public:
@@ -66,6 +84,24 @@ public:
   virtual void copy_registers(SlotMask wanted, RegisterSet& into);
   /// Those of `wanted` that can be read, are in `other`, and have another value there.
   virtual SlotMask differing_registers(SlotMask wanted, const RegisterSet& other);
+};
+
+/// A thread as it once was, as far as that was kept.
+class RecordedMachine final : public Machine {
+public:
+  RecordedMachine(Address pc, const RegisterSet& registers, std::span<const MemoryPiece> memory)
+      : pc_(pc), registers_(registers), memory_(memory) {}
+
+  bool read(Address address, std::span<std::uint8_t> into) override {
+    return memory_.read(address, into);
+  }
+  Address pc() override { return pc_; }
+  const RegisterSet& registers(SlotMask /*wanted*/) override { return registers_; }
+
+private:
+  Address pc_;
+  const RegisterSet& registers_;
+  PieceMemory memory_;
 };
 
 } // namespace jitrig

@@ -37,6 +37,14 @@ std::string join_as_prose(const std::vector<std::string>& parts) {
   return join({parts.begin(), parts.end() - 1}, ", ") + " and " + parts.back();
 }
 
+std::string join_first(std::vector<std::string> parts, std::size_t shown) {
+  if (const std::size_t count = parts.size(); count > shown + 1) {
+    parts.resize(shown);
+    parts.push_back(fmt::format("{} more", count - shown));
+  }
+  return join_as_prose(parts);
+}
+
 std::string_view trim(std::string_view text) {
   constexpr std::string_view space = " \t\r\n";
   text.remove_prefix(std::min(text.find_first_not_of(space), text.size()));

@@ -13,6 +13,9 @@ std::vector<std::string_view> split(std::string_view text, char separator);
 std::string join(const std::vector<std::string>& parts, std::string_view separator);
 /// "a", "a and b", "a, b and c".
 std::string join_as_prose(const std::vector<std::string>& parts);
+/// The same, for at most `shown` of many: "a, b and 7 more".
+std::string join_first(std::vector<std::string> parts, std::size_t shown = 5);
+
 std::string_view trim(std::string_view text);
 std::string to_lower(std::string_view text);
 /// "1 byte", "2 bytes".

@@ -4,6 +4,8 @@
 // notation serve them all.
 
 #include "targets/abi.hpp"
+#include "targets/decoder.hpp"
+#include <optional>
 
 namespace jitrig {
 
@@ -42,7 +44,10 @@ struct Row {
   std::vector<RegisterRule> rules{};
   DwarfRegister return_column = 0;
   bool return_address_signed = false;
-  bool signal_frame = false; ///< The caller was interrupted, and did not call.
+  /// How the reader authenticates a signed return address. Others only strip the signature.
+  std::optional<Signing> authentication{};
+  bool signal_frame = false;  ///< The caller was interrupted, and did not call.
+  bool follows_chain = false; ///< It is the walk of the frame chain, and comes from no table.
   std::uint64_t args_size = 0;
   /// What the unwinder claims to recover: the oracle holds it to no more. The return address is
   /// always claimed.

@@ -36,6 +36,7 @@ struct UnwindStop {
   enum class Reason : std::uint8_t {
     outermost_frame,
     no_rows,
+    ignored, ///< There are rows, but their reader does not come to them.
     unreadable_memory,
     unknown_register, ///< A rule needs a register that has no value in this frame.
     malformed,        ///< A table or an expression cannot be interpreted.

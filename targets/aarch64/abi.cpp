@@ -67,6 +67,7 @@ Abi make_abi(std::string name, std::vector<std::string> aliases, ByteOrder order
           .elf_machine = 183,
           .signature_bits = ~low_bits(48), // Linux gives programs 48 bits of address.
           .stack_pointer = sp,
+          .argument_registers = {0, 1, 2, 3},
           .frame_pointer = fp,
           .return_column = lr,
           .link_register = lr,

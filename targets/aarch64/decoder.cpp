@@ -166,6 +166,9 @@ private:
   void system() {
     if (is(0xffffff1f, 0xd503231f)) { // paciasp, autiasp, and the forms with key B or no modifier
       toggle_signature();
+      instruction.signing = field(5, 1) == 0   ? Signing::other_modifier
+                            : field(6, 1) != 0 ? Signing::second_key
+                                               : Signing::first_key;
     } else if (word_ == 0xd50320ff) { // xpaclri
       opaque(lr);
     } else if (is(0xffffff3f, 0xd503211f)) { // pacia1716 and its kin

@@ -2,8 +2,9 @@
 //
 // A call leaves the return address in lr. r4-r11 and d8-d15 survive a call; ip belongs to veneers.
 // sp is 8-aligned at calls, and there is no red zone. The frame pointer is r11 in ARM code and r7
-// in Thumb code. The chain described here is clang's, whose frame pointer addresses a saved frame
-// pointer and a saved lr; GCC's points elsewhere.
+// in Thumb code. In ARM code the chain is the one that the kernel's perf walks, which
+// `-mapcs-frame` builds: r11 points just above the saved fp, sp and lr. perf walks none in Thumb
+// code, where the chain is clang's: r7 addresses a saved r7 and a saved lr.
 //
 // Bit 0 of a function symbol or a return address selects Thumb. It is never part of a section's,
 // an FDE's or a line's address. The program counter is an ordinary register, so a pop or a load can
@@ -74,11 +75,15 @@ Abi make_abi(std::string name, std::vector<std::string> aliases, bool thumb) {
           .mode_mask = 1,
           .mode_bits = static_cast<std::uint8_t>(thumb ? 1 : 0),
           .stack_pointer = sp,
+          .argument_registers = {0, 1, 2, 3},
           .frame_pointer = frame_pointer,
           .return_column = lr,
           .link_register = lr,
           .stack_alignment = 8,
-          .frame_chain = FrameChain{.head = frame_pointer, .return_address_offset = 4}};
+          .frame_chain = thumb ? FrameChain{.head = frame_pointer, .return_address_offset = 4}
+                               : FrameChain{.head = frame_pointer,
+                                            .next_offset = -12,
+                                            .return_address_offset = -4}};
   add_integers(abi);
   add_floats(abi);
   return abi;

@@ -10,9 +10,6 @@ namespace {
 
 using Row = FrameEvent::Kind;
 
-/// The frame pointer addresses its own saved value, just below lr's.
-constexpr std::int64_t frame_pointer_depth = 8;
-
 bool is_double(DwarfRegister reg) { return reg >= d0 && reg < d0 + 16; }
 
 std::int64_t saved_size(DwarfRegister reg) { return is_double(reg) ? 8 : 4; }
@@ -31,6 +28,9 @@ void ArmAssembler::lay_out(const FrameRequest& request) {
   if (request.frame_pointer) {
     saves.push_back(abi().frame_pointer);
   }
+  if (request.frame_pointer && abi().mode_bits == 0) {
+    saves.push_back(ip); // It fills the word between fp and lr, which no walk uses.
+  }
   if (request.frame_pointer || request.calls) {
     saves.push_back(lr);
   }
@@ -38,7 +38,7 @@ void ArmAssembler::lay_out(const FrameRequest& request) {
   pushes_.resize(2);
   for (const DwarfRegister reg : saves) {
     if (!is_double(reg)) {
-      const bool splits_record = request.frame_pointer && reg > abi().frame_pointer && reg != lr;
+      const bool splits_record = request.frame_pointer && reg > abi().frame_pointer && reg < ip;
       pushes_[splits_record ? 1 : 0].push_back(number(reg));
     } else if (pushes_.size() > 2 && pushes_.back().back() + 1 == reg) {
       pushes_.back().push_back(reg);
@@ -60,13 +60,15 @@ void ArmAssembler::prologue(const FrameRequest& request) {
     note_stack_move(size * std::ssize(push));
     std::int64_t at = -depth_;
     for (const DwarfRegister reg : push) {
-      frame_event(Row::offset, reg, at);
+      if (reg != ip) {
+        frame_event(Row::offset, reg, at);
+      }
       at += size;
     }
     if (request.frame_pointer && !cfa_on_fp_) {
       add_constant(abi().frame_pointer, sp,
-                   static_cast<std::int32_t>(depth_ - frame_pointer_depth));
-      frame_event(Row::def_cfa, abi().frame_pointer, frame_pointer_depth);
+                   static_cast<std::int32_t>(depth_ - frame_pointer_depth()));
+      frame_event(Row::def_cfa, abi().frame_pointer, frame_pointer_depth());
       cfa_on_fp_ = true;
     }
   }
@@ -83,7 +85,7 @@ void ArmAssembler::leave(std::optional<Address> callee) {
   const bool cfa_on_fp = cfa_on_fp_;
   if (cfa_on_fp_) {
     add_constant(sp, abi().frame_pointer,
-                 static_cast<std::int32_t>(frame_pointer_depth - pushed_depth_));
+                 static_cast<std::int32_t>(frame_pointer_depth() - pushed_depth_));
     frame_event(Row::def_cfa, sp, pushed_depth_);
     cfa_on_fp_ = false;
     depth_ = pushed_depth_;
@@ -95,7 +97,11 @@ void ArmAssembler::leave(std::optional<Address> callee) {
     transfer(*push, true, returned);
     if (!returned) {
       note_stack_move(-saved_size(push->back()) * std::ssize(*push));
-      std::ranges::for_each(*push, [&](DwarfRegister reg) { frame_event(Row::restore, reg); });
+      for (const DwarfRegister reg : *push) {
+        if (reg != ip) {
+          frame_event(Row::restore, reg);
+        }
+      }
     }
   }
   if (!returned) {
@@ -126,7 +132,7 @@ void ArmAssembler::allocate(DwarfRegister bytes) {
 }
 
 MemoryOperand ArmAssembler::locals() const {
-  const std::int64_t base_depth = cfa_on_fp_ ? frame_pointer_depth : depth_;
+  const std::int64_t base_depth = cfa_on_fp_ ? frame_pointer_depth() : depth_;
   return {cfa_on_fp_ ? abi().frame_pointer : sp,
           static_cast<std::int32_t>(base_depth - locals_depth_)};
 }

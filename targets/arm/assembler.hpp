@@ -72,6 +72,8 @@ private:
   void lower_stack(std::int64_t bytes);
   void note_stack_move(std::int64_t bytes);
   bool frame_saves(DwarfRegister reg) const;
+  /// Below the CFA. The saved lr is the frame's top word.
+  std::int64_t frame_pointer_depth() const { return 4 + abi().frame_chain->return_address_offset; }
   void borrow_r4(bool give_back);
   void borrow_r7(bool give_back);
 

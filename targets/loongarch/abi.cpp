@@ -28,6 +28,7 @@ Abi make_loongarch_abi() {
           .elf_flags = ef_abi_double_float | ef_object_version_1,
           .stack_pointer = 3,
           .result_register = 4,
+          .argument_registers = {4, 5, 6, 7},
           .frame_pointer = 22,
           .return_column = 1,
           .link_register = 1,

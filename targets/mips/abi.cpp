@@ -70,6 +70,7 @@ Abi make_mips_abi(std::string name, std::vector<std::string> aliases, std::uint8
           .has_delay_slots = true,
           .stack_pointer = 29,
           .result_register = 2,
+          .argument_registers = {4, 5, 6, 7},
           .frame_pointer = 30,
           .return_column = 31,
           .link_register = 31,

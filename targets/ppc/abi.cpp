@@ -97,6 +97,10 @@ Abi with_common_facts(Abi abi, DwarfRegister whole_cr) {
   abi.other_registers = further_registers(abi.address_size, whole_cr);
   abi.stack_pointer = sp;
   abi.result_register = 3;
+  abi.argument_registers = {3, 4, 5, 6};
+  abi.split_column = {system_v_cr, whole_cr == system_v_cr ? std::vector{cr0 + 2, cr0 + 3, cr0 + 4}
+                                                           : std::vector{whole_cr}};
+  abi.restored_if_ruled = wide ? std::optional<DwarfRegister>(2) : std::nullopt;
   abi.frame_pointer = fp;
   abi.return_column = lr;
   abi.link_register = lr;

@@ -36,6 +36,7 @@ Abi make_riscv_abi(std::string name, std::vector<std::string> aliases, std::uint
           .instruction_alignment = 2,
           .stack_pointer = 2,
           .result_register = 10,
+          .argument_registers = {10, 11, 12, 13},
           .frame_pointer = 8,
           .return_column = 1,
           .link_register = 1,

@@ -5,9 +5,9 @@
 //
 // A caller leaves 160 bytes at the bottom of its frame, and the callee saves its general registers
 // there with one stmg, r15 among them, before it has a frame of its own. The CFA is the top of that
-// area: 160 bytes above the caller's stack pointer. So r15 often has a rule of its own, and where
-// it has none its value is the CFA less 160. There is no red zone. The back chain, at the bottom of
-// the area, is optional.
+// area: 160 bytes above the caller's stack pointer. So r15 needs a rule of its own once it has
+// moved: with none, libgcc, GDB and libdw leave it unchanged. There is no red zone. The back chain,
+// at the bottom of the area, is optional.
 //
 // Leaf functions keep general registers in f0-f7 rather than in memory, and the reverse happens
 // too. DWARF numbers the floating-point registers evens first: f0, f2, f4, f6, f1 and so on.
@@ -21,21 +21,24 @@ namespace jitrig::s390x {
 namespace {
 
 Abi describe_abi() {
-  Abi abi{.name = "s390x",
-          .aliases = {"systemz"},
-          .byte_order = ByteOrder::big,
-          .elf_machine = 22, // EM_S390
-          .instruction_alignment = 2,
-          .stack_pointer = sp,
-          .result_register = 2,
-          .frame_pointer = fp,
-          .return_column = link,
-          .link_register = link,
-          .cfa_above_caller_sp = save_area_size,
-          .linkage_size = save_area_size,
-          .stack_alignment = 8,
-          .frame_chain = FrameChain{
-              .head = sp, .return_address_offset = 8 * link, .return_address_in_next = true}};
+  Abi abi{
+      .name = "s390x",
+      .aliases = {"systemz"},
+      .byte_order = ByteOrder::big,
+      .elf_machine = 22, // EM_S390
+      .instruction_alignment = 2,
+      .stack_pointer = sp,
+      .result_register = 2,
+      .argument_registers = {2, 3, 4, 5},
+      .frame_pointer = fp,
+      .return_column = link,
+      .link_register = link,
+      .cfa_above_caller_sp = save_area_size,
+      .linkage_size = save_area_size,
+      .stack_alignment = 8,
+      .frame_chain =
+          FrameChain{.head = sp, .return_address_offset = 8 * link, .return_address_in_next = true},
+      .stack_pointer_needs_rule = true};
   for (unsigned n = 0; n < 16; ++n) {
     abi.registers.push_back(
         {"r" + std::to_string(n), n, 8, RegisterClass::integer, n >= 6 && n <= 13});

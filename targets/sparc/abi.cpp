@@ -33,6 +33,7 @@ Abi describe_abi() {
           .has_register_windows = true,
           .stack_pointer = sp,
           .result_register = 8,
+          .argument_registers = {8, 9, 10, 11},
           .frame_pointer = fp,
           .return_column = o7,
           .link_register = o7,

@@ -56,6 +56,7 @@ Abi make_x86_64() {
           .elf_machine = 62,
           .instruction_alignment = 1,
           .stack_pointer = rsp,
+          .argument_registers = {5, 4, 1, 2}, // rdi, rsi, rdx and rcx
           .frame_pointer = rbp,
           .return_column = rip,
           .red_zone = 128};

@@ -24,8 +24,11 @@ void JitInterface::note_use(InterfaceUse use) {
 
 std::vector<Address> JitInterface::on_file_loaded(const CodeUnit& unit) {
   const ObjectFile& file = unit.object;
-  const std::vector<ObjectSymbol> descriptors = file.find_symbols("__jit_debug_descriptor");
-  const std::vector<ObjectSymbol> functions = file.find_symbols("__jit_debug_register_code");
+  constexpr std::array<std::string_view, 2> names{"__jit_debug_descriptor",
+                                                  "__jit_debug_register_code"};
+  const std::vector<std::vector<ObjectSymbol>> symbols = file.find_symbols(names);
+  const std::vector<ObjectSymbol>& descriptors = symbols[0];
+  const std::vector<ObjectSymbol>& functions = symbols[1];
   for (const ObjectSymbol& descriptor : descriptors) {
     descriptors_.insert(descriptor.address);
   }
@@ -39,10 +42,7 @@ std::vector<Address> JitInterface::on_file_loaded(const CodeUnit& unit) {
   }
   std::vector<Address> addresses;
   for (std::size_t index = 0; index < functions.size(); ++index) {
-    const Address address = abi_.without_mode(functions[index].address);
-    const FunctionSymbol* symbol = file.function_at(address);
-    // Both of a function's entries lead through the local one.
-    addresses.push_back(address + (symbol != nullptr ? symbol->local_entry : 0));
+    addresses.push_back(hook_address(file, functions[index]));
     hooks_.push_back({addresses.back(),
                       descriptors[std::min(index, descriptors.size() - 1)].address, index == 0});
     note_use(InterfaceUse::present);
@@ -84,7 +84,8 @@ std::optional<JitInterface::Entry> JitInterface::read_entry(Address address, Mem
 
 void JitInterface::add_finding(std::string code, std::string function, std::string message) {
   if (reported_.emplace(code, function).second) {
-    listener_.on_fault(std::move(code), std::move(function), std::move(message));
+    listener_.on_fault(
+        {std::move(code), std::move(function), std::move(message), reader_bit(Reader::debugger)});
   }
 }
 
@@ -194,7 +195,7 @@ void JitInterface::register_entry(Address descriptor, Address address, const Ent
     known.unit = std::make_shared<CodeUnit>(
         ObjectFile(bytes), fmt::format("object {}", known.number), Origin::jit_interface);
   } catch (const Error&) {
-    listener_.on_registration(bytes, nullptr, memory);
+    listener_.on_refused(bytes);
     return;
   }
   const auto name_of_unit = [](const CodeUnit& unit, const std::string& otherwise) {
@@ -203,7 +204,7 @@ void JitInterface::register_entry(Address descriptor, Address address, const Ent
   };
   known.name = name_of_unit(*known.unit, "");
   for (const AddressRange range : known.unit->claimed_ranges()) {
-    if (const CodeUnit* other = code_.generated_overlap(range)) {
+    if (const CodeUnit* other = code_.overlap(range, Origin::jit_interface)) {
       add_finding("overlapping-entries", known.name,
                   fmt::format("its code overlaps that of {}, which is still registered",
                               name_of_unit(*other, other->name)));
@@ -211,12 +212,12 @@ void JitInterface::register_entry(Address descriptor, Address address, const Ent
   }
   code_.add(known.unit);
   note_use(InterfaceUse::registered_elf);
-  listener_.on_registration(bytes, known.unit, memory);
+  listener_.on_published(known.unit, memory);
 }
 
 void JitInterface::forget_entry(Address address) {
   if (const Known known = std::move(entries_.extract(address).mapped()); known.unit) {
-    listener_.on_unregistration(*known.unit);
+    listener_.on_retracted(*known.unit);
     code_.remove(*known.unit);
   }
 }

@@ -25,13 +25,9 @@ enum class InterfaceUse : std::uint8_t {
 
 class JitInterface final : public CodeSource {
 public:
-  struct Listener {
-    /// `unit` is null when the bytes are no object that can be read.
-    std::function<void(ByteView bytes, const std::shared_ptr<CodeUnit>& unit, Memory& memory)>
-        on_registration{};
-    /// Just before the unit leaves the code map.
-    std::function<void(CodeUnit& unit)> on_unregistration{};
-    std::function<void(std::string code, std::string function, std::string message)> on_fault{};
+  struct Listener : SourceListener {
+    /// The bytes are no object that can be read.
+    std::function<void(ByteView bytes)> on_refused{};
     std::function<void(InterfaceUse use, std::string detail)> on_use{};
   };
 

@@ -10,7 +10,7 @@ std::vector<Address> LoadedFiles::add(const std::shared_ptr<CodeUnit>& file) {
   std::vector<Address> addresses;
   for (CodeSource* source : sources_) {
     for (const Address address : source->on_file_loaded(*file)) {
-      hooks_.push_back({address, source});
+      hooks_[address] = source;
       addresses.push_back(address);
     }
   }
@@ -23,7 +23,7 @@ std::vector<std::shared_ptr<CodeUnit>> LoadedFiles::remove(AddressRange range) {
        at = files_.erase(at)) {
     const CodeUnit& file = *gone.emplace_back(at->second);
     code_.remove(file);
-    std::erase_if(hooks_, [&](const Hook& hook) { return file.extent().contains(hook.address); });
+    std::erase_if(hooks_, [&](const auto& hook) { return file.extent().contains(hook.first); });
     for (CodeSource* source : sources_) {
       source->on_file_unloaded(file);
     }

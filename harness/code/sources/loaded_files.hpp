@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/code/sources/source.hpp"
+#include <unordered_map>
 
 namespace jitrig {
 
@@ -10,6 +11,8 @@ public:
   LoadedFiles(CodeMap& code, std::vector<CodeSource*> sources)
       : code_(code), sources_(std::move(sources)) {}
 
+  /// Before any file.
+  void add_source(CodeSource& source) { sources_.push_back(&source); }
   /// Replaces any files that it overlaps. Returns its hooks.
   std::vector<Address> add(const std::shared_ptr<CodeUnit>& file);
   /// Removes the files whose code starts in `range`, and returns them.
@@ -19,25 +22,16 @@ public:
 
   /// The source that listens at an address without the mode bit, or null.
   CodeSource* listener_at(Address address) const {
-    for (const Hook& hook : hooks_) {
-      if (hook.address == address) {
-        return hook.source;
-      }
-    }
-    return nullptr;
+    const auto hook = hooks_.find(address);
+    return hook != hooks_.end() ? hook->second : nullptr;
   }
   void audit(Memory& memory) const;
 
 private:
-  struct Hook {
-    Address address = 0;
-    CodeSource* source = nullptr;
-  };
-
   CodeMap& code_;
   std::vector<CodeSource*> sources_;
   std::map<Address, std::shared_ptr<CodeUnit>> files_; ///< By the start of their code.
-  std::vector<Hook> hooks_;
+  std::unordered_map<Address, CodeSource*> hooks_;
 };
 
 } // namespace jitrig

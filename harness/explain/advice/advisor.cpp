@@ -33,6 +33,7 @@ void advise(const Abi& abi, const FunctionRecord& function, UnwinderKind unwinde
     return;
   }
   bool needs_rows = function.unit->object.cfi().find(function.range.begin) == nullptr;
+  const std::size_t proven = result.findings.size();
   if (unwinder == UnwinderKind::cfi && !needs_rows) {
     needs_rows = std::ranges::any_of(function.evidence, [](const auto& seen) {
       return std::ranges::any_of(seen.second.mismatches, is_table_fault);
@@ -45,6 +46,19 @@ void advise(const Abi& abi, const FunctionRecord& function, UnwinderKind unwinde
       }
     }
   }
+  for (Finding& finding : std::span(result.findings).subspan(proven)) {
+    const Readers only_at_calls =
+        finding.severity == Severity::call_site ? 0 : reader_bit(Reader::exceptions);
+    finding.readers =
+        reader_names(function.tables & readers_of(function.unit->origin) & ~only_at_calls);
+  }
+  needs_rows |= std::ranges::any_of(function.other_evidence, [](const auto& others) {
+    return std::ranges::any_of(others.second, [](const auto& seen) {
+      const Evidence& evidence = seen.second;
+      return evidence.declared && !evidence.declared->row().follows_chain &&
+             std::ranges::any_of(evidence.mismatches, is_table_fault);
+    });
+  });
   if (options.suggest && needs_rows) {
     Suggestion suggestion = suggest_rows(abi, function);
     result.functions.back().suggestion = std::move(suggestion.text);

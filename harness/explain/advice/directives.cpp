@@ -93,6 +93,24 @@ Row entry_row(const Abi& abi) {
   return row;
 }
 
+void spell_for_every_reader(const Abi& abi, Row& row) {
+  if (abi.stack_pointer_needs_rule && row.cfa != entry_row(abi).cfa &&
+      row.find_rule(abi.stack_pointer) == nullptr) {
+    row.rules.push_back(
+        {abi.stack_pointer, RegisterRule::Kind::val_offset, -abi.cfa_above_caller_sp});
+  }
+  if (const RegisterRule* whole =
+          abi.split_column ? row.find_rule(abi.split_column->in_debug_frame) : nullptr) {
+    RegisterRule part = *whole;
+    std::erase(row.rules, part);
+    for (const DwarfRegister reg : abi.split_column->in_eh_frame) {
+      part.reg = reg;
+      row.rules.push_back(part);
+    }
+  }
+  std::ranges::sort(row.rules, {}, &RegisterRule::reg);
+}
+
 void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint64_t at,
                        std::vector<FrameEvent>& events) {
   if (from.return_address_signed != to.return_address_signed) {
@@ -147,6 +165,8 @@ std::string assembler_directive(const Abi& abi, const FrameEvent& event) {
     return escape_text(abi, DW_CFA_def_cfa_expression, event);
   case EventKind::offset:
     return with_value("offset", name);
+  case EventKind::val_offset:
+    return with_value("val_offset", name);
   case EventKind::in_register:
     return with_value("register",
                       name + " in " + abi.register_name(static_cast<DwarfRegister>(event.value)));

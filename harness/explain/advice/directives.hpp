@@ -7,6 +7,9 @@ namespace jitrig {
 /// The row that a CIE gives a function on entry.
 Row entry_row(const Abi& abi);
 
+/// Gives the row the columns and the rules that libgcc needs, as well as debuggers.
+void spell_for_every_reader(const Abi& abi, Row& row);
+
 /// Appends the events, at offset `at`, that turn the row `from` into `to`.
 void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint64_t at,
                        std::vector<FrameEvent>& events);

@@ -1,22 +1,88 @@
 #include "harness/explain/advice/frame_chain.hpp"
 
-#include <fmt/format.h>
+#include "harness/object/byte_reader.hpp"
+#include "harness/support/text.hpp"
+#include "harness/unwind/instruction_set.hpp"
+
+#include <fmt/core.h>
 
 namespace jitrig {
+namespace {
 
-std::vector<Cause> explain_frame_chain(const Abi& abi, const Symptoms& symptoms) {
-  // Calls have findings of their own: every prologue has a gap, but a call need have none.
-  std::map<std::pair<View, bool>, Symptoms> groups;
+/// Finds the instructions of prologues and epilogues. At those the frame is not yet linked, or no
+/// longer, and no loop keeps the program there.
+std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
+                                         const FunctionRecord& function,
+                                         const std::vector<std::uint64_t>& instructions,
+                                         const Symptoms& symptoms) {
+  // A back chain is linked by moving the stack pointer, and gets its return address apart from
+  // that.
+  const bool is_back_chain = abi.frame_chain->head == abi.stack_pointer;
+  std::set<std::uint64_t> unlinked;
   for (const Symptom& symptom : symptoms) {
-    if (symptom.mismatch->kind != Mismatch::Kind::below_stack) {
-      groups[{symptom.view, symptom.evidence->chain_head_is_callers}].push_back(symptom);
+    if (symptom.view == View::interrupted &&
+        (symptom.evidence->chain_head_is_callers || is_back_chain)) {
+      unlinked.insert(symptom.offset);
+    }
+  }
+  for (const Symptom& symptom : symptoms) {
+    const bool is_link_wrong = is_back_chain && symptom.mismatch->column == cfa_column &&
+                               !symptom.evidence->chain_head_is_callers;
+    if (symptom.view == View::from_callee || is_link_wrong) {
+      unlinked.erase(symptom.offset);
+    }
+  }
+  std::set<std::uint64_t> unavoidable = unlinked;
+  for (const std::uint64_t offset : unlinked) {
+    const auto branch = decoder.decode(clipped(function.code, offset),
+                                       (function.range.begin + offset) | function.mode);
+    const std::uint64_t target =
+        abi.without_mode(branch && branch->flow == Flow::jump ? branch->target.value_or(0) : 0) -
+        function.range.begin;
+    const auto first = std::ranges::lower_bound(instructions, target);
+    const auto last = std::ranges::upper_bound(instructions, offset);
+    const bool is_loop =
+        target <= offset && unlinked.contains(target) &&
+        std::all_of(first, last, [&](std::uint64_t each) {
+          const auto instruction = decoder.decode(clipped(function.code, each),
+                                                  (function.range.begin + each) | function.mode);
+          const bool leaves =
+              instruction && instruction->flow == Flow::ret && !instruction->conditional;
+          return (unlinked.contains(each) || !function.executed.contains(each)) && !leaves;
+        });
+    if (is_loop) {
+      unavoidable.erase(unavoidable.lower_bound(target), unavoidable.upper_bound(offset));
+    }
+  }
+  return unavoidable;
+}
+
+} // namespace
+
+std::vector<Cause> explain_frame_chain(const Abi& process_abi, Decoder& decoder,
+                                       const FunctionRecord& function,
+                                       const std::vector<std::uint64_t>& instructions,
+                                       Symptoms symptoms) {
+  std::erase_if(symptoms,
+                [](const Symptom& symptom) { return !is_table_fault(*symptom.mismatch); });
+  if (symptoms.empty()) {
+    return {};
+  }
+  const Abi& abi = abi_of_code_at(process_abi, function.mode);
+  const std::set<std::uint64_t> unavoidable =
+      find_unavoidable(abi, decoder, function, instructions, symptoms);
+  std::map<bool, Symptoms> by_kind;
+  for (const Symptom& symptom : symptoms) {
+    if (symptom.view == View::from_callee || !unavoidable.contains(symptom.offset)) {
+      by_kind[symptom.evidence->chain_head_is_callers].push_back(symptom);
     }
   }
   const std::string head = abi.register_name(abi.frame_chain->head);
   std::vector<Cause> causes;
-  for (auto& [key, group] : groups) {
-    const auto [view, skips] = key;
-    const char* when = view == View::from_callee ? "while a callee runs" : "when it stops here";
+  for (auto& [skips, group] : by_kind) {
+    const char* when = std::ranges::count(group, View::from_callee, &Symptom::view) != 0
+                           ? "while a callee runs"
+                           : "when it stops here";
     causes.push_back(
         {skips ? "frame-skipped" : "frame-lost",
          skips ? fmt::format(
@@ -28,6 +94,40 @@ std::vector<Cause> explain_frame_chain(const Abi& abi, const Symptoms& symptoms)
          std::move(group)});
   }
   return causes;
+}
+
+void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,
+                                   std::vector<Finding>& findings) {
+  std::set<std::string> callers;
+  for (const FunctionRecord* function : functions) {
+    if (!function->under_test) {
+      callers.insert(function->name);
+    }
+  }
+  for (const FunctionRecord* function : functions) {
+    if (function->under_test) {
+      callers.erase(function->name);
+    }
+  }
+  std::set<std::string> unlinked;
+  std::erase_if(findings, [&](const Finding& finding) {
+    const bool is_of_caller = (finding.code == "frame-skipped" || finding.code == "frame-lost") &&
+                              callers.contains(finding.function);
+    if (is_of_caller) {
+      unlinked.insert(finding.function);
+    }
+    return is_of_caller;
+  });
+  if (!unlinked.empty()) {
+    findings.push_back(
+        {.code = "callers-lack-frame-pointers",
+         .severity = Severity::warning,
+         .message =
+             fmt::format("{} of the chosen code {} built without frame pointers, so a profiler's "
+                         "walk goes wrong above it: {}",
+                         counted(unlinked.size(), "caller"), unlinked.size() == 1 ? "was" : "were",
+                         join_first({unlinked.begin(), unlinked.end()}))});
+  }
 }
 
 } // namespace jitrig

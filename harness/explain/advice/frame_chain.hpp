@@ -1,10 +1,20 @@
 #pragma once
 
 #include "harness/explain/cause.hpp"
+#include "harness/explain/function_record.hpp"
 
 namespace jitrig {
 
-/// Where a profiler that follows the frame chain goes wrong, in place of the faults of a table.
-std::vector<Cause> explain_frame_chain(const Abi& abi, const Symptoms& symptoms);
+/// Says what a profiler that walks frame pointers gets wrong. It leaves out what no chain can
+/// avoid. `instructions` are the function's offsets.
+std::vector<Cause> explain_frame_chain(const Abi& abi, Decoder& decoder,
+                                       const FunctionRecord& function,
+                                       const std::vector<std::uint64_t>& instructions,
+                                       Symptoms symptoms);
+
+/// Puts one warning in place of what was found in functions that are only the callers of chosen
+/// code.
+void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,
+                                   std::vector<Finding>& findings);
 
 } // namespace jitrig

@@ -7,21 +7,6 @@
 namespace jitrig {
 namespace {
 
-class SampledMachine final : public Machine {
-public:
-  SampledMachine(const record::Sample& sample, Address pc) : sample_(sample), pc_(pc) {}
-
-  bool read(Address address, std::span<std::uint8_t> into) override {
-    return PieceMemory(sample_.stack).read(address, into);
-  }
-  Address pc() override { return pc_; }
-  const RegisterSet& registers(SlotMask /*wanted*/) override { return sample_.registers; }
-
-private:
-  const record::Sample& sample_;
-  Address pc_;
-};
-
 Address pc_of(const FunctionRecord& function, const record::Sample& sample) {
   return (function.range.begin + sample.spot.offset) | sample.mode;
 }
@@ -56,12 +41,12 @@ bool accepts(const Abi& abi, const FunctionRecord& function, const record::Sampl
                          .return_address = caller.return_address,
                          .caller_sp = caller.sp,
                          .entry = caller.registers};
-  SampledMachine machine(sample, pc_of(function, sample));
+  RecordedMachine machine(pc_of(function, sample), sample.registers, sample.stack);
   const Subject subject{machine.pc(),       sample.spot.view, true,
                         function.preserved, sample.registers, frame,
                         sample.knowledge,   machine};
   const FoundRow found{std::make_shared<PreparedRow>(abi, std::move(row))};
-  Judge judge(abi, UnwinderKind::cfi);
+  Judge judge(abi);
   const SlotMask wrong = judge.compare(subject, found.row.get());
   return std::ranges::none_of(judge.describe_mismatches(subject, found, wrong, wrong),
                               is_table_fault);

@@ -4,6 +4,7 @@
 #include "harness/explain/advice/executed_profile.hpp"
 #include "harness/explain/coverage.hpp"
 #include "harness/support/text.hpp"
+#include "targets/elf_facts.hpp"
 
 #include <fmt/format.h>
 #include <jitrig/emit.hpp>
@@ -107,6 +108,9 @@ private:
         add_with({abi_.frame_pointer, *evidence->frame_pointer_offset});
       }
     }
+    for (Row& row : rows) {
+      spell_for_every_reader(abi_, row);
+    }
     return rows;
   }
 
@@ -138,21 +142,33 @@ private:
     return std::nullopt;
   }
 
+  bool uses_second_key() const {
+    return std::ranges::any_of(function_.samples, [](const auto& place) {
+      return !place.second.empty() &&
+             place.second.front()->knowledge.signing == Signing::second_key;
+    });
+  }
+
   /// Empty when the oracle accepts the events as a table.
   std::string verify(const std::vector<FrameEvent>& events) {
     const emit::Function described{.name = "suggested",
                                    .address = function_.range.begin,
                                    .size = function_.range.size(),
                                    .events = events,
-                                   .mode_bits = function_.mode};
+                                   .mode_bits = function_.mode,
+                                   .uses_second_key = uses_second_key()};
     Bytes object;
     if (const emit::Error error = emit::write_object(abi_.name, {&described, 1}, {}, object)) {
       return "its rows cannot be encoded: " + error.message;
     }
-    const std::unique_ptr<Unwinder> table = make_unwinder({}, ObjectFile(std::move(object)));
+    const ObjectFile written(std::move(object));
+    const std::unique_ptr<Unwinder> stopped = make_unwinder({.reader = Reader::debugger}, written);
+    const std::unique_ptr<Unwinder> calling = make_unwinder(
+        {.reader = elf_facts(abi_).has_exidx ? Reader::debugger : Reader::exceptions}, written);
     const auto is_accepted = [&](const record::Sample* sample) {
       PieceMemory nothing({});
-      auto found = table->find_row(frame_address(function_, *sample), nothing);
+      Unwinder& table = sample->spot.view == View::interrupted ? *stopped : *calling;
+      auto found = table.find_row(frame_address(function_, *sample), nothing);
       Row* row = std::get_if<Row>(&found);
       return row != nullptr && accepts(abi_, function_, *sample, std::move(*row));
     };
@@ -176,6 +192,9 @@ private:
                                   counted(unknown_, "instruction")));
     }
     lines.emplace_back(".cfi_startproc");
+    if (uses_second_key()) {
+      lines.emplace_back("  .cfi_b_key_frame");
+    }
     std::optional<std::uint64_t> at;
     for (const FrameEvent& event : events) {
       if (at != event.at) {

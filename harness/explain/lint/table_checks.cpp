@@ -64,7 +64,10 @@ void lint_overlaps(Linter& linter, const std::vector<const Fde*>& fdes) {
   std::array<const Fde*, 2> furthest{};
   for (const Fde* fde : fdes) {
     const Fde*& earlier = furthest[fde->cie->section->is_eh_frame ? 1 : 0];
-    if (earlier != nullptr && earlier->range.overlaps(fde->range)) {
+    // A linker keeps every copy of an inline function's entry in .debug_frame.
+    const bool is_copy = earlier != nullptr && earlier->range == fde->range &&
+                         !fde->cie->section->is_eh_frame && linter.object().is_linked_program();
+    if (earlier != nullptr && earlier->range.overlaps(fde->range) && !is_copy) {
       linter.report("overlapping-fdes", Severity::object,
                     fmt::format("{} overlaps {}", name_fde(*fde), name_fde(*earlier)),
                     {fde->range.begin});

@@ -51,7 +51,9 @@ void read_augmentation_data(Cie& cie, ByteReader data) {
     case 'S':
       cie.signal_frame = true;
       break;
-    case 'B': // Return addresses are signed with the second key.
+    case 'B':
+      cie.uses_second_key = true;
+      break;
     case 'G': // The frame has tagged memory.
       break;
     default: // The data's length lets a reader skip what it does not know.
@@ -165,6 +167,12 @@ CfiTable::CfiTable(const ObjectFile& object, Memory* memory) {
     ranges.push_back(fde.discarded ? AddressRange{} : fde.range);
   }
   index_ = RangeIndex(ranges);
+  if (!fdes_.empty() && !fdes_.back().cie->section->is_eh_frame) {
+    for (std::size_t item = 0; fdes_[item].cie->section->is_eh_frame; ++item) {
+      ranges[item] = {};
+    }
+    debug_frame_index_ = RangeIndex(ranges);
+  }
 }
 
 const Fde* CfiTable::find(Address address) const {

@@ -46,6 +46,7 @@ struct Cie {
   std::optional<std::uint8_t> lsda_encoding{};
   std::optional<EncodedPointer> personality{};
   bool signal_frame = false;
+  bool uses_second_key = false; ///< To sign return addresses.
 };
 
 /// A frame description entry.
@@ -80,6 +81,8 @@ public:
   /// The innermost where FDEs overlap, and that of .eh_frame where both sections have one.
   const Fde* find(Address address) const;
   const RangeIndex& index() const { return index_; }
+  /// For a reader that prefers .debug_frame.
+  const RangeIndex& debug_frame_index() const { return debug_frame_index_; }
 
 private:
   struct Section {
@@ -95,6 +98,7 @@ private:
   std::vector<Fde> fdes_;
   std::vector<std::string> problems_;
   RangeIndex index_;
+  RangeIndex debug_frame_index_;
   std::size_t unresolved_fdes_ = 0;
   bool has_indirect_addresses_ = false;
 };

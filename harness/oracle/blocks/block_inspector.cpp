@@ -43,14 +43,17 @@ public:
 
   void stand_at(Address pc) { pc_ = pc; }
   /// After the step's effects have been applied to the frame. No rule reads a register that cannot
-  /// be worked out, so it need only differ from every entry value.
+  /// be worked out, so a preserved one need only differ from every entry value.
   void advance(const Abi& abi, const Segment::Step& step, Activation& frame) {
     constexpr std::uint64_t junk = 0xa5a5'a5a5'a5a5'a5a5;
     const SlotMask readable = registers_.known;
     advance_registers(abi, step.site->body().instruction, step.maybe, registers_);
     for_each_slot(readable & ~registers_.known, [&](Slot slot) {
       const std::optional<Column> origin = frame.knowledge().provenance.origin_of(slot);
-      registers_.set(slot, origin ? frame.entry.values[*origin] : frame.entry.values[slot] ^ junk);
+      if (origin || (frame.entry.known & slot_bit(slot)) != 0) {
+        registers_.set(slot,
+                       origin ? frame.entry.values[*origin] : frame.entry.values[slot] ^ junk);
+      }
     });
   }
 
@@ -70,7 +73,7 @@ BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintpt
 void BlockInspector::after_shortcut(const Shortcut& shortcut, const Segment& segment) {
   if (shortcut.is_testing) {
     machine_.stand_at(segment.first->pc);
-    start_testing(machine_);
+    start_testing(*segment.first, machine_);
   }
   if (checks_ > next_report_) {
     const std::lock_guard lock(oracle_);
@@ -147,6 +150,9 @@ void BlockInspector::run_otherwise(Segment& segment) {
   builder.conclude(is_unseen || fixes_depth(segment.shortcuts, builder), machine_);
   frame.shape = builder.shortcut().to =
       oracle_.shapes.find(frame.knowledge(), frame.caller_sp, builder.still_held());
+  if (segment.first->function->is_provisional) {
+    builder.shortcut().instructions = 0;
+  }
   if (std::ranges::all_of(segment.steps,
                           [&](const Segment::Step& step) { return is_settled(*step.site); })) {
     remember(segment.shortcuts, builder, frame, machine_);
@@ -172,7 +178,7 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
                                  frame, frame.knowledge(), state},
                                 notebook_.note_of(site, View::interrupted, state));
       }
-      start_testing(machine_);
+      start_testing(site, machine_);
       if (builder != nullptr) {
         builder->shortcut().is_testing = true;
       }
@@ -269,7 +275,7 @@ bool BlockInspector::fixes_depth(const ShortcutList& list, const ShortcutBuilder
 template <typename Registers>
 void BlockInspector::remember(ShortcutList& list, ShortcutBuilder& builder, const Activation& frame,
                               Registers& registers) {
-  if (!has_room(list, *builder.shortcut().from) ||
+  if (!builder.is_whole() || !has_room(list, *builder.shortcut().from) ||
       !tester_.passes(builder.shortcut(), frame, registers, true)) {
     return;
   }

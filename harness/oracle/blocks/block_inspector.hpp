@@ -19,6 +19,12 @@ public:
   // The probes.
 
   bool is_marked() const { return mark_ != 0; }
+  /// Whether the thread is on its way from a call to `pc`.
+  bool is_calling(Address pc) const {
+    const auto* from = reinterpret_cast<const Site*>(mark_);
+    return from != nullptr && (mark_ & awaits_delay_slot) == 0 && from->flow == Flow::call &&
+           from->after() != pc;
+  }
   /// The thread must have a mark.
   void arrive(Site& to) {
     const std::uintptr_t mark = std::exchange(mark_, 0);

@@ -54,6 +54,9 @@ bool Planner::try_plan(const Block& block, Memory& memory) {
       continue;
     }
     Site& site = oracle_.sites.at(block.bounds[index] | block.mode, memory);
+    if (!site.under_test) {
+      return false;
+    }
     first_chosen = first_chosen != nullptr ? first_chosen : &site;
     plan_chosen(block, index, site, progress, memory);
   }
@@ -67,7 +70,7 @@ bool Planner::may_have_chosen_code(const Block& block) {
   if (first != nullptr) {
     return first->under_test || range.end > first->range.end;
   }
-  return oracle_.code.generated_overlap(range) != nullptr ||
+  return oracle_.code.has_generated_code(range) ||
          oracle_.sites.function_at(range.end - 1) != nullptr;
 }
 
@@ -75,7 +78,8 @@ void Planner::plan_arrival(std::size_t index, Site& site, Progress& progress) {
   if (progress.arrival_at == index) {
     probes_.push_back({index, Probe::Kind::arrive, &site});
   }
-  if (oracle_.files.listener_at(abi_.without_mode(site.pc)) != nullptr) {
+  if (oracle_.files.listener_at(abi_.without_mode(site.pc)) != nullptr ||
+      (site.starts_function && site.function->lender != nullptr)) {
     probes_.push_back({index, Probe::Kind::hook, &site});
   }
 }
@@ -134,13 +138,9 @@ bool Planner::follows_call(const Site& site, Memory& memory) const {
          oracle_.sites.decode(site.pc - abi_.instruction_alignment, memory).flow == Flow::call;
 }
 
-bool Planner::must_split_before(const Site& site, const PreparedRow* row) const {
+bool Planner::must_split_before(const Site& site, const FoundRow& rows) const {
   const Instruction& instruction = site.body().instruction;
-  const bool has_same_row =
-      row == row_ || (row != nullptr && row_ != nullptr && row->row().cfa == row_->row().cfa &&
-                      row->row().rules == row_->row().rules &&
-                      row->row().return_address_signed == row_->row().return_address_signed &&
-                      row->row().claims == row_->row().claims);
+
   // An address must follow from the registers at the segment's start.
   const bool needs_fresh_address =
       std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
@@ -150,7 +150,7 @@ bool Planner::must_split_before(const Site& site, const PreparedRow* row) const 
       });
   // A window that overflows is tried again, so the segment must be able to start over from there.
   const bool moves_window = abi_.has_register_windows && instruction.effects.size() > 16;
-  return is_complete_ || !has_same_row || needs_fresh_address || moves_window ||
+  return is_complete_ || !say_the_same(rows, *rows_) || needs_fresh_address || moves_window ||
          site.function != steps_.back().site->function;
 }
 
@@ -163,11 +163,19 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
                                     (is_in_slot && progress.is_annulled_at_times),
                            .is_checked = !(index == 0 ? follows_call(site, memory)
                                                       : is_in_slot && progress.is_after_call)};
-  const PreparedRow* row = oracle_.row_at(site, View::interrupted, memory).row.get();
+  const FoundRow& rows = oracle_.row_at(site, View::interrupted, memory);
+  const SlotMask preserved = site.function->preserved;
+  SlotMask watched = slot_bit(sp_);
+  bool depends_on_pc = false;
+  for (const FoundRow* found = &rows; found != nullptr; found = found->other.get()) {
+    const PreparedRow* row = found->row.get();
+    watched |= row != nullptr ? row->inputs() | (preserved & ~row->ruled()) : preserved | link_;
+    depends_on_pc |= row != nullptr && row->depends_on_pc();
+  }
 
   const std::size_t probe_count = probes_.size();
   plan_arrival(index, site, progress);
-  if (!steps_.empty() && (probes_.size() != probe_count || must_split_before(site, row))) {
+  if (!steps_.empty() && (probes_.size() != probe_count || must_split_before(site, rows))) {
     close_segment();
   }
   if (steps_.empty()) {
@@ -177,17 +185,15 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
       probes_.push_back({index, Probe::Kind::run});
     }
     segment_probe_ = probes_.size() - 1;
-    row_ = row;
+    rows_ = &rows;
     written_ = 0;
-    const SlotMask preserved = site.function->preserved;
-    watched_ = slot_bit(sp_) |
-               (row != nullptr ? row->inputs() | (preserved & ~row->ruled()) : preserved | link_);
+    watched_ = watched;
   }
   steps_.push_back(step);
   written_ |= site.body().computed | site.body().loaded;
   is_complete_ = (written_ & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
-                 instruction.toggles_signature || (row != nullptr && row->depends_on_pc()) ||
-                 !step.is_checked || oracle_.needs_exact_states();
+                 instruction.toggles_signature || depends_on_pc || !step.is_checked ||
+                 oracle_.needs_exact_states();
 
   if (site.loads_stack_pointer) {
     probes_.push_back({index, Probe::Kind::load_stack_pointer});

@@ -85,7 +85,7 @@ private:
   void plan_arrival(std::size_t index, Site& site, Progress& progress);
   void plan_transfer(const Block& block, std::size_t index, Site& site, Progress& progress);
   bool is_observed(const Instruction& transfer, Address pc, const Progress& progress);
-  bool must_split_before(const Site& site, const PreparedRow* row) const;
+  bool must_split_before(const Site& site, const FoundRow& rows) const;
   void close_segment();
   bool follows_call(const Site& site, Memory& memory) const;
 
@@ -99,7 +99,7 @@ private:
   // The segment that is being gathered.
   std::vector<Segment::Step> steps_;
   std::size_t segment_probe_ = 0;
-  const PreparedRow* row_ = nullptr;
+  const FoundRow* rows_ = nullptr;
   SlotMask watched_ = 0;
   SlotMask written_ = 0;
   bool is_complete_ = false;

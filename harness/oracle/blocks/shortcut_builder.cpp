@@ -32,14 +32,20 @@ void ShortcutBuilder::add_check(const ValueCheck& check) {
 }
 
 void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, const Note& note) {
-  if (shortcut_.instructions++ == 0) {
+  const bool is_first = shortcut_.instructions++ == 0;
+  if (is_first) {
     judged_ = &site;
-    row_ = note.evidence.declared.get();
-    comparable_ = row_ != nullptr ? judge_.comparable_slots(subject, *row_) : 0;
     lowest_safe_ = judge_.lowest_safe_address(subject);
   }
-  recorded_ &= note.recorded;
-  is_private_ |= (note.recorded | note.warned) != 0;
+  auto held = held_.begin();
+  for (const Note* each = &note; each != nullptr; each = each->other.get(), ++held) {
+    if (is_first && each->evidence.declared) {
+      held->row = each->evidence.declared.get();
+      held->comparable = judge_.comparable_slots(subject, *held->row);
+    }
+    held->recorded &= each->recorded;
+    is_private_ |= (each->recorded | each->warned) != 0;
+  }
   depth_varies_ &= note.evidence.sp_offset_varies;
 }
 
@@ -75,15 +81,16 @@ void ShortcutBuilder::note_effects(const SiteBody& body, const RegisterSet& know
 }
 
 /// False when the row needs more than `ValueCheck`s.
-bool ShortcutBuilder::add_row_checks(SlotMask due, const Recovered& recovered) {
+bool ShortcutBuilder::add_row_checks(const PreparedRow& row, SlotMask due,
+                                     const Recovered& recovered) {
   const std::int64_t cfa = sign_extend(recovered.cfa - frame_.caller_sp, abi_.address_size * 8U);
-  if (!row_->row().cfa.expression.empty() || row_->row().signal_frame) {
+  if (!row.row().cfa.expression.empty() || row.row().signal_frame) {
     return false;
   }
   std::vector<ValueCheck> checks;
   std::array<std::uint64_t, max_slots> covered{};
   SlotMask in_parts = 0;
-  for (const auto* steps : {&row_->saves().steps, &row_->other_steps()}) {
+  for (const auto* steps : {&row.saves().steps, &row.other_steps()}) {
     for (const PreparedRow::Step& step : *steps) {
       // The CFA's guard settles a stack pointer that is computed from it.
       if ((due & slot_bit(step.column)) == 0 ||
@@ -99,7 +106,7 @@ bool ShortcutBuilder::add_row_checks(SlotMask due, const Recovered& recovered) {
       covered[step.column] |= step.bits;
       in_parts |= step.is_part ? slot_bit(step.column) : 0;
       const std::uint64_t ignored =
-          abi_.ignored_return_bits | (row_->row().return_address_signed ? abi_.signature_bits : 0);
+          abi_.ignored_return_bits | (row.row().return_address_signed ? abi_.signature_bits : 0);
       checks.push_back({.bits = step.column == return_address_column
                                     ? abi_.wrap(~ignored)
                                     : judge_.preserved_bits(step.column) & step.bits,
@@ -116,7 +123,7 @@ bool ShortcutBuilder::add_row_checks(SlotMask due, const Recovered& recovered) {
   });
   if ((due & (slot_bit(cfa_column) | slot_bit(sp_))) != 0 ||
       std::ranges::count(checks, no_slot, &ValueCheck::source) != 0) {
-    guard_exactly(row_->cfa_slot());
+    guard_exactly(row.cfa_slot());
   }
   std::ranges::for_each(checks, [&](const ValueCheck& check) { add_check(check); });
   return true;
@@ -186,30 +193,46 @@ void ShortcutBuilder::guard_depth(bool fixes_depth) {
   }
 }
 
+void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory) {
+  const PreparedRow& row = *held.row;
+  Recovered recovered;
+  row.evaluate(registers_, judged_->pc, memory, recovered);
+  const bool ends_walk = !judged_->under_test && recovered.stop &&
+                         recovered.stop->reason == UnwindStop::Reason::outermost_frame;
+  const SlotMask frame_columns =
+      slot_bit(cfa_column) | slot_bit(return_address_column) | (row.row().claims & slot_bit(sp_));
+  // A rule that lacks a register, and is not recorded for that, was excused.
+  SlotMask due =
+      (frame_columns | (held.comparable & row.ruled())) & ~held.recorded & ~recovered.lack_register;
+  if ((held.recorded & slot_bit(cfa_column)) != 0 && (row.ruled() & slot_bit(sp_)) == 0) {
+    due &= ~slot_bit(sp_);
+  }
+  // A chain does not say where the frame is, and its link may lie anywhere in one that varies.
+  const bool is_chain = row.row().follows_chain;
+  if (is_chain && (due & ~slot_bit(cfa_column)) == 0) {
+    return;
+  }
+  const bool has_cfa = recovered.values.has(cfa_column);
+  if (!ends_walk && has_cfa &&
+      ((is_chain && !fixes_depth && shortcut_.row_check == nullptr) ||
+       !add_row_checks(row, due, recovered))) {
+    is_whole_ &= shortcut_.row_check == nullptr;
+    row_check_ = {&row, judged_->pc, due};
+    if (recovered.lowest_read >= lowest_safe_) {
+      row_check_.lowest_read = lowest_safe_ - registers_.values[sp_];
+    }
+    shortcut_.row_check = &row_check_;
+  }
+  for_each_slot(judged_->under_test && has_cfa ? held.comparable & ~row.ruled() & ~held.recorded
+                                               : 0,
+                [&](Slot slot) { add_check(unchanged(abi_, slot)); });
+}
+
 void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
-  if (row_ != nullptr) {
-    Recovered recovered;
-    row_->evaluate(registers_, judged_->pc, memory, recovered);
-    const bool ends_walk = !judged_->under_test && recovered.stop &&
-                           recovered.stop->reason == UnwindStop::Reason::outermost_frame;
-    const SlotMask frame_columns = slot_bit(cfa_column) | slot_bit(return_address_column) |
-                                   (row_->row().claims & slot_bit(sp_));
-    // A rule that lacks a register, and is not recorded for that, was excused.
-    SlotMask due =
-        (frame_columns | (comparable_ & row_->ruled())) & ~recorded_ & ~recovered.lack_register;
-    if ((recorded_ & slot_bit(cfa_column)) != 0 && (row_->ruled() & slot_bit(sp_)) == 0) {
-      due &= ~slot_bit(sp_);
+  for (const Held& held : held_) {
+    if (held.row != nullptr) {
+      hold_to(held, fixes_depth, memory);
     }
-    const bool has_cfa = recovered.values.has(cfa_column);
-    if (!ends_walk && has_cfa && !add_row_checks(due, recovered)) {
-      row_check_ = {row_, judged_->pc, due};
-      if (recovered.lowest_read >= lowest_safe_) {
-        row_check_.lowest_read = lowest_safe_ - registers_.values[sp_];
-      }
-      shortcut_.row_check = &row_check_;
-    }
-    for_each_slot(judged_->under_test && has_cfa ? comparable_ & ~row_->ruled() & ~recorded_ : 0,
-                  [&](Slot slot) { add_check(unchanged(abi_, slot)); });
   }
   for (const Access& access : accesses_) {
     guard_access(access);

@@ -31,6 +31,8 @@ public:
   bool has_seen_depths_vary() const { return depth_varies_; }
   /// Works out the checks. `fixes_depth` ties the shortcut to this stack pointer.
   void conclude(bool fixes_depth, Memory& memory);
+  /// After `conclude`: whether a shortcut can say all that the judgement rests on.
+  bool is_whole() const { return is_whole_; }
   /// After `conclude`.
   std::vector<ValueCheck> still_held() const;
   /// Its parts are the builder's until it is kept.
@@ -45,7 +47,15 @@ private:
     std::vector<AddressRange> homes{};
   };
 
-  bool add_row_checks(SlotMask due, const Recovered& recovered);
+  /// One of the rows that the instructions are held to.
+  struct Held {
+    const PreparedRow* row = nullptr;
+    SlotMask comparable = 0;
+    SlotMask recorded = all_slots; ///< At every instruction.
+  };
+
+  void hold_to(const Held& held, bool fixes_depth, Memory& memory);
+  bool add_row_checks(const PreparedRow& row, SlotMask due, const Recovered& recovered);
   void add_check(const ValueCheck& check);
   void guard_exactly(Slot base, Slot index = no_slot);
   void guard_access(const Access& access);
@@ -63,9 +73,8 @@ private:
   Slot sp_;
 
   const Site* judged_ = nullptr;
-  const PreparedRow* row_ = nullptr;
-  SlotMask comparable_ = 0;
-  SlotMask recorded_ = all_slots; ///< At every instruction.
+  std::array<Held, every_reader.size()> held_{};
+  bool is_whole_ = true;
   Address lowest_safe_ = 0;
   bool is_private_ = false;
   bool depth_varies_ = true;

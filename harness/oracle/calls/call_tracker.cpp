@@ -13,7 +13,8 @@ CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask pres
       sp_(abi.slot_of(abi.stack_pointer)),
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
-      preserved_(preserved), carried_(carried_slots(abi) | preserved) {
+      preserved_(preserved), carried_(carried_slots(abi) | preserved |
+                                      slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)))) {
   push_unknown();
 }
 
@@ -33,7 +34,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     if (from.flow == Flow::system_call) {
       frame.doubt_held_checks();
     }
-    if (from.ends_generated_function && to.function == nullptr && to.pc == from.after()) {
+    if (from.ends_generated_function && to.pc == from.after()) {
       keeper_.on_overrun(from);
     }
     break;

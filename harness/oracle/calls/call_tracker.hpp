@@ -13,7 +13,7 @@ public:
   virtual ~FrameKeeper() = default;
 
   /// Tested code has called, and the callee is now on top.
-  virtual void on_tested_call(Machine& machine) = 0;
+  virtual void on_tested_call(const Site& tested, Machine& machine) = 0;
   /// The top frame is returning, and it or its caller is tested. The caller's frame must be left
   /// holding only what is still true.
   virtual void on_tested_return(Machine& machine) = 0;
@@ -92,7 +92,7 @@ private:
     }
     enter(Activation::Kind::called, to, link, return_address, sp, machine).call_site = site;
     if (site != nullptr && site->under_test) {
-      keeper_.on_tested_call(machine);
+      keeper_.on_tested_call(*site, machine);
     }
   }
   void return_from_top(Machine& machine) {

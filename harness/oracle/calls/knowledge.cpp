@@ -15,6 +15,7 @@ void Knowledge::start(const Abi& abi, SlotMask preserved, Slot link, Address cal
   waived = 0;
   is_signed = false;
   signed_known = true;
+  signing = {};
   sight = Sight::exact;
 }
 

@@ -38,6 +38,7 @@ struct Knowledge {
   SlotMask waived = 0;    ///< Registers that a callee changed under it.
   bool is_signed = false; ///< Whether its return address is.
   bool signed_known = true;
+  Signing signing = Signing::first_key;
   Sight sight = Sight::exact;
 
   /// As at a function's first instruction. `link` is `no_slot` where the call pushed.

@@ -4,8 +4,9 @@
 
 namespace jitrig {
 
-Judge::Judge(const Abi& abi, UnwinderKind unwinder)
-    : abi_(abi), unwinder_(unwinder), sp_(abi.slot_of(abi.stack_pointer)) {
+Judge::Judge(const Abi& abi)
+    : abi_(abi), due_if_ruled_(slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)))),
+      sp_(abi.slot_of(abi.stack_pointer)) {
   if (abi.registers.size() > cfa_column) {
     throw std::logic_error(abi.name + " lists more registers than the oracle has columns for");
   }
@@ -26,11 +27,38 @@ bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& r
   const Activation& frame = subject.frame;
   // An interrupted pc is stored without its mode bit.
   const Address ignored = frame.kind == Activation::Kind::interrupted ? abi_.mode_mask : 0;
-  return ((row.resume_address(stored) ^ frame.return_address) & ~ignored) == 0 &&
-         (!subject.known.signed_known ||
-          subject.known.is_signed == row.row().return_address_signed ||
-          unwinder_ == UnwinderKind::frame_pointer) &&
-         !(subject.under_test && subject.known.provenance.refutes(return_address_column, place));
+  const bool is_equal = ((row.resume_address(stored) ^ frame.return_address) & ~ignored) == 0;
+  const Row& said = row.row();
+  const Knowledge& known = subject.known;
+  if (said.follows_chain || !is_equal) {
+    return is_equal;
+  }
+  return !(said.signal_frame && frame.kind == Activation::Kind::called) &&
+         (!known.signed_known || (known.is_signed == said.return_address_signed &&
+                                  said.authentication.value_or(known.signing) == known.signing)) &&
+         !(subject.under_test && known.provenance.refutes(return_address_column, place));
+}
+
+bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) {
+  const Slot head = static_cast<Slot>(std::countr_zero(chain.row().claims));
+  RegisterSet registers = subject.registers;
+  Recovered link;
+  // Each link lies above the one before, so the walk ends.
+  for (Address at = registers.values[head];
+       at >= subject.registers.values[sp_] && at <= subject.frame.caller_sp;) {
+    chain.evaluate(registers, subject.pc, subject.machine, link);
+    const std::optional<Address> stored = link.values.get(return_address_column);
+    const Address next = link.values.get(head).value_or(0);
+    if (stored && chain.resume_address(*stored) == subject.frame.return_address &&
+        next == subject.frame.entry.get(head)) {
+      return at != subject.registers.values[head];
+    }
+    if (next <= at) {
+      break;
+    }
+    registers.values[head] = at = next;
+  }
+  return false;
 }
 
 bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
@@ -56,7 +84,8 @@ SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
 }
 
 SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row) {
-  const SlotMask due = subject.preserved & row.row().claims & ~subject.known.waived;
+  const SlotMask due = (subject.preserved | (due_if_ruled_ & row.ruled())) & row.row().claims &
+                       ~subject.known.waived;
   unreadable |= due & ~subject.frame.entry.known;
   return due & subject.frame.entry.known;
 }
@@ -131,7 +160,9 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
   const SlotMask ruled = compared & row.ruled();
   wrong |= ruled & ~recovered.values.known;
   for_each_slot(ruled & recovered.values.known, [&](Slot slot) {
-    if (!is_save_right(subject, slot, recovered.values.values[slot], recovered.places[slot])) {
+    // The chain's links are addresses, which no other value equals by chance.
+    if (!is_save_right(subject, slot, recovered.values.values[slot],
+                       row.row().follows_chain ? Place{} : recovered.places[slot])) {
       wrong |= slot_bit(slot);
     }
   });

@@ -20,7 +20,7 @@ struct Subject {
 /// belongs to one thread.
 class Judge {
 public:
-  Judge(const Abi& abi, UnwinderKind unwinder);
+  explicit Judge(const Abi& abi);
 
   /// The quick form of `compare`, for the usual kind of row. False when there may be anything to
   /// say of a column that is not `ignored`.
@@ -30,6 +30,9 @@ public:
   /// The scratch registers that a call's row reads, if it is right with them as the callee has them
   /// now.
   SlotMask spared_scratch(const Subject& subject, const PreparedRow& row);
+  /// Whether the chain comes to the frame's own link by way of others. Code may build frames that
+  /// no call instruction shows, as an interpreter does for the functions that it runs.
+  bool passes_through_own_links(const Subject& subject, const PreparedRow& chain);
   /// The registers that a row is held to.
   SlotMask comparable_slots(const Subject& subject, const PreparedRow& row);
   Address true_cfa(const Activation& frame) const {
@@ -75,7 +78,7 @@ private:
                                      const PreparedRow* declared) const;
 
   const Abi& abi_;
-  UnwinderKind unwinder_;
+  SlotMask due_if_ruled_;
   Slot sp_;
   std::array<std::uint64_t, max_slots> preserved_bits_{};
   Recovered recovered_;

@@ -1,6 +1,7 @@
 // What the judge says the first time that it sees an instruction, or a new fault at one.
 
 #include "harness/oracle/judge/judge.hpp"
+#include "harness/unwind/instruction_set.hpp"
 
 #include <algorithm>
 
@@ -140,7 +141,7 @@ void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
   const bool points_into_frame = fp && *fp >= sp && *fp <= cfa && fp != frame.entry.get(fp_slot);
   evidence.frame_pointer_offset = points_into_frame ? std::optional(distance(*fp)) : std::nullopt;
   if (abi_.frame_chain) {
-    const Slot head = abi_.slot_of(abi_.frame_chain->head);
+    const Slot head = abi_.slot_of(abi_of_code_at(abi_, subject.pc).frame_chain->head);
     evidence.chain_head_is_callers = subject.registers.get(head) == frame.entry.get(head);
   }
   evidence.declared_cfa_error = evidence.declared && recovered_.values.has(cfa_column)
@@ -154,7 +155,9 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
   const Activation& frame = subject.frame;
   if (column == cfa_column) {
     if (found.row == nullptr) {
-      mismatch.kind = found.missing.empty() ? Mismatch::Kind::no_rows : Mismatch::Kind::unusable;
+      mismatch.kind = found.is_ignored        ? Mismatch::Kind::ignored_table
+                      : found.missing.empty() ? Mismatch::Kind::no_rows
+                                              : Mismatch::Kind::unusable;
       mismatch.detail = found.missing;
     } else if (!recovered_.values.has(cfa_column)) {
       mismatch.kind = Mismatch::Kind::unusable;
@@ -173,13 +176,30 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
     mismatch.actual = locate(subject, column, found.row.get());
   }
   const Place& place = at_true_cfa.places[column];
-  if (is_return_address && abi_.signature_bits != 0 && at_true_cfa.values.has(column) &&
-      ((at_true_cfa.values.values[column] ^ frame.return_address) &
-       ~(abi_.signature_bits | abi_.ignored_return_bits)) == 0 &&
-      !subject.known.provenance.refutes(column, place)) {
+  const Row& row = found.row->row();
+  const Knowledge& known = subject.known;
+  if (is_return_address && row.signal_frame && frame.kind == Activation::Kind::called) {
+    mismatch.kind = Mismatch::Kind::false_signal_frame;
+    mismatch.detail = "its CIE has the augmentation S, but it was called and not signalled, so its "
+                      "caller is looked up after the call";
+  } else if (is_return_address && known.is_signed &&
+             row.authentication.value_or(known.signing) != known.signing) {
+    mismatch.kind = Mismatch::Kind::wrong_signature;
+    mismatch.detail =
+        known.signing == Signing::other_modifier
+            ? "the return address is signed with another modifier than the CFA, which is what "
+              "libgcc authenticates it with"
+        : known.signing == Signing::second_key
+            ? "the return address is signed with key B, but the CIE lacks the augmentation B"
+            : "the return address is signed with key A, but the CIE has the augmentation B";
+  } else if (is_return_address && abi_.signature_bits != 0 && at_true_cfa.values.has(column) &&
+             ((at_true_cfa.values.values[column] ^ frame.return_address) &
+              ~(abi_.signature_bits | abi_.ignored_return_bits)) == 0 &&
+             !subject.known.provenance.refutes(column, place)) {
     mismatch.kind = Mismatch::Kind::signed_state;
-  } else if (!mismatch.actual && (mismatch.declared.kind == RegisterRule::Kind::same_value ||
-                                  mismatch.declared.kind == RegisterRule::Kind::undefined)) {
+  } else if (!mismatch.actual && !row.follows_chain &&
+             (mismatch.declared.kind == RegisterRule::Kind::same_value ||
+              mismatch.declared.kind == RegisterRule::Kind::undefined)) {
     mismatch.kind = Mismatch::Kind::lost;
   } else if (at_true_cfa.values.has(column) && (found.row->rule_for(column) != nullptr) &&
              place.kind == Place::Kind::memory) {

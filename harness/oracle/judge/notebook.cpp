@@ -9,8 +9,8 @@
 namespace jitrig {
 
 Notebook::Notebook(Oracle& oracle)
-    : oracle_(oracle), abi_(oracle.abi), judge_(abi_, oracle.options.unwinder.kind),
-      sp_(abi_.slot_of(abi_.stack_pointer)), thread_(oracle.scribe.journal().new_id()) {}
+    : oracle_(oracle), abi_(oracle.abi), judge_(abi_), sp_(abi_.slot_of(abi_.stack_pointer)),
+      thread_(oracle.scribe.journal().new_id()) {}
 
 void Notebook::forget_all() {
   thread_ = oracle_.scribe.journal().new_id();
@@ -20,11 +20,14 @@ void Notebook::forget_all() {
 Note& Notebook::open_note(Site& site, View view, Memory& memory) {
   const auto [entry, is_new] = notes_.try_emplace({site.function, site.pc, view});
   Note& note = entry->second;
-  if (is_new) {
-    const FoundRow& found = oracle_.row_at(site, view, memory);
-    note.spot = oracle_.scribe.spot_of(site, view, memory);
-    note.evidence.declared = found.row;
-    note.evidence.missing = found.missing;
+  const FoundRow* found = is_new ? &oracle_.row_at(site, view, memory) : nullptr;
+  for (Note* each = &note; found != nullptr; each = each->other.get(), found = found->other.get()) {
+    each->spot = oracle_.scribe.spot_of(site, view, memory);
+    each->spot.readers = found->readers;
+    each->found = found;
+    each->evidence.declared = found->row;
+    each->evidence.missing = found->missing;
+    each->other = found->other ? std::make_unique<Note>() : nullptr;
   }
   SiteView& seen = site.body().views[static_cast<std::size_t>(view)];
   seen.thread = thread_;
@@ -39,6 +42,11 @@ void Notebook::publish(Note& note) {
 Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& registers,
                                   Activation& frame, Machine& machine) {
   const FoundRow& found = oracle_.row_at(site, view, machine);
+  const Subject subject{site.pc,   view,  site.under_test,   site.function->preserved,
+                        registers, frame, frame.knowledge(), machine};
+  if (oracle_.hindsight.awaits(*site.function)) [[unlikely]] {
+    oracle_.hindsight.keep(site, subject);
+  }
   if (found.unknowable) [[unlikely]] {
     oracle_.scribe.announce(*site.function, machine);
     oracle_.scribe.note_gap(*site.function, *found.unknowable);
@@ -48,23 +56,30 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
   if (!found.row && frame.kind == Activation::Kind::interrupted) {
     return Outcome::not_compared;
   }
-  Note& note = note_of(site, view, machine);
-  Evidence& evidence = note.evidence;
-  const Subject subject{site.pc,   view,  site.under_test,   site.function->preserved,
-                        registers, frame, frame.knowledge(), machine};
+  Note& first = note_of(site, view, machine);
   Outcome outcome = Outcome::compared;
-  if (!found.row || !evidence.checked || traced_categories != 0 ||
-      !judge_.is_surely_right(subject, *found.row, note.recorded)) {
+  for (Note* note = &first; note != nullptr; note = note->other.get()) {
+    outcome = std::max(outcome, check_row(site, subject, *note, frame));
+  }
+  if (oracle_.options.keeps_samples && site.under_test) [[unlikely]] {
+    offer_sample(site, subject, first);
+  }
+  return outcome;
+}
+
+[[gnu::always_inline]] inline Notebook::Outcome
+Notebook::check_row(Site& site, const Subject& subject, Note& note, Activation& frame) {
+  Evidence& evidence = note.evidence;
+  Outcome outcome = Outcome::compared;
+  if (!evidence.declared || !evidence.checked || traced_categories != 0 ||
+      !judge_.is_surely_right(subject, *evidence.declared, note.recorded)) {
     outcome = compare_fully(site, subject, note, frame);
   }
   if (!evidence.sp_offset_varies &&
-      abi_.wrap(judge_.true_cfa(frame) - registers.values[sp_] -
+      abi_.wrap(judge_.true_cfa(frame) - subject.registers.values[sp_] -
                 static_cast<Address>(evidence.truth->cfa.offset)) != 0) [[unlikely]] {
     evidence.sp_offset_varies = true;
     publish(note);
-  }
-  if (oracle_.options.keeps_samples && site.under_test) [[unlikely]] {
-    offer_sample(site, subject, note);
   }
   return outcome;
 }
@@ -78,6 +93,14 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
                      judge_.recovered());
   }
   const std::size_t changes = frame.changes.size();
+  if ((wrong & ~note.recorded) != 0 && row != nullptr && row->row().follows_chain &&
+      judge_.passes_through_own_links(subject, *row)) {
+    // Walking them at every visit would take time in proportion to their number.
+    note.recorded |= row->row().claims | slot_bit(cfa_column) | slot_bit(return_address_column);
+    oracle_.scribe.note_gap(
+        *site.function,
+        "it links frames that no call made, so its chain was followed only once there");
+  }
   if (const SlotMask spared = wrong != 0 && row != nullptr && calls_own_helper(site)
                                   ? judge_.spared_scratch(subject, *row)
                                   : 0) {
@@ -104,7 +127,9 @@ Notebook::Outcome Notebook::check(Site& site, View view, const RegisterSet& regi
     publish(note);
   }
   report_unread(site);
-  if (is_fault && oracle_.options.keeps_snapshots) {
+  if (is_fault && oracle_.options.keeps_snapshots &&
+      !(row != nullptr && row->row().follows_chain &&
+        oracle_.options.unwinder.kind == UnwinderKind::cfi)) {
     oracle_.scribe.take_snapshot(site, subject, note.evidence);
   }
   return is_fault ? Outcome::new_fault : Outcome::compared;
@@ -135,12 +160,11 @@ bool Notebook::record(Site& site, const Subject& partial, Note& note, Activation
   }
   note.recorded |= fresh;
   bool is_fault = false;
-  const FoundRow& found = oracle_.row_at(site, subject.view, subject.machine);
+  const FoundRow& found = *note.found;
   for (Mismatch& mismatch : judge_.describe_mismatches(subject, found, wrong, fresh)) {
-    if (found.row && mismatch.kind != Mismatch::Kind::lost) {
-      judge_.compare_neighbours(subject, *found.row,
-                                site.function->unit->unwinder(oracle_.options.unwinder),
-                                site.function->range, mismatch);
+    if (found.row && !found.row->row().follows_chain && mismatch.kind != Mismatch::Kind::lost) {
+      judge_.compare_neighbours(subject, *found.row, *found.unwinder, site.function->range,
+                                mismatch);
     }
     is_fault |= mismatch.kind != Mismatch::Kind::lost;
     frame.changes.push_back({&site, &note, mismatch.column});

@@ -10,7 +10,9 @@ namespace jitrig {
 struct Note {
   Evidence evidence{};
   Spot spot{};
-  SlotMask recorded = 0; ///< The columns that need no second look.
+  const FoundRow* found = nullptr;
+  std::unique_ptr<Note> other{}; ///< For `found`'s.
+  SlotMask recorded = 0;         ///< The columns that need no second look.
   SlotMask warned = 0;
   bool was_clean = false; ///< When the journal last heard.
   std::uint8_t sample_count = 0;
@@ -28,11 +30,13 @@ public:
   /// The registers that `check` will want, beside the stack pointer.
   SlotMask inputs(Site& site, Memory& memory) {
     const FoundRow& found = oracle_.row_at(site, View::interrupted, memory);
+    if (found.unknowable) {
+      return 0;
+    }
     const PreparedRow* row = found.row.get();
     // Recording the truth needs them all.
-    return found.unknowable                                             ? 0
-           : !note_of(site, View::interrupted, memory).evidence.checked ? all_slots
-           : row == nullptr                                             ? site.function->preserved
+    return !note_of(site, View::interrupted, memory).evidence.checked || found.other ? all_slots
+           : row == nullptr ? site.function->preserved
                             : (site.function->preserved & ~row->ruled()) | row->inputs();
   }
   /// `registers` are those of the frame itself.
@@ -67,6 +71,7 @@ private:
   };
 
   Note& open_note(Site& site, View view, Memory& memory);
+  Outcome check_row(Site& site, const Subject& subject, Note& note, Activation& frame);
   Outcome compare_fully(Site& site, const Subject& subject, Note& note, Activation& frame);
   bool calls_own_helper(const Site& site) const;
   bool record(Site& site, const Subject& partial, Note& note, Activation& frame, SlotMask wrong);

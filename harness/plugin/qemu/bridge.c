@@ -32,6 +32,9 @@
 #ifndef COMPUTED_REGISTER
 #define COMPUTED_REGISTER(env, number, value) false
 #endif
+#ifndef READ_VECTOR
+#define READ_VECTOR(env, number, into, room) 0
+#endif
 #ifndef WINDOW_POINTER
 #define WINDOW_POINTER(env) NULL
 #define IS_IN_WINDOW(number) false
@@ -193,11 +196,25 @@ WRAP(void, fork_end, pid_t child) {
   }
 }
 
+static long after_file_call(long number, long a, long b, long c, long result) {
+  if (this_thread && result >= 0) {
+    const int cause = errno;
+    if (number == SYS_openat && (c & O_ACCMODE) != O_RDONLY) {
+      events->opened((const char*)b, (int)result);
+    } else if (number == SYS_write || number == SYS_writev) {
+      events->wrote(this_thread, (int)a);
+    }
+    errno = cause;
+  }
+  return result;
+}
+
 // Every system call that may block passes through here.
 WRAP(long, safe_syscall_base, int* pending, long number, long a, long b, long c, long d, long e,
      long f) {
   if (!events || (number != SYS_execve && number != SYS_execveat)) {
-    return __real_safe_syscall_base(pending, number, a, b, c, d, e, f);
+    return after_file_call(number, a, b, c,
+                           __real_safe_syscall_base(pending, number, a, b, c, d, e, f));
   }
   const struct jitrig_exec asked =
       number == SYS_execve ? (struct jitrig_exec){AT_FDCWD, (const char*)a, (char**)b, (char**)c}
@@ -411,6 +428,11 @@ enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, uns
 uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number) {
   uint64_t value = 0;
   return COMPUTED_REGISTER(state_of(cpu), number, &value) ? value : 0;
+}
+
+size_t jitrig_qemu_read_vector(struct jitrig_cpu* cpu, unsigned number, uint8_t* into,
+                               size_t room) {
+  return READ_VECTOR(state_of(cpu), number, into, room);
 }
 
 const uint8_t* const* jitrig_qemu_window(struct jitrig_cpu* cpu) {

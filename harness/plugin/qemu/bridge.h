@@ -43,6 +43,9 @@ struct jitrig_events {
   void (*mapped)(uint64_t start, uint64_t size, bool executable, int file, uint64_t offset);
   void (*unmapped)(uint64_t start, uint64_t size);
   void (*protection_changed)(void);
+  /// The program has opened a file for writing, under this name.
+  void (*opened)(const char* path, int file);
+  void (*wrote)(void* thread, int file);
   /// An instruction did not complete, and will run again unless a signal intervenes.
   void (*rewound)(void* thread);
   /// On both sides of the building of a signal handler's frame.
@@ -93,6 +96,9 @@ enum jitrig_register_place {
 enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, unsigned number,
                                                      ptrdiff_t* offset);
 uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number);
+/// The bytes of a vector register, in the order in which a store leaves them. Returns their number,
+/// which is zero for any other register.
+size_t jitrig_qemu_read_vector(struct jitrig_cpu* cpu, unsigned number, uint8_t* into, size_t room);
 const uint8_t* const* jitrig_qemu_window(struct jitrig_cpu* cpu);
 /// With the mode bit. Only in events: generated code does not keep it up to date.
 uint64_t jitrig_qemu_pc(struct jitrig_cpu* cpu);

@@ -1,11 +1,13 @@
 #include "harness/unwind/cfi/cfi_unwinder.hpp"
 
 #include "harness/support/text.hpp"
+#include "harness/unwind/cfi/dialects.hpp"
 #include "harness/unwind/cfi/listing.hpp"
 #include "harness/unwind/cfi/row_builder.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/trace.hpp"
+#include "targets/elf_facts.hpp"
 
 #include <fmt/format.h>
 
@@ -26,9 +28,10 @@ void trace_entries(const Fde& fde) {
                                         list_entry(*fde.cie), to_hex(fde.bytes), list_entry(fde)));
 }
 
-std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Address address) {
+std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Address address,
+                                           Reader reader) {
   try {
-    for (RowBuilder builder(fde); builder.next();) {
+    for (RowBuilder builder(fde, reader == Reader::exceptions); builder.next();) {
       const Row& row = builder.row();
       const bool holds = row.range.contains(address);
       if (tracing(Trace::row_building)) {
@@ -37,7 +40,9 @@ std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Addre
                           holds ? fmt::format("  <- holds {:#x}", address) : ""));
       }
       if (holds && builder.has_cfa()) {
-        return row;
+        Row read = row;
+        read_as(reader, *fde.cie, read);
+        return read;
       }
       if (holds) {
         break;
@@ -56,7 +61,72 @@ void narrow_row(std::variant<Row, UnwindStop>& found, AddressRange limit) {
   }
 }
 
+/// A process finds a file's .eh_frame by its search table. Without one, only a static program's
+/// start-up code registers it.
+bool can_find_eh_frame(const ObjectFile& object) {
+  return !elf_facts(object.abi()).has_exidx &&
+         (!object.is_linked_program() || object.find_section(".eh_frame_hdr") != nullptr ||
+          (object.interpreter().empty() && !object.is_position_independent()));
+}
+
+const RangeIndex::Piece* find_piece(Reader reader, const ObjectFile& object, const CfiTable& cfi,
+                                    Address address) {
+  const RangeIndex::Piece* preferred =
+      reader == Reader::debugger ? cfi.debug_frame_index().find(address) : nullptr;
+  const RangeIndex::Piece* piece = preferred != nullptr ? preferred : cfi.index().find(address);
+  const bool is_unread =
+      piece != nullptr && reader == Reader::exceptions &&
+      !(cfi.fdes()[piece->item].cie->section->is_eh_frame && can_find_eh_frame(object));
+  return is_unread ? nullptr : piece;
+}
+
 } // namespace
+
+bool has_table_for(Reader reader, const ObjectFile& object, Address address) {
+  const ExidxEntry* entry = object.exidx().find(address);
+  return find_piece(reader, object, object.cfi(), address) != nullptr ||
+         (entry != nullptr && !entry->cannot_unwind());
+}
+
+std::string CfiUnwinder::why_hidden(const Fde& fde, Address address) {
+  const ObjectSection* header = reader_ != Reader::debugger && fde.cie->section->is_eh_frame
+                                    ? object_.find_section(".eh_frame_hdr")
+                                    : nullptr;
+  if (header == nullptr) {
+    return "";
+  }
+  try {
+    if (!search_table_) {
+      search_table_ = read_search_table(abi(), object_.byte_order(), *header);
+    }
+  } catch (const MalformedData& error) {
+    return fmt::format(".eh_frame_hdr cannot be read: {}", error.what());
+  }
+  if (!search_table_->entries) {
+    return "";
+  }
+  // The same halving as theirs, since the entries may not be sorted.
+  const std::vector<SearchTable::Entry>& entries = *search_table_->entries;
+  std::size_t low = 0;
+  for (std::size_t high = entries.size(); high - low > 1;) {
+    const std::size_t middle = (low + high) / 2;
+    (abi().without_mode(entries[middle].code) <= address ? low : high) = middle;
+  }
+  const std::vector<Fde>& fdes = object_.cfi().fdes();
+  const auto address_of_entry = [](const Fde& each) {
+    const CfiSection& section = *each.cie->section;
+    return section.is_eh_frame ? section.bases.section_address + section.offset_of(each.bytes)
+                               : ~Address{0};
+  };
+  const auto found = entries.empty()
+                         ? fdes.end()
+                         : std::ranges::lower_bound(fdes, entries[low].fde, {}, address_of_entry);
+  // Where linkers fold identical code, one of several FDEs stands for it.
+  return found != fdes.end() && address_of_entry(*found) == entries[low].fde &&
+                 found->range.contains(address)
+             ? ""
+             : "the search table in .eh_frame_hdr does not lead to this code's FDE";
+}
 
 const CfiTable& CfiUnwinder::table(Memory& memory) {
   if (!table_from_memory_ && object_.cfi().has_indirect_addresses()) {
@@ -71,11 +141,13 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
   if (tracing(Trace::table_search)) {
     trace_fde_search(cfi, address);
   }
-  const RangeIndex::Piece* piece = cfi.index().find(address);
+  const RangeIndex::Piece* piece = find_piece(reader_, object_, cfi, address);
   if (piece == nullptr) {
     if (object_.exidx().find(address) != nullptr) {
       std::variant<Row, UnwindStop> found = ExidxUnwinder(object_).find_row(pc, memory);
-      narrow_row(found, cfi.index().gap_around(address));
+      if (reader_ != Reader::exceptions) {
+        narrow_row(found, cfi.index().gap_around(address));
+      }
       return found;
     }
     std::string detail = fmt::format("no FDE covers {:#x}", address);
@@ -88,7 +160,10 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
   if (tracing(Trace::unwind_info)) {
     trace_entries(fde);
   }
-  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address);
+  if (std::string why = why_hidden(fde, address); !why.empty()) {
+    return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
+  }
+  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, reader_);
   narrow_row(found, piece->range); // Another FDE may take over within this one.
   return found;
 }

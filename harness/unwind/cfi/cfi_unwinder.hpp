@@ -1,22 +1,35 @@
 #pragma once
 
 #include "harness/object/tables/cfi_table.hpp"
+#include "harness/object/tables/search_table.hpp"
+#include "harness/unwind/readers.hpp"
 #include "harness/unwind/unwinder.hpp"
 
 namespace jitrig {
 
-/// Rows from .eh_frame and .debug_frame, and from ARM's tables for code that has no FDE.
+/// Rows from the table that a reader uses. Exceptions have .eh_frame, by way of its search table,
+/// or ARM's tables where there are those. Debuggers prefer .debug_frame and perf .eh_frame, and
+/// both turn to ARM's tables for code that has no FDE.
 class CfiUnwinder final : public Unwinder {
 public:
-  explicit CfiUnwinder(const ObjectFile& object) : Unwinder(object.abi()), object_(object) {}
+  explicit CfiUnwinder(const ObjectFile& object, Reader reader = Reader::perf)
+      : Unwinder(object.abi()), object_(object), reader_(reader) {}
 
   std::variant<Row, UnwindStop> find_row(const FrameAddress& pc, Memory& memory) override;
 
 private:
   const CfiTable& table(Memory& memory);
 
+  /// Why a search does not come to the FDE; empty when it does.
+  std::string why_hidden(const Fde& fde, Address address);
+
   ObjectFile object_;
+  Reader reader_;
+  std::optional<SearchTable> search_table_;
   std::unique_ptr<CfiTable> table_from_memory_;
 };
+
+/// Whether the object has rows at an address, in a table that the reader uses.
+bool has_table_for(Reader reader, const ObjectFile& object, Address address);
 
 } // namespace jitrig

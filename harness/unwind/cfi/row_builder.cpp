@@ -5,10 +5,10 @@
 
 namespace jitrig {
 
-RowBuilder::RowBuilder(const Fde& fde)
+RowBuilder::RowBuilder(const Fde& fde, bool forgets_cie)
     : fde_(fde), instructions_(fde.instructions, fde.cie->section->order),
       row_{.return_column = fde.cie->return_column, .signal_frame = fde.cie->signal_frame},
-      location_(fde.range.begin), last_change_(fde.range.begin) {}
+      location_(fde.range.begin), last_change_(fde.range.begin), forgets_cie_(forgets_cie) {}
 
 bool RowBuilder::next() {
   if (!started_) {
@@ -18,7 +18,9 @@ bool RowBuilder::next() {
     ByteReader initial(fde_.cie->instructions, fde_.cie->section->order);
     while (run(initial)) {
     }
-    initial_rules_ = row_.rules;
+    if (!forgets_cie_) {
+      initial_rules_ = row_.rules;
+    }
   }
   while (!finished_) {
     const std::optional<Address> moved = run(instructions_);

@@ -16,7 +16,8 @@ constexpr DwarfRegister last_window_register = 31;
 /// Runs an FDE's instructions, one row at a time.
 class RowBuilder {
 public:
-  explicit RowBuilder(const Fde& fde);
+  /// With `forgets_cie`, `DW_CFA_restore` leaves a register with no rule, as it does in libgcc.
+  explicit RowBuilder(const Fde& fde, bool forgets_cie = false);
 
   /// Moves to the next row that covers some of the FDE's code; false after the last one. Throws
   /// `MalformedData`, with the instruction's place.
@@ -51,6 +52,7 @@ private:
   Address location_;
   Address last_change_;
   bool has_cfa_ = false;
+  bool forgets_cie_;
   bool started_ = false;
   bool finished_ = false;
 };

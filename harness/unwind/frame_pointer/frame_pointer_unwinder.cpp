@@ -50,6 +50,7 @@ Row chain_row(const Abi& abi) {
                                               : frame_record_row(abi, chain);
   row.range = {0, abi.wrap(~Address{0})};
   row.return_column = abi.return_column;
+  row.follows_chain = true;
   row.return_address_signed = abi.signature_bits != 0; // Profilers strip whatever they read.
   row.claims = slot_bit(abi.slot_of(chain.head));
   return row;

@@ -71,9 +71,10 @@ typedef struct jitrig_line {
 } jitrig_line;
 
 enum jitrig_function_flags {
-  JITRIG_NO_ROWS = 1,          /* Leave it out of the unwind table. */
-  JITRIG_SIGNAL_FRAME = 2,     /* Its caller was interrupted, and made no call. */
-  JITRIG_OWN_RETURN_COLUMN = 4 /* Use `return_column`, not the ABI's. */
+  JITRIG_NO_ROWS = 1,           /* Leave it out of the unwind table. */
+  JITRIG_SIGNAL_FRAME = 2,      /* Its caller was interrupted, and made no call. */
+  JITRIG_OWN_RETURN_COLUMN = 4, /* Use `return_column`, not the ABI's. */
+  JITRIG_SECOND_KEY = 8         /* It signs its return address with AArch64's key B. */
 };
 
 typedef struct jitrig_function {
@@ -97,7 +98,9 @@ enum jitrig_object_type { JITRIG_EXECUTABLE, JITRIG_RELOCATABLE, JITRIG_SHARED }
 enum jitrig_option_flags {
   JITRIG_DEBUG_FRAME = 1,   /* Write .debug_frame in place of .eh_frame. */
   JITRIG_TEXT_RELATIVE = 2, /* Addresses from the start of .text, which only GDB reads. */
-  JITRIG_IN_PROCESS = 4     /* On registering, let exceptions and backtrace() cross the code too. */
+  JITRIG_IN_PROCESS = 4,    /* On registering, let exceptions and backtrace() cross the code too. */
+  JITRIG_PERF_MAP = 8,      /* On registering, add the names to /tmp/perf-PID.map. */
+  JITRIG_JITDUMP = 16       /* On registering, add the code, lines and rows to a jitdump. */
 };
 
 typedef struct jitrig_options {
@@ -125,6 +128,10 @@ typedef struct jitrig_registration jitrig_registration;
 /* Registers one object that describes the functions, which are this process's. */
 jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
                               const jitrig_options* options, jitrig_registration** registration);
+/* Gives the room that must be left unused after a function for JITRIG_JITDUMP: perf looks for the
+ * function's table there. Its address need not be known yet. */
+jitrig_status jitrig_jitdump_padding(const jitrig_function* function, uint64_t* padding);
+
 /* Hands a copy of a finished object to debuggers. */
 jitrig_status jitrig_register_object(const void* object, size_t size,
                                      jitrig_registration** registration);

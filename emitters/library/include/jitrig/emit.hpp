@@ -52,6 +52,8 @@ struct Function {
   std::optional<FunctionDescriptor> descriptor{};
   /// Bytes from the global entry point to the local one, under PowerPC's ELFv2.
   std::uint8_t local_entry_offset = 0;
+  /// It signs its return address with AArch64's key B.
+  bool uses_second_key = false;
 };
 
 enum class ObjectType : std::uint8_t { relocatable, executable, shared };
@@ -68,6 +70,10 @@ struct Options {
   /// Raise it to the code's alignment, unless other objects' code may lie there.
   std::uint64_t max_padding = 15;
   std::string directory{}; ///< Where relative file names start.
+  /// On registering, add the names to /tmp/perf-PID.map.
+  bool writes_perf_map = false;
+  /// On registering, add the code, lines and rows to a jitdump. See `jitdump_padding`.
+  bool writes_jitdump = false;
 };
 
 enum class ErrorCode : std::uint8_t {

@@ -20,7 +20,7 @@ using Registration = std::unique_ptr<RegisteredObject, Unregister>;
 
 enum class Audience : std::uint8_t {
   debuggers,
-  /// Also C++ exceptions and `backtrace()`. Needs libgcc's DWARF unwinder, which 32-bit ARM lacks.
+  /// Also C++ exceptions and `backtrace()`. Needs a DWARF unwinder, which 32-bit ARM lacks.
   debuggers_and_process,
 };
 
@@ -28,6 +28,10 @@ enum class Audience : std::uint8_t {
 /// held is unregistered first.
 Error register_functions(std::span<const Function> functions, const Options& options,
                          Audience audience, Registration& registration);
+/// The room that must be left unused after a function that goes into a jitdump: perf looks for the
+/// function's table there. Its address need not be known yet.
+Error jitdump_padding(const Function& function, std::uint64_t& padding);
+
 /// Hands a finished object to debuggers.
 Error register_object(std::vector<std::uint8_t> object, Registration& registration);
 

@@ -1,0 +1,48 @@
+#include "harness/check/reader_verdicts.hpp"
+
+#include <fmt/core.h>
+
+namespace jitrig {
+
+void judge_readers(const Ledger& ledger, Readers required, Result& result) {
+  std::set<std::pair<std::string, std::string>> broken;
+  for (const Finding& finding : result.findings) {
+    for (const std::string& reader :
+         finding.severity != Severity::warning ? finding.readers : std::vector<std::string>{}) {
+      broken.emplace(reader, finding.function);
+    }
+  }
+  for (const Reader reader : every_reader) {
+    ReaderReport report{reader_name(reader)};
+    const bool is_required = (required & reader_bit(reader)) != 0;
+    const auto demand_table = [&](const std::string& function) {
+      result.findings.push_back(
+          {.code = "no-table",
+           .severity = Severity::call_site,
+           .function = function,
+           .message = fmt::format("--require {} finds no table that this reader uses", report.name),
+           .readers = {report.name}});
+    };
+    for (const FunctionRecord* function : ledger.functions()) {
+      if (!function->under_test || function->executed.empty()) {
+        continue;
+      }
+      if ((function->tables & reader_bit(reader)) == 0) {
+        ++report.has_no_table;
+        if (is_required) {
+          demand_table(function->name);
+        }
+      } else {
+        ++(broken.contains({report.name, function->name}) ? report.gets_wrong : report.crosses);
+      }
+    }
+    if (is_required && ledger.has_unpublished_code()) {
+      demand_table("<unpublished>");
+    }
+    if (report.crosses + report.gets_wrong + report.has_no_table != 0) {
+      result.readers.push_back(std::move(report));
+    }
+  }
+}
+
+} // namespace jitrig

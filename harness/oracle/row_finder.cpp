@@ -1,0 +1,182 @@
+#include "harness/oracle/row_finder.hpp"
+
+#include "harness/unwind/cfi/cfi_unwinder.hpp"
+
+namespace jitrig {
+namespace {
+
+/// The unit from which the reader learns of the function, or null.
+CodeUnit* unit_for(const RunningFunction& function, Reader reader) {
+  const auto serves = [&](const std::shared_ptr<CodeUnit>& unit) {
+    return (readers_of(unit->origin) & reader_bit(reader)) != 0;
+  };
+  const auto other = std::ranges::find_if(function.other_units, serves);
+  return serves(function.unit)                 ? function.unit.get()
+         : other != function.other_units.end() ? other->get()
+                                               : nullptr;
+}
+
+bool are_alike(const Row& one, const Row& other) {
+  const auto facts = [](const Row& row) {
+    return std::tie(row.cfa, row.rules, row.return_column, row.return_address_signed,
+                    row.authentication, row.signal_frame, row.claims);
+  };
+  return facts(one) == facts(other);
+}
+
+bool are_alike(const FoundRow& one, const FoundRow& other) {
+  return one.row && other.row ? are_alike(one.row->row(), other.row->row())
+                              : one.row == other.row && one.missing == other.missing &&
+                                    one.unknowable == other.unknowable;
+}
+
+class RowSearch {
+public:
+  RowSearch(const Abi& abi, const UnwinderOptions& options, const Site& site, View view,
+            Memory& memory)
+      : abi_(abi), options_(options), function_(*site.function), view_(view),
+        pc_(frame_address(site, view)), address_(lookup_address(abi, pc_)), memory_(memory) {}
+
+  FoundRow run() {
+    CodeUnit& unit = *function_.unit;
+    if (options_.kind == UnwinderKind::cfi) {
+      for (const Reader reader : {Reader::debugger, Reader::perf, Reader::exceptions}) {
+        consult(reader);
+      }
+    } else if (options_.kind == UnwinderKind::frame_pointer) {
+      add(ask(unit, options_), reader_bit(Reader::perf));
+    } else if (unit.origin != Origin::unpublished) {
+      add(ask(unit, options_),
+          options_.kind == UnwinderKind::exidx ? reader_bit(Reader::exceptions) : 0);
+    }
+    if (!first_) {
+      // Unpublished code then has its truth recorded, from which its table can be written.
+      FoundRow none{.range = {address_, address_ + 1}};
+      if (!function_.under_test) {
+        none.unknowable = no_table;
+      }
+      add(std::move(none), unit.origin == Origin::unpublished ? 0 : readers_of(unit.origin));
+    }
+    return std::move(*first_);
+  }
+
+private:
+  static constexpr const char* no_table =
+      "it has no unwind table, so the frames above it are not checked";
+
+  void consult(Reader reader) {
+    CodeUnit* unit = unit_for(function_, reader);
+    // An exception starts from a call. Only a table that serves nothing else is checked throughout.
+    if (unit == nullptr ||
+        (reader == Reader::exceptions && view_ == View::interrupted && !unit->is_generated())) {
+      return;
+    }
+    const AddressRange here{address_, address_ + 1};
+    if (!unit->refusal.empty()) {
+      add({.missing = unit->refusal, .is_ignored = true, .range = here}, reader_bit(reader));
+    } else if (unit->has_only_names() && !abi_.frame_chain) {
+      add({.unknowable = "it has no table, and the ABI has no frame chain for perf to follow",
+           .range = function_.range},
+          reader_bit(reader));
+    } else if (unit->has_only_names()) {
+      add(ask(*unit, {.kind = UnwinderKind::frame_pointer}), reader_bit(reader));
+    } else if (is_read_like_debugger(reader, *unit)) {
+      first_->readers |= reader_bit(reader);
+    } else if ((function_.tables & reader_bit(reader)) != 0 ||
+               has_table_for(reader, unit->object, address_) || unit->is_generated() ||
+               !unit->object.cfi().problems().empty()) {
+      add(ask(*unit, {.reader = reader}), reader_bit(reader));
+    }
+  }
+
+  /// Saves building most rows twice. The search table is left to the view from the callee.
+  bool is_read_like_debugger(Reader reader, const CodeUnit& unit) const {
+    return reader == Reader::perf && view_ == View::interrupted && !unit.is_generated() && first_ &&
+           !abi_.split_column && unit.object.cfi().debug_frame_index().find(address_) == nullptr;
+  }
+
+  FoundRow ask(CodeUnit& unit, const UnwinderOptions& options) const {
+    FoundRow found{.unwinder = &unit.unwinder(options), .range = {address_, address_ + 1}};
+    auto answer = found.unwinder->find_row(pc_, memory_);
+    if (const auto* stop = std::get_if<UnwindStop>(&answer)) {
+      const bool is_absent = stop->reason == UnwindStop::Reason::no_rows ||
+                             stop->reason == UnwindStop::Reason::outermost_frame;
+      found.is_ignored = stop->reason == UnwindStop::Reason::ignored;
+      found.missing = is_absent ? "" : found.is_ignored ? stop->detail : describe(*stop);
+      if (stop->reason == UnwindStop::Reason::not_known || (is_absent && !function_.under_test)) {
+        found.unknowable = is_absent ? no_table : stop->detail;
+      }
+      return found;
+    }
+    found.row = std::make_shared<PreparedRow>(abi_, std::move(std::get<Row>(answer)));
+    // The chain is the same everywhere, but for the instruction set.
+    found.range = found.row->row().follows_chain && abi_.mode_mask != 0 ? found.range
+                                                                        : found.row->row().range;
+    return found;
+  }
+
+  void add(FoundRow found, Readers readers) {
+    found.readers = readers;
+    const AddressRange range = found.range;
+    const AddressRange so_far = first_ ? first_->range : range;
+    std::unique_ptr<FoundRow>* place = &first_;
+    while (*place && !are_alike(**place, found)) {
+      place = &(*place)->other;
+    }
+    if (*place) {
+      (*place)->readers |= readers;
+    } else if (first_ && first_->unknowable) {
+      *first_ = std::move(found); // A reader that can tell is enough.
+    } else if (!first_ || !found.unknowable) {
+      *place = std::make_unique<FoundRow>(std::move(found));
+    }
+    first_->range = {std::max(so_far.begin, range.begin), std::min(so_far.end, range.end)};
+  }
+
+  const Abi& abi_;
+  const UnwinderOptions& options_;
+  const RunningFunction& function_;
+  View view_;
+  FrameAddress pc_;
+  Address address_;
+  Memory& memory_;
+  std::unique_ptr<FoundRow> first_;
+};
+
+} // namespace
+
+bool say_the_same(const FoundRow& one, const FoundRow& other) {
+  return &one == &other || (one.readers == other.readers && are_alike(one, other) &&
+                            (one.other && other.other ? say_the_same(*one.other, *other.other)
+                                                      : one.other == other.other));
+}
+
+Readers find_tables(const RunningFunction& function, Address address) {
+  Readers tables = 0;
+  for (const Reader reader : every_reader) {
+    const CodeUnit* unit = unit_for(function, reader);
+    if (unit != nullptr &&
+        (unit->has_only_names() ? unit->object.abi().frame_chain.has_value()
+         : unit->is_generated() ? !unit->object.cfi().fdes().empty()
+                                : has_table_for(reader, unit->object, address))) {
+      tables |= reader_bit(reader);
+    }
+  }
+  return tables;
+}
+
+const FoundRow& find_rows(const Abi& abi, const UnwinderOptions& options, const Site& site,
+                          View view, Memory& memory) {
+  const Address address = lookup_address(abi, frame_address(site, view));
+  std::multimap<Address, FoundRow>& known =
+      site.function->detail().rows[static_cast<std::size_t>(view)];
+  if (const auto near = known.upper_bound(address);
+      near != known.end() && near->second.range.contains(address)) {
+    return near->second;
+  }
+  FoundRow found = RowSearch(abi, options, site, view, memory).run();
+  const Address end = found.range.end;
+  return known.emplace(end, std::move(found))->second;
+}
+
+} // namespace jitrig

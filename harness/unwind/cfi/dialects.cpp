@@ -1,0 +1,47 @@
+#include "harness/unwind/cfi/dialects.hpp"
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+bool is_read_by_libgcc(const Abi& abi, const Row& row, const RegisterRule& rule) {
+  // It takes "undefined" for the end of the stack, and otherwise for "unchanged".
+  if (rule.kind == RegisterRule::Kind::undefined) {
+    return rule.reg == row.return_column;
+  }
+  if (!abi.split_column) {
+    return true;
+  }
+  const auto whole_of = [&](DwarfRegister reg) {
+    const OtherRegister* part = abi.find_other_register(reg);
+    return part != nullptr ? part->whole.value_or(reg) : reg;
+  };
+  return whole_of(rule.reg) != whole_of(abi.split_column->in_debug_frame) ||
+         std::ranges::count(abi.split_column->in_eh_frame, rule.reg) != 0;
+}
+
+} // namespace
+
+void read_as(Reader reader, const Cie& cie, Row& row) {
+  const Abi& abi = *cie.section->abi;
+  if (reader == Reader::exceptions) {
+    std::erase_if(row.rules,
+                  [&](const RegisterRule& rule) { return !is_read_by_libgcc(abi, row, rule); });
+    if (row.return_address_signed) {
+      row.authentication = cie.uses_second_key ? Signing::second_key : Signing::first_key;
+    }
+  } else if (reader == Reader::debugger && abi.split_column && cie.section->is_eh_frame) {
+    std::erase_if(row.rules, [&](const RegisterRule& rule) {
+      return rule.reg == abi.split_column->in_debug_frame;
+    });
+  }
+  const bool is_entry_cfa = row.cfa == CfaRule{abi.stack_pointer, abi.entry_cfa_offset()};
+  if (abi.stack_pointer_needs_rule && !is_entry_cfa &&
+      row.find_rule(abi.stack_pointer) == nullptr) {
+    row.rules.insert(std::ranges::lower_bound(row.rules, abi.stack_pointer, {}, &RegisterRule::reg),
+                     {abi.stack_pointer, RegisterRule::Kind::same_value});
+  }
+}
+
+} // namespace jitrig
