@@ -102,7 +102,7 @@ private:
     std::size_t bare = 0;
     for (const std::shared_ptr<CodeUnit>& unit : jitdump.read(bytes, true)) {
       Result load;
-      examine(unit->object, &abi, load);
+      examine(unit->object, &abi, load, true);
       for (Finding& finding : load.findings) {
         finding.function = unit->object.functions().at(0).name;
         finding.readers = {reader_name(Reader::perf)};
@@ -120,7 +120,8 @@ private:
     }
   }
 
-  void examine(const ObjectFile& object, const Abi* expected, Result& result) {
+  void examine(const ObjectFile& object, const Abi* expected, Result& result,
+               bool is_from_record = false) {
     result.target = (expected != nullptr ? *expected : object.abi()).name;
     for (const FunctionSymbol& function : object.functions()) {
       if (parts_.selects(object, function.range.begin)) {
@@ -143,8 +144,10 @@ private:
                               [&](std::string_view text) { reporter_.print(text); });
     }
     if (lint_) {
-      result.findings = lint_object(object, {expected, &code, &result.unchecked});
-      assembly::compare_with_profiles(object, &code, is_selected, result);
+      result.findings = lint_object(object, {expected, &code, is_from_record, &result.unchecked});
+      if (!is_from_record || object.abi().mode_mask == 0) {
+        assembly::compare_with_profiles(object, &code, is_selected, result);
+      }
     }
   }
 

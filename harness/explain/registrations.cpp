@@ -53,8 +53,11 @@ void Registrations::add(const record::InterfaceUsed& used) {
 void Registrations::lint(const Waiting& waiting, Memory* code) {
   const ObjectFile& object = waiting.unit->object;
   std::vector<std::string> unchecked;
-  std::vector<Finding> findings = lint_object(
-      object, {.abi = &abi_, .code = code, .unchecked = code != nullptr ? &unchecked : nullptr});
+  std::vector<Finding> findings =
+      lint_object(object, {.abi = &abi_,
+                           .code = code,
+                           .is_from_record = waiting.unit->origin != Origin::jit_interface,
+                           .unchecked = code != nullptr ? &unchecked : nullptr});
   unchecked_.insert(unchecked.begin(), unchecked.end());
   for (Finding& finding : findings) {
     finding.readers = reader_names(readers_of(waiting.unit->origin));

@@ -172,6 +172,7 @@ void Hindsight::adopt(const std::shared_ptr<CodeUnit>& unit, bool exactly, Noteb
         judged->under_test = true;
         judged->preserved = owner.preserved;
         judged->tables = adopter->tables;
+        judged->origins = origin_bit(Origin::jitdump); // So that nothing more is kept of it.
       }
       // The chain has been checked all along, wherever perf had nothing else.
       const bool knew_chain =

@@ -25,10 +25,23 @@ std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
       unlinked.insert(symptom.offset);
     }
   }
+  std::set<std::uint64_t> wrong;
+  std::set<std::uint64_t> astray;
   for (const Symptom& symptom : symptoms) {
-    const bool is_link_wrong = is_back_chain && symptom.mismatch->column == cfa_column &&
-                               !symptom.evidence->chain_head_is_callers;
-    if (symptom.view == View::from_callee || is_link_wrong) {
+    wrong.insert(symptom.offset);
+    if (symptom.mismatch->column == cfa_column && !symptom.evidence->chain_head_is_callers) {
+      astray.insert(symptom.offset);
+    }
+  }
+  for (const Symptom& symptom : symptoms) {
+    const auto after = std::ranges::upper_bound(instructions, symptom.offset);
+    const std::uint64_t next = after != instructions.end() ? *after : symptom.offset;
+    // A callee that builds the frame is part of the prologue. A back chain may be stored just after
+    // the stack pointer moves.
+    const bool calls_prologue = function.executed.contains(next) && !wrong.contains(next);
+    if (symptom.view == View::from_callee
+            ? !calls_prologue
+            : is_back_chain && astray.contains(symptom.offset) && astray.contains(next)) {
       unlinked.erase(symptom.offset);
     }
   }
@@ -73,7 +86,7 @@ std::vector<Cause> explain_frame_chain(const Abi& process_abi, Decoder& decoder,
       find_unavoidable(abi, decoder, function, instructions, symptoms);
   std::map<bool, Symptoms> by_kind;
   for (const Symptom& symptom : symptoms) {
-    if (symptom.view == View::from_callee || !unavoidable.contains(symptom.offset)) {
+    if (!unavoidable.contains(symptom.offset)) {
       by_kind[symptom.evidence->chain_head_is_callers].push_back(symptom);
     }
   }

@@ -11,6 +11,9 @@ namespace jitrig {
 struct LintOptions {
   const Abi* abi = nullptr; ///< That of the process that registered the object, when it is known.
   Memory* code = nullptr;   ///< Serves the code of NOBITS text. Pass it once the code is written.
+  /// The object was made from a record, which says neither which instruction set the code is in
+  /// nor how much of it is data.
+  bool is_from_record = false;
   /// Receives one sentence for each check that could not be made.
   std::vector<std::string>* unchecked = nullptr;
 };

@@ -155,8 +155,12 @@ void lint_rows(Linter& linter) {
     }
     RowSurvey survey = survey_rows(linter, fde);
     CodeReader code(linter, fde.range, budget);
+    const bool can_decode = !linter.options().is_from_record || linter.abi().mode_mask == 0;
+    if (!can_decode) {
+      survey.scratch.clear();
+    }
     lint_registers(linter, fde, survey, code);
-    if (!survey.starts.empty()) {
+    if (!survey.starts.empty() && can_decode) {
       lint_row_starts(linter, fde, survey.starts, code);
     }
     if (survey.last_change > fde.range.end) {

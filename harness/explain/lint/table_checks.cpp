@@ -141,7 +141,7 @@ bool is_data_in_function(const ObjectFile& object, AddressRange range) {
 
 void report_partial_cover(Linter& linter, const FunctionSymbol& function, AddressRange gap) {
   const ObjectFile& object = linter.object();
-  if (is_data_in_function(object, gap)) {
+  if (is_data_in_function(object, gap) || linter.options().is_from_record) {
     return;
   }
   // Libraries leave out, on purpose, code that must not be unwound, such as a new thread's start.

@@ -66,6 +66,15 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     frame.sp_before_switch = 0;
     start_tail_call(to, machine);
     break;
+  case Transfer::Kind::moving_tail_call:
+    // The callee cannot know that, so its table is held to where its return address now is.
+    frame.sp_before_switch = frame.highest_level = 0;
+    frame.caller_sp = sp + pushed_;
+    frame.entry_site = &to;
+    frame.shape = shapes_.on_entry(link_);
+    keeper_.revise(frame, {.kind = Revision::Kind::callee_changed,
+                           .slots = machine.differing_registers(preserved_, frame.entry)});
+    break;
   case Transfer::Kind::plain_return:
     return_from_top(machine);
     break;

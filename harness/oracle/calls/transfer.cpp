@@ -99,8 +99,25 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
   if (is_not_taken || is_branch) {
     return {};
   }
+  if (to.starts_function && to.under_test && !is_return && has_moved_return_address(sp, machine)) {
+    return {TransferKind::moving_tail_call};
+  }
   return stays_in_frame(jump, to, sp, machine) ? within_frame(jump, to, sp, machine)
                                                : out_of_frame(to, sp, machine);
+}
+
+bool TransferClassifier::has_moved_return_address(Address sp, Machine& machine) const {
+  constexpr Address max_arguments = 1U << 20U;
+  const Activation& frame = stack_.top();
+  const Address entry_sp = frame.caller_sp - pushed_;
+  const auto holds_it = [&](Address slot) {
+    return entry_return_address(no_slot, slot, machine) == frame.return_address;
+  };
+  // Higher up may lie an outer call from the same place.
+  const Activation& outer = stack_.at(std::max<std::size_t>(stack_.depth(), 2) - 2);
+  return link_ == no_slot && frame.kind == Activation::Kind::called && sp != entry_sp &&
+         sp - entry_sp + max_arguments < 2 * max_arguments && holds_it(sp) &&
+         (sp > entry_sp ? sp + pushed_ < outer.caller_sp : !holds_it(entry_sp));
 }
 
 bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Address sp,

@@ -18,6 +18,8 @@ struct Transfer {
     possible_call,
     proved_call, ///< The return from one of those.
     tail_call,
+    /// A tail call that has moved the return address, to pass more or fewer arguments on the stack.
+    moving_tail_call,
     /// A tail call that drops the frames above `depth` too, as a lazy-binding stub's resolver does.
     outer_tail_call,
     plain_return,
@@ -61,6 +63,7 @@ private:
   Transfer after_system_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
   Transfer within_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer out_of_frame(const Site& to, Address sp, Machine& machine) const;
+  bool has_moved_return_address(Address sp, Machine& machine) const;
   bool stays_in_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   bool keeps_return_address(const Site& jump, Machine& machine) const;
 

@@ -64,9 +64,10 @@ void narrow_row(std::variant<Row, UnwindStop>& found, AddressRange limit) {
 /// A process finds a file's .eh_frame by its search table. Without one, only a static program's
 /// start-up code registers it.
 bool can_find_eh_frame(const ObjectFile& object) {
-  return !elf_facts(object.abi()).has_exidx &&
-         (!object.is_linked_program() || object.find_section(".eh_frame_hdr") != nullptr ||
-          (object.interpreter().empty() && !object.is_position_independent()));
+  const bool is_static = object.interpreter().empty() && !object.is_position_independent();
+  return !object.is_linked_program() ||
+         (!elf_facts(object.abi()).has_exidx &&
+          (is_static || object.find_section(".eh_frame_hdr") != nullptr));
 }
 
 const RangeIndex::Piece* find_piece(Reader reader, const ObjectFile& object, const CfiTable& cfi,
