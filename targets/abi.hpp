@@ -65,6 +65,12 @@ struct SplitColumn {
   std::vector<DwarfRegister> in_eh_frame{};
 };
 
+/// A callee-saved register that is wider than `Register` can be.
+struct SavedVector {
+  DwarfRegister dwarf = 0;
+  DwarfRegister in_debug_frame = 0;
+};
+
 struct Abi {
   std::string name{};
   std::vector<std::string> aliases{}; ///< Lower case; includes the first field of GNU triples.
@@ -125,6 +131,9 @@ struct Abi {
   std::optional<SplitColumn> split_column{};
   /// No frame need keep it, but libgcc restores it for a landing pad if a rule says how.
   std::optional<DwarfRegister> restored_if_ruled{};
+  std::vector<SavedVector> saved_vectors{};
+  /// Whether only functions whose symbols are marked preserve those.
+  bool saves_vectors_on_request = false;
 
   /// The slot of a register in `registers`, or `no_slot`.
   Slot slot_of(DwarfRegister dwarf) const;

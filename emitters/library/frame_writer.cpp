@@ -351,6 +351,8 @@ private:
                               event->value != abi_.entry_cfa_offset();
       } else if (event->kind <= Kind::undefined && event->reg == abi_.stack_pointer) {
         has_rule = event->kind != Kind::restore;
+      } else if (event->kind == Kind::restore_state) {
+        has_rule = has_moved = false; // That row has been looked at, and may have had no rule.
       }
       if (has_moved && !has_rule &&
           (event + 1 == function.events.end() || event[1].at != event->at)) {

@@ -48,7 +48,7 @@ public:
       }
       write_file(path, refused->bytes);
     } else if (const auto* added = std::get_if<record::Unit>(&record);
-               added != nullptr && added->unit->is_generated() && !added->unit->has_only_names()) {
+               added != nullptr && added->unit->origin == Origin::jit_interface) {
       const ObjectFile& object = added->unit->object;
       write_file(path_of(++count_, ".elf"), object.bytes());
       if (const ObjectSection* text = object.find_section(".text");

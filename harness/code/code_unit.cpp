@@ -1,5 +1,6 @@
 #include "harness/code/code_unit.hpp"
 
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/unwind/trace.hpp"
 
 #include <fmt/core.h>
@@ -52,6 +53,17 @@ std::vector<AddressRange> CodeUnit::claimed_ranges() const {
   return merged;
 }
 
+bool CodeUnit::has_only_personality() const {
+  const auto is_blank = [](ByteView instructions) {
+    return std::ranges::count(instructions, 0) == std::ssize(instructions);
+  };
+  return origin == Origin::registered_frames &&
+         std::ranges::all_of(object.cfi().fdes(), [&](const Fde& fde) {
+           return fde.cie->personality && is_blank(fde.cie->instructions) &&
+                  is_blank(fde.instructions);
+         });
+}
+
 AddressRange CodeUnit::extent() const {
   const std::vector<ObjectSegment>& segments = object.segments();
   return segments.empty() ? AddressRange{}
@@ -95,6 +107,7 @@ std::optional<CodeFunction> CodeUnit::function_at(Address address) {
     function.range = symbol->range;
     function.local_entry = symbol->local_entry;
     function.is_resolver = symbol->is_resolver;
+    function.has_own_convention = symbol->has_own_convention;
     const auto start_of = [](const FunctionSymbol& other) { return other.range.begin; };
     for (const FunctionSymbol& other :
          std::ranges::equal_range(object.functions(), symbol->range.begin, {}, start_of)) {

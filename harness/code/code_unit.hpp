@@ -24,6 +24,10 @@ using Origins = std::uint8_t;
 
 constexpr Origins origin_bit(Origin origin) { return 1U << static_cast<unsigned>(origin); }
 
+/// Those that the program must take back before it reuses the memory. perf's files have no way to.
+constexpr Origins registered_origins =
+    origin_bit(Origin::jit_interface) | origin_bit(Origin::registered_frames);
+
 /// As reports spell them.
 std::vector<std::string> origin_names(Origins origins);
 
@@ -38,6 +42,7 @@ struct CodeFunction {
   AddressRange range{};
   std::uint64_t local_entry = 0; ///< The offset of a second way in, as under PowerPC's ELFv2.
   bool is_resolver = false;      ///< Of an IFUNC.
+  bool has_own_convention = false;
   /// All that lies between two functions, so it may hold any number of its own.
   bool is_gap = false;
 };
@@ -52,15 +57,13 @@ public:
         path(std::move(its_path)), stamp(std::move(its_stamp)) {}
 
   bool is_generated() const { return origin != Origin::file; }
-  /// Whether the program must take it back before it reuses the memory. perf's files have no way
-  /// to.
-  bool is_registered() const {
-    return origin == Origin::jit_interface || origin == Origin::registered_frames;
-  }
+  bool is_registered() const { return (origin_bit(origin) & registered_origins) != 0; }
   /// Whether nothing but names are known of its code.
   bool has_only_names() const {
     return is_generated() && !is_registered() && object.find_section(".eh_frame") == nullptr;
   }
+  /// Whether its table has no rows, and is there only to name a routine that catches everything.
+  bool has_only_personality() const;
   /// Ascending and disjoint. Generated code claims only its functions and FDEs, since a JIT's
   /// `.text` may span a whole arena.
   std::vector<AddressRange> claimed_ranges() const;

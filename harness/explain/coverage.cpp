@@ -14,19 +14,12 @@ bool is_checked(const FunctionRecord& function, std::uint64_t offset, View view)
   return found != function.evidence.end() && found->second.checked;
 }
 
-/// Whether the names are such as x19 and x20.
-bool are_consecutive(const std::string& first, const std::string& second) {
-  const std::size_t digits = first.find_first_of("0123456789");
-  const auto number =
-      digits != std::string::npos ? parse_unsigned(first.substr(digits)) : std::nullopt;
-  return number && second == first.substr(0, digits) + std::to_string(*number + 1);
-}
-
 /// Such as the high word of a double on MIPS o32.
 bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function) {
   const auto is_unread = [&](const RegisterRule& rule) {
     const OtherRegister* reg = abi.find_other_register(rule.reg);
-    return reg != nullptr && reg->callee_saved && !reg->whole &&
+    const bool is_read = std::ranges::count(abi.saved_vectors, rule.reg, &SavedVector::dwarf) != 0;
+    return reg != nullptr && reg->callee_saved && !reg->whole && !is_read &&
            rule.kind != RegisterRule::Kind::same_value;
   };
   return function.under_test && std::ranges::any_of(function.evidence, [&](const auto& entry) {
@@ -36,34 +29,6 @@ bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function
 }
 
 } // namespace
-
-std::string name_column(const Abi& abi, Column column) {
-  if (column == return_address_column) {
-    return abi.link_register ? abi.register_name(*abi.link_register) : "ra";
-  }
-  return column == cfa_column ? abi.register_name(abi.stack_pointer) : abi.registers[column].name;
-}
-
-std::string name_registers(const Abi& abi, SlotMask columns) {
-  std::vector<std::string> names;
-  for_each_slot(columns, [&](Column column) {
-    const bool is_part = column < abi.registers.size() && !abi.registers[column].part_name.empty();
-    names.push_back(column == return_address_column ? "the return address"
-                    : is_part                       ? abi.registers[column].part_name
-                                                    : name_column(abi, column));
-  });
-  std::vector<std::string> runs;
-  for (std::size_t first = 0; first < names.size();) {
-    std::size_t last = first;
-    while (last + 1 < names.size() && are_consecutive(names[last], names[last + 1])) {
-      ++last;
-    }
-    last = last - first < 2 ? first : last;
-    runs.push_back(last == first ? names[first] : names[first] + '-' + names[last]);
-    first = last + 1;
-  }
-  return join_as_prose(runs);
-}
 
 std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
                                                const FunctionRecord& function) {

@@ -2,6 +2,7 @@
 
 #include "harness/explain/function_record.hpp"
 #include "harness/report/result.hpp"
+#include "harness/unwind/notation.hpp"
 #include "targets/decoder.hpp"
 
 namespace jitrig {
@@ -15,9 +16,5 @@ FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionR
 /// One sentence for each reason, with the functions that it applies to.
 std::vector<std::string> describe_unchecked(const Abi& abi,
                                             const std::vector<FunctionRecord*>& functions);
-
-/// "r4", "r4 and r6", "d8-d15".
-std::string name_registers(const Abi& abi, SlotMask columns);
-std::string name_column(const Abi& abi, Column column);
 
 } // namespace jitrig

@@ -45,7 +45,11 @@ public:
           "it",
           std::exchange(symptoms_, {}), Severity::object);
     }
-    explain_stated("table-ignored", Mismatch::Kind::ignored_table);
+    add("lost-in-switch",
+        "once the stack pointer is loaded, the rows give neither the old caller nor the frame that "
+        "resumes, and do not end the walk",
+        take(Mismatch::Kind::astray));
+    explain_stated("unusable-table", Mismatch::Kind::ignored_table);
     explain_stated("false-signal-frame", Mismatch::Kind::false_signal_frame);
     explain_stated("wrong-signature", Mismatch::Kind::wrong_signature);
     add("missing-rows", "no unwind rows cover these instructions", take(Mismatch::Kind::no_rows));
@@ -303,7 +307,7 @@ void add_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& functi
                     .readers = reader_names(readers_broken(abi, cause.symptoms))};
     for_each_slot(columns_of(cause.symptoms), [&](Column column) {
       const std::string name = name_column(abi, column);
-      if (finding.code != "missing-rows" && finding.code != "table-ignored" &&
+      if (finding.code != "missing-rows" && finding.code != "unusable-table" &&
           std::ranges::find(finding.registers, name) == finding.registers.end()) {
         finding.registers.push_back(name);
       }

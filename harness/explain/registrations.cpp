@@ -12,7 +12,7 @@ namespace jitrig {
 
 void Registrations::add(const record::Unit& unit) {
   has_units_ |= unit.unit->origin != Origin::unpublished;
-  if (!unit.unit->has_only_names()) {
+  if (!unit.unit->has_only_names() && !unit.unit->has_only_personality()) {
     waiting_[unit.id] = {++count_, unit.unit};
   }
 }

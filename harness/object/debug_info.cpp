@@ -27,16 +27,18 @@ public:
         bytes_[section.name] = by_index[index] = writable_section(elf_, section, index);
       }
     }
-    std::vector<RelocationProblem> elsewhere;
+
     for (const ObjectSection& table : image.sections) {
       if (is_relocation_table(image, table) && by_index.contains(table.info)) {
         relocate(image, table, by_index[table.info],
-                 image.sections[table.info].name == ".debug_line" ? line_problems_ : elsewhere);
+                 image.sections[table.info].name == ".debug_line" ? line_problems_
+                                                                  : other_problems_);
       }
     }
   }
 
   Elf* elf() const { return elf_.get(); }
+  bool is_wholly_relocated() const { return other_problems_.empty(); }
   ByteView bytes(std::string_view name) { return bytes_[name]; }
   const std::vector<RelocationProblem>& line_problems() const { return line_problems_; }
 
@@ -52,6 +54,7 @@ private:
   ElfHandle elf_;
   std::map<std::string_view, ByteView> bytes_;
   std::vector<RelocationProblem> line_problems_;
+  std::vector<RelocationProblem> other_problems_;
 };
 
 class LineCollector {
@@ -109,6 +112,100 @@ void collect_lines(const ElfImage& image, LineTable& table) {
   }
 }
 
+/// Holds each subprogram to the code, and what is in it to its parent.
+class EntryChecker {
+public:
+  explicit EntryChecker(const ElfImage& image) : image_(image) {
+    for (const ObjectSection& section : image.sections) {
+      if (section.is_code()) {
+        code_.push_back(section.range);
+      }
+    }
+  }
+
+  void check_children(Dwarf_Die parent, const std::vector<AddressRange>& function,
+                      const std::vector<AddressRange>& scope, int depth) {
+    constexpr int max_depth = 256;
+    constexpr std::size_t max_problems = 100;
+    Dwarf_Die entry;
+    for (int status = dwarf_child(&parent, &entry);
+         status == 0 && depth < max_depth && problems.size() < max_problems;
+         status = dwarf_siblingof(&entry, &entry)) {
+      const int tag = dwarf_tag(&entry);
+      const bool is_function = tag == DW_TAG_subprogram;
+      const std::vector<AddressRange> own = is_function || tag == DW_TAG_inlined_subroutine
+                                                ? ranges_of_entry(entry)
+                                                : std::vector<AddressRange>{};
+      if (is_function) {
+        require_within(entry, own, code_, own, "the subprogram", "the object's code");
+      } else if (!function.empty()) {
+        require_within(entry, own, scope, function, "the inlined call", "its parent");
+        require_within(entry, location_ranges(entry), function, function, "the location list",
+                       "its function");
+      }
+      check_children(entry, is_function ? own : function, own.empty() ? scope : own, depth + 1);
+    }
+  }
+
+  std::vector<MisplacedEntry> problems;
+
+private:
+  void keep(std::vector<AddressRange>& ranges, Dwarf_Addr begin, Dwarf_Addr end) const {
+    if (begin < end && end != ~Dwarf_Addr{0}) {
+      ranges.push_back({image_.abi->without_mode(begin) + image_.bias,
+                        image_.abi->without_mode(end) + image_.bias});
+    }
+  }
+
+  std::vector<AddressRange> ranges_of_entry(Dwarf_Die entry) const {
+    std::vector<AddressRange> ranges;
+    Dwarf_Addr base = 0, begin = 0, end = 0;
+    for (std::ptrdiff_t next = 0; (next = dwarf_ranges(&entry, next, &base, &begin, &end)) > 0;) {
+      keep(ranges, begin, end);
+    }
+    return ranges;
+  }
+
+  std::vector<AddressRange> location_ranges(Dwarf_Die entry) const {
+    std::vector<AddressRange> ranges;
+    Dwarf_Attribute location;
+    Dwarf_Addr base = 0, begin = 0, end = 0;
+    Dwarf_Op* operations = nullptr;
+    std::size_t count = 0;
+    for (std::ptrdiff_t next = 0; dwarf_attr(&entry, DW_AT_location, &location) != nullptr &&
+                                  (next = dwarf_getlocations(&location, next, &base, &begin, &end,
+                                                             &operations, &count)) > 0;) {
+      keep(ranges, begin, end);
+    }
+    return ranges;
+  }
+
+  void require_within(Dwarf_Die entry, const std::vector<AddressRange>& ranges,
+                      std::vector<AddressRange> allowed, const std::vector<AddressRange>& function,
+                      std::string_view what, std::string_view where) {
+    if (ranges.empty()) {
+      return;
+    }
+    std::ranges::sort(allowed, {}, &AddressRange::begin);
+    for (const AddressRange range : ranges) {
+      Address reached = range.begin;
+      for (const AddressRange part : allowed) {
+        reached = part.contains(reached) ? part.end : reached;
+      }
+      if (reached < range.end) {
+        problems.push_back(
+            {function.front().begin,
+             fmt::format("{} at .debug_info+{:#x} has {:#x}..{:#x}, which lies outside {}", what,
+                         dwarf_dieoffset(&entry), range.begin, range.end, where)});
+        return;
+      }
+    }
+  }
+
+  const ElfImage& image_;
+  std::vector<AddressRange> code_;
+};
+
 /// The offsets of the abbreviation tables that units use.
 std::set<std::uint64_t> used_abbreviation_tables(ByteView units, ByteOrder order) {
   std::set<std::uint64_t> offsets;
@@ -161,6 +258,24 @@ LineTable read_line_table(const ElfImage& image) {
   sort_keeping_ties(table.rows,
                     [](const LineRow& row) { return std::pair(row.address, !row.ends_sequence); });
   return table;
+}
+
+std::vector<MisplacedEntry> find_misplaced_entries(const ElfImage& image) {
+  if (image.find_section(".debug_info") == nullptr) {
+    return {};
+  }
+  const DebugSections sections(image);
+  const std::unique_ptr<Dwarf, int (*)(Dwarf*)> dwarf(
+      dwarf_begin_elf(sections.elf(), DWARF_C_READ, nullptr), dwarf_end);
+  EntryChecker checker(image);
+  Dwarf_Die root;
+  for (Dwarf_CU* unit = nullptr;
+       dwarf && dwarf_get_units(dwarf.get(), unit, &unit, nullptr, nullptr, &root, nullptr) == 0;) {
+    if (root.addr != nullptr && sections.is_wholly_relocated()) {
+      checker.check_children(root, {}, {}, 0);
+    }
+  }
+  return std::move(checker.problems);
 }
 
 std::optional<DebugInfoProblem> find_debug_info_problem(const ElfImage& image) {

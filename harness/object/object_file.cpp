@@ -263,6 +263,10 @@ const LineTable& ObjectFile::lines() const {
   return read_once(contents_->lines, [&] { return read_line_table(contents_->image); });
 }
 
+std::vector<MisplacedEntry> ObjectFile::misplaced_entries() const {
+  return find_misplaced_entries(contents_->image);
+}
+
 std::optional<DebugInfoProblem> ObjectFile::debug_info_problem() const {
   return find_debug_info_problem(contents_->image);
 }

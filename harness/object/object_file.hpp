@@ -40,6 +40,7 @@ struct FunctionSymbol {
   /// How far past its start callers in the same module enter it (PowerPC ELFv2).
   std::uint8_t local_entry = 0;
   bool is_resolver = false; ///< Of an IFUNC: it returns the function that the name stands for.
+  bool has_own_convention = false; ///< Marked so, as those are that preserve RISC-V's vectors.
 };
 
 /// A place in a relocatable object's code that the linker is yet to fill in.
@@ -106,6 +107,11 @@ struct LineTable {
 
   /// Null for an address outside every sequence.
   const LineRow* find(Address address) const;
+};
+
+struct MisplacedEntry {
+  Address function = 0; ///< Where the subprogram that it is in starts.
+  std::string message{};
 };
 
 struct DebugInfoProblem {
@@ -188,6 +194,8 @@ public:
   const ExidxTable& exidx() const;
 
   const LineTable& lines() const;
+  /// The entries of .debug_info whose addresses lie where they cannot.
+  std::vector<MisplacedEntry> misplaced_entries() const;
   /// Checks the units' headers and their abbreviation tables.
   std::optional<DebugInfoProblem> debug_info_problem() const;
 

@@ -81,7 +81,8 @@ std::vector<FunctionCandidate> collect_candidates(const ElfImage& image) {
       candidates.push_back(
           {{symbol.name, range_from(image.abi->without_mode(address), symbol.size),
             static_cast<std::uint8_t>(address & image.abi->mode_mask), symbol.size != 0,
-            local_entry(*image.abi, symbol), symbol.type == STT_GNU_IFUNC},
+            local_entry(*image.abi, symbol), symbol.type == STT_GNU_IFUNC,
+            image.abi->saves_vectors_on_request && (symbol.other & 0x80U) != 0},
            is_label,
            symbol.binding});
     }

@@ -19,7 +19,8 @@ struct Mismatch {
     unusable,     ///< The rule cannot be evaluated; `detail` says why.
     no_rows,      ///< In the CFA's column.
     signed_state, ///< In the return address's column.
-    /// These three have their whole story in `detail`.
+    astray, ///< After a switch of stacks, the row gives neither the old caller nor the new one.
+            /// These three have their whole story in `detail`.
     ignored_table,
     false_signal_frame,
     wrong_signature,

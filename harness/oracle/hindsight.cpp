@@ -48,7 +48,8 @@ void Hindsight::keep(const Site& site, const Subject& subject) {
   const auto is_alike = [&](const Moment& other) {
     return other.view == subject.view && other.frame_size == size;
   };
-  if (frame.kind != Activation::Kind::called || std::ranges::any_of(moments, is_alike) ||
+  if (frame.kind != Activation::Kind::called || frame.sp_before_switch != 0 ||
+      std::ranges::any_of(moments, is_alike) ||
       std::ranges::count(moments, subject.view, &Moment::view) > 1) {
     return;
   }
@@ -159,12 +160,14 @@ void Hindsight::adopt(const std::shared_ptr<CodeUnit>& unit, bool exactly, Noteb
       if ((step.origins & origin_bit(unit->origin)) != 0) {
         continue;
       }
+      const bool needs_no_chain = (step.origins & registered_origins) != 0 &&
+                                  !step.owner->is_provisional && unit->has_only_names();
       RunningFunction& owner = step.owner->unit->origin > unit->origin ? *step.owner : *adopter;
       if (std::exchange(last_owner, step.owner) != step.owner) {
         const Id to = owner.under_test ? oracle_.scribe.announce(owner, memory) : 0;
-        oracle_.scribe.journal().write(record::Adopted{oracle_.scribe.announce(*step.owner, memory),
-                                                       to, range, adopter->origins, adopter->tables,
-                                                       keeps_chain});
+        oracle_.scribe.journal().write(record::Adopted{
+            oracle_.scribe.announce(*step.owner, memory), to, range, adopter->origins,
+            needs_no_chain ? Readers{0} : adopter->tables, keeps_chain});
         // It has the owner's name and place, and the new table alone.
         judged = &judged_.emplace_back();
         static_cast<CodeFunction&>(*judged) = {.unit = unit, .range = owner.range};
@@ -179,7 +182,7 @@ void Hindsight::adopt(const std::shared_ptr<CodeUnit>& unit, bool exactly, Noteb
           kind == UnwinderKind::frame_pointer ||
           (step.origins & (origin_bit(Origin::unpublished) | origin_bit(Origin::perf_map))) != 0;
       const bool has_table = (step.origins & origin_bit(Origin::jitdump)) != 0;
-      if (owner.under_test && !has_table && !(keeps_chain && knew_chain)) {
+      if (owner.under_test && !has_table && !needs_no_chain && !(keeps_chain && knew_chain)) {
         judge(step, *judged, notebook, memory);
       }
       checks += step.owner->is_provisional && owner.under_test && !step.moments.empty() &&

@@ -1,7 +1,9 @@
 #include "harness/oracle/inspector.hpp"
 
 #include "harness/oracle/prologue.hpp"
+#include "harness/unwind/notation.hpp"
 
+#include <fmt/core.h>
 #include <mutex>
 #include <utility>
 
@@ -57,10 +59,11 @@ void Inspector::halt(Halt::Reason reason, Site& site, View view, Machine& machin
 }
 
 void Inspector::note_missing_truth(const Site& site) {
-  oracle_.scribe.note_gap(*site.function,
-                          tracker_.stack().depth() == 1
-                              ? "it is the outermost frame, so there is no caller to compare"
-                              : "it ran after a switch of stacks, so its caller is not known");
+  oracle_.scribe.note_gap(
+      *site.function,
+      tracker_.stack().top().is_first
+          ? "it is the outermost frame, so there is no caller to compare"
+          : "it ran on a stack whose frames are not known, such as one that was moved");
 }
 
 void Inspector::apply_effects(const Site& site, const RegisterSet& before, bool maybe) {
@@ -108,6 +111,14 @@ void Inspector::on_tested_call(const Site& tested, Machine& machine) {
       break;
     }
     callee.caller_checked = true;
+    if (callee.kind == Activation::Kind::started || (caller.is_first && call != nullptr)) {
+      check_stack_end(depth, machine);
+    } else if (caller.kind == Activation::Kind::interrupted && call == nullptr) {
+      check_signal_stub(depth, machine);
+    }
+    if (caller.rare && call == &tested) [[unlikely]] {
+      check_vectors(*callee.call_site, caller, machine);
+    }
     if (call == nullptr || call->function == nullptr || !caller.has_truth() ||
         !check_call_site(depth, machine) || !call->under_test) {
       continue;
@@ -131,6 +142,9 @@ void Inspector::on_tested_return(Machine& machine) {
   if (is_to_tested) {
     check_call_site(stack.depth() - 1, machine);
   }
+  if (stack.top().rare) [[unlikely]] {
+    reject_claims(stack.top());
+  }
   settle_registers(machine);
   if (is_to_tested) {
     inherit_saves(machine);
@@ -142,6 +156,67 @@ void Inspector::on_tested_return(Machine& machine) {
       entry != nullptr && entry->under_test && entry->function->is_resolver) [[unlikely]] {
     follow_resolver(machine);
   }
+}
+
+void Inspector::report(const char* code, const RunningFunction* function, std::string message,
+                       Readers readers, Severity severity) {
+  std::string name = function != nullptr ? function->name : "";
+  if (oracle_.reported.emplace(code, name).second) {
+    oracle_.scribe.journal().write(
+        SourceFault{code, std::move(name), std::move(message), readers, severity});
+  }
+}
+
+void Inspector::with_parked_stacks(const std::function<void(ParkedStacks&)>& work) {
+  const std::lock_guard lock(oracle_);
+  work(oracle_.parked);
+}
+
+void Inspector::reject_claims(Activation& frame) {
+  if (!frame.rare->claims.empty()) {
+    const std::lock_guard lock(oracle_);
+    notebook_.reject_claims(frame);
+  }
+}
+
+void Inspector::on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) {
+  Activation& frame = tracker_.stack().top();
+  if (frame.rare && !frame.rare->claims.empty()) {
+    const std::lock_guard lock(oracle_);
+    RegisterSet next = machine.registers(oracle_.preserved | slot_bit(sp_));
+    next.set(return_address_column, to.pc);
+    notebook_.settle_claims(frame, next, is_on_same_stack);
+  }
+  // What is left stands, whatever the frame comes back with.
+  frame.changes.resize(is_on_same_stack ? frame.changes.size() : 0);
+  frame.possible_call.first_change =
+      std::min(frame.possible_call.first_change, frame.changes.size());
+}
+
+void Inspector::on_resumed(const Site& through, Machine& machine) {
+  Activation& frame = tracker_.stack().top();
+  const SlotMask changed = through.under_test && !through.function->is_provisional
+                               ? changed_registers(frame, machine) & through.function->preserved
+                               : 0;
+  if (changed != 0) {
+    const std::lock_guard lock(oracle_);
+    report("register-not-preserved", through.function,
+           fmt::format("a frame that it switches to resumes with {} changed, which the ABI says a "
+                       "callee preserves",
+                       name_registers(abi_, changed)),
+           0, Severity::warning);
+  }
+}
+
+SlotMask Inspector::changed_registers(const Activation& frame, Machine& machine) {
+  SlotMask changed = machine.differing_registers(oracle_.preserved, frame.entry);
+  for_each_slot(changed, [&](Slot slot) {
+    if (((machine.value(slot) ^ frame.entry.values[slot]) &
+         notebook_.judge().preserved_bits(slot)) == 0) {
+      changed &= ~slot_bit(slot);
+    }
+  });
+  return changed;
 }
 
 void Inspector::follow_resolver(Machine& machine) {
@@ -178,13 +253,7 @@ void Inspector::note_clobbered(RunningFunction& function, SlotMask slots, Memory
 void Inspector::settle_registers(Machine& machine) {
   CallStack& stack = tracker_.stack();
   const Activation& frame = stack.top();
-  SlotMask changed = machine.differing_registers(oracle_.preserved, frame.entry);
-  for_each_slot(changed, [&](Slot slot) {
-    if (((machine.value(slot) ^ frame.entry.values[slot]) &
-         notebook_.judge().preserved_bits(slot)) == 0) {
-      changed &= ~slot_bit(slot);
-    }
-  });
+  const SlotMask changed = changed_registers(frame, machine);
   if (!frame.changes.empty()) {
     const std::lock_guard lock(oracle_);
     notebook_.settle_lost_values(frame, changed, machine.registers(oracle_.preserved));
@@ -228,6 +297,9 @@ void Inspector::inherit_saves(Machine& machine) {
 void Inspector::withdraw(Activation& frame, std::size_t first_change, const char* reason) {
   if (frame.kind == Activation::Kind::assumed && first_change == 0) {
     checks_ -= static_cast<std::int64_t>(std::exchange(frame.checks, 0));
+  }
+  if (frame.rare) {
+    frame.rare->claims.clear();
   }
   if (first_change >= frame.changes.size()) {
     return;

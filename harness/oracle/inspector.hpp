@@ -11,6 +11,9 @@ public:
   const CallTracker& tracker() const { return tracker_; }
   /// Tells the journal how many instructions have been checked since it last did. Needs the lock.
   void report_checks();
+  /// As the process ends: if that is in the middle of a throw, says which frame stopped it. Needs
+  /// the lock.
+  void explain_failed_throw(Machine& machine);
   /// Settles what depends on activations that never ended.
   void finish();
 
@@ -44,6 +47,9 @@ protected:
   void start_testing(const Site& site, Machine& machine) {
     if (Activation& frame = tracker_.stack().top(); !frame.ran_tested_code) {
       frame.ran_tested_code = true;
+      if (site.function->uses_vectors && site.starts_function) [[unlikely]] {
+        note_vectors(machine);
+      }
       on_tested_call(site, machine);
     }
   }
@@ -72,6 +78,28 @@ private:
   void on_tested_call(const Site& tested, Machine& machine) final;
   void on_tested_return(Machine& machine) final;
   void on_overrun(Site& last) final;
+  void on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) final;
+  void on_resumed(const Site& through, Machine& machine) final;
+  void with_parked_stacks(const std::function<void(ParkedStacks&)>& work) final;
+  void reject_claims(Activation& frame);
+  SlotMask changed_registers(const Activation& frame, Machine& machine);
+  void report(const char* code, const RunningFunction* function, std::string message,
+              Readers readers, Severity severity = Severity::call_site);
+
+  // In throws.cpp.
+  void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) final;
+  const FoundRow* row_for_exceptions(Site& site, View view, Machine& machine);
+  std::string why_throw_stops(std::size_t depth, Machine& machine);
+
+  // In stack_ends.cpp.
+  void check_stack_end(std::size_t depth, Machine& machine);
+  void check_signal_stub(std::size_t depth, Machine& machine);
+  std::optional<Recovered> recover_caller(const Site& call, const RegisterSet& registers,
+                                          Readers& readers, Machine& machine);
+
+  // In vectors.cpp.
+  void note_vectors(Machine& machine);
+  void check_vectors(Site& call, Activation& caller, Machine& machine);
   void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
 
   bool check(Site& site, View view, const RegisterSet& registers, Activation& frame,

@@ -11,6 +11,7 @@
 
 #include "harness/code/sources/loaded_files.hpp"
 #include "harness/code/sources/registered_frames.hpp"
+#include "harness/oracle/calls/parked_stacks.hpp"
 #include "harness/oracle/hindsight.hpp"
 #include "harness/oracle/row_finder.hpp"
 #include "harness/oracle/scribe.hpp"
@@ -89,6 +90,8 @@ public:
   SiteCache sites;
   ShapeTable shapes;
   Hindsight hindsight{*this};
+  ParkedStacks parked{abi};
+  std::set<std::pair<std::string, std::string>> reported; ///< Codes and functions of whole faults.
   std::set<Address> signal_trampolines;
   std::set<Address> requested_halts;
   /// Of generated code. `is_added` is false just before the unit leaves the code map.

@@ -5,10 +5,12 @@
 namespace jitrig {
 namespace {
 
-/// The unit from which the reader learns of the function, or null.
+/// The unit from which the reader learns of the function, or null. Code that has a table is not
+/// held to the frame chain for being named to perf as well.
 CodeUnit* unit_for(const RunningFunction& function, Reader reader) {
   const auto serves = [&](const std::shared_ptr<CodeUnit>& unit) {
-    return (readers_of(unit->origin) & reader_bit(reader)) != 0;
+    return (readers_of(unit->origin) & reader_bit(reader)) != 0 &&
+           !((function.origins & registered_origins) != 0 && unit->has_only_names());
   };
   const auto other = std::ranges::find_if(function.other_units, serves);
   return serves(function.unit)                 ? function.unit.get()

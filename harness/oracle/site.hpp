@@ -41,6 +41,7 @@ struct RunningFunction : CodeFunction {
   bool replaced = false;
   /// Unpublished code that is watched in case it is published later. Until then it does not count.
   bool is_provisional = false;
+  bool uses_vectors = false; ///< Of which some may be callee-saved.
   Origins origins = 0;
   Readers tables = 0; ///< The readers that have a table for it, if it is under test.
   /// The generated units that describe it, beside `unit`.
@@ -120,6 +121,8 @@ struct Site {
 
   /// A jump, or a call within a function, that proved to be a real call by being returned to.
   std::atomic<bool> acts_as_call = false;
+  /// As the call or the start of a stack's first frame, or as a signal's stub.
+  std::atomic<bool> has_been_walked = false;
   enum class Helper : std::uint8_t { unknown, no, saves_for_caller };
   std::atomic<Helper> helper = Helper::unknown;
 

@@ -121,6 +121,19 @@ Site& SiteCache::place(Address pc) {
   return *(recent = &site);
 }
 
+Site& SiteCache::before(Address return_address) {
+  RunningFunction* function = function_at(abi_.without_mode(return_address) - 1);
+  Site*& site = before_[return_address];
+  if (site == nullptr || site->function != function) {
+    site = &sites_.emplace_back();
+    site->pc = return_address - abi_.instruction_alignment;
+    site->return_distance = abi_.instruction_alignment;
+    site->function = function;
+    site->body_ = &bodies_.emplace_back();
+  }
+  return *site;
+}
+
 /// The site that stands for the bytes which are there now.
 Site& SiteCache::renewed(Address pc, Memory& memory) {
   Site* site = &place(pc);
@@ -177,6 +190,7 @@ Site& SiteCache::at(Address pc, Memory& memory) {
     }
     if (Bytes& code = site->function->detail().code; code.empty()) {
       code = read_function_code(*site->function, memory);
+      site->function->uses_vectors = decoder_->may_use_vectors(code);
     }
   }
   if (site->size == 0) {
@@ -268,7 +282,8 @@ RunningFunction* SiteCache::function_at(Address address) {
   if (live == nullptr || live->unit != function->unit || live->range != function->range) {
     std::vector<std::shared_ptr<CodeUnit>> others;
     for (const Origin origin : {Origin::jitdump, Origin::perf_map, Origin::registered_frames}) {
-      if (CodeUnit* other = origin < unit->origin ? code_.unit_at(address, origin) : nullptr) {
+      if (CodeUnit* other = origin < unit->origin ? code_.unit_at(address, origin) : nullptr;
+          other != nullptr && !other->has_only_personality()) {
         others.push_back(other->shared_from_this());
       }
     }
@@ -284,7 +299,11 @@ RunningFunction& SiteCache::add_function(CodeFunction described,
   static_cast<CodeFunction&>(function) = std::move(described);
   const CodeUnit& unit = *function.unit;
   function.under_test = is_chosen(function);
-  if (unit.origin == Origin::unpublished && !(function.under_test && checks_unpublished_)) {
+  // A program that gives debuggers rows does not mean a table without any to describe its code.
+  const bool is_undescribed = unit.origin == Origin::unpublished ||
+                              (!unit.refusal.empty() && unit.has_only_personality() &&
+                               code_.overlap({0, ~Address{0}}, Origin::jit_interface) != nullptr);
+  if (is_undescribed && !(function.under_test && checks_unpublished_)) {
     function.is_provisional = true;
     function.under_test = !selection_.may_be_under_test || selection_.may_be_under_test(unit);
   }

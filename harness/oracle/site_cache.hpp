@@ -57,6 +57,9 @@ public:
 
   /// Null outside every function. The address has no mode bit.
   RunningFunction* function_at(Address address);
+  /// Stands for the call before a return address to which no call was seen. It has a function,
+  /// unless the code has none.
+  Site& before(Address return_address);
   /// One that no site leads to. `address` is where it is entered.
   RunningFunction& add_function(CodeFunction described,
                                 std::vector<std::shared_ptr<CodeUnit>> other_units,
@@ -95,6 +98,7 @@ private:
   std::unique_ptr<Decoder> decoder_;
   std::deque<Site> sites_;
   std::deque<SiteBody> bodies_;
+  std::map<Address, Site*> before_;
   std::map<Address, std::vector<Site*>> pages_; ///< Without the stale ones.
   std::array<Site*, 1024> recent_{};
   std::deque<RunningFunction> functions_;

@@ -24,6 +24,7 @@ const Site& Stepper::observe(Machine& machine, Address pc) {
     }
     return site;
   }
+  tracker_.follow_stack_pointer(machine);
   if (is_due && tracker_.stack().top().has_truth()) {
     check_instruction(site, machine.registers(notebook_.inputs(site, machine) | slot_bit(sp_)),
                       machine);

@@ -254,6 +254,9 @@ void GuestProcess::end(GuestThread* thread) {
     perf_files_.finish(memory);
     oracle_.frames.verify_all(memory);
   }
+  if (thread != nullptr) {
+    thread->inspector.explain_failed_throw(thread->machine);
+  }
   message::Ended ended{has_left_loader_};
   if (thread != nullptr && !thread->inspector.is_marked()) {
     ended.pc = jitrig_qemu_pc(thread->machine.cpu());

@@ -15,6 +15,11 @@ public:
   static void lay_out(const Abi& abi, jitrig_cpu* cpu, Layout& layout);
 
   jitrig_cpu* cpu() const { return cpu_; }
+  void append_vector(DwarfRegister reg, Bytes& to) override {
+    std::array<std::uint8_t, 256> bytes{};
+    to.insert(to.end(), bytes.data(),
+              bytes.data() + jitrig_qemu_read_vector(cpu_, reg, bytes.data(), bytes.size()));
+  }
 
 private:
   std::uint64_t compute(Slot slot) override {

@@ -84,7 +84,7 @@ TEST_CASE("a finding shows the declared row beside the true one") {
         "    +0x0  |  push rbp     rsp+8 ra=c-8  rsp+8 ra=c-8\n"
         " >  +0x1  |  push r12     rsp+8 ra=c-8  rsp+16 ra=c-8\n"
         "    +0x3  |  ret                        (not run)\n"
-        "  = call-site: breaks exceptions and every backtrace through the frame\n"
+        "  = call-site: wrong while a callee runs\n"
         "  = backtrace: #1 ??\n");
 
   Finding wide = full_result().findings[0];

@@ -22,6 +22,7 @@ std::vector<FrameEvent> read_suggestion(const std::string& text) {
                                                  {".cfi_register", Kind::in_register},
                                                  {".cfi_restore", Kind::restore},
                                                  {".cfi_window_save", Kind::window_save},
+                                                 {".cfi_val_offset", Kind::val_offset},
                                                  {".cfi_negate_ra_state", Kind::negate_ra_state}};
   std::vector<FrameEvent> events;
   std::uint64_t at = 0;
@@ -208,10 +209,7 @@ TEST_CASE(
   const Result linked = profile(true);
   INFO(testing::describe_findings(linked));
   CHECK(findings_in_f(linked, Severity::call_site).empty());
-  const std::vector<Finding> gaps = findings_in_f(linked, Severity::async);
-  REQUIRE_FALSE(gaps.empty());
-  CHECK(gaps[0].code == "frame-skipped");
-  CHECK(gaps[0].offsets.at(0) == 0);
+  CHECK(findings_in_f(linked, Severity::async).empty());
   if (abi.frame_chain->head != abi.stack_pointer) {
     const std::vector<Finding> at_calls = findings_in_f(profile(false), Severity::call_site);
     REQUIRE(at_calls.size() == 1);

@@ -78,6 +78,9 @@ public:
   virtual Address pc() = 0;
   /// Holds at least those of `wanted` that the engine can read. Valid until the guest runs.
   virtual const RegisterSet& registers(SlotMask wanted) = 0;
+  /// Appends a vector register as a store would leave it; nothing if the engine cannot read it.
+  virtual void append_vector(DwarfRegister /*reg*/, Bytes& /*to*/) {}
+
   // Shorter ways to the same values, which an engine may make quicker.
   /// Zero for one that the engine cannot read.
   virtual std::uint64_t value(Slot slot) { return registers(slot_bit(slot)).get(slot).value_or(0); }

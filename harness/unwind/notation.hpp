@@ -3,6 +3,7 @@
 // Rows as `readelf --debug-dump=frames-interp` writes them.
 
 #include "harness/unwind/row.hpp"
+#include "harness/unwind/row_evaluator.hpp"
 
 namespace jitrig {
 
@@ -15,5 +16,9 @@ std::string notation(const Abi& abi, const Row& row);
 
 /// "ra" for the row's return column, and otherwise the register's name.
 std::string column_name(const Abi& abi, DwarfRegister reg, DwarfRegister return_column);
+
+/// "r4", "r4 and r6", "d8-d15".
+std::string name_registers(const Abi& abi, SlotMask columns);
+std::string name_column(const Abi& abi, Column column);
 
 } // namespace jitrig

@@ -6,6 +6,7 @@
 #include "harness/unwind/descriptors/descriptor_unwinder.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
+#include "harness/unwind/sframe/sframe_table.hpp"
 
 #include <fmt/format.h>
 
@@ -13,8 +14,8 @@ namespace jitrig {
 namespace {
 
 /// In the order of `UnwinderKind`.
-constexpr std::array<std::string_view, 5> unwinder_spellings{"cfi", "exidx", "assembly",
-                                                             "descriptors", "frame-pointer"};
+constexpr std::array<std::string_view, 6> unwinder_spellings{
+    "cfi", "exidx", "assembly", "descriptors", "frame-pointer", "sframe"};
 
 } // namespace
 
@@ -45,6 +46,8 @@ std::unique_ptr<Unwinder> make_unwinder(const UnwinderOptions& options, const Ob
     return std::make_unique<AssemblyUnwinder>(object);
   case UnwinderKind::frame_pointer:
     return std::make_unique<FramePointerUnwinder>(object.abi());
+  case UnwinderKind::sframe:
+    return std::make_unique<SframeUnwinder>(object);
   case UnwinderKind::descriptors:
     break;
   }

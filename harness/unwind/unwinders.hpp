@@ -8,7 +8,7 @@ namespace jitrig {
 
 class DescriptorFile;
 
-enum class UnwinderKind : std::uint8_t { cfi, exidx, assembly, descriptors, frame_pointer };
+enum class UnwinderKind : std::uint8_t { cfi, exidx, assembly, descriptors, frame_pointer, sframe };
 
 /// As `--unwinder` spells it.
 std::string_view unwinder_name(UnwinderKind kind);

@@ -66,8 +66,8 @@ TEST_CASE("ARM branches and frames have the bytes of clang") {
              a.allocate(1);
              a.leave_and_jump(a.here());
            },
-           "push {r4, r8, r11, lr}; add r11, sp, #8; sub sp, sp, r1; 1: sub sp, r11, #8; pop {r4, "
-           "r8, r11, lr}; b 1b"},
+           "push {r4, r8, r11, ip, lr}; add r11, sp, #20; sub sp, sp, r1; 1: sub sp, r11, #20; pop "
+           "{r4, r8, r11, ip, lr}; b 1b"},
       });
 }
 

@@ -101,6 +101,11 @@ Abi with_common_facts(Abi abi, DwarfRegister whole_cr) {
   abi.split_column = {system_v_cr, whole_cr == system_v_cr ? std::vector{cr0 + 2, cr0 + 3, cr0 + 4}
                                                            : std::vector{whole_cr}};
   abi.restored_if_ruled = wide ? std::optional<DwarfRegister>(2) : std::nullopt;
+  for (unsigned n = 20; n < 32; ++n) {
+    if (wide || v0 + n != system_v_lr) {
+      abi.saved_vectors.push_back({v0 + n, 1124 + n});
+    }
+  }
   abi.frame_pointer = fp;
   abi.return_column = lr;
   abi.link_register = lr;

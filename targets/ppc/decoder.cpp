@@ -4,6 +4,8 @@
 #include "targets/capstone.hpp"
 #include "targets/ppc/family.hpp"
 #include "targets/ppc/word.hpp"
+#include <algorithm>
+#include <array>
 
 namespace jitrig::ppc {
 
@@ -273,6 +275,21 @@ void decode_word(Word& word) {
 class PowerDecoder final : public Decoder {
 public:
   explicit PowerDecoder(const Abi& abi) : abi_(abi) {}
+
+  bool may_use_vectors(ByteView code) const override {
+    // Any function that preserves one must load it again: by lvx, lvxl, lxvd2x, lxvw4x, lxvx or
+    // lxv.
+    constexpr std::array<std::uint64_t, 5> indexed_loads{103, 359, 844, 780, 268};
+    for (; code.size() >= 4; code = code.subspan(4)) {
+      const std::uint64_t word = load_unsigned(code.first(4), abi_.byte_order);
+      const bool is_indexed =
+          word >> 26U == 31 && std::ranges::count(indexed_loads, bit_field(word, 1, 10)) != 0;
+      if ((is_indexed || (word >> 26U == 61 && (word & 7U) == 1)) && bit_field(word, 21, 5) >= 20) {
+        return true;
+      }
+    }
+    return false;
+  }
 
   std::optional<Instruction> decode(ByteView code, Address address) override {
     if (code.size() < 4) {

@@ -63,6 +63,12 @@ Abi make_riscv_abi(std::string name, std::vector<std::string> aliases, std::uint
                        .first_dwarf = 96,
                        .callee_saved = register_range(1, 7) | register_range(24, 31),
                        .read = 0});
+  for (const OtherRegister& reg : abi.other_registers) {
+    if (reg.callee_saved && reg.dwarf >= 96) {
+      abi.saved_vectors.push_back({reg.dwarf, reg.dwarf});
+    }
+  }
+  abi.saves_vectors_on_request = true;
   // A frame that holds vectors has a CFA in terms of their length in bytes.
   abi.registers.push_back(
       {.name = "vlenb", .dwarf = vlenb, .size = word, .kind = RegisterClass::special});

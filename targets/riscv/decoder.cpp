@@ -276,6 +276,17 @@ public:
     }
   }
 
+  bool may_use_vectors(ByteView code) const override {
+    // Any function that preserves one must load it again, as a whole register or group.
+    for (; code.size() >= 4; code = code.subspan((code[0] & 3U) == 3 ? 4 : 2)) {
+      const std::uint64_t word = load_unsigned(code.first(4), ByteOrder::little);
+      if ((word & 0x1ff0007fU) == 0x02800007 && bit_field(word, 12, 3) - 1 > 3) {
+        return true;
+      }
+    }
+    return false;
+  }
+
   std::optional<Instruction> decode(ByteView code, Address address) override {
     // No standard extension uses the encodings of more than 4 bytes.
     if (code.empty() || (code[0] & 0x1fU) == 0x1f) {

@@ -135,7 +135,8 @@ void RegisteredFrames::on_hook(Address address, Machine& machine) {
   }
   // These functions call each other.
   if (const auto known = units_.find(first);
-      first == 0 || (known != units_.end() && known->second->refusal.empty())) {
+      first == 0 || (known != units_.end() &&
+                     (known->second->refusal.empty() || known->second->has_only_personality()))) {
     return;
   }
   const bool has_bases = hook == Hook::section_and_bases || hook == Hook::sections_and_bases;
@@ -264,7 +265,10 @@ CodeUnit* RegisteredFrames::add_entries(Address key, AddressRange entries, Bases
       std::make_shared<CodeUnit>(make_object(abi_, functions, sections),
                                  fmt::format("table {}", ++tables_), Origin::registered_frames);
   unit->lent = std::move(lent);
-  unit->refusal = std::move(refusal);
+  unit->refusal = unit->has_only_personality()
+                      ? "its FDE names a personality routine but has no rows, so an exception can "
+                        "only end here, and backtrace() crashes"
+                      : std::move(refusal);
   if (overlapped != nullptr) {
     report("overlapping-entries", unit.get(),
            fmt::format("its code overlaps that of {}, whose table is still registered",

@@ -1,10 +1,12 @@
 #include "harness/explain/dump/dump.hpp"
 
 #include "harness/explain/dump/row_table.hpp"
+#include "harness/object/tables/lsda.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/cfi/listing.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/notation.hpp"
+#include "harness/unwind/sframe/sframe_table.hpp"
 
 #include <fmt/compile.h>
 #include <fmt/format.h>
@@ -113,12 +115,51 @@ private:
       } catch (const MalformedData& error) {
         write_malformed("malformed-cfi", error.what());
       }
+      if (fde.lsda != 0) {
+        write_lsda(fde.range.begin);
+      }
     });
     for (const std::string& problem : object_.cfi().problems()) {
       write_malformed("malformed-cfi", problem);
     }
-    for_each_selected(object_.exidx().entries(),
-                      [&](const ExidxEntry& entry) { write_row(entry); });
+    for_each_selected(object_.exidx().entries(), [&](const ExidxEntry& entry) {
+      write_row(entry);
+      write_lsda(entry.range.begin);
+    });
+    const SframeTable sframe = read_sframe_table(object_);
+    for_each_selected(sframe.functions, [&](const SframeFunction& function) {
+      write_label(function.range.begin);
+      write(fmt::format("SFrame entry, version {}: {:#x}..{:#x}{}\n", sframe.version,
+                        function.range.begin, function.range.end,
+                        function.block_size != 0
+                            ? fmt::format(", again every {} bytes", function.block_size)
+                            : ""));
+      for (const Row& row : function.rows) {
+        write(fmt::format("{:0{}x} {}\n", row.range.begin, object_.abi().address_size * 2,
+                          notation(object_.abi(), row)));
+      }
+    });
+    if (!sframe.problem.empty()) {
+      write_malformed("malformed-sframe", sframe.problem);
+    }
+  }
+
+  void write_lsda(Address function) {
+    try {
+      if (const std::optional<Lsda> lsda = lsda_at(object_, function)) {
+        write(fmt::format("LSDA at {:#x}{}\n", lsda->address,
+                          lsda->call_sites.empty() ? ": no call may throw" : ""));
+        for (const auto& [range, pad, catches] : lsda->call_sites) {
+          write(fmt::format(
+              "  {:#x}..{:#x} {}\n", range.begin, range.end,
+              pad == 0 ? "lets an exception pass"
+                       : fmt::format("lands at {:#x} to {}", pad, catches ? "catch" : "clean up")));
+        }
+      }
+    } catch (const MalformedData& error) {
+      write_malformed("malformed-lsda",
+                      fmt::format("the LSDA for {:#x}: {}", function, error.what()));
+    }
   }
 
   void write_row(const ExidxEntry& entry) {

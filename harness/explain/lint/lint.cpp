@@ -48,6 +48,10 @@ std::vector<Finding> lint_object(const ObjectFile& object, const LintOptions& op
     lint_debug_info(linter);
     lint_tables(linter);
     lint_rows(linter);
+    lint_exception_tables(linter);
+    if (!object.is_linked_program() && !options.is_from_record) {
+      lint_for_debuggers(linter);
+    }
   }
   return linter.finish();
 }

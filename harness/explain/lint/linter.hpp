@@ -38,6 +38,9 @@ private:
 bool lint_identity(Linter& linter);
 void lint_sections(Linter& linter);
 void lint_debug_info(Linter& linter);
+/// What GDB and the BFD library under it refuse in a JIT's object.
+void lint_for_debuggers(Linter& linter);
+void lint_exception_tables(Linter& linter);
 /// Where the FDEs and the entries of the other tables lie.
 void lint_tables(Linter& linter);
 /// What the FDEs' rows say.

@@ -92,6 +92,24 @@ void lint_sequence_ends(Linter& linter, const std::vector<LineRow>& rows) {
   }
 }
 
+/// A function that starts with no row of its own shares the last line of the one before it.
+void lint_rows_across_functions(Linter& linter, const LineTable& lines) {
+  for (const FunctionSymbol& function : linter.object().functions()) {
+    const LineRow* row = lines.find(function.range.begin);
+    const FunctionSymbol* other =
+        row != nullptr && row->line != 0 ? linter.object().function_at(row->address) : nullptr;
+    const bool has_later_rows = row != nullptr && row != &lines.rows.back() &&
+                                !row[1].ends_sequence && function.range.contains(row[1].address);
+    if (other != nullptr && has_later_rows && other->sized &&
+        other->range.end <= function.range.begin && row->address != other->range.begin) {
+      linter.report("line-in-other-function", Severity::object,
+                    fmt::format("the row for line {}, with which {} starts, begins in {}",
+                                row->line, printable(function.name), printable(other->name)),
+                    {function.range.begin});
+    }
+  }
+}
+
 } // namespace
 
 bool lint_identity(Linter& linter) {
@@ -144,6 +162,13 @@ void lint_debug_info(Linter& linter) {
   }
   report_relocations(linter, lines.relocation_problems);
   lint_sequence_ends(linter, lines.rows);
+  // A linker leaves the entries of the code that it drops, at addresses that mean nothing.
+  if (!linter.object().is_linked_program() && !linter.object().debug_info_problem()) {
+    lint_rows_across_functions(linter, lines);
+    for (const MisplacedEntry& entry : linter.object().misplaced_entries()) {
+      linter.report("misplaced-debug-entry", Severity::object, entry.message, {entry.function});
+    }
+  }
 }
 
 } // namespace jitrig

@@ -4,6 +4,7 @@
 #include "harness/object/tables/search_table.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
+#include "harness/unwind/sframe/sframe_table.hpp"
 
 #include <fmt/format.h>
 
@@ -301,6 +302,9 @@ void lint_tables(Linter& linter) {
   lint_symbol_cover(linter);
   lint_search_table(linter);
   lint_exidx(linter);
+  if (const std::string problem = read_sframe_table(linter.object()).problem; !problem.empty()) {
+    linter.report("malformed-sframe", Severity::object, problem);
+  }
 }
 
 } // namespace jitrig

@@ -72,6 +72,18 @@ const ExidxEntry* ExidxTable::find(Address address) const {
   return after != entries_.begin() && after[-1].range.contains(address) ? &after[-1] : nullptr;
 }
 
+std::optional<Address> find_exidx_data(const ObjectFile& object, const ExidxEntry& entry) {
+  if (entry.cannot_unwind() || (entry.word & compact_model_bit) != 0) {
+    return std::nullopt;
+  }
+  const Address address = follow_prel31(entry.place + 4, entry.word);
+  ByteReader table(object.bytes_at({address, ~Address{0}}), object.byte_order());
+  if ((table.fixed(4) & compact_model_bit) != 0) {
+    return std::nullopt;
+  }
+  return address + 8 + 4 * bit_field(table.fixed(4), 24, 8);
+}
+
 Bytes read_exidx_instructions(const ObjectFile& object, const ExidxEntry& entry) {
   std::uint64_t word = entry.word;
   ByteReader more({}, object.byte_order());

@@ -37,4 +37,7 @@ private:
 /// The unwinding instructions of an entry that has some. Throws `MalformedData`.
 Bytes read_exidx_instructions(const ObjectFile& object, const ExidxEntry& entry);
 
+/// Where the data for a personality routine of the language's own starts. Throws `MalformedData`.
+std::optional<Address> find_exidx_data(const ObjectFile& object, const ExidxEntry& entry);
+
 } // namespace jitrig

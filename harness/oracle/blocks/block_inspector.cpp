@@ -115,6 +115,7 @@ const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& fra
 }
 
 void BlockInspector::run_otherwise(Segment& segment) {
+  tracker_.follow_stack_pointer(machine_);
   Activation& frame = tracker_.stack().top();
   machine_.stand_at(segment.first->pc);
   current_ = nullptr;
@@ -410,11 +411,7 @@ void BlockInspector::after_signal(Address pc) {
 }
 
 void BlockInspector::after_fork(bool has_new_stack) {
-  CallStack& stack = tracker_.stack();
-  for (std::size_t depth = 0; depth < stack.depth(); ++depth) {
-    stack.at(depth).changes.clear();
-    stack.at(depth).possible_call.first_change = 0;
-  }
+  tracker_.disown();
   notebook_.forget_all();
   own_lists_.clear();
   reported_checks_ = checks_;

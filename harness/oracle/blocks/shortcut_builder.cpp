@@ -44,6 +44,7 @@ void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, c
       held->comparable = judge_.comparable_slots(subject, *held->row);
     }
     held->recorded &= each->recorded;
+    is_whole_ &= !each->acquitted;
     is_private_ |= (each->recorded | each->warned) != 0;
   }
   depth_varies_ &= note.evidence.sp_offset_varies;
@@ -197,8 +198,10 @@ void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory
   const PreparedRow& row = *held.row;
   Recovered recovered;
   row.evaluate(registers_, judged_->pc, memory, recovered);
-  const bool ends_walk = !judged_->under_test && recovered.stop &&
+  const bool ends_walk = (!judged_->under_test || frame_.kind == Activation::Kind::started) &&
+                         recovered.stop &&
                          recovered.stop->reason == UnwindStop::Reason::outermost_frame;
+  is_whole_ &= !ends_walk || !judged_->under_test; // The same code may yet be called.
   const SlotMask frame_columns =
       slot_bit(cfa_column) | slot_bit(return_address_column) | (row.row().claims & slot_bit(sp_));
   // A rule that lacks a register, and is not recorded for that, was excused.

@@ -12,6 +12,8 @@ struct Activation {
     /// Found at a function's first instruction after a stretch that ran unseen. It may have been
     /// jumped to, so what it shows counts only once it returns as a call would.
     assumed,
+    /// A fiber's first function, whose return address is whatever it was given.
+    started,
     /// A signal: the "caller" is the interrupted state, and the code is the return trampoline.
     interrupted,
     /// No caller is known: the outermost frame, or code that switched stacks.
@@ -33,7 +35,25 @@ struct Activation {
     Column column = no_slot; ///< `no_slot` for a first check.
   };
 
+  /// The caller that a row gave, where that was not the true one. It may be where a switch leads.
+  struct Claim {
+    Note* note = nullptr;
+    SlotMask columns = 0; ///< That were wrong.
+    bool ends_walk = false;
+    bool is_after_load = false; ///< Of the stack pointer.
+    SlotMask checked = 0;       ///< The registers that the row is held to.
+    RegisterSet caller{};       ///< With the address at which it resumes, in that column.
+  };
+
+  /// What few frames have.
+  struct Rarities {
+    std::vector<Claim> claims{}; ///< Since its latest call.
+    Bytes vectors{};             ///< The callee-saved ones on entry.
+  };
+
   Kind kind = Kind::unknown;
+  bool is_first = false;       ///< Nothing lies above it on its stack.
+  bool is_away = false;        ///< It has loaded the stack pointer while that was on another stack.
   bool caller_checked = false; ///< Whether `call_site` has been held to `entry`.
   bool ran_tested_code = false;
   bool after_gap = false;    ///< The frames between it and the next one on the stack are not known.
@@ -46,17 +66,21 @@ struct Activation {
   Site* entry_site = nullptr; ///< Where it was called, or last tail-called, to.
   /// The stack pointer before the latest instruction that loaded it from elsewhere.
   Address sp_before_switch = 0;
+  /// The same, but for the latest time that it was still on its own stack.
+  Address departure = 0;
   /// The highest stack pointer at which it has called, or jumped to another function.
   Address highest_level = 0;
   std::uint64_t checks = 0;
   PossibleCall possible_call{};
   std::vector<Change> changes{};
   std::unique_ptr<Knowledge> own{};
+  std::unique_ptr<Rarities> rare{};
   /// As the caller had them, its stack pointer included. The return address's column has what the
   /// call left, and is not counted as known.
   RegisterSet entry{};
 
   bool has_truth() const { return kind != Kind::unknown; }
+  Rarities& rarities() { return rare ? *rare : *(rare = std::make_unique<Rarities>()); }
   /// To be read or changed. It then has no shape.
   Knowledge& knowledge() {
     if (shape != nullptr) [[unlikely]] {
@@ -99,7 +123,10 @@ public:
     frame.kind = kind;
     // The frames under an unknown one may be long gone.
     frame.caller_checked = kind == Activation::Kind::unknown;
-    frame.ran_tested_code = frame.after_gap = frame.has_own_link = false;
+    frame.ran_tested_code = frame.after_gap = frame.has_own_link = frame.is_first = frame.is_away =
+        false;
+    frame.departure = 0;
+    frame.rare.reset();
     frame.shape = shape;
     frame.return_address = frame.caller_sp = frame.sp_before_switch = frame.highest_level = 0;
     frame.call_site = frame.entry_site = frame.possible_call.from = nullptr;
@@ -108,6 +135,8 @@ public:
     return frame;
   }
   void pop() { top_ = frames_[--depth_ - 1].get(); }
+  /// Frees the frames that are kept for reuse, but for a few.
+  void trim() { frames_.resize(std::min(frames_.size(), depth_ + 2)); }
 
 private:
   void grow();

@@ -16,6 +16,7 @@ CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask pres
       preserved_(preserved), carried_(carried_slots(abi) | preserved |
                                       slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)))) {
   push_unknown();
+  stack_.top().is_first = true;
 }
 
 void CallTracker::push_unknown() {
@@ -25,6 +26,12 @@ void CallTracker::push_unknown() {
 void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp,
                       Machine& machine) {
   Activation& frame = stack_.top();
+  if (transfer.kind != Transfer::Kind::none && std::exchange(has_just_switched_, false) &&
+      stack_.depth() == 1 && from.flow == Flow::jump && !from.is_direct && to.starts_function &&
+      !to.function->unit->is_generated()) {
+    start_stack(to, sp, machine);
+    return;
+  }
   if ((transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::possible_call) &&
       frame.peek().sight == Sight::exact) {
     revise_top(Revision::Kind::handed_over);
@@ -39,7 +46,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     }
     break;
   case Transfer::Kind::jump:
-    frame.sp_before_switch = 0;
+    frame.sp_before_switch = frame.is_away ? frame.sp_before_switch : 0;
     frame.highest_level =
         sp + pushed_ != frame.caller_sp ? std::max(frame.highest_level, sp) : frame.highest_level;
     break;
@@ -63,7 +70,8 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     revise_top(Revision::Kind::registers_lost);
     break;
   case Transfer::Kind::tail_call:
-    frame.sp_before_switch = 0;
+    frame.sp_before_switch = frame.departure = 0;
+    frame.is_away = false;
     start_tail_call(to, machine);
     break;
   case Transfer::Kind::moving_tail_call:
@@ -94,18 +102,18 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
                               Machine& machine) {
   Activation& frame = stack_.top();
   const bool is_from_signal = frame.kind == Activation::Kind::interrupted;
-  // What longjmp or an unwinder does to its own frame on the way out describes the destination. So
-  // does a signal's context, once its handler has changed it.
+  // A signal's context describes the destination once its handler has changed it.
   const bool is_redirected =
       is_from_signal && from.flow == Flow::system_call &&
       (to.pc != frame.return_address ||
        machine.differing_registers(preserved_ | slot_bit(sp_), frame.entry) != 0);
-  if (frame.sp_before_switch != 0 || from.flow == Flow::ret || is_redirected) {
+  if (!is_from_signal) {
+    keeper_.on_leaving(to, transfer.kind != Transfer::Kind::stack_switch, machine);
+  } else if (is_redirected) {
     const auto first_fault = std::ranges::find_if(
         frame.changes, [](const Activation::Change& change) { return change.column != no_slot; });
-    keeper_.withdraw(
-        frame, static_cast<std::size_t>(first_fault - frame.changes.begin()),
-        "it leaves by a non-local exit, before which its rows may describe the destination");
+    keeper_.withdraw(frame, static_cast<std::size_t>(first_fault - frame.changes.begin()),
+                     "a handler changed the context that its rows describe");
   }
   switch (transfer.kind) {
   case Transfer::Kind::outer_return: {
@@ -120,27 +128,25 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   case Transfer::Kind::outer_tail_call:
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().sp_before_switch = 0;
+    stack_.top().sp_before_switch = stack_.top().departure = 0;
     start_tail_call(to, machine);
     break;
   case Transfer::Kind::landing: {
     const bool knows_destination = stack_.at(transfer.depth + 1).call_site != nullptr;
+    keeper_.on_landing(transfer.depth, from, to, machine);
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().sp_before_switch = 0;
+    stack_.top().sp_before_switch = stack_.top().departure = 0;
     if (!knows_destination) {
       push_unknown();
     }
     break;
   }
   default:
-    // The frames stay, in case execution comes back to them.
     if (is_from_signal) {
       stack_.pop();
     }
-    if (stack_.top().has_truth()) {
-      push_unknown();
-    }
+    switch_stacks(from, to, machine.value(sp_), machine);
   }
 }
 
@@ -185,7 +191,8 @@ void CallTracker::finish() { abandon_above(0); }
 
 void CallTracker::restart() {
   finish();
-  stack_.top().sp_before_switch = 0;
+  stack_.top().is_first = true;
+  stack_.top().sp_before_switch = stack_.top().departure = 0;
 }
 
 std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,

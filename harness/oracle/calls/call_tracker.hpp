@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/oracle/calls/parked_stacks.hpp"
 #include "harness/oracle/calls/transfer.hpp"
 
 namespace jitrig {
@@ -19,12 +20,21 @@ public:
   virtual void on_tested_return(Machine& machine) = 0;
   /// Execution has gone on from the last instruction of a generated function.
   virtual void on_overrun(Site& last) = 0;
+  /// The top frame is left for `to`, by a switch or a non-local exit. Its rows may have led there.
+  virtual void on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) = 0;
+  /// Execution lands at `to` in the frame at `depth`. Those above it are still there.
+  virtual void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) = 0;
+  /// The top frame has waited, and `through` has switched to it. It is about to return.
+  virtual void on_resumed(const Site& through, Machine& machine) = 0;
+  /// Runs the work under the process's lock.
+  virtual void with_parked_stacks(const std::function<void(ParkedStacks&)>& work) = 0;
   /// What the frame showed from this change on was measured against the wrong truth.
   virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
   virtual void revise(Activation& frame, const Revision& revision) = 0;
 };
 
-/// Keeps the truth for one stack: a frame for each call in progress. It knows nothing of tables.
+/// Keeps the truth for the stack that a thread is on: a frame for each call in progress. It knows
+/// nothing of tables.
 class CallTracker {
 public:
   /// With `sees_unchosen_code` false, only the transfers of such code are shown to it.
@@ -47,13 +57,22 @@ public:
     }
   }
   /// Before an instruction that loads the stack pointer from elsewhere.
-  void note_stack_load(Address sp) { stack_.top().sp_before_switch = sp; }
+  void note_stack_load(Address sp);
+  /// Before the top frame is used. One that comes back from another stack to neither of the two has
+  /// been moved or switched.
+  void follow_stack_pointer(Machine& machine) {
+    if (stack_.top().is_away) [[unlikely]] {
+      come_back(machine);
+    }
+  }
   /// The kernel has built a frame for a signal, and `first` is about to run. Returns the address of
   /// the trampoline that the handler will return to, where that is known.
   std::optional<Address> enter_handler(Address interrupted_pc, const RegisterSet& interrupted,
                                        Site& first, Machine& machine);
   /// The thread goes on with a stack that has no callers, as a cloned one does.
   void restart();
+  /// The evidence of the frames so far is another thread's, as it is in a forked child.
+  void disown();
   /// Drops the frames that never returned.
   void finish();
 
@@ -87,6 +106,9 @@ private:
   template <typename AnyMachine>
   void call(Site* site, Site& to, Slot link, Address return_address, Address sp,
             AnyMachine& machine) {
+    if (stack_.top().is_away) [[unlikely]] {
+      come_back(machine, pushed_);
+    }
     if (Activation& caller = stack_.top(); caller.sp_before_switch == 0) {
       caller.highest_level = std::max(caller.highest_level, sp + pushed_);
     }
@@ -116,6 +138,13 @@ private:
   void return_past(std::size_t depth, Machine& machine);
   void start_tail_call(Site& to, Machine& machine);
   void push_unknown();
+  // Switches; in switches.cpp.
+  void come_back(Machine& machine, Address pushed = 0);
+  void switch_stacks(const Site& from, Site& to, Address sp, Machine& machine);
+  bool resume(ParkedStacks::Parked parked, const Site& from, Site& to, Address sp,
+              Machine& machine);
+  void start_stack(Site& to, Address sp, Machine& machine);
+  void park(ParkedStacks& parked, Machine& machine);
   void abandon_above(std::size_t depth);
   void revise_top(Revision::Kind kind) { keeper_.revise(stack_.top(), {kind}); }
 
@@ -136,6 +165,8 @@ private:
   /// What a callee's view of its caller holds: the above, and registers that describe the machine.
   SlotMask carried_;
 
+  std::uint64_t thread_ = 0; ///< Zero until it parks a stack.
+  bool has_just_switched_ = false;
   bool is_located_ = true;
   Address sp_at_gap_ = 0;
   std::size_t depth_at_gap_ = 0;

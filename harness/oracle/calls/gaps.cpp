@@ -22,6 +22,7 @@ bool follows_call_to(const Abi& abi, Address return_address, Address callee,
 } // namespace
 
 void CallTracker::lose_sight(const Site* last, Machine& machine) {
+  stack_.at(0).is_first &= stack_.depth() > 1;
   // Any of these may return unseen, and leave its slots to other frames.
   for (std::size_t depth = stack_.depth() - 1; !stack_.at(depth).caller_checked; --depth) {
     stack_.at(depth).caller_checked = true;

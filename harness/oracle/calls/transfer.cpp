@@ -7,6 +7,9 @@ namespace {
 
 using TransferKind = Transfer::Kind;
 
+/// How far above a call a landing may be, in a frame whose own caller is not known.
+constexpr Address max_landing_distance = 4096;
+
 bool share_function(const Site& one, const Site& other) {
   return one.function != nullptr && one.function == other.function;
 }
@@ -84,7 +87,8 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
   const bool is_return = jump.flow == Flow::ret;
   // A helper that builds its caller's frame returns with the stack lower than it found it.
   const bool is_helpers_return = frame.has_truth() && frame.return_address == to.pc &&
-                                 sp < frame.caller_sp && (is_return || frame.has_own_link);
+                                 sp < frame.caller_sp && (is_return || frame.has_own_link) &&
+                                 frame.sp_before_switch == 0;
   if (is_return_to(frame, to.pc, sp) || is_helpers_return) {
     return {TransferKind::plain_return};
   }
@@ -92,6 +96,9 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
       call.from != nullptr && call.return_address == to.pc && call.caller_sp == sp &&
       (is_return || call.from->flow == Flow::call)) {
     return {TransferKind::proved_call};
+  }
+  if (frame.is_away && !jump.is_direct && (sp > frame.caller_sp || sp < frame.departure)) {
+    return out_of_frame(to, sp, machine);
   }
   const bool is_not_taken = to.pc == jump.after() && !to.starts_function;
   const bool is_branch =
@@ -227,15 +234,24 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
         frame.return_address == link) {
       return {TransferKind::outer_tail_call, depth};
     }
+    // A frame that has left its stack has its callees on the other one.
     if (frame.caller_sp > sp) {
-      break;
+      if (stack_.at(depth - 1).departure == 0 ||
+          sp - stack_.at(depth - 1).departure > max_landing_distance) {
+        break;
+      }
+      continue;
     }
     const Activation& caller = stack_.at(depth - 1);
     // Anything above the level at which a frame has called or jumped is its data, perhaps another
     // stack.
     const bool is_callers_level =
         frame.caller_sp == sp || (sp <= caller.highest_level && sp < caller.caller_sp);
-    if (is_callers_level || (frame.call_site != nullptr && share_function(*frame.call_site, to))) {
+    const bool is_in_caller = frame.call_site != nullptr && share_function(*frame.call_site, to) &&
+                              !to.starts_function &&
+                              (caller.has_truth() ? sp <= caller.caller_sp
+                                                  : sp - frame.caller_sp <= max_landing_distance);
+    if (is_callers_level || is_in_caller) {
       transfer = {TransferKind::landing, depth - 1};
     }
   }

@@ -25,7 +25,7 @@ struct Transfer {
     plain_return,
     outer_return, ///< The frame at `depth` returns, past those above it.
     landing,      ///< In the frame at `depth`, as after `longjmp` or an exception.
-    stack_switch, ///< To a frame that is not known, such as a coroutine's.
+    stack_switch, ///< To a frame that is not on this stack, such as a coroutine's.
   };
 
   Kind kind = Kind::none;
@@ -48,8 +48,12 @@ public:
   static bool is_return_to(const Activation& frame, Address pc, Address sp) {
     /// The most that a callee may pop of its caller's arguments.
     constexpr Address max_popped_arguments = 4096;
+    /// After a load of the stack pointer, more than this is another stack.
+    constexpr Address max_popped_after_load = 128;
     return frame.return_address == pc && frame.has_truth() &&
-           sp - frame.caller_sp <= max_popped_arguments;
+           sp - frame.caller_sp <= (frame.sp_before_switch == 0 ? max_popped_arguments
+                                    : frame.is_away             ? 0
+                                                                : max_popped_after_load);
   }
 
   /// The depth of the frame that would return to here; zero for none.

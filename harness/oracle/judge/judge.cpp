@@ -137,7 +137,7 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
   const SlotMask claims = row.row().claims;
   const SlotMask excused =
       recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
-  if (!subject.under_test && recovered.stop &&
+  if ((!subject.under_test || frame.kind == Activation::Kind::started) && recovered.stop &&
       recovered.stop->reason == UnwindStop::Reason::outermost_frame) {
     return 0; // It says that the walk ends here, as the first function on a new stack does.
   }
@@ -156,6 +156,12 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
     wrong |= !has_rule || recovered.cfa != true_cfa(frame) ? slot_bit(cfa_column) : 0;
   }
 
+  // A stack pointer that is left as it is does not show a wrong CFA.
+  if (const RegisterRule* rule = abi_.stack_pointer_needs_rule ? row.rule_for(sp_) : nullptr;
+      rule != nullptr && rule->kind == RegisterRule::Kind::same_value &&
+      recovered.cfa != true_cfa(frame)) {
+    wrong |= slot_bit(cfa_column);
+  }
   const SlotMask compared = comparable_slots(subject, row);
   const SlotMask ruled = compared & row.ruled();
   wrong |= ruled & ~recovered.values.known;

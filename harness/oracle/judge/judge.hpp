@@ -44,6 +44,8 @@ public:
 
   // About the latest comparison; in mismatches.cpp. These need all of the frame's registers.
   const Recovered& recovered() const { return recovered_; }
+  /// The caller that the row gave.
+  Activation::Claim describe_claim(const Subject& subject, const PreparedRow& row);
   /// Fills in what execution shows.
   void describe_truth(const Subject& subject, Evidence& evidence);
   /// For those of `fresh` that are to blame themselves, and not merely spoilt by a wrong CFA.

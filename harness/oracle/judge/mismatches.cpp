@@ -108,6 +108,20 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
   return std::nullopt;
 }
 
+Activation::Claim Judge::describe_claim(const Subject& subject, const PreparedRow& row) {
+  Activation::Claim claim{.ends_walk = recovered_.stop && recovered_.stop->reason ==
+                                                              UnwindStop::Reason::outermost_frame,
+                          .is_after_load = subject.frame.sp_before_switch != 0,
+                          .checked =
+                              comparable_slots(subject, row) | (row.row().claims & slot_bit(sp_)),
+                          .caller = recovered_.values};
+  for_each_slot(claim.checked & ~row.ruled() & ~slot_bit(sp_),
+                [&](Slot slot) { claim.caller.set(slot, subject.machine.value(slot)); });
+  claim.caller.values[return_address_column] =
+      row.resume_address(claim.caller.values[return_address_column]);
+  return claim;
+}
+
 void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
   const Activation& frame = subject.frame;
   const Address cfa = true_cfa(frame);

@@ -112,6 +112,20 @@ Notebook::check_row(Site& site, const Subject& subject, Note& note, Activation& 
     });
     note.warned |= spared;
   }
+  if ((wrong & ~note.recorded) != 0 && row != nullptr &&
+      frame.kind != Activation::Kind::interrupted && site.under_test) {
+    constexpr std::size_t max_claims = 256;
+    std::vector<Activation::Claim>& claims = frame.rarities().claims;
+    if (claims.size() == max_claims) {
+      reject_claims(frame);
+    }
+    claims.push_back(judge_.describe_claim(subject, *row));
+    claims.back().note = &note;
+    claims.back().columns = wrong & ~note.recorded;
+    if (note.acquitted) {
+      return Outcome::compared;
+    }
+  }
   const bool is_news = !note.evidence.checked || (wrong & ~note.recorded) != 0;
   const bool is_fault = is_news && record(site, subject, note, frame, wrong);
   if (row != nullptr && (wrong & slot_bit(cfa_column)) == 0 &&
@@ -204,6 +218,63 @@ void Notebook::withdraw(const Activation::Change& change) {
   std::erase_if(note.evidence.mismatches,
                 [&](const Mismatch& mismatch) { return mismatch.column == change.column; });
   publish(note);
+}
+
+void Notebook::convict(const Activation::Claim& claim, bool is_astray) {
+  Note& note = *claim.note;
+  std::vector<Mismatch>& mismatches = note.evidence.mismatches;
+  const bool was_acquitted = note.acquitted.has_value();
+  if (was_acquitted) {
+    std::ranges::move(*std::exchange(note.acquitted, {}), std::back_inserter(mismatches));
+    note.recorded |= claim.columns;
+  }
+  if (is_astray) {
+    std::erase_if(mismatches, [&](const Mismatch& mismatch) {
+      return (claim.columns & slot_bit(mismatch.column)) != 0;
+    });
+    mismatches.push_back({.column = cfa_column, .kind = Mismatch::Kind::astray});
+  }
+  if (was_acquitted || is_astray) {
+    publish(note);
+  }
+}
+
+void Notebook::reject_claims(Activation& frame) {
+  for (const Activation::Claim& claim : std::exchange(frame.rarities().claims, {})) {
+    convict(claim, false);
+  }
+}
+
+void Notebook::settle_claims(Activation& frame, const RegisterSet& next, bool may_mix) {
+  for (const Activation::Claim& claim : std::exchange(frame.rarities().claims, {})) {
+    const auto differing = [&](const RegisterSet& truth, SlotMask slots) {
+      SlotMask result = slots & ~claim.caller.known;
+      for_each_slot(slots & claim.caller.known & truth.known, [&](Slot slot) {
+        const std::uint64_t bits =
+            slot == return_address_column ? ~Address{0} : judge_.preserved_bits(slot);
+        result |=
+            ((claim.caller.values[slot] ^ truth.values[slot]) & bits) != 0 ? slot_bit(slot) : 0;
+      });
+      return result;
+    };
+    const bool is_new_caller =
+        differing(next, claim.checked | slot_bit(return_address_column)) == 0;
+    const bool is_mixed = may_mix && (claim.columns & slot_bit(cfa_column)) == 0 &&
+                          differing(next, claim.columns) == 0;
+    Note& note = *claim.note;
+    if (!claim.ends_walk && !is_new_caller && !is_mixed) {
+      convict(claim, claim.is_after_load);
+    } else if (!note.acquitted) {
+      std::vector<Mismatch>& mismatches = note.evidence.mismatches;
+      const auto cleared = std::ranges::stable_partition(mismatches, [&](const Mismatch& mismatch) {
+        return (claim.columns & slot_bit(mismatch.column)) == 0;
+      });
+      note.acquitted.emplace(cleared.begin(), cleared.end());
+      mismatches.erase(cleared.begin(), cleared.end());
+      note.recorded &= ~claim.columns;
+      publish(note);
+    }
+  }
 }
 
 void Notebook::settle_lost_values(const Activation& frame, SlotMask changed,

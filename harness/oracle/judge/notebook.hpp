@@ -14,6 +14,9 @@ struct Note {
   std::unique_ptr<Note> other{}; ///< For `found`'s.
   SlotMask recorded = 0;         ///< The columns that need no second look.
   SlotMask warned = 0;
+  /// What was wrong by the old caller, but right by where a switch then led. Later visits are
+  /// expected to end likewise, and only leave a claim.
+  std::optional<std::vector<Mismatch>> acquitted{};
   bool was_clean = false; ///< When the journal last heard.
   std::uint8_t sample_count = 0;
   std::array<std::uint32_t, 4> sampled_frame_sizes{};
@@ -48,6 +51,11 @@ public:
   }
 
   void withdraw(const Activation::Change& change);
+  /// The frame is left for another than its caller, which resumes with `next`. Its claims are held
+  /// to that. With `may_mix`, it may have put the new values in its own slots, as an unwinder does.
+  void settle_claims(Activation& frame, const RegisterSet& next, bool may_mix);
+  /// The frame has not been left so, and its claims were wrong.
+  void reject_claims(Activation& frame);
   /// The frame has returned, with these registers changed, so it is known what became of the values
   /// that were nowhere.
   void settle_lost_values(const Activation& frame, SlotMask changed, const RegisterSet& now);
@@ -78,6 +86,7 @@ private:
   void offer_sample(const Site& site, const Subject& subject, Note& note);
   void report_unread(const Site& site);
   void publish(Note& note);
+  void convict(const Activation::Claim& claim, bool is_astray);
 
   Oracle& oracle_;
   const Abi& abi_;

@@ -1,0 +1,121 @@
+// How a tracker goes from one stack to another.
+
+#include "harness/oracle/calls/call_tracker.hpp"
+
+namespace jitrig {
+namespace {
+
+/// How far a frame may grow between two loads of the stack pointer, and still be on its own stack.
+constexpr Address max_growth = 1U << 16U;
+
+bool is_near(Address one, Address other, Address distance) {
+  return one - other + distance <= 2 * distance;
+}
+
+} // namespace
+
+void CallTracker::note_stack_load(Address sp) {
+  Activation& frame = stack_.top();
+  const bool is_home = frame.departure == 0 || !frame.has_truth() ||
+                       (sp <= frame.caller_sp && sp + max_growth >= frame.departure);
+  frame.sp_before_switch = sp;
+  frame.departure = is_home ? sp : frame.departure;
+  frame.is_away = !is_home;
+}
+
+void CallTracker::come_back(Machine& machine, Address pushed) {
+  constexpr Address slack = 256;
+  Activation& frame = stack_.top();
+  const Address sp = machine.value(sp_) + pushed;
+  if (sp <= frame.caller_sp && sp >= frame.departure) {
+    frame.is_away = false;
+    frame.sp_before_switch = frame.departure = 0;
+  } else if (!is_near(sp, frame.sp_before_switch, slack)) {
+    const Address left = frame.sp_before_switch;
+    frame.is_away = false;
+    keeper_.with_parked_stacks([&](ParkedStacks& parked) { park(parked, machine); });
+    stack_.top().sp_before_switch = left;
+  }
+}
+
+/// Leaves the thread with one frame, of which nothing is known.
+void CallTracker::park(ParkedStacks& parked, Machine& machine) {
+  thread_ = thread_ != 0 ? thread_ : parked.new_thread();
+  if (stack_.depth() > 1) {
+    parked.park(std::exchange(stack_, {}), thread_, machine);
+    push_unknown();
+  }
+  Activation& frame = stack_.top();
+  frame.is_first = frame.is_away = false;
+  frame.sp_before_switch = frame.departure = 0;
+}
+
+void CallTracker::disown() {
+  thread_ = 0;
+  for (std::size_t depth = 0; depth < stack_.depth(); ++depth) {
+    Activation& frame = stack_.at(depth);
+    frame.changes.clear();
+    frame.possible_call.first_change = 0;
+    if (frame.rare) {
+      frame.rare->claims.clear();
+    }
+  }
+}
+
+void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine& machine) {
+  std::optional<ParkedStacks::Parked> found;
+  keeper_.with_parked_stacks([&](ParkedStacks& parked) {
+    found = parked.take(sp, machine);
+    park(parked, machine);
+  });
+  if (!found || !resume(*std::move(found), from, to, sp, machine)) {
+    has_just_switched_ = true;
+    start_stack(to, sp, machine);
+  }
+}
+
+/// False if the frames turn out to be gone.
+bool CallTracker::resume(ParkedStacks::Parked parked, const Site& from, Site& to, Address sp,
+                         Machine& machine) {
+  const Activation& frame = parked.stack.at(parked.depth);
+  const bool returns = frame.caller_sp == sp && frame.return_address == to.pc;
+  const bool lands = frame.caller_sp == sp && frame.call_site != nullptr &&
+                     to.function != nullptr && frame.call_site->function == to.function &&
+                     !to.starts_function;
+  const bool goes_on = frame.departure == sp && link_ == no_slot &&
+                       classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_,
+                                                        machine) == frame.return_address;
+  if (!returns && !lands && !goes_on) {
+    return false;
+  }
+  stack_ = std::move(parked.stack);
+  if (const std::uint64_t own = thread_; parked.thread != own) {
+    disown();
+    thread_ = own;
+  }
+  abandon_above(parked.depth);
+  if (returns) {
+    keeper_.on_resumed(from, machine);
+    return_from_top(machine);
+    return true;
+  }
+  if (lands) {
+    stack_.pop();
+  }
+  revise_top(Revision::Kind::registers_lost);
+  stack_.top().sp_before_switch = stack_.top().departure = 0;
+  return true;
+}
+
+/// A stack that has no frames is entered at the start of a function, or of a stub that jumps there.
+/// Otherwise it has frames that are not known, as one does that was moved.
+void CallTracker::start_stack(Site& to, Address sp, Machine& machine) {
+  const std::optional<Address> given = classifier_.entry_return_address(link_, sp, machine);
+  if (to.starts_function && to.function->unit->origin != Origin::unpublished && given) {
+    has_just_switched_ = false;
+    stack_.top().is_first = true;
+    enter(Activation::Kind::started, to, link_, *given, sp, machine);
+  }
+}
+
+} // namespace jitrig
