@@ -131,6 +131,8 @@ struct Abi {
   std::optional<SplitColumn> split_column{};
   /// No frame need keep it, but libgcc restores it for a landing pad if a rule says how.
   std::optional<DwarfRegister> restored_if_ruled{};
+  /// The callee-saved registers in which a landing pad is given its exception.
+  std::vector<DwarfRegister> exception_registers{};
   std::vector<SavedVector> saved_vectors{};
   /// Whether only functions whose symbols are marked preserve those.
   bool saves_vectors_on_request = false;

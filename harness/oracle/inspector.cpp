@@ -195,7 +195,7 @@ void Inspector::on_leaving(const Site& to, bool is_on_same_stack, Machine& machi
 
 void Inspector::on_resumed(const Site& through, Machine& machine) {
   Activation& frame = tracker_.stack().top();
-  const SlotMask changed = through.under_test && !through.function->is_provisional
+  const SlotMask changed = through.under_test && !through.function->unit->has_only_names()
                                ? changed_registers(frame, machine) & through.function->preserved
                                : 0;
   if (changed != 0) {

@@ -103,8 +103,11 @@ void Inspector::on_landing(std::size_t depth, const Site& from, Site& to, Machin
   }
   const Address sp = machine.value(sp_);
   const auto popped = static_cast<std::int64_t>(at_call->row->row().args_size);
-  const SlotMask changed =
+  SlotMask changed =
       changed_registers(callee, machine) & call.function->preserved & ~call.function->clobbered;
+  for (const DwarfRegister reg : abi_.exception_registers) {
+    changed &= ~slot_bit(abi_.slot_of(reg));
+  }
   if (changed != 0 || sp != callee.caller_sp + static_cast<Address>(popped)) {
     report("wrong-landing", call.function,
            fmt::format("an exception lands with {} not as at the call, so the table of a frame "

@@ -38,7 +38,8 @@ Abi describe_abi() {
       .stack_alignment = 8,
       .frame_chain =
           FrameChain{.head = sp, .return_address_offset = 8 * link, .return_address_in_next = true},
-      .stack_pointer_needs_rule = true};
+      .stack_pointer_needs_rule = true,
+      .exception_registers = {6, 7, 8, 9}};
   for (unsigned n = 0; n < 16; ++n) {
     abi.registers.push_back(
         {"r" + std::to_string(n), n, 8, RegisterClass::integer, n >= 6 && n <= 13});

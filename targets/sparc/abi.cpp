@@ -43,7 +43,8 @@ Abi describe_abi() {
           .linkage_size = 176,
           .frame_chain = FrameChain{.head = sp,
                                     .next_offset = spill_offset(fp),
-                                    .return_address_offset = spill_offset(i7)}};
+                                    .return_address_offset = spill_offset(i7)},
+          .exception_registers = {24, 25, 26, 27}};
   for (unsigned n = 0; n < 32; ++n) {
     abi.registers.push_back({.name = "goli"[n / 8] + std::to_string(n % 8),
                              .dwarf = n,

@@ -30,8 +30,8 @@ public:
 
   /// Empty for none.
   std::string find_problem() const {
-    if (header_.e_type == ET_CORE) {
-      return "its type is ET_CORE";
+    if (header_.e_type != ET_REL && header_.e_type != ET_EXEC && header_.e_type != ET_DYN) {
+      return fmt::format("e_type is {}, not ET_REL, ET_EXEC or ET_DYN", header_.e_type);
     }
     if (sections_.empty() || header_.e_shoff == 0) {
       return "it has no section headers";
@@ -79,6 +79,8 @@ private:
       }
       return is_string_table(section.sh_link) ? wrong_size(ELF_T_SYM)
                                               : "does not link to a section of type SHT_STRTAB";
+    case SHT_NULL:
+      return (section.sh_flags & SHF_EXECINSTR) != 0 ? "is code, but has the type SHT_NULL" : "";
     case SHT_REL:
       return wrong_size(ELF_T_REL);
     case SHT_RELA:

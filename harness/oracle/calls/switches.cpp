@@ -1,6 +1,7 @@
 // How a tracker goes from one stack to another.
 
 #include "harness/oracle/calls/call_tracker.hpp"
+#include <utility>
 
 namespace jitrig {
 namespace {
@@ -29,7 +30,7 @@ void CallTracker::come_back(Machine& machine, Address pushed) {
   const Address sp = machine.value(sp_) + pushed;
   if (sp <= frame.caller_sp && sp >= frame.departure) {
     frame.is_away = false;
-    frame.sp_before_switch = frame.departure = 0;
+    frame.sp_before_switch = std::exchange(frame.departure, 0);
   } else if (!is_near(sp, frame.sp_before_switch, slack)) {
     const Address left = frame.sp_before_switch;
     frame.is_away = false;
@@ -82,7 +83,7 @@ bool CallTracker::resume(ParkedStacks::Parked parked, const Site& from, Site& to
   const bool lands = frame.caller_sp == sp && frame.call_site != nullptr &&
                      to.function != nullptr && frame.call_site->function == to.function &&
                      !to.starts_function;
-  const bool goes_on = frame.departure == sp && link_ == no_slot &&
+  const bool goes_on = frame.departure == sp && sp < frame.caller_sp && link_ == no_slot &&
                        classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_,
                                                         machine) == frame.return_address;
   if (!returns && !lands && !goes_on) {

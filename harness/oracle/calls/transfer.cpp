@@ -136,7 +136,11 @@ bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Addres
   }
   const Address entry_sp = frame.caller_sp - pushed_;
   if (sp >= entry_sp) {
-    return sp == entry_sp && keeps_return_address(jump, machine);
+    // A runtime may land in a handler with the callee's return address still on the stack.
+    const bool lands = link_ == no_slot && frame.sp_before_switch != 0 && !jump.is_direct &&
+                       !to.starts_function && frame.call_site != nullptr &&
+                       share_function(*frame.call_site, to);
+    return sp == entry_sp && !lands && keeps_return_address(jump, machine);
   }
   if (is_return) {
     return share_function(jump, to);
@@ -233,6 +237,10 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
     if (frame.kind == Activation::Kind::called && frame.caller_sp == sp + pushed_ &&
         frame.return_address == link) {
       return {TransferKind::outer_tail_call, depth};
+    }
+    if (frame.caller_sp == sp + pushed_ && frame.call_site != nullptr &&
+        share_function(*frame.call_site, to) && !to.starts_function) {
+      return {TransferKind::landing, depth - 1};
     }
     // A frame that has left its stack has its callees on the other one.
     if (frame.caller_sp > sp) {
