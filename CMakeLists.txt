@@ -1,15 +1,16 @@
-cmake_minimum_required(VERSION 3.25)
-if(CMAKE_SOURCE_DIR STREQUAL CMAKE_CURRENT_SOURCE_DIR)
+cmake_minimum_required(VERSION 3.16...3.25)
+string(COMPARE EQUAL "${CMAKE_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}" is_top_level)
+if(is_top_level)
   # -O3 takes much longer to compile, and runs no faster.
   set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG" CACHE STRING "")
 endif()
-project(jitrig VERSION 0.1.0 LANGUAGES CXX
+project(jitrig VERSION 0.2.0 LANGUAGES CXX
         DESCRIPTION "Cross-architecture test harness for JIT debug information")
 
 include(CMakeDependentOption)
-option(JITRIG_BUILD_PROGRAM "Build jitrig itself, and not only the emitter library" ${PROJECT_IS_TOP_LEVEL})
-cmake_dependent_option(JITRIG_BUILD_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL} JITRIG_BUILD_PROGRAM OFF)
-option(JITRIG_INSTALL "Install and package what is built" ${PROJECT_IS_TOP_LEVEL})
+option(JITRIG_BUILD_PROGRAM "Build jitrig itself, and not only the emitter library" ${is_top_level})
+cmake_dependent_option(JITRIG_BUILD_TESTS "Build the tests" ${is_top_level} JITRIG_BUILD_PROGRAM OFF)
+option(JITRIG_INSTALL "Install and package what is built" ${is_top_level})
 option(JITRIG_WERROR "Treat warnings as errors" OFF)
 option(JITRIG_BENCHMARKS "Build the benchmarks" OFF)
 option(JITRIG_SANITIZE "Build under ASan and UBSan (needs clang)" OFF)
@@ -18,7 +19,7 @@ option(JITRIG_FUZZ "Build the fuzzers, and all else under ASan and UBSan (needs 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
-if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)
+if(is_top_level AND NOT CMAKE_BUILD_TYPE)
   set(CMAKE_BUILD_TYPE Release CACHE STRING "" FORCE)
 endif()
 if(JITRIG_BUILD_TESTS)
@@ -37,6 +38,9 @@ if(NOT JITRIG_BUILD_PROGRAM)
   return()
 endif()
 
+if(CMAKE_VERSION VERSION_LESS 3.25)
+  message(FATAL_ERROR "The program needs CMake 3.25. For the library alone, give -DJITRIG_BUILD_PROGRAM=OFF.")
+endif()
 include(cmake/Dependencies.cmake)
 
 add_library(jitrig_headers INTERFACE)

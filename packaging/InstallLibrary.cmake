@@ -3,11 +3,12 @@ include(CMakePackageConfigHelpers)
 set(package_folder "${CMAKE_INSTALL_LIBDIR}/cmake/jitrig")
 
 install(TARGETS jitrig_emit EXPORT jitrig)
+install(FILES LICENSE TYPE DOC)
 foreach(folder IN LISTS emit_include_folders)
   install(DIRECTORY "${folder}/jitrig" TYPE INCLUDE)
 endforeach()
 
-write_basic_package_version_file(jitrigConfigVersion.cmake COMPATIBILITY SameMinorVersion)
+write_basic_package_version_file(jitrigConfigVersion.cmake COMPATIBILITY SameMajorVersion)
 install(EXPORT jitrig NAMESPACE jitrig:: FILE jitrigTargets.cmake DESTINATION "${package_folder}")
 install(FILES packaging/jitrigConfig.cmake "${PROJECT_BINARY_DIR}/jitrigConfigVersion.cmake"
               cmake/JitrigTesting.cmake cmake/JitrigDiscover.cmake

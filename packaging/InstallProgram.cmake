@@ -8,7 +8,14 @@ install(CODE "if(NOT EXISTS [[${qemu_folder}/VERSION]])
               endif()")
 install(DIRECTORY scenarios DESTINATION "${CMAKE_INSTALL_DATADIR}/jitrig")
 install(DIRECTORY docs examples TYPE DOC)
-install(FILES README.md CHANGELOG.md TYPE DOC OPTIONAL)
+install(FILES README.md CHANGELOG.md CONTRIBUTING.md NOTICE TYPE DOC)
+install(DIRECTORY harness/plugin/qemu targets ci DESTINATION "${CMAKE_INSTALL_DOCDIR}/qemu-additions"
+        FILES_MATCHING REGEX "/(bridge\\.[ch]|qemu_cpu\\.h|build-qemu)$")
+foreach(package libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev)
+  install(FILES "/usr/share/doc/${package}/copyright" RENAME "${package}" OPTIONAL
+          DESTINATION "${CMAKE_INSTALL_DOCDIR}/notices")
+endforeach()
+install(FILES "${qemu_folder}/copyright" RENAME qemu OPTIONAL DESTINATION "${CMAKE_INSTALL_DOCDIR}/notices")
 
 # The program writes these from its own options, so they cannot fall behind.
 if(NOT CMAKE_CROSSCOMPILING)
@@ -21,7 +28,7 @@ if(NOT CMAKE_CROSSCOMPILING)
           DESTINATION "${CMAKE_INSTALL_DATADIR}/bash-completion/completions")
 endif()
 
-if(PROJECT_IS_TOP_LEVEL)
+if(is_top_level)
   set(CPACK_GENERATOR DEB)
   set(CPACK_PACKAGE_CONTACT "The jitrig project" CACHE STRING "The package's maintainer")
   set(CPACK_PACKAGE_DESCRIPTION

@@ -81,6 +81,11 @@ public:
   virtual void pass_result() {}      ///< Just before `leave_and_return`.
   virtual void receive_result() {}   ///< Just after a call.
 
+  /// Leaves on the stack whatever of this frame `resume_frame` needs.
+  virtual void park_frame() {}
+  /// Goes on in a parked frame of the same shape, whose stack pointer is in `from`.
+  virtual void resume_frame(DwarfRegister from) { add_constant(abi_.stack_pointer, from, 0); }
+
   virtual void nop() = 0;
   virtual void load_constant(DwarfRegister to, std::uint64_t value) = 0;
   /// The label's address, with the mode bit.

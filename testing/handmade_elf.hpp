@@ -80,9 +80,7 @@ struct HandmadeElf {
                     {section.type == SHT_NULL ? 0 : header_size() + contents.size(), word},
                     {section.size.value_or(section.bytes.size()), word},
                     {section.link, 4},
-                    {section.info, 4},
-                    {0, word},
-                    {0, word}});
+                    {section.info, 4}, {0, word}, {entry_size(section), word}});
       contents.insert(contents.end(), section.bytes.begin(), section.bytes.end());
       contents.resize(align_up(contents.size(), 8));
     }
@@ -118,6 +116,13 @@ struct HandmadeElf {
   }
 
 private:
+  std::size_t entry_size(const HandmadeSection& section) const {
+    const std::size_t word = abi->address_size;
+    return section.type == SHT_SYMTAB ? 8 + 2 * word
+           : section.type == SHT_RELA ? 3 * word
+           : section.type == SHT_REL  ? 2 * word : 0;
+  }
+
   std::size_t header_size() const {
     return abi->address_size == 8 ? sizeof(Elf64_Ehdr) : sizeof(Elf32_Ehdr);
   }

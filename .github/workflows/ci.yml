@@ -26,6 +26,16 @@ jobs:
           path: ~/.cache/jitrig
           key: qemu-${{ matrix.debian }}-${{ hashFiles('ci/build-qemu', 'harness/plugin/qemu/*', 'targets/*/qemu_cpu.h') }}
       - run: ci/test
+      - run: ci/runtimes --quick
+      - run: ci/lint
+      - run: ci/sanitize
+
+  image:
+    runs-on: ubuntu-24.04
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: ci/docker-smoke
 
   matrix:
     runs-on: ubuntu-24.04

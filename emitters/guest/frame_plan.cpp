@@ -66,10 +66,26 @@ public:
                                        std::get<Stub>(trace->code).parent));
       }
     }
+    require_alike_switches();
     return std::move(plans_);
   }
 
 private:
+  void require_alike_switches() const {
+    for (const auto& [name, plan] : plans_) {
+      if (!switches_.empty() && plan.request.frame_pointer) {
+        throw ProgramError({.function = name}, "a switch keeps no frame pointer, so no function beside one may have any");
+      }
+    }
+    for (const std::string& name : switches_) {
+      const FrameRequest& own = plans_.at(name).request;
+      const FrameRequest& first = plans_.at(switches_.front()).request;
+      if (own.saves != first.saves || own.locals != first.locals || own.sign_return_address != first.sign_return_address) {
+        throw ProgramError({.function = name}, fmt::format("it returns from the frame of '{}', so it needs the same 'frame'", switches_.front()));
+      }
+    }
+  }
+
   void plan_interpreter() {
     const std::string name(interpreter_name);
     begin_family(name, shop_.program.interpreter, shop_.target);
@@ -118,6 +134,13 @@ private:
         throw ProgramError({.function = function.name},
                            "'grow' must leave the frame between its first size and 1 GiB more");
       }
+      if (switches_stacks(statement)) {
+        if (grown != 0) {
+          throw ProgramError({.function = function.name}, "a frame that has grown cannot switch");
+        }
+        request_.calls = true;
+        switches_.push_back(function.name);
+      }
       if (statement.exit == Exit::jump) {
         plan.has_traces = true;
         enter_trace(function.name, statement.destination,
@@ -165,6 +188,7 @@ private:
   std::map<std::string, const Function*> traces_;
   std::map<std::string, FramePlan, std::less<>> plans_;
   const Target* family_target_ = nullptr;
+  std::vector<std::string> switches_;
   FrameRequest request_;
   std::vector<FramePlan*> members_;
 };

@@ -23,6 +23,10 @@ std::map<std::string, FramePlan, std::less<>> plan_frames(const Workshop& shop);
 /// Calls `visit` for each statement, those inside others too, in the order of their code.
 void for_each_statement(const std::vector<Statement>& body,
                         const std::function<void(const Statement&)>& visit);
+inline bool switches_stacks(const Statement& statement) {
+  return statement.exit == Exit::start_fiber || statement.exit == Exit::switch_stacks;
+}
+
 /// Whether a loop's counter cannot stay in a scratch register.
 bool counts_in_memory(const Statement& statement);
 /// `Statement::grow`, rounded away from zero.

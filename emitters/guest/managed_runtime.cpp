@@ -22,9 +22,14 @@ void write_resumption(const Workshop& shop, Routine& routine, bool switches_stac
   code.branch_if_zero(pc, nowhere);
   if (switches_stack) {
     code.load_word(routine.temporary(), routine.word(cells, cell_resume_sp));
+    code.frame_event(FrameEvent::Kind::remember_state);
+    code.frame_event(FrameEvent::Kind::undefined, shop.abi.return_column);
     code.add_constant(shop.abi.stack_pointer, routine.temporary(), 0);
   }
   code.jump_register(pc);
+  if (switches_stack) {
+    code.frame_event(FrameEvent::Kind::restore_state);
+  }
   code.bind(nowhere);
   code.jump(shop.address_of("wrong_result"));
   routine.function().has_rows = switches_stack;

@@ -30,6 +30,10 @@ enum class Exit : std::uint8_t {
   resume,    ///< From a trace, to the statement after its parent's jump.
   trap,      ///< Raises SIGILL.
   never,     ///< The statement's call does not return, so nothing follows it.
+  /// Parks this frame, and calls `Statement::destination` on the guest's second stack.
+  start_fiber,
+  /// Parks this frame, and returns from the one that was parked, which has the same shape.
+  switch_stacks,
 };
 
 /// Does each thing that is asked for, in the order of these members. An empty one is a nop.
@@ -50,6 +54,7 @@ struct Statement {
   std::vector<Statement> body{};
   Exit exit = Exit::none;
   std::string destination{};
+  bool ends_walk = true; ///< Whether the rows say that a fiber's stack ends where it is started.
 };
 
 struct Stub {

@@ -31,6 +31,8 @@ std::string statement_text(const Statement& statement) {
   say(statement.exit == Exit::jump, "goto " + statement.destination);
   say(statement.exit == Exit::resume, "resume");
   say(statement.exit == Exit::trap, "trap");
+  say(statement.exit == Exit::start_fiber, "start the fiber " + statement.destination);
+  say(statement.exit == Exit::switch_stacks, "switch");
   say(parts.empty(), "work");
   const char* condition = statement.when == Condition::zero      ? "if (value == 0) "
                           : statement.when == Condition::nonzero ? "if (value != 0) "
@@ -223,6 +225,16 @@ private:
     case Exit::resume:
       resume_parent(ends_code);
       break;
+    case Exit::start_fiber:
+      start_fiber(statement);
+      break;
+    case Exit::switch_stacks:
+      code_.load_constant(routine_.temporary(), shop_.fiber_memory);
+      code_.load_word(routine_.spare(), {routine_.temporary()});
+      park();
+      code_.resume_frame(routine_.spare());
+      routine_.return_value();
+      break;
     case Exit::trap:
       code_.illegal_instruction();
       break;
@@ -232,6 +244,32 @@ private:
       }
       break;
     }
+  }
+
+  /// With the fibers' memory in the temporary.
+  void park() {
+    code_.park_frame();
+    code_.store_word(code_.abi().stack_pointer, {routine_.temporary()});
+  }
+
+  /// If the fiber's function returns, the frame that is parked goes on.
+  void start_fiber(const Statement& statement) {
+    constexpr std::size_t room_above = 512;
+    const Abi& abi = code_.abi();
+    code_.load_constant(routine_.temporary(), shop_.fiber_memory);
+    park();
+    code_.load_constant(routine_.spare(), align_up(shop_.fiber_memory + fiber_memory_size - room_above, abi.stack_alignment) - static_cast<Address>(abi.stack_bias));
+    code_.frame_event(FrameEvent::Kind::remember_state);
+    if (statement.ends_walk) {
+      code_.frame_event(FrameEvent::Kind::undefined, abi.return_column);
+    }
+    code_.add_constant(abi.stack_pointer, routine_.spare(), 0);
+    call({.call = statement.destination});
+    code_.load_constant(routine_.temporary(), shop_.fiber_memory);
+    code_.load_word(routine_.spare(), {routine_.temporary()});
+    code_.resume_frame(routine_.spare());
+    code_.frame_event(FrameEvent::Kind::restore_state);
+    routine_.return_value();
   }
 
   void jump_to_trace(const std::string& trace) {

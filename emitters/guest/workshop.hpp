@@ -17,6 +17,7 @@ constexpr AddressRange code_arena{0x10080000, 0x10800000};
 constexpr AddressRange managed_heap{code_arena.end, code_arena.end + 0x100000};
 /// The largest page that any target's emulator uses.
 constexpr std::uint64_t guest_page_size = 0x4000;
+constexpr std::size_t fiber_memory_size = 0x40000;
 constexpr std::string_view host_file = "guest.c";
 
 /// A run of code that is placed as a whole: one function, or all that a compiler made of a text.
@@ -62,6 +63,8 @@ public:
   /// The text of each line of each file.
   std::map<std::string, std::map<std::uint32_t, std::string>, std::less<>> sources;
   bool uses_signals = false;
+  /// A word for the parked frame's stack pointer, and then a second stack. Zero if there is none.
+  Address fiber_memory = 0;
   std::optional<RuntimeMemory> runtime;
   /// Set by whatever makes another round necessary.
   bool unsettled = false;

@@ -20,7 +20,11 @@ jitrig_set_warnings(jitrig_emit)
 # What a C program must add to its link.
 set(emit_runtime_libraries ${CMAKE_CXX_IMPLICIT_LINK_LIBRARIES})
 list(FILTER emit_runtime_libraries INCLUDE REGEX "^(stdc\\+\\+|c\\+\\+|m)$")
-target_link_libraries(jitrig_emit INTERFACE "$<$<LINK_LANGUAGE:C>:${emit_runtime_libraries}>")
+if(CMAKE_VERSION VERSION_LESS 3.18)
+  target_link_libraries(jitrig_emit INTERFACE ${emit_runtime_libraries})
+else()
+  target_link_libraries(jitrig_emit INTERFACE "$<$<LINK_LANGUAGE:C>:${emit_runtime_libraries}>")
+endif()
 
 # On 32-bit ARM, GCC otherwise remarks at length on how GCC 7 passed arguments.
 target_compile_options(jitrig_emit PRIVATE "$<$<CXX_COMPILER_ID:GNU>:-Wno-psabi>")

@@ -21,11 +21,16 @@ using BaselineJson = nlohmann::ordered_json;
 
 constexpr int baseline_version = 1;
 
+/// Without the folder, which may move. That of "lib/x.a(y.o)" is "x.a(y.o)".
+std::string file_name_of(const Result& result) {
+  return std::filesystem::path(result.scenario).filename();
+}
+
 class EntryReader {
 public:
   EntryReader(const BaselineJson& json, std::string place) : json_(json), place_(std::move(place)) {
     const std::vector<std::string> keys{"target",    "function", "code", "severity",
-                                        "registers", "message",  "note"};
+                                        "registers", "message",  "note", "file"};
     if (!json.is_object()) {
       fail("it is not an object");
     }
@@ -99,7 +104,7 @@ Baseline Baseline::load(const std::filesystem::path& path) {
     }
     baseline.entries_.push_back({abi->name, reader.text("function"), reader.text("code"), *severity,
                                  reader.registers(*abi), reader.text("message", false),
-                                 reader.text("note", false)});
+                                 reader.text("note", false), reader.text("file", false)});
   }
   return baseline;
 }
@@ -120,7 +125,7 @@ void Baseline::save(const std::filesystem::path& path) const {
                                                         {"severity", severity_name(entry.severity)},
                                                         {"registers", entry.registers}});
     for (const auto& [key, value] :
-         {std::pair{"message", entry.message}, std::pair{"note", entry.note}}) {
+         {std::pair{"message", entry.message}, std::pair{"note", entry.note}, std::pair{"file", entry.file}}) {
       if (!value.empty()) {
         item[key] = value;
       }
@@ -128,6 +133,10 @@ void Baseline::save(const std::filesystem::path& path) const {
   }
   const BaselineJson json{{"version", baseline_version}, {"findings", list}};
   write_file(path, json.dump(2, ' ', false, BaselineJson::error_handler_t::replace) + '\n');
+}
+
+bool Baseline::Entry::concerns(const Result& result) const {
+  return target == result.target && (file.empty() || matches_glob(file, file_name_of(result)));
 }
 
 bool Baseline::Entry::names(const std::string& name) const {
@@ -146,19 +155,20 @@ bool Baseline::Entry::covers(const Finding& finding) const {
     return message.empty() || matches_glob(message, finding.message) || message == lasting ||
            matches_glob(message, lasting);
   };
-  return code == finding.code && is_no_graver && names(finding.function) &&
+  // A function goes by its place where its debug file is not installed.
+  const bool is_named = names(finding.function) || (!finding.place.empty() && function == finding.place);
+  return code == finding.code && is_no_graver && is_named &&
          (registers.empty() || std::ranges::all_of(finding.registers, is_listed)) && has_message();
 }
 
 bool Baseline::Entry::recurs_in(const Result& result) const {
-  return target == result.target &&
-         std::ranges::any_of(result.findings,
+  return concerns(result) && std::ranges::any_of(result.findings,
                              [&](const Finding& finding) { return covers(finding); });
 }
 
 /// An entry does not say which instructions were wrong, so all of them must have been checked.
 bool Baseline::Entry::was_checked_by(const Result& result, Reach reach) const {
-  if (target != result.target || reach.is_sampled ||
+  if (!concerns(result) || result.status == Status::error || reach.is_sampled ||
       (reach.is_narrowed && (function.empty() || has_wildcard(function)))) {
     return false;
   }
@@ -182,9 +192,7 @@ std::string Baseline::Entry::describe() const {
 std::size_t Baseline::apply(Result& result, Reach reach) const {
   std::size_t mended = 0;
   for (const Entry& entry : entries_) {
-    for (Finding& finding : result.findings) {
-      finding.expected |=
-          entry.target == result.target && finding.code != program_failed && entry.covers(finding);
+    for (Finding& finding : entry.concerns(result) ? result.findings : std::span<Finding>{}) { finding.expected |= finding.code != program_failed && entry.covers(finding);
     }
     mended += !entry.recurs_in(result) && entry.was_checked_by(result, reach) ? 1 : 0;
   }
@@ -199,6 +207,11 @@ Baseline::Entry Baseline::entry_for(const Result& result, const Finding& finding
   Entry entry{result.target,     escape_glob(finding.function),
               finding.code,      finding.severity,
               finding.registers, lasting_message(escape_glob(finding.message))};
+  if (result.engine.empty()) {
+    const std::string name = file_name_of(result);
+    const std::size_t version = name.find(".so.");
+    entry.file = escape_glob(name.substr(0, version)) + (version == std::string::npos ? "" : ".so.*");
+  }
   if (is_numbered) {
     entry.function = without_numbering(entry.function);
     // These may name a second function.
@@ -208,10 +221,10 @@ Baseline::Entry Baseline::entry_for(const Result& result, const Finding& finding
   return entry;
 }
 
-std::string Baseline::take(const Result& result, Reach reach) {
+std::string Baseline::drop_mended(const Result& result, Reach reach) {
   std::string changes;
   std::erase_if(entries_, [&](const Entry& entry) {
-    if (entry.target != result.target || entry.recurs_in(result)) {
+    if (!entry.concerns(result) || entry.recurs_in(result)) {
       return false;
     }
     const bool is_mended = entry.was_checked_by(result, reach);
@@ -220,10 +233,14 @@ std::string Baseline::take(const Result& result, Reach reach) {
                            entry.describe());
     return is_mended;
   });
+  return changes;
+}
+
+std::string Baseline::add_new(const Result& result) {
+  std::string changes;
   for (const Finding& finding : result.findings) {
     if (std::ranges::none_of(entries_, [&](const Entry& entry) {
-          return entry.target == result.target && entry.covers(finding);
-        })) {
+          return entry.concerns(result) && entry.covers(finding); })) {
       changes +=
           "baseline: added " + entries_.emplace_back(entry_for(result, finding)).describe() + '\n';
     }
@@ -243,10 +260,13 @@ std::string Baseline::update(const std::filesystem::path& path, std::span<const 
   Baseline baseline = load_if_any(path);
   std::string changes;
   for (const Result& result : results) {
-    changes += baseline.take(result, reach);
+    changes += baseline.drop_mended(result, reach);
+  }
+  for (const Result& result : results) {
+    changes += baseline.add_new(result);
   }
   std::ranges::sort(baseline.entries_, {}, [](const Entry& entry) {
-    return std::tie(entry.target, entry.function, entry.code, entry.message);
+    return std::tie(entry.target, entry.file, entry.function, entry.code, entry.message);
   });
   baseline.save(path);
   return changes.empty() ? "baseline: unchanged\n" : changes;

@@ -40,6 +40,9 @@ private:
     std::string message{};
     std::string note{}; ///< The user's own.
 
+    std::string file{}; ///< A glob for the name of the file that `dump` read; empty for any.
+
+    bool concerns(const Result& result) const;
     bool names(const std::string& name) const;
     bool covers(const Finding& finding) const;
     bool recurs_in(const Result& result) const;
@@ -49,7 +52,8 @@ private:
 
   static Entry entry_for(const Result& result, const Finding& finding);
   void save(const std::filesystem::path& path) const;
-  std::string take(const Result& result, Reach reach);
+  std::string drop_mended(const Result& result, Reach reach);
+  std::string add_new(const Result& result);
 
   std::vector<Entry> entries_;
 };

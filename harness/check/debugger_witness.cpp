@@ -241,7 +241,7 @@ private:
     } else if (!is_settled) {
       trial.address = inside;
     } else if (debugger_->resume(Motion::retry_instruction).breakpoint == breakpoint.id) {
-      testimony.confirmed.push_back(fmt::format("{} stops at {}+{} for a breakpoint on {}", name_,
+      testimony.confirmed.push_back(fmt::format("{} stops at {}+{:#x} for a breakpoint on {}", name_,
                                                 trial.function->name,
                                                 pc - trial.function->range.begin, trial.label));
     } else {

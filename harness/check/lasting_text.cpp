@@ -52,13 +52,13 @@ std::string without_numbering(const std::string& glob) {
 
 std::string lasting_message(std::string message) {
   message.resize(std::min(message.size(), message.find(" (and in ")));
-  for (const std::string_view prefix : {"0x", "offset "}) {
+  for (const std::string_view prefix : {"offset ", "0x"}) {
     for (std::size_t at = message.find(prefix); at != std::string::npos;
          at = message.find(prefix, at)) {
       at += prefix.size();
       const std::size_t end =
-          message.find_first_not_of(prefix == "0x" ? "0123456789abcdef" : "0123456789", at);
-      if (end != at) {
+          message.find_first_not_of(prefix == "0x" ? "0123456789abcdef" : "0123456789abcdefx", at);
+      if (end != at && (prefix == "0x" || std::isdigit(static_cast<unsigned char>(message[at])) != 0)) {
         message.replace(at, end - at, "*");
       }
     }

@@ -5,50 +5,13 @@
 #include "harness/support/text.hpp"
 #include "testing/catch.hpp"
 #include "testing/oracle/checked_run.hpp"
-#include "testing/paths.hpp"
+#include "testing/oracle/shell.hpp"
 
 #include <fmt/core.h>
 
 namespace jitrig {
-namespace {
 
-/// A folder in which shell commands run, with `jitrig` on the PATH and the programs in $SOURCES.
-class Shell {
-public:
-  ProgramOutput run(const std::string& commands) const {
-    return run_program(
-        {.arguments = {"sh", "-c",
-                       fmt::format("cd {}; PATH={}:$PATH; SOURCES={}; {}",
-                                   shell_quote(folder_.path().string()),
-                                   shell_quote(testing::jitrig_program().parent_path().string()),
-                                   shell_quote(testing::test_program("").string()), commands)}});
-  }
-  void must(const std::string& commands) const {
-    const ProgramOutput ran = run("set -e; " + commands);
-    INFO(commands << '\n' << ran.output << ran.errors);
-    REQUIRE(ran.end.succeeded());
-  }
-  void expect(int status, const std::string& commands, const std::string& text = "") const {
-    const ProgramOutput ran = run(commands);
-    INFO(commands << '\n' << ran.output << ran.errors);
-    CHECK(ran.end.exit_status == status);
-    CHECK_THAT(ran.output + ran.errors, testing::contains(text));
-  }
-  void build_verdicts(const std::string& flags = "") const {
-    must("gcc -O1 $SOURCES/verdicts.c -o p " + flags);
-  }
-  void build_jit() const {
-    must(fmt::format(
-        "gcc -O1 $SOURCES/misregistered.c -I{} {} -lstdc++ -o jit",
-        shell_quote((testing::source_directory() / "emitters/library/include").string()),
-        shell_quote((testing::build_directory() / "libjitrig-emit.a").string())));
-  }
-
-private:
-  TemporaryDirectory folder_;
-};
-
-} // namespace
+using testing::Shell;
 
 TEST_CASE("a program that fails is no pass, unless that is expected") {
   const Shell shell;

@@ -1,4 +1,3 @@
-#include "harness/check/baseline.hpp"
 #include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
 #include "harness/check/program_end.hpp"
@@ -10,6 +9,8 @@
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/descriptors/descriptor_table.hpp"
+#include "harness/cli/gate.hpp"
+#include "harness/report/coverage.hpp"
 
 #include <fmt/core.h>
 
@@ -23,7 +24,7 @@ public:
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options({
+    return reporter_.with_options(gate_.with_options({
         {"PROGRAM", &options_.command, "FILE", "The program and its arguments, after --", true},
         {"--function", &options_.choice.functions, "GLOB",
          "Check these functions, and not the registered code"},
@@ -62,30 +63,16 @@ public:
          "Stop the program after this many"},
         {"--save-objects", &objects_, "DIR", "Keep the registered objects and their code"},
         {"--repro", &repro_, "DIR", "Cut each fault out into a scenario that needs no program"},
-        {"--fail-on",
-         &fail_on_,
-         "SEVERITY,...",
-         "The findings that fail the run; all but warnings by default",
-         false,
-         {"call-site", "async", "object", "warning", "none"}},
-        {"--baseline", &baseline_, "FILE", "Findings that are known, and do not fail the run"},
-        {"--update-baseline", &update_baseline_, "",
-         "Add new findings to the baseline, and drop mended ones"},
-    });
+        min_coverage_option(min_coverage_),
+    }));
   }
 
   int run() override {
-    reporter_.protect(baseline_, "the baseline");
-    reporter_.keep_old_reports(); // The other outputs may yet be refused.
+    gate_.prepare(reporter_);
     if (!reporter_.begin()) {
       return exit_status::held;
     }
-    if (update_baseline_ && baseline_.empty()) {
-      throw Error("--update-baseline needs --baseline FILE");
-    }
-    Baseline baseline = update_baseline_    ? Baseline::load_if_any(baseline_)
-                        : baseline_.empty() ? Baseline()
-                                            : Baseline::load(baseline_);
+    
     const CheckExtensions extensions = make_extensions();
     reporter_.remove_old_reports();
     complete_options();
@@ -96,26 +83,16 @@ public:
       return result.status == Status::pass &&
              std::ranges::count(result.findings, program_failed, &Finding::code) == 0;
     });
-    std::string notes;
-    if (update_baseline_ && is_whole) {
-      notes = Baseline::update(baseline_, results, reach);
-      baseline = Baseline::load(baseline_);
-    } else if (update_baseline_) {
-      notes = "The baseline is unchanged, since the run was not a whole one.\n";
-    }
-    std::size_t mended = 0;
+    const std::string notes = gate_.settle(results, reach, is_whole);
+    require_coverage(results, min_coverage_);
     for (Result& result : results) {
       if (options_.unwinder == UnwinderKind::descriptors) {
         result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
       }
-      mended += baseline.apply(result, reach);
-      judge(result, failing_severities());
+      
       reporter_.show(result);
     }
-    if (is_whole && mended != 0) {
-      notes = fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
-                          counted(mended, "finding"));
-    }
+    
     reporter_.print(notes);
     // Checking nothing is told apart from failing, even under --strict.
     const int status = reporter_.finish(results);
@@ -189,18 +166,7 @@ private:
     return extensions;
   }
 
-  std::vector<Severity> failing_severities() const {
-    if (fail_on_.empty()) {
-      return {Severity::call_site, Severity::async, Severity::object};
-    }
-    std::vector<Severity> severities;
-    for (const std::string& name : fail_on_) {
-      if (const std::optional<Severity> severity = find_severity(to_lower(name))) {
-        severities.push_back(*severity);
-      }
-    }
-    return severities;
-  }
+  
 
   CheckOptions options_{.timeout_seconds = 3600};
   std::vector<std::string> conventions_;
@@ -212,9 +178,8 @@ private:
   DebuggerPrograms debuggers_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;
-  std::vector<std::string> fail_on_;
-  std::filesystem::path baseline_;
-  bool update_baseline_ = false;
+  double min_coverage_ = 0;
+  Gate gate_;
   // The program owns standard output.
   Reporter reporter_{stderr};
 };

@@ -112,6 +112,35 @@ void declare_option(CLI::App& app, const Option& option, bool has_trailing_words
   }
 }
 
+/// Those of one command, or for an empty name the first of each of the main ones.
+std::string examples_of(const std::string& command) {
+  constexpr std::array<std::string_view, 14> examples{
+      "check -- node --perf-prof --perf-prof-unwinding-info app.js",
+      "check --function 'my_*' --suggest -- ./program",
+      "check --baseline unwind.json --junit unwind.xml -- make test",
+      "dump --lint /usr/lib/x86_64-linux-gnu",
+      "dump --rows --function memcpy libc.so.6",
+      "run luajit-aarch64-trace-rows:low_cfa -v",
+      "run first-trace --target s390x",
+      "emit first-trace --target riscv64 -o guest",
+      "debug first-trace --target aarch64",
+      "repro luajit-aarch64-trace-rows:low_cfa --target aarch64 -o bundle",
+      "targets",
+      "report one.json two.json --html all.html",
+      "generate manual -o jitrig.1",
+      "generate completion -o jitrig.bash"};
+  std::string text = "Examples:";
+  std::string_view last;
+  for (const std::string_view example : examples) {
+    const std::string_view name = example.substr(0, example.find(' '));
+    if (command.empty() ? name != last && (name == "check" || name == "dump" || name == "run") : name == command) {
+      text += fmt::format("\n  jitrig {}", example);
+    }
+    last = name;
+  }
+  return text;
+}
+
 void refuse_unknown_command(const std::vector<NamedCommand>& commands, std::string_view word) {
   std::vector<std::string> names;
   names.reserve(commands.size());
@@ -127,6 +156,7 @@ int parse_and_run(std::span<const char* const> arguments) {
                "jitrig");
   app.set_version_flag("--version", "jitrig " JITRIG_VERSION);
   app.require_subcommand(0, 1);
+  app.footer(examples_of(""));
   app.get_formatter()->column_width(32);
 
   const std::vector<NamedCommand> commands = all_commands();
@@ -146,6 +176,7 @@ int parse_and_run(std::span<const char* const> arguments) {
       std::span(separator + (separator == arguments.end() ? 0 : 1), arguments.end());
   for (const NamedCommand& named : commands) {
     CLI::App* subcommand = app.add_subcommand(named.name, named.command->summary());
+    subcommand->footer(examples_of(named.name));
     for (const Option& option : named.name == first ? options : std::vector<Option>{}) {
       declare_option(*subcommand, option, !trailing.empty());
     }

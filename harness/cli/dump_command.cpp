@@ -1,18 +1,17 @@
-#include "harness/cli/reporter.hpp"
-#include "harness/code/sources/jitdump.hpp"
-#include "harness/explain/dump/dump.hpp"
-#include "harness/explain/lint/lint.hpp"
-#include "harness/object/bytes_at_address.hpp"
+#include "harness/cli/child_pool.hpp"
+#include "harness/cli/gate.hpp"
+#include "harness/cli/shard.hpp"
+#include "harness/explain/dump/examiner.hpp"
+#include "harness/report/causes.hpp"
+#include "harness/report/escape.hpp"
+#include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
-#include "harness/support/files.hpp"
-#include "harness/support/text.hpp"
-#include "harness/unwind/assembly/profile_listing.hpp"
-#include "harness/unwind/assembly/static_check.hpp"
-#include "harness/unwind/notation.hpp"
-#include "harness/unwind/unwinders.hpp"
 
-#include <fmt/format.h>
-#include <fstream>
+#include <algorithm>
+#include <set>
+#include <thread>
+#include <utility>
+#include <unistd.h>
 
 namespace jitrig {
 namespace {
@@ -20,191 +19,176 @@ namespace {
 class DumpCommand final : public Command {
 public:
   std::string summary() const override {
-    return "Print an object's functions, unwind rows and lines, and report what is malformed";
+    return "Print the functions, unwind rows and lines of objects, and report what is wrong";
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options({
-        {"OBJECT", &path_, "FILE", "A JIT's debug object, a library, a program or a jitdump", true},
-        {"--functions", &parts_.functions, "",
-         "Print the functions. Naming any part leaves out the others"},
-        {"--rows", &parts_.rows, "", "Print the unwind rows, in readelf's notation"},
-        {"--opcodes", &parts_.opcodes, "", "Print the instructions that build the rows"},
-        {"--lines", &parts_.lines, "", "Print the line tables"},
-        {"--profile", &profile_, "", "Print the rows that the instructions themselves imply"},
-        {"--lint", &lint_, "",
-         "Report what is malformed, and rows that the instructions contradict"},
-        {"--at", &addresses_, "ADDRESS,...",
-         "Print the row that the unwinder finds at these addresses"},
-        {"--function", &parts_.only, "GLOB", "Print only these functions"},
-        {"--code", &code_path_, "FILE",
-         "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
+    DumpOptions& parts = options_.parts;
+    return reporter_.with_options(gate_.with_options({
+        {"OBJECT", &paths_, "FILE", "Debug objects, libraries, programs, archives, jitdumps or folders", true},
+        {"--functions", &parts.functions, "", "Print the functions. Naming any part leaves out the others"},
+        {"--rows", &parts.rows, "", "Print the unwind rows, in readelf's notation"},
+        {"--opcodes", &parts.opcodes, "", "Print the instructions that build the rows"},
+        {"--lines", &parts.lines, "", "Print the line tables"},
+        {"--profile", &options_.profile, "", "Print the rows that the instructions themselves imply"},
+        {"--lint", &options_.lint, "", "Report what is malformed, and rows that the instructions contradict"},
+        {"--suggest", &options_.suggest, "", "Print directives for the rows that are contradicted; implies --lint"},
+        {"--at", &options_.addresses, "ADDRESS,...", "Print the row that the unwinder finds at these addresses"},
+        {"--function", &parts.only, "GLOB", "Print only these functions"},
+        {"--code", &options_.code, "FILE", "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
         {"--target", &target_, "TARGET", "The target that the object must be for"},
-    });
+        {"--shard", &shard_, "I/N", "Only the I-th of N equal parts of the files"},
+        {"-j,--jobs", &jobs_, "N", "Files at a time; by default, one on each core"},
+    }));
   }
 
   int run() override {
-    const Abi* expected = target_.empty() ? nullptr : &require_target(target_).abi;
+    options_.abi = target_.empty() ? nullptr : &require_target(target_).abi;
+    gate_.prepare(reporter_);
     if (!reporter_.begin()) {
       return exit_status::held;
     }
-    if (!(parts_.functions || parts_.rows || parts_.opcodes || parts_.lines || lint_ || profile_) &&
-        addresses_.empty()) {
-      parts_.functions = parts_.rows = parts_.opcodes = parts_.lines = lint_ = true;
+    const std::vector<std::filesystem::path> files = list_files();
+    complete_options();
+    reporter_.remove_old_reports();
+    std::vector<Result> results =
+        options_.is_among_many ? examine_in_parallel(files)
+                               : examine_file(files.front(), files.front().filename(), options_,
+                                              [&](std::string_view text) { reporter_.print(text); });
+    const std::string notes =
+        gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint);
+    if (options_.is_among_many) {
+      reporter_.survey(results);
+    } else {
+      reporter_.show(results.front());
     }
-    Result result{.scenario = path_.filename().string()};
-    try {
-      if (is_jitdump()) {
-        examine_jitdump(expected, result);
-      } else {
-        examine(ObjectFile::open(path_), expected, result);
-      }
-      if (result.functions.empty() && !parts_.only.empty()) {
-        throw Error(fmt::format("no function matches {}", printable(join(parts_.only, " or "))));
-      }
-      if (!lint_) {
-        result.unchecked.emplace_back(
-            "all but what was printed, because --lint was not among the parts");
-      }
-      const bool fails = std::ranges::any_of(result.findings, [](const Finding& finding) {
-        return finding.severity != Severity::warning;
-      });
-      result.status = fails ? Status::fail : Status::pass;
-    } catch (const Error& error) {
-      result.status = Status::error;
-      result.reason = error.what();
+    reporter_.print(notes);
+    const int status = reporter_.finish(results);
+    const auto is_unmatched = [](const Result& result) { return result.functions.empty(); };
+    if (options_.is_among_many && !options_.parts.only.empty() && std::ranges::all_of(results, is_unmatched)) {
+      throw Error("no function matches " + printable(join(options_.parts.only, " or ")));
     }
-    reporter_.show(result);
-    return reporter_.finish({&result, 1});
+    return status;
   }
 
 private:
-  bool is_jitdump() const {
-    std::array<char, 4> start{};
-    if (std::error_code ignored; std::filesystem::is_regular_file(path_, ignored)) {
-      std::ifstream(path_).read(start.data(), start.size());
+  void complete_options() {
+    DumpOptions& parts = options_.parts;
+    options_.lint |= options_.suggest;
+    if (!(parts.functions || parts.rows || parts.opcodes || parts.lines || options_.lint ||
+          options_.profile) && options_.addresses.empty()) {
+      parts.functions = parts.rows = parts.opcodes = parts.lines = options_.lint = true;
     }
-    return has_jitdump_magic({reinterpret_cast<const std::uint8_t*>(start.data()), start.size()});
+    if (options_.is_among_many && !options_.code.empty()) {
+      throw Error("--code is for one object");
+    }
   }
 
-  /// Each load is examined as the object that `perf inject` would make of it.
-  void examine_jitdump(const Abi* expected, Result& result) {
-    const Bytes bytes = read_file(path_, max_object_size);
-    const Abi& abi = expected != nullptr ? *expected : abi_of_jitdump(bytes);
-    result.target = abi.name;
-    Jitdump jitdump(abi, path_.filename(), [&](SourceFault fault) {
-      result.findings.push_back({.code = fault.code,
-                                 .severity = fault.severity,
-                                 .function = fault.function,
-                                 .message = fault.message,
-                                 .readers = reader_names(fault.readers)});
-    });
-    std::size_t bare = 0;
-    for (const std::shared_ptr<CodeUnit>& unit : jitdump.read(bytes, true)) {
-      Result load;
-      examine(unit->object, &abi, load, true);
-      for (Finding& finding : load.findings) {
-        finding.function = unit->object.functions().at(0).name;
-        finding.readers = {reader_name(Reader::perf)};
-        result.findings.push_back(std::move(finding));
-      }
-      std::ranges::move(load.functions, std::back_inserter(result.functions));
-      if (unit->has_only_names()) {
-        bare += load.functions.size();
+  /// In a folder, links are passed over, and so are files of other kinds.
+  std::vector<std::filesystem::path> list_files() {
+    std::vector<std::filesystem::path> files;
+    options_.is_among_many =
+        paths_.size() > 1 || !shard_.empty() || kind_of_file(paths_.front()) == FileKind::archive;
+    for (const std::string& path : paths_) {
+      if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+        options_.is_among_many = true;
+        add_folder(path, files);
       } else {
-        std::ranges::move(load.unchecked, std::back_inserter(result.unchecked));
+        files.emplace_back(path);
       }
     }
-    if (bare != 0) {
-      result.unchecked.push_back(fmt::format("{} with no unwind table", counted(bare, "function")));
+    keep_shard(files, shard_);
+    return files;
+  }
+
+  /// What cannot be read is listed too, so that it costs an ERROR and is not missed.
+  static void add_folder(const std::filesystem::path& folder, std::vector<std::filesystem::path>& files) {
+    std::error_code error;
+    const std::set<std::filesystem::directory_entry> entries(
+        std::filesystem::directory_iterator(folder, error), {});
+    if (error) {
+      files.push_back(folder);
+    }
+    for (const std::filesystem::directory_entry& entry : entries) {
+      const std::filesystem::file_type type = entry.symlink_status(error).type();
+      if (type == std::filesystem::file_type::directory) {
+        add_folder(entry, files);
+      } else if (type == std::filesystem::file_type::regular &&
+                 (kind_of_file(entry) != FileKind::other || access(entry.path().c_str(), R_OK) != 0)) {
+        files.push_back(entry);
+      }
     }
   }
 
-  void examine(const ObjectFile& object, const Abi* expected, Result& result,
-               bool is_from_record = false) {
-    result.target = (expected != nullptr ? *expected : object.abi()).name;
-    for (const FunctionSymbol& function : object.functions()) {
-      if (parts_.selects(object, function.range.begin)) {
-        result.functions.push_back(
-            {std::string(function.name), function.range.begin, function.range.size()});
+  /// In a child: the results as JSON, a zero, and the text.
+  std::string examine_one(const std::filesystem::path& file) const {
+    std::string text;
+    std::vector<Result> results =
+        examine_file(file, file, options_, [&](std::string_view part) { text += part; });
+    for (Result& result : results) {
+      if (!gate_.has_baseline() && options_.parts.only.empty()) {
+        std::erase_if(result.functions, [](const FunctionReport& one) { return one.suggestion.empty(); });
       }
     }
-    if (result.functions.empty() && !parts_.only.empty()) {
-      return;
+    return json_report(results) + '\0' + text;
+  }
+
+  /// The console shows one listing for each cause, so the others need not be kept.
+  void forget_repeats(Result& result) {
+    result.unchecked = {};
+    for (Finding& finding : result.findings) {
+      if (!listed_.emplace(result.target + wording_of(finding), finding.severity).second) {
+        finding.listing = std::vector<ListingLine>();
+      }
     }
-    BytesAtAddress code = read_code(object);
-    result.findings =
-        dump_object(object, parts_, [&](std::string_view text) { reporter_.print(text); });
-    print_lookups(object, code);
-    const auto is_selected = [&](const FunctionSymbol& function) {
-      return parts_.selects(object, function.range.begin);
+  }
+
+  std::vector<Result> examine_in_parallel(const std::vector<std::filesystem::path>& files) {
+    std::vector<std::vector<Result>> answers(files.size());
+    std::size_t done = 0;
+    const auto on_end = [&](std::size_t job, const JobEnd& end) {
+      const std::string_view answer = end.answer;
+      const std::size_t split = answer.find('\0');
+      if (!end.process.succeeded() || split == std::string_view::npos) {
+        answers[job] = {{.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}};
+      } else {
+        answers[job] = parse_json_report(answer.substr(0, split), files[job].string());
+        reporter_.print(answer.substr(split + 1));
+      }
+      if (++done; reporter_.is_terminal()) {
+        const std::string count = fmt::format("{} of {} files", done, files.size());
+        reporter_.print((done < files.size() ? count : std::string(count.size(), ' ')) + '\r');
+      }
     };
-    if (profile_) {
-      assembly::list_profiles(object, &code, is_selected,
-                              [&](std::string_view text) { reporter_.print(text); });
+    std::size_t thinned = 0;
+    const bool keeps_all = reporter_.writes_reports() || reporter_.style().verbose || gate_.has_baseline();
+    const int signal = run_in_children(
+        {.job_count = files.size(),
+         .at_once = jobs_ != 0 ? jobs_ : std::max(1U, std::thread::hardware_concurrency()),
+         .work = [&](std::size_t job) { return examine_one(files[job]); },
+         .on_end = on_end,
+         .on_progress = [&](const std::vector<std::size_t>&) {
+           for (; !keeps_all && thinned < answers.size() && !answers[thinned].empty(); ++thinned) {
+             std::ranges::for_each(answers[thinned], [&](Result& result) { forget_repeats(result); });
+           }
+         }});
+    if (signal != 0) {
+      throw Interrupted{signal};
     }
-    if (lint_) {
-      result.findings = lint_object(object, {expected, &code, is_from_record, &result.unchecked});
-      if (!is_from_record || object.abi().mode_mask == 0) {
-        assembly::compare_with_profiles(object, &code, is_selected, result);
-      }
+    std::vector<Result> results;
+    for (std::vector<Result>& answer : answers) {
+      std::ranges::move(std::exchange(answer, {}), std::back_inserter(results));
     }
+    return results;
   }
 
-  BytesAtAddress read_code(const ObjectFile& object) const {
-    const auto section =
-        std::ranges::find_if(object.sections(), [](const ObjectSection& candidate) {
-          return candidate.is_code() && candidate.bytes.empty() && candidate.range.size() != 0;
-        });
-    const bool lacks_code = section != object.sections().end();
-    if (!code_path_.empty() && !lacks_code) {
-      throw Error(
-          fmt::format("--code has no use: {} has no code section without bytes", path_.string()));
-    }
-    const std::filesystem::path beside =
-        std::filesystem::path(path_).replace_extension(".text.bin");
-    std::error_code ignored;
-    if (code_path_.empty() && !(lacks_code && std::filesystem::exists(beside, ignored))) {
-      return {};
-    }
-    const std::filesystem::path& path = code_path_.empty() ? beside : code_path_;
-    Bytes code = read_file(path, max_object_size);
-    if (code.size() != section->range.size()) {
-      throw Error(fmt::format("{} has {}, but {} has {}", path.string(),
-                              counted(code.size(), "byte"), printable(section->name),
-                              section->range.size()));
-    }
-    return {section->range.begin, std::move(code)};
-  }
-
-  void print_lookups(const ObjectFile& object, Memory& code) const {
-    const std::unique_ptr<Unwinder> unwinder = make_unwinder({}, object);
-    for (const std::string& text : addresses_) {
-      const std::string digits = to_lower(text);
-      const auto address = parse_unsigned(digits.substr(digits.starts_with("0x") ? 2 : 0), 16);
-      if (!address) {
-        throw Error(fmt::format("--at takes addresses in hex, not '{}'", printable(text)));
-      }
-      const bool at_calls = uses_arm_tables({}, object, object.abi().without_mode(*address));
-      // Any return address within the code finds the row that holds at its calls.
-      const FrameAddress pc =
-          at_calls ? FrameAddress(ReturnAddress{*address + 2}) : InterruptedPc{*address};
-      const std::variant<Row, UnwindStop> found = unwinder->find_row(pc, code);
-      const Row* row = std::get_if<Row>(&found);
-      reporter_.print(fmt::format("{:#x}: {}{}\n", *address,
-                                  row != nullptr ? notation(object.abi(), *row)
-                                                 : std::get<UnwindStop>(found).detail,
-                                  at_calls ? " (at call sites)" : ""));
-    }
-  }
-
-  std::filesystem::path path_;
-  std::filesystem::path code_path_;
+  std::vector<std::string> paths_;
   std::string target_;
-  std::vector<std::string> addresses_;
-  DumpOptions parts_;
-  bool profile_ = false;
-  bool lint_ = false;
+  std::string shard_;
+  std::uint64_t jobs_ = 0;
+  ExaminerOptions options_;
+  std::set<std::pair<std::string, Severity>> listed_;
+  Gate gate_;
   Reporter reporter_;
 };
 

@@ -2,9 +2,11 @@
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
+#include "harness/report/coverage.hpp"
 
 #include <algorithm>
 #include <iterator>
+#include <fmt/core.h>
 
 namespace jitrig {
 namespace {
@@ -16,7 +18,7 @@ public:
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true}});
+    return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true}, min_coverage_option(min_coverage_)});
   }
 
   int run() override {
@@ -24,17 +26,22 @@ public:
     for (const std::string& file : files_) {
       std::ranges::move(parse_json_report(read_text_file(file), file), std::back_inserter(results));
     }
-    reporter_.keep_old_reports(); // One may be among the inputs.
+    
     if (!reporter_.begin()) {
       return exit_status::held;
     }
+    require_coverage(results, min_coverage_);
     reporter_.summarize(results);
+    if (const std::optional<double> coverage = coverage_of(results)) {
+      reporter_.print(fmt::format("together, {}% of the chosen code checked\n", *coverage));
+    }
     return reporter_.finish(results);
   }
 
 private:
   std::vector<std::string> files_;
-  Reporter reporter_;
+  double min_coverage_ = 0;
+Reporter reporter_;
 };
 
 } // namespace

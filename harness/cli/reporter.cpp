@@ -9,6 +9,8 @@
 #include "harness/support/files.hpp"
 #include "harness/support/outputs.hpp"
 #include "harness/unwind/trace.hpp"
+#include "harness/report/sarif.hpp"
+#include "harness/support/text.hpp"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -46,6 +48,10 @@ bool is_junit_report(std::string_view text) {
 bool is_html_report(std::string_view text) {
   return text.starts_with("<!doctype html>") &&
          text.substr(0, 1024).find("<title>jitrig report</title>") != std::string_view::npos;
+}
+
+bool is_sarif_report(std::string_view text) {
+  return text.starts_with(R"({"version":"2.1.0","runs":[{"tool":{"driver":{"name":"jitrig")");
 }
 
 void require_report_place(const std::filesystem::path& path, std::string_view kind,
@@ -114,13 +120,18 @@ Option color_option(std::string& color) {
           .choices = {"auto", "always", "never"}};
 }
 
+Option min_coverage_option(double& percent) {
+  return {"--min-coverage", &percent, "PERCENT", "Fail if less of the chosen code was checked"};
+}
+
 std::vector<Option> Reporter::with_options(std::vector<Option> options) {
   options.insert(
       options.end(),
       {{"--json", &json_, "FILE", "Write the JSON report; - is standard output"},
        {"--junit", &junit_, "FILE", "Write a JUnit report"},
        {"--html", &html_, "FILE", "Write a self-contained HTML report"},
-       {"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
+       {"--sarif", &sarif_, "FILE", "Write a SARIF report, for code review"},
+{"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
        {"-v,--verbose", &style_.verbose, "", "Show every detail of every result"},
        color_option(color_),
        {"--host-name", &host_, "NAME", "Name this machine in the reports, for merging them"},
@@ -133,18 +144,19 @@ bool Reporter::begin() {
     std::fputs(trace_help().c_str(), stdout);
     return false;
   }
-  for (const auto& [one, other] :
-       {std::tie(json_, junit_), std::tie(json_, html_), std::tie(junit_, html_)}) {
-    if (one != "/dev/null" && (one == other ? !one.empty() : is_same_file(one, other))) {
-      throw Error(fmt::format("two reports cannot both go to {}", one.string()));
+  const std::array paths = reports();
+  for (auto one = paths.begin(); one != paths.end(); ++one) {
+    const auto collides = [&](const std::filesystem::path& other) {
+      return *one == other ? !other.empty() : is_same_file(*one, other);
+    };
+    if (*one != "/dev/null" && std::any_of(one + 1, paths.end(), collides)) {
+      throw Error(fmt::format("two reports cannot both go to {}", one->string()));
     }
   }
   require_report_place(json_, "a JSON report", is_json_report);
   require_report_place(junit_, "a JUnit report", is_junit_report);
   require_report_place(html_, "an HTML report", is_html_report);
-  if (!keeps_old_reports_) {
-    remove_old_reports();
-  }
+  require_report_place(sarif_, "a SARIF report", is_sarif_report);
   console_ = takes_standard_output() ? stderr : console_;
   const bool verbose = style_.verbose;
   style_ = console_style(console_, color_);
@@ -153,19 +165,23 @@ bool Reporter::begin() {
 }
 
 void Reporter::remove_old_reports() const {
-  std::ranges::for_each(std::array{json_, junit_, html_}, remove_old_report);
+  std::ranges::for_each(reports(), remove_old_report);
 }
 
 void Reporter::protect(const std::filesystem::path& path, std::string_view role) const {
-  for (const auto& report : {json_, junit_, html_}) {
+  for (const auto& report : reports()) {
     if (is_same_file(report, path)) {
       throw Error(fmt::format("a report cannot go to {}, which is {}", report.string(), role));
     }
   }
 }
 
+bool Reporter::writes_reports() const {
+  return !std::ranges::all_of(reports(), [](const auto& path) { return path.empty(); });
+}
+
 bool Reporter::takes_standard_output() const {
-  return std::ranges::any_of(std::array{json_, junit_, html_}, is_standard_output);
+  return std::ranges::any_of(reports(), is_standard_output);
 }
 
 bool Reporter::is_terminal() const {
@@ -178,7 +194,7 @@ void Reporter::print(std::string_view text) const {
 }
 
 void Reporter::show(const Result& result) const {
-  print(format_details(result, style_) + format_result_line(result, style_) + '\n');
+  print(format_details(result, style_) + format_tally({&result, 1}) + format_result_line(result, style_) + '\n');
 }
 
 void Reporter::summarize(std::span<const Result> results) const {
@@ -201,6 +217,17 @@ void Reporter::summarize(std::span<const Result> results) const {
         (style_.verbose ? "" : format_unchecked(results)) + format_totals(results, style_));
 }
 
+void Reporter::survey(std::span<const Result> results) const {
+  print(format_causes(results, style_));
+  for (const Result& result : results) {
+    print(format_suggestions(result, style_));
+    if (style_.verbose || (fails_run(result.status) && result.status != Status::fail)) {
+      print(format_result_line(result, style_) + '\n' + format_notes(result, style_));
+    }
+  }
+  print(format_tally(results) + format_totals(results, style_));
+}
+
 int Reporter::finish(std::span<const Result> results) const {
   std::vector<Result> named;
   if (!host_.empty()) {
@@ -218,6 +245,9 @@ int Reporter::finish(std::span<const Result> results) const {
   }
   if (!html_.empty()) {
     write_report(html_, html_report(results));
+  }
+  if (!sarif_.empty()) {
+    write_report(sarif_, sarif_report(results));
   }
   return exit_status_of(results, strict_);
 }

@@ -4,6 +4,7 @@
 #include "harness/report/console.hpp"
 
 #include <cstdio>
+#include <array>
 
 namespace jitrig {
 
@@ -18,18 +19,18 @@ public:
   /// `console` takes the text meant for people, unless a report goes there.
   explicit Reporter(std::FILE* console = stdout) : console_(console) {}
 
-  /// Appends --json, --junit, --html, --strict, --color, --verbose, --host-name and --trace.
+  /// Appends the options for reports, the console and tracing.
   std::vector<Option> with_options(std::vector<Option> options);
 
   /// Call before the work. Turns tracing on, refuses a report that could not be written or
-  /// would replace another file, and removes an old one, so that it is never taken for this run's.
-  /// False when the user only asked for the help on tracing, which it has printed.
+  /// would replace another file. False when the user only asked for the help on tracing, which it
+  /// has printed.
   bool begin();
   /// Before `begin`: no report may go to this file, which need not exist yet.
   void protect(const std::filesystem::path& path, std::string_view role) const;
-  /// Before `begin`: an old report is left until `remove_old_reports`, or the new one.
-  void keep_old_reports() { keeps_old_reports_ = true; }
+  /// Once nothing more can be refused, so that an old report is never taken for this run's.
   void remove_old_reports() const;
+  bool writes_reports() const;
   bool takes_standard_output() const;
 
   const ConsoleStyle& style() const { return style_; }
@@ -41,24 +42,30 @@ public:
   /// The details of what failed, the matrix, disagreements and totals.
   void summarize(std::span<const Result> results) const;
 
+  /// For many files: each cause once, the files that could not be read, and totals.
+  void survey(std::span<const Result> results) const;
   /// Writes the reports, and returns the exit status.
   int finish(std::span<const Result> results) const;
 
 private:
+  std::array<std::filesystem::path, 4> reports() const { return {json_, junit_, html_, sarif_}; }
+
   std::FILE* console_;
   ConsoleStyle style_;
   std::filesystem::path json_;
   std::filesystem::path junit_;
   std::filesystem::path html_;
+  std::filesystem::path sarif_;
   std::string color_ = "auto";
   std::string trace_;
   std::string host_;
   bool strict_ = false;
-  bool keeps_old_reports_ = false;
+  
 };
 
 /// For a stream, from "auto", "always" or "never", NO_COLOR and the terminal's width.
 ConsoleStyle console_style(std::FILE* stream, std::string_view color);
 Option color_option(std::string& color);
+Option min_coverage_option(double& percent);
 
 } // namespace jitrig

@@ -67,6 +67,7 @@ public:
     if (!reporter_.begin()) {
       return exit_status::held;
     }
+    reporter_.remove_old_reports();
     require_named_tools(settings_.cell.debuggers, settings_.cell.qemu_directory);
     const std::vector<Scenario> scenarios = load_suite(paths_);
     const std::vector<Cell> cells = select_cells(scenarios, wanted);

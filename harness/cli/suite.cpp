@@ -5,6 +5,7 @@
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
+#include "harness/cli/shard.hpp"
 
 #include <fmt/core.h>
 #include <regex.h>
@@ -82,22 +83,7 @@ void keep_matching(std::vector<Cell>& cells, const std::vector<std::string>& pat
   });
 }
 
-void keep_shard(std::vector<Cell>& cells, const std::string& shard) {
-  const std::vector<std::string_view> parts = split(shard, '/');
-  const std::uint64_t index = parse_unsigned(parts.front()).value_or(0);
-  const std::uint64_t count = parse_unsigned(parts.back()).value_or(0);
-  if (parts.size() != 2 || index == 0 || index > count) {
-    throw Error(fmt::format("--shard: '{}' is not I/N with I from 1 to N", shard));
-  }
-  // Engines alternate in the list and differ in cost, so the dealing shifts after every round.
-  std::vector<Cell> kept;
-  for (std::size_t i = 0; i < cells.size(); ++i) {
-    if ((i + i / count) % count == index - 1) {
-      kept.push_back(cells[i]);
-    }
-  }
-  cells = std::move(kept);
-}
+
 
 DebuggerKind default_debugger(const Plan* plan) {
   if (plan == nullptr || plan->debuggers.empty() ||
@@ -168,9 +154,7 @@ std::vector<Cell> select_cells(const std::vector<Scenario>& scenarios,
   if (!selection.filters.empty()) {
     keep_matching(cells, selection.filters);
   }
-  if (!selection.shard.empty()) {
-    keep_shard(cells, selection.shard);
-  }
+  keep_shard(cells, selection.shard);
   return cells;
 }
 

@@ -126,13 +126,13 @@ std::optional<CodeFunction> CodeUnit::function_at(Address address) {
     function.name = is_generated() ? "<unnamed>" : name_by_offset(function.range.begin);
   }
   if (tracing(Trace::lookups)) {
-    trace(Trace::lookups, fmt::format("{:#x} is {}+{} in {}", address, function.name,
+    trace(Trace::lookups, fmt::format("{:#x} is {}+{:#x} in {}", address, function.name,
                                       address - function.range.begin, name));
   }
   return function;
 }
 
-/// The same from run to run, so that a baseline can name it.
+
 std::string CodeUnit::name_by_offset(Address address) const {
   return fmt::format("{}+{:#x}", name, address - object.load_bias());
 }

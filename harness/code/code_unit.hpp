@@ -74,9 +74,13 @@ public:
   /// A file's code that has neither a symbol nor an FDE, unless the linker or the C runtime made
   /// it.
   std::optional<CodeFunction> gap_at(Address address);
+  /// Whether it is in a function with no FDE that the C runtime adds to every program.
+  bool is_start_up_stub(Address address) const;
   /// Its symbols, and the FDEs that start outside them.
   std::vector<CodeFunction> functions();
   bool starts_fde(Address address);
+  /// The same from run to run, so that a baseline can name it.
+  std::string name_by_offset(Address address) const;
   Unwinder& unwinder(const UnwinderOptions& options);
 
   const ObjectFile object;
@@ -92,7 +96,7 @@ public:
 private:
   const std::vector<AddressRange>& fde_ranges();
 
-  std::string name_by_offset(Address address) const;
+  
   std::vector<AddressRange> find_gaps();
 
   std::optional<std::vector<AddressRange>> fde_ranges_;

@@ -2,7 +2,6 @@
 
 #include "harness/support/text.hpp"
 
-#include <cxxabi.h>
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -18,16 +17,17 @@ bool name_matches(const std::string& glob, const std::string& name) {
   if (!name.starts_with("_Z")) {
     return false;
   }
-  const std::unique_ptr<char, decltype(&std::free)> demangled(
-      abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr), std::free);
-  const std::string full = demangled ? demangled.get() : name;
+  const std::string full = demangled(name);
   return matches_glob(glob, full) || matches_glob(glob, full.substr(0, full.find('(')));
 }
 
 } // namespace
 
 bool function_matches(const std::string& glob, const CodeFunction& function) {
-  return name_matches(glob, function.name) ||
+  // Without its debug file, it may have had no other name.
+  const bool is_place = glob.find("+0x") != std::string::npos && function.unit && !function.unit->is_generated() &&
+                        matches_glob(glob, function.unit->name_by_offset(function.range.begin));
+  return is_place || name_matches(glob, function.name) ||
          std::ranges::any_of(function.aliases,
                              [&](const std::string& alias) { return name_matches(glob, alias); });
 }

@@ -184,7 +184,7 @@ private:
                                });
       const std::size_t distance = std::max<std::size_t>(count - (counts_call ? 1 : 0), 1);
       add(is_late ? "row-late" : "row-early",
-          fmt::format("the row at offset {} starts {} {}", boundary,
+          fmt::format("the row at offset {:#x} starts {} {}", boundary,
                       distance == 1 ? "one instruction" : counted(distance, "instruction"),
                       is_late ? "late" : "early"),
           std::move(group));

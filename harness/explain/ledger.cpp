@@ -22,6 +22,20 @@ template <typename Map> auto& announced(Map& map, Id id) {
   return found->second;
 }
 
+bool is_start_up_stub(const FunctionRecord& function) {
+  return function.under_test && function.unit->is_start_up_stub(function.range.begin);
+}
+
+void locate_finding(const FunctionRecord& function, Finding& finding) {
+  const CodeUnit& unit = *function.unit;
+  finding.place = unit.is_generated() ? "" : unit.name_by_offset(function.range.begin);
+  // Reading a library's lines takes long, and is not worth it for a warning.
+  if (!finding.offsets.empty() && finding.severity != Severity::warning) {
+    std::tie(finding.source, finding.line) =
+        unit.object.source_at(function.range.begin + finding.offsets.front());
+  }
+}
+
 } // namespace
 
 Ledger::Ledger(const Target& target, UnwinderKind unwinder, AdviceOptions advice)
@@ -226,7 +240,13 @@ void Ledger::report(Result& result) {
   const Abi& abi = target_.abi;
   const std::unique_ptr<Decoder> decoder = target_.decoder();
   result.instructions_checked += static_cast<std::uint64_t>(checks_);
+  std::vector<std::string> stubs;
   for (const FunctionRecord* function : order_) {
+    if (is_start_up_stub(*function)) {
+      stubs.push_back(function->name);
+      continue;
+    }
+    const std::size_t earlier = result.findings.size();
     // Its truth was recorded only so that its table can be written.
     if (function->unit->origin != Origin::unpublished || unwinder_ == UnwinderKind::frame_pointer) {
       std::ranges::move(diagnose(abi, *decoder, *function), std::back_inserter(result.findings));
@@ -238,6 +258,15 @@ void Ledger::report(Result& result) {
       result.functions.back().tables = reader_names(function->tables);
       advise(abi, *function, unwinder_, advice_, result);
     }
+    for (Finding& finding : std::span(result.findings).subspan(earlier)) {
+      locate_finding(*function, finding);
+    }
+  }
+  if (!stubs.empty()) {
+    result.findings.push_back({.code = "start-up-stubs",
+                               .severity = Severity::warning,
+                               .message = "the C runtime's start-up stubs have no rows, as in any program"});
+    result.unchecked.push_back("the start-up stubs " + join_first(stubs));
   }
   warn_of_callers_without_chain(order_, result.findings);
   std::ranges::move(describe_unchecked(abi, order_), std::back_inserter(result.unchecked));

@@ -12,19 +12,28 @@
 namespace jitrig {
 namespace {
 
-bool is_debug_section(const ObjectSection& section) { return section.name.starts_with(".debug_"); }
+/// Whether it has a section of this name, such as "debug_line", compressed or not.
+bool has_debug_section(const ElfImage& image, const std::string& name) {
+  const ObjectSection* plain = image.find_section('.' + name);
+  return (plain != nullptr && (name != "debug_line" || !plain->bytes.empty())) ||
+         image.find_section(".z" + name) != nullptr;
+}
 
 /// The debug sections, relocated and decompressed for as long as this lives.
 class DebugSections {
 public:
   explicit DebugSections(const ElfImage& image)
-      : copy_(needs_copy(image) ? Bytes(image.file.begin(), image.file.end()) : Bytes{}),
+      : copy_(needs_copy(image) ? expanded_copy(image) : Bytes{}),
         elf_(copy_.empty() ? image.file : ByteView(copy_)) {
     std::map<std::size_t, std::span<std::uint8_t>> by_index;
-    for (std::size_t index = 0; index < image.sections.size(); ++index) {
-      const ObjectSection& section = image.sections[index];
-      if (is_debug_section(section) && !bytes_.contains(section.name)) {
-        bytes_[section.name] = by_index[index] = writable_section(elf_, section, index);
+    for (std::size_t index = 0; index < image.own_sections; ++index) {
+      const std::string_view name = image.sections[index].name;
+      const std::string plain = name.starts_with(".z") ? '.' + std::string(name.substr(2)) : std::string(name);
+      const Elf_Data* data = plain.starts_with(".debug_") && !bytes_.contains(plain)
+                                 ? elf_getdata(elf_getscn(elf_.get(), index), nullptr)
+                                 : nullptr;
+      if (data != nullptr && data->d_buf != nullptr) {
+        bytes_[plain] = by_index[index] = {static_cast<std::uint8_t*>(data->d_buf), data->d_size};
       }
     }
 
@@ -39,20 +48,19 @@ public:
 
   Elf* elf() const { return elf_.get(); }
   bool is_wholly_relocated() const { return other_problems_.empty(); }
-  ByteView bytes(std::string_view name) { return bytes_[name]; }
+  ByteView bytes(const std::string& name) { return bytes_[name]; }
   const std::vector<RelocationProblem>& line_problems() const { return line_problems_; }
 
 private:
   static bool needs_copy(const ElfImage& image) {
     return std::ranges::any_of(image.sections, [&](const ObjectSection& section) {
-      return is_relocation_table(image, section) || section.is_compressed() ||
-             section.name.starts_with(".zdebug");
+      return is_relocation_table(image, section) || section.is_compressed() || section.name == ".debug_frame";
     });
   }
 
   Bytes copy_;
   ElfHandle elf_;
-  std::map<std::string_view, ByteView> bytes_;
+  std::map<std::string, ByteView> bytes_;
   std::vector<RelocationProblem> line_problems_;
   std::vector<RelocationProblem> other_problems_;
 };
@@ -246,8 +254,7 @@ const LineRow* LineTable::find(Address address) const {
 
 LineTable read_line_table(const ElfImage& image) {
   LineTable table;
-  const ObjectSection* section = image.find_section(".debug_line");
-  if (section == nullptr || section->bytes.empty()) {
+  if (!has_debug_section(image, "debug_line")) {
     return table;
   }
   try {
@@ -261,7 +268,7 @@ LineTable read_line_table(const ElfImage& image) {
 }
 
 std::vector<MisplacedEntry> find_misplaced_entries(const ElfImage& image) {
-  if (image.find_section(".debug_info") == nullptr) {
+  if (!has_debug_section(image, "debug_info")) {
     return {};
   }
   const DebugSections sections(image);
@@ -279,7 +286,7 @@ std::vector<MisplacedEntry> find_misplaced_entries(const ElfImage& image) {
 }
 
 std::optional<DebugInfoProblem> find_debug_info_problem(const ElfImage& image) {
-  if (image.find_section(".debug_info") == nullptr) {
+  if (!has_debug_section(image, "debug_info")) {
     return std::nullopt;
   }
   try {

@@ -161,6 +161,9 @@ void read_sections(ElfImage& image, Elf* elf, const GElf_Ehdr& file_header) {
     throw Error(fmt::format("the sections overlap: they claim {} bytes of an object that has {}",
                             total, image.file.size()));
   }
+  check_table_fits(image.file, "section headers", file_header.e_shoff, entry_size * count);
+  image.section_headers = file_header.e_shoff;
+  image.own_sections = count;
   mark_borrowed_code(image, file_header);
   place_sections(image);
 }
@@ -250,7 +253,7 @@ std::string_view name_at(ByteView table, std::uint64_t offset) {
 
 bool ObjectSection::is_allocated() const { return (flags & SHF_ALLOC) != 0; }
 
-bool ObjectSection::is_compressed() const { return (flags & SHF_COMPRESSED) != 0; }
+
 
 // Debuggers take a JIT's .text for code even when it lacks the flag.
 bool ObjectSection::is_code() const { return (flags & SHF_EXECINSTR) != 0 || name == ".text"; }

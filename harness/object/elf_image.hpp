@@ -28,6 +28,9 @@ struct ElfImage {
   Address bias = 0;
   std::vector<ObjectSection> sections{};
   std::vector<ObjectSegment> segments{};
+  std::uint64_t section_headers = 0; ///< Where they lie in the file.
+  std::size_t own_sections = 0;      ///< Those that have one. The rest are implied or borrowed.
+  bool has_borrowed_symbols = false;
   std::string_view interpreter{};
   AddressRange program_headers{};
   std::size_t program_header_count = 0;
@@ -43,9 +46,14 @@ std::string_view name_at(ByteView table, std::uint64_t offset);
 /// Throws `Error` as `ObjectFile` does.
 ElfImage read_elf_image(ByteView file, Address bias);
 
-/// Decompresses a section, in a handle on a private copy of the file. Throws `Error`.
-std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,
-                                         std::size_t index);
+/// Both throw `Error`.
+Bytes decompress(const ElfImage& image, const ObjectSection& section);
+/// The file, with each compressed section replaced by a plain one.
+Bytes expanded_copy(const ElfImage& image);
+
+std::optional<ObjectFile> find_debug_file(const ElfImage& image, const std::filesystem::path& path);
+/// Takes the symbols and the .debug_frame that stripping removed.
+void borrow_sections(ElfImage& image, const ObjectFile& debug_file);
 
 /// Applies the relocations in `table` to `bytes`, without the load bias.
 void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,

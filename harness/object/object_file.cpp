@@ -60,6 +60,7 @@ struct ObjectFile::Contents {
   Bytes owned{};
   MappedFile mapped{};
   ElfImage image{};
+  std::optional<ObjectFile> debug_file{};
   std::unique_ptr<Functions> functions{};
   std::unique_ptr<Mappings> mappings{};
   std::unique_ptr<CfiTable> cfi{};
@@ -101,15 +102,17 @@ ObjectFile ObjectFile::open(const std::filesystem::path& path, Address load_bias
   }
   try {
     contents->image = read_elf_image(file, load_bias);
+  } catch (const UnknownMachine& error) {
+    throw UnknownMachine(fmt::format("{}: {}", path.string(), error.what()));
   } catch (const Error& error) {
     throw Error(fmt::format("{}: {}", path.string(), error.what()));
   }
   return ObjectFile(std::move(contents));
 }
 
-std::optional<ObjectFile> ObjectFile::open_if_elf(const std::filesystem::path& path) {
+std::optional<ObjectFile> ObjectFile::open_if_elf(const std::filesystem::path& path, Address load_bias) {
   try {
-    return std::filesystem::is_regular_file(path) ? std::optional(open(path)) : std::nullopt;
+    return std::filesystem::is_regular_file(path) ? std::optional(open(path, load_bias)) : std::nullopt;
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }
@@ -125,6 +128,13 @@ ObjectFile ObjectFile::map(int file, Address load_bias) {
   contents->image =
       read_elf_image({contents->mapped.get(), contents->mapped.get_deleter().size}, load_bias);
   return ObjectFile(std::move(contents));
+}
+
+void ObjectFile::use_debug_file(const std::filesystem::path& path) {
+  contents_->debug_file = find_debug_file(contents_->image, path);
+  if (contents_->debug_file) {
+    borrow_sections(contents_->image, *contents_->debug_file);
+  }
 }
 
 const Abi& ObjectFile::abi() const { return *contents_->image.abi; }
@@ -261,6 +271,12 @@ const ExidxTable& ObjectFile::exidx() const {
 
 const LineTable& ObjectFile::lines() const {
   return read_once(contents_->lines, [&] { return read_line_table(contents_->image); });
+}
+
+std::pair<std::string, std::uint64_t> ObjectFile::source_at(Address address) const {
+  const LineTable& table = contents_->debug_file.value_or(*this).lines();
+  const LineRow* row = table.find(address);
+  return {row != nullptr ? table.files[row->file] : "", row != nullptr ? row->line : 0};
 }
 
 std::vector<MisplacedEntry> ObjectFile::misplaced_entries() const {

@@ -130,9 +130,13 @@ public:
   /// Maps the file. Errors name it.
   static ObjectFile open(const std::filesystem::path& path, Address load_bias = 0);
   /// Nothing where `open` would throw, and for what is not a regular file.
-  static std::optional<ObjectFile> open_if_elf(const std::filesystem::path& path);
+  static std::optional<ObjectFile> open_if_elf(const std::filesystem::path& path, Address load_bias = 0);
   /// Maps a file that is open already. It needs no descriptor of its own.
   static ObjectFile map(int file, Address load_bias = 0);
+
+  /// Adds what a separate debug file has, if one matches by build ID or .gnu_debuglink. `path` is
+  /// this file's. Call it before anything but the headers is asked for.
+  void use_debug_file(const std::filesystem::path& path);
 
   /// `thumb` for an ARM file whose entry point has the mode bit, and otherwise `arm`.
   const Abi& abi() const;
@@ -194,6 +198,8 @@ public:
   const ExidxTable& exidx() const;
 
   const LineTable& lines() const;
+  /// The source file and the line, from the debug file too. The line is 0 where it is not known.
+  std::pair<std::string, std::uint64_t> source_at(Address address) const;
   /// The entries of .debug_info whose addresses lie where they cannot.
   std::vector<MisplacedEntry> misplaced_entries() const;
   /// Checks the units' headers and their abbreviation tables.

@@ -169,26 +169,6 @@ void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::
   });
 }
 
-std::span<std::uint8_t> writable_section(const ElfHandle& elf, const ObjectSection& section,
-                                         std::size_t index) {
-  Elf_Scn* handle = elf_getscn(elf.get(), index);
-  if (section.is_compressed()) {
-    GElf_Chdr header{};
-    if (gelf_getchdr(handle, &header) != nullptr && header.ch_size > max_object_size) {
-      throw Error(fmt::format("{} expands to more than the limit of {} bytes",
-                              printable(section.name), max_object_size));
-    }
-    if (elf_compress(handle, 0, 0) < 0) {
-      throw Error(fmt::format("cannot decompress {}: {}", printable(section.name), elf_errmsg(-1)));
-    }
-  }
-  const Elf_Data* data = elf_getdata(handle, nullptr);
-  if (data == nullptr || data->d_buf == nullptr) {
-    return {};
-  }
-  return {static_cast<std::uint8_t*>(data->d_buf), data->d_size};
-}
-
 void prepare_unwind_sections(ElfImage& image) {
   std::map<const ObjectSection*, std::span<std::uint8_t>> copies;
   const auto keep_copy = [&](ObjectSection& section, ByteView bytes) {
@@ -197,12 +177,13 @@ void prepare_unwind_sections(ElfImage& image) {
     copies[&section] = copy;
   };
 
-  const ObjectSection* frames = image.find_section(".debug_frame");
-  if (frames != nullptr && frames->is_compressed()) {
-    const Bytes file(image.file.begin(), image.file.end());
-    const ElfHandle elf(file);
-    const std::size_t index = frames - image.sections.data();
-    keep_copy(image.sections[index], writable_section(elf, *frames, index));
+  const auto frames = std::ranges::find_if(image.sections, [](const ObjectSection& section) {
+    return section.name == ".debug_frame" || section.name == ".zdebug_frame";
+  });
+  if (frames != image.sections.end() && frames->is_compressed()) {
+    keep_copy(*frames, decompress(image, *frames));
+    frames->name = ".debug_frame";
+    frames->flags &= ~std::uint64_t{SHF_COMPRESSED};
   }
 
   std::vector<RelocationProblem> elsewhere;

@@ -35,7 +35,11 @@ bool for_each_symbol(const ElfImage& image, std::uint32_t table_type, const Visi
   }
   const SymbolTable symbols(image, *table);
   for (std::size_t index = 1; index < symbols.size(); ++index) {
-    if (const ElfSymbol symbol = symbols[index]; symbol.defined && !symbol.name.empty()) {
+    ElfSymbol symbol = symbols[index];
+    if (image.has_borrowed_symbols) { // It must go by the same name with its debug file or without.
+      symbol.name = symbol.name.substr(0, symbol.name.find('@'));
+    }
+    if (symbol.defined && !symbol.name.empty()) {
       visit(symbol);
     }
   }

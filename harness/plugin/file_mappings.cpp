@@ -110,6 +110,7 @@ void FileMappings::load(int file, const std::string& path, AddressRange range,
       return;
     }
     object = *bias != 0 ? ObjectFile::map(file, *bias) : *object;
+    object->use_debug_file(path);
   } catch (const Error& error) {
     oracle_.scribe.journal().write(record::UnreadableFile{name, error.what()});
     return;

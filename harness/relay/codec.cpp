@@ -81,6 +81,7 @@ ObjectFile open_loaded_file(const std::string& path, const std::string& stamp, A
   if (file_stamp(path) != stamp) {
     throw Error(fmt::format("{} is not the file that the program loaded by that name", path));
   }
+  object.use_debug_file(path);
   return object;
 }
 

@@ -4,23 +4,28 @@
 #include "harness/report/table.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
+#include "harness/report/causes.hpp"
+#include "harness/report/coverage.hpp"
+#include "harness/report/listing.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
 #include <set>
+#include <map>
+#include <ranges>
 
 namespace jitrig {
 namespace {
 
 // The other formats hold everything; a terminal gets what a person can take in.
 constexpr std::size_t shown_offsets = 8;
-constexpr std::size_t shown_listing_lines = 24;
-constexpr std::size_t shown_row_registers = 4;
-constexpr std::size_t shown_partial_functions = 10;
-constexpr std::size_t longest_whole_row = 36;
-constexpr std::size_t longest_whole_run = 4;
+constexpr std::size_t shown_partial_functions = 3;
+constexpr std::size_t shown_sentences = 6;
+constexpr std::size_t shown_names = 4;
+constexpr std::size_t listed_causes = 10; ///< With their instructions
+constexpr std::size_t shown_causes = 30;
 
 /// `text` after `label`, with its further lines under its first.
 std::string labelled(std::string_view label, std::string_view text) {
@@ -41,101 +46,6 @@ std::string offset_list(const std::vector<std::uint64_t>& offsets, const Console
     parts.push_back(fmt::format("+{:#x}", offset));
   }
   return join(parts, ", ");
-}
-
-/// The registers to show when whole rows are too long: the finding's own. Where the rows call them
-/// something else, such as "ra", those that are wrong under a right CFA.
-std::set<std::string_view> registers_of_interest(const Finding& finding) {
-  std::set<std::string_view> named;
-  std::set<std::string_view> wrong;
-  for (const ListingLine& line : finding.listing) {
-    for (const RegisterPlace& place : line.places) {
-      if (named.size() < shown_row_registers &&
-          std::ranges::count(finding.registers, place.name) != 0) {
-        named.insert(place.name);
-      }
-      if (wrong.size() < shown_row_registers && line.wrong && place.wrong &&
-          line.declared_cfa_offset.value_or(0) == 0) {
-        wrong.insert(place.name);
-      }
-    }
-  }
-  if (named.empty() && !wrong.empty()) {
-    return wrong;
-  }
-  for (const std::string& name : finding.registers) {
-    if (named.size() < shown_row_registers) {
-      named.insert(name);
-    }
-  }
-  return named;
-}
-
-/// How many lines, from the first, are wrong in the same way.
-std::size_t count_alike(std::span<const ListingLine> lines) {
-  const auto differs = [&](const ListingLine& line) {
-    return !line.wrong || line.declared_row != lines[0].declared_row ||
-           line.true_row != lines[0].true_row;
-  };
-  return static_cast<std::size_t>(std::ranges::find_if(lines, differs) - lines.begin());
-}
-
-std::string abridge_row(std::string_view row, const std::set<std::string_view>& names) {
-  std::vector<std::string> kept;
-  bool dropped_any = false;
-  for (const std::string_view word : split(row, ' ')) {
-    // The CFA and the signed state have no '='.
-    const std::size_t equals = word.find('=');
-    const bool keeps = equals == std::string_view::npos || names.contains(word.substr(0, equals));
-    if (keeps) {
-      kept.emplace_back(word);
-    }
-    dropped_any |= !keeps;
-  }
-  return join(kept, " ") + (dropped_any ? " ..." : "");
-}
-
-std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
-  const bool is_whole =
-      style.verbose || std::ranges::all_of(finding.listing, [](const auto& line) {
-        return std::max(line.declared_row.size(), line.true_row.size()) <= longest_whole_row;
-      });
-  const std::set<std::string_view> names = registers_of_interest(finding);
-  const auto row = [&](const std::string& text) {
-    return is_whole ? text : abridge_row(text, names);
-  };
-  const TableCell bar{"|", Tone::frame};
-  Table table{{{},
-               {},
-               bar,
-               {"instruction", Tone::faint},
-               {"declared", Tone::faint},
-               {finding.is_static ? "from the code" : "true", Tone::faint}}};
-  const auto add_note = [&](const std::string& note) {
-    table.push_back({{}, {}, bar, {note, Tone::faint}});
-  };
-  std::span<const ListingLine> rest = finding.listing;
-  while (!rest.empty() && (style.verbose || table.size() <= shown_listing_lines)) {
-    const ListingLine& line = rest.front();
-    const bool never_ran = !line.executed && line.true_row.empty();
-    table.push_back(
-        {{line.wrong ? " >" : "", Tone::bad},
-         {fmt::format("+{:#x}", line.offset), Tone::frame},
-         bar,
-         {line.text.empty() ? line.bytes : line.text, line.wrong ? Tone::strong : Tone::plain},
-         {row(line.declared_row), line.wrong ? Tone::bad : Tone::plain},
-         never_ran ? TableCell{"(not run)", Tone::faint}
-                   : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
-    if (const std::size_t alike = count_alike(rest); alike > longest_whole_run && !style.verbose) {
-      add_note(fmt::format("... {} more alike", alike - 2));
-      rest = rest.subspan(alike - 2);
-    }
-    rest = rest.subspan(1);
-  }
-  if (!rest.empty()) {
-    add_note(fmt::format("... {} more", rest.size()));
-  }
-  return format_table(table, style);
 }
 
 std::string consequence_of(const Finding& finding) {
@@ -192,7 +102,7 @@ std::string format_coverage(const Result& result, const ConsoleStyle& style) {
         (++partial <= shown_partial_functions || style.verbose)) {
       text += fmt::format(
           "unchecked: {} of {}: {}\n", counted(function.unchecked_offsets.size(), "instruction"),
-          harmless_line(function.name), offset_list(function.unchecked_offsets, style));
+          harmless_line(demangled(function.name)), offset_list(function.unchecked_offsets, style));
     }
   }
   if (partial > shown_partial_functions && !style.verbose) {
@@ -202,8 +112,13 @@ std::string format_coverage(const Result& result, const ConsoleStyle& style) {
   for (const std::string& sentence : result.confirmed) {
     text += labelled("confirmed: ", sentence);
   }
-  for (const std::string& sentence : result.unchecked) {
+  const std::size_t shown = style.verbose ? result.unchecked.size() : shown_sentences;
+  for (const std::string& sentence : result.unchecked | std::views::take(shown)) {
     text += labelled("unchecked: ", sentence);
+  }
+  if (result.unchecked.size() > shown) {
+    text += fmt::format("unchecked: {}, which -v shows\n",
+                        counted(result.unchecked.size() - shown, "more thing"));
   }
   return text;
 }
@@ -213,6 +128,58 @@ std::string format_program_end(const ProgramEnd& end) {
     return labelled("program: ", "killed by " + end.signal);
   }
   return end.exit_status ? fmt::format("program: exited with status {}\n", *end.exit_status) : "";
+}
+
+/// `file` names its result, where there are several.
+std::string format_heading(const Finding& finding, std::string_view file,
+                           const ConsoleStyle& style) {
+  const bool is_warning = finding.severity == Severity::warning;
+  const std::string_view kind = finding.expected ? "expected" : is_warning ? "warning" : "error";
+  const std::string text =
+      fmt::format("{}: {}\n",
+                  style.paint(finding.expected || is_warning ? Tone::caution : Tone::bad,
+                              fmt::format("{}[{}]", kind, harmless_line(finding.code))),
+                  style.paint(Tone::strong, harmless_line(finding.message)));
+  std::vector<std::string> place{
+      demangled(finding.function) + offset_list(finding.offsets, style),
+      finding.line == 0 ? "" : fmt::format("at {}:{}", finding.source, finding.line),
+      file.empty() ? "" : fmt::format("in {}", file)};
+  std::erase(place, "");
+  return place.empty() ? text
+                       : fmt::format("{}  {} {}\n", text, style.paint(Tone::frame, "-->"),
+                                     harmless_line(join(place, " ")));
+}
+
+std::string format_evidence(const Finding& finding, const ConsoleStyle& style) {
+  std::string text = finding.listing.empty() ? "" : format_listing(finding, style);
+  text += finding.code == program_failed
+              ? "  = what it would have run next is unchecked\n"
+              : fmt::format("  = {}: {}\n", severity_name(finding.severity), consequence_of(finding));
+  if (finding.is_static) {
+    text += "  = static: found by reading the code, not proved by execution\n";
+  }
+  return finding.backtrace.empty() ? text : text + labelled("  = backtrace: ", finding.backtrace);
+}
+
+std::string format_spread(const CommonCause& cause, std::span<const Result> results) {
+  if (cause.members.size() == 1) {
+    return "";
+  }
+  std::vector<std::string> names;
+  for (const auto [result, finding] : cause.members) {
+    const std::string name = cause.files > 1 ? results[result].scenario
+                                             : demangled(results[result].findings[finding].function);
+    if (names.size() < shown_names && !name.empty() && std::ranges::count(names, name) == 0) {
+      names.push_back(name);
+    }
+  }
+  std::string text = "  = " + counted(cause.members.size(), "finding");
+  text += cause.functions > 0 ? " in " + counted(cause.functions, "function") : "";
+  text += cause.files > 1 ? " of " + counted(cause.files, "file") : "";
+  if (const std::size_t all = cause.files > 1 ? cause.files : cause.functions; all > 1) {
+    text += ": " + harmless_line(join(names, ", ")) + (all > names.size() ? ", ..." : "");
+  }
+  return text + '\n';
 }
 
 } // namespace
@@ -242,34 +209,58 @@ std::string format_result_line(const Result& result, const ConsoleStyle& style) 
 }
 
 std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
-  const bool is_warning = finding.severity == Severity::warning;
-  const std::string_view kind = finding.expected ? "expected" : is_warning ? "warning" : "error";
-  std::string text =
-      fmt::format("{}: {}\n",
-                  style.paint(finding.expected || is_warning ? Tone::caution : Tone::bad,
-                              fmt::format("{}[{}]", kind, harmless_line(finding.code))),
-                  style.paint(Tone::strong, harmless_line(finding.message)));
-  if (!finding.function.empty() || !finding.offsets.empty()) {
-    text += fmt::format("  {} {}{}\n", style.paint(Tone::frame, "-->"),
-                        harmless_line(finding.function), offset_list(finding.offsets, style));
+  return format_heading(finding, "", style) +
+         (finding.expected && !style.verbose ? "" : format_evidence(finding, style));
+}
+
+std::string format_causes(std::span<const Result> results, const ConsoleStyle& style) {
+  const std::vector<CommonCause> causes = group_by_cause(results);
+  const std::size_t shown = style.verbose ? causes.size() : std::min(causes.size(), shown_causes);
+  std::string text;
+  for (std::size_t index = 0; index < shown; ++index) {
+    const CommonCause& cause = causes[index];
+    const bool is_full = style.verbose || (index < listed_causes && !cause.example(results).expected);
+    for (const auto [result, number] :
+         std::span(cause.members).first(style.verbose ? cause.members.size() : 1)) {
+      const Finding& finding = results[result].findings[number];
+      text += format_heading(finding, results.size() > 1 ? results[result].scenario : "", style);
+      text += is_full ? format_evidence(finding, style) : "";
+    }
+    text += format_spread(cause, results);
+    if (const std::string_view step = next_step(cause.example(results)); is_full && !step.empty()) {
+      text += fmt::format("  = next: {}\n", step);
+    }
+    text += '\n';
   }
-  if (finding.expected && !style.verbose) {
-    return text;
+  return shown == causes.size() ? text
+                                : fmt::format("{}{}, which -v shows\n\n", text,
+                                              counted(causes.size() - shown, "more cause"));
+}
+
+std::string format_tally(std::span<const Result> results) {
+  const std::vector<CommonCause> causes = group_by_cause(results);
+  std::map<std::pair<bool, Severity>, std::size_t> counts;
+  std::size_t findings = 0;
+  for (const CommonCause& cause : causes) {
+    const Finding& example = cause.example(results);
+    ++counts[{example.expected, example.expected ? Severity::warning : example.severity}];
+    findings += cause.members.size();
   }
-  if (!finding.listing.empty()) {
-    text += format_listing(finding, style);
+  std::vector<std::string> kinds;
+  kinds.reserve(counts.size());
+  for (const auto& [kind, count] : counts) {
+    kinds.push_back(
+        fmt::format("{} {}", count, kind.first ? "expected" : severity_name(kind.second)));
   }
-  text +=
-      finding.code == program_failed
-          ? "  = what it would have run next is unchecked; --program-status says what is expected\n"
-          : fmt::format("  = {}: {}\n", severity_name(finding.severity), consequence_of(finding));
-  if (finding.is_static) {
-    text += "  = static: found by reading the code, not proved by execution\n";
+  std::vector<std::string> parts;
+  if (!causes.empty()) {
+    parts.push_back(fmt::format("{} ({}) of {}", counted(causes.size(), "cause"), join(kinds, ", "),
+                                counted(findings, "finding")));
   }
-  if (!finding.backtrace.empty()) {
-    text += labelled("  = backtrace: ", finding.backtrace);
+  if (const std::optional<double> coverage = coverage_of(results)) {
+    parts.push_back(fmt::format("{}% of the chosen code checked", *coverage));
   }
-  return text;
+  return parts.empty() ? "" : fmt::format("summary: {}\n", join(parts, "; "));
 }
 
 std::string format_faults(const Result& result, const ConsoleStyle& style) {
@@ -280,13 +271,15 @@ std::string format_faults(const Result& result, const ConsoleStyle& style) {
   for (const Failure& failure : result.failures) {
     text += format_failure(failure, style) + '\n';
   }
-  for (const Finding& finding : result.findings) {
-    text += format_finding(finding, style) + '\n';
-  }
+  return text + format_causes({&result, 1}, style) + format_suggestions(result, style);
+}
+
+std::string format_suggestions(const Result& result, const ConsoleStyle& style) {
+  std::string text;
   for (const FunctionReport& function : result.functions) {
     if (!function.suggestion.empty()) {
       text += fmt::format("{}: for {}\n{}\n", style.paint(Tone::good, "suggestion"),
-                          harmless_line(function.name), labelled("  ", function.suggestion));
+                          harmless_line(demangled(function.name)), labelled("  ", function.suggestion));
     }
   }
   return text;

@@ -5,6 +5,7 @@
 #include "harness/report/result.hpp"
 
 #include <string_view>
+#include <span>
 
 namespace jitrig {
 
@@ -13,7 +14,7 @@ enum class Tone : std::uint8_t { plain, strong, faint, good, bad, caution, frame
 struct ConsoleStyle {
   bool color = false;
   std::size_t width = 100; ///< Where the matrix wraps.
-  /// Also shows expected findings in full, and lists every unchecked instruction.
+  /// Shows every finding in full, and all that is unchecked.
   bool verbose = false;
 
   std::string paint(Tone tone, std::string_view text) const;
@@ -24,8 +25,13 @@ Tone tone_of(Status status);
 /// The status, the cell and its headline, on one line with no newline.
 std::string format_result_line(const Result& result, const ConsoleStyle& style);
 std::string format_finding(const Finding& finding, const ConsoleStyle& style);
-/// Failures, findings and suggestions.
+/// Each cause once, by its worst finding. Where there are several results, places name theirs.
+std::string format_causes(std::span<const Result> results, const ConsoleStyle& style);
+/// One line: the causes by severity, and the coverage. Empty when there is neither.
+std::string format_tally(std::span<const Result> results);
+/// Failures, causes and suggestions.
 std::string format_faults(const Result& result, const ConsoleStyle& style);
+std::string format_suggestions(const Result& result, const ConsoleStyle& style);
 /// What was unchecked, how the program ended, the artifacts and the rerun command.
 std::string format_notes(const Result& result, const ConsoleStyle& style);
 /// Both. Empty when there is nothing to say.

@@ -4,6 +4,8 @@
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
+#include "harness/report/causes.hpp"
+#include "harness/report/coverage.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
@@ -56,6 +58,9 @@ void visit_fields(Finding& finding, auto&& field) {
   field("listing", finding.listing);
   field("backtrace", finding.backtrace);
   field("readers", finding.readers);
+  field("place", finding.place);
+  field("source", finding.source);
+  field("line", finding.line);
 }
 
 void visit_fields(FunctionReport& function, auto&& field) {
@@ -223,6 +228,18 @@ std::string json_report(std::span<const Result> results) {
   for (const Result& result : results) {
     text += &result == results.data() ? "\n" : ",\n";
     text += encode(result).dump();
+  }
+  text += fmt::format("\n], \"coverage\": {}, \"causes\": [", encode(coverage_of(results)).dump());
+  const char* separator = "\n";
+  for (const CommonCause& cause : group_by_cause(results)) {
+    const Finding& example = cause.example(results);
+    Json entry{{"code", encode(example.code)},       {"severity", encode(example.severity)},
+               {"message", encode(example.message)}, {"expected", example.expected},
+               {"functions", cause.functions},       {"next_step", next_step(example)}};
+    for (const auto [result, finding] : cause.members) {
+      entry["findings"].push_back({result, finding});
+    }
+    text += std::exchange(separator, ",\n") + entry.dump();
   }
   return text + "\n]}\n";
 }

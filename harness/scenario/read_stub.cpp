@@ -10,7 +10,7 @@ constexpr unsigned max_nops = 100'000;
 void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
   using guest::Exit;
   const std::optional<Value> way =
-      table.one_of({"return", "tail_call", "jump", "resume", "trap", "no_return"});
+      table.one_of({"return", "tail_call", "jump", "resume", "trap", "no_return", "fiber", "switch"});
   if (!way) {
     return;
   }
@@ -18,8 +18,11 @@ void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
   if (key == "tail_call" || key == "jump") {
     statement.exit = key == "jump" ? Exit::jump : Exit::tail_call;
     statement.destination = draft.refer_to_function(*way);
+  } else if (key == "fiber") {
+    statement.exit = Exit::start_fiber;
+    statement.destination = draft.refer_to_function(*way);
   } else if (way->boolean()) {
-    statement.exit = key == "return"   ? Exit::ret
+    statement.exit = key == "return"   ? Exit::ret : key == "switch" ? Exit::switch_stacks
                      : key == "resume" ? Exit::resume
                      : key == "trap"   ? Exit::trap
                                        : Exit::never;
@@ -55,6 +58,10 @@ guest::Statement read_statement(Draft& draft, const Table& table) {
   if (statement.signal) {
     draft.need(Capability::signals);
   }
+  if (const auto ends_walk = table["ends_walk"]) {
+    table.require("fiber");
+    statement.ends_walk = ends_walk->boolean();
+  }
   read_exit(draft, table, statement);
   return statement;
 }
@@ -63,7 +70,7 @@ std::vector<guest::Statement> read_body(Draft& draft, const Value& body) {
   std::vector<guest::Statement> statements;
   for (const Table& table : body.tables({"line", "when", "set", "add", "nops", "grow", "allocate",
                                          "signal", "call", "indirect", "repeat", "body", "return",
-                                         "tail_call", "jump", "resume", "trap", "no_return"})) {
+                                         "tail_call", "jump", "resume", "trap", "no_return", "fiber", "switch", "ends_walk"})) {
     statements.push_back(read_statement(draft, table));
   }
   return statements;

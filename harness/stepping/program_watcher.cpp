@@ -39,7 +39,8 @@ void ProgramWatcher::update_files() {
     }
   }
   for (const MappedElf& file : changes.added) {
-    const ObjectFile object = ObjectFile::open(file.path, file.load_bias);
+    ObjectFile object = ObjectFile::open(file.path, file.load_bias);
+    object.use_debug_file(file.path);
     if (object.abi().elf_machine != abi_.elf_machine) {
       continue;
     }

@@ -8,6 +8,8 @@
 #include <charconv>
 #include <numeric>
 #include <utility>
+#include <memory>
+#include <cxxabi.h>
 
 namespace jitrig {
 
@@ -127,6 +129,14 @@ std::string printable(std::string_view text) {
     escaped += std::iscntrl(byte) != 0 ? fmt::format("\\x{:02x}", byte) : std::string(1, letter);
   }
   return escaped;
+}
+
+std::string demangled(const std::string& name) {
+  const std::unique_ptr<char, decltype(&std::free)> text(
+      name.starts_with("_Z") ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
+                             : nullptr,
+      std::free);
+  return text ? text.get() : name;
 }
 
 bool matches_glob(const std::string& pattern, const std::string& text) {

@@ -33,6 +33,8 @@ std::string shell_command(const std::vector<std::string>& words);
 /// With control characters escaped, so that a name cannot steer the terminal.
 std::string printable(std::string_view text);
 
+/// A C++ name as its source spells it. Any other comes back as it is.
+std::string demangled(const std::string& name);
 bool matches_glob(const std::string& pattern, const std::string& text);
 std::size_t edit_distance(std::string_view from, std::string_view to);
 /// The candidate with the smallest edit distance from `word`; empty when there are none.

@@ -123,6 +123,20 @@ public:
   void pass_result() override { move(has_window_ ? i0 : o0, value_register); }
   void receive_result() override { move(value_register, o0); }
 
+  // The prologue has flushed every other window.
+  void park_frame() override {
+    store_word(fp, {sp, bias + 112});
+    store_word(i7, {sp, bias + 120});
+  }
+
+  void resume_frame(DwarfRegister from) override {
+    move(sp, from);
+    load_word(fp, {sp, bias + 112});
+    frame_event(Event::undefined, o7);
+    load_word(i7, {sp, bias + 120});
+    frame_event(Event::in_register, o7, i7);
+  }
+
   void nop() override { put(sethi(g0, 0)); }
 
   void load_constant(DwarfRegister to, std::uint64_t value) override {

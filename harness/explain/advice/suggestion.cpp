@@ -26,7 +26,7 @@ public:
     for (std::size_t index = 0; index < offsets_.size(); ++index) {
       const std::optional<Row> next = choose_row(index, row);
       if (!next) {
-        return {.why_none = fmt::format("no row was found that holds at offset {} every time",
+        return {.why_none = fmt::format("no row was found that holds at +{:#x} every time",
                                         offsets_[index])};
       }
       append_row_change(abi_, row, *next, offsets_[index], events);
@@ -174,15 +174,17 @@ private:
     };
     for (const auto& [where, evidence] : function_.evidence) {
       if (!std::ranges::all_of(samples_of(function_, where.first, where.second), is_accepted)) {
-        return fmt::format("the oracle refuses the best rows found, at offset {}", where.first);
+        return fmt::format("the oracle refuses the best rows found, at +{:#x}", where.first);
       }
     }
-    return executed_ != 0 ? "" : "none of it was checked by execution";
+    return executed_ != 0 || function_.executed.empty() ? "" : "none of it was checked by execution";
   }
 
   std::string describe(const std::vector<FrameEvent>& events) const {
-    std::vector<std::string> lines{
-        fmt::format("/* Verified by execution at {}. */", counted(executed_, "instruction"))};
+    std::vector<std::string> lines;
+    if (executed_ != 0) {
+      lines.push_back(fmt::format("/* Verified by execution at {}. */", counted(executed_, "instruction")));
+    }
     if (unexecuted_ != 0) {
       lines.push_back(fmt::format("/* From reading the code alone at {}. */",
                                   counted(unexecuted_, "instruction")));
@@ -199,7 +201,7 @@ private:
     for (const FrameEvent& event : events) {
       if (at != event.at) {
         at = event.at;
-        lines.push_back(fmt::format("/* +{}{} */", event.at, instruction_before(event.at)));
+        lines.push_back(fmt::format("/* +{:#x}{} */", event.at, instruction_before(event.at)));
       }
       lines.push_back("  " + assembler_directive(abi_, event));
     }

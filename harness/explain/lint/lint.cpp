@@ -21,6 +21,9 @@ void Linter::report(std::string_view code, Severity severity, std::string messag
       finding.offsets.push_back(address - function->range.begin);
     }
   }
+  if (!addresses.empty() && severity != Severity::warning) {
+    std::tie(finding.source, finding.line) = object_.source_at(addresses.front());
+  }
   findings_.push_back(std::move(finding));
 }
 

@@ -146,7 +146,9 @@ void lint_row_starts(Linter& linter, const Fde& fde, const std::vector<Address>&
 } // namespace
 
 void lint_rows(Linter& linter) {
-  std::uint64_t budget = max_decoded_code;
+  // Enough for all that the file holds, but not for FDEs that cover it many times over.
+  const std::uint64_t limit = max_decoded_code + 2 * linter.object().bytes().size();
+  std::uint64_t budget = limit;
   std::size_t without_code = 0;
   std::size_t over_budget = 0;
   for (const Fde& fde : linter.object().cfi().fdes()) {
@@ -180,7 +182,7 @@ void lint_rows(Linter& linter) {
   if (over_budget != 0) {
     linter.leave_unchecked(
         fmt::format("the rows of {} against the code, past the limit of {} decoded bytes",
-                    counted(over_budget, "FDE"), max_decoded_code));
+                    counted(over_budget, "FDE"), limit));
   }
 }
 

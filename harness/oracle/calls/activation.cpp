@@ -16,6 +16,17 @@ void Activation::unfold_shape() {
   own->provenance.move_homes(caller_sp - shape_caller_sp);
 }
 
+void CallStack::move_above(std::size_t index, CallStack& other) {
+  other.trim();
+  trim();
+  std::move(frames_.begin() + static_cast<std::ptrdiff_t>(index) + 1, frames_.end(), std::back_inserter(other.frames_));
+  frames_.resize(index + 1);
+  for (CallStack* stack : {this, &other}) {
+    stack->depth_ = stack->frames_.size();
+    stack->top_ = stack->frames_.back().get();
+  }
+}
+
 void CallStack::grow() {
   if (depth_ == max_call_depth) {
     throw Error(fmt::format("calls are nested deeper than the limit of {}", max_call_depth));

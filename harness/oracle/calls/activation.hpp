@@ -135,8 +135,10 @@ public:
     return frame;
   }
   void pop() { top_ = frames_[--depth_ - 1].get(); }
-  /// Frees the frames that are kept for reuse, but for a few.
-  void trim() { frames_.resize(std::min(frames_.size(), depth_ + 2)); }
+  /// Frees the frames that are kept for reuse.
+  void trim() { frames_.resize(depth_); }
+  /// Moves the frames above `index` to the top of `other`.
+  void move_above(std::size_t index, CallStack& other);
 
 private:
   void grow();

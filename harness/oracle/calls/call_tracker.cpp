@@ -119,6 +119,7 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   case Transfer::Kind::outer_return: {
     const bool resumes = stack_.at(transfer.depth).kind == Activation::Kind::interrupted &&
                          from.flow == Flow::system_call;
+    park_fiber_above(transfer.depth, machine);
     return_past(transfer.depth, machine);
     if (!resumes) {
       revise_top(Revision::Kind::registers_lost);
@@ -158,6 +159,9 @@ void CallTracker::return_past(std::size_t depth, Machine& machine) {
     return_from_top(machine);
   } else {
     stack_.pop();
+    if (unverified_below_ != 0) {
+      verify_top(machine);
+    }
   }
 }
 

@@ -130,6 +130,9 @@ private:
       depth_at_gap_ = 0;
     }
     stack_.pop();
+    if (stack_.depth() < unverified_below_) [[unlikely]] {
+      verify_top(machine);
+    }
   }
   bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.under_test; }
 
@@ -145,6 +148,8 @@ private:
               Machine& machine);
   void start_stack(Site& to, Address sp, Machine& machine);
   void park(ParkedStacks& parked, Machine& machine);
+  void park_fiber_above(std::size_t depth, Machine& machine);
+  void verify_top(Machine& machine);
   void abandon_above(std::size_t depth);
   void revise_top(Revision::Kind kind) { keeper_.revise(stack_.top(), {kind}); }
 
@@ -166,6 +171,8 @@ private:
   SlotMask carried_;
 
   std::uint64_t thread_ = 0; ///< Zero until it parks a stack.
+  /// Frames under this depth have waited, and their memory may have been put to other use.
+  std::size_t unverified_below_ = 0;
   bool has_just_switched_ = false;
   bool is_located_ = true;
   Address sp_at_gap_ = 0;

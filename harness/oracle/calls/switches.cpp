@@ -9,6 +9,9 @@ namespace {
 /// How far a frame may grow between two loads of the stack pointer, and still be on its own stack.
 constexpr Address max_growth = 1U << 16U;
 
+/// A call that is made less far below than this may be on the same stack.
+constexpr Address least_stack_distance = 4096;
+
 bool is_near(Address one, Address other, Address distance) {
   return one - other + distance <= 2 * distance;
 }
@@ -49,6 +52,23 @@ void CallTracker::park(ParkedStacks& parked, Machine& machine) {
   Activation& frame = stack_.top();
   frame.is_first = frame.is_away = false;
   frame.sp_before_switch = frame.departure = 0;
+}
+
+/// A frame that went to another stack and called there has started a fiber. A switch back to that
+/// frame leaves the fiber waiting.
+void CallTracker::park_fiber_above(std::size_t depth, Machine& machine) {
+  const Address departure = stack_.at(depth).departure;
+  if (departure == 0 || depth + 1 == stack_.depth() || stack_.top().sp_before_switch == 0 ||
+      departure - stack_.at(depth + 1).caller_sp < least_stack_distance) {
+    return;
+  }
+  CallStack fiber;
+  fiber.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen).is_first = true;
+  stack_.move_above(depth, fiber);
+  keeper_.with_parked_stacks([&](ParkedStacks& parked) {
+    thread_ = thread_ != 0 ? thread_ : parked.new_thread();
+    parked.park(std::move(fiber), thread_, machine);
+  });
 }
 
 void CallTracker::disown() {
@@ -95,6 +115,7 @@ bool CallTracker::resume(ParkedStacks::Parked parked, const Site& from, Site& to
     thread_ = own;
   }
   abandon_above(parked.depth);
+  unverified_below_ = link_ == no_slot ? stack_.depth() : 0;
   if (returns) {
     keeper_.on_resumed(from, machine);
     return_from_top(machine);
@@ -102,10 +123,24 @@ bool CallTracker::resume(ParkedStacks::Parked parked, const Site& from, Site& to
   }
   if (lands) {
     stack_.pop();
+    verify_top(machine);
   }
   revise_top(Revision::Kind::registers_lost);
   stack_.top().sp_before_switch = stack_.top().departure = 0;
   return true;
+}
+
+/// A stack that was moved may have left frames behind, which another only seemed to resume.
+void CallTracker::verify_top(Machine& machine) {
+  const Activation& frame = stack_.top();
+  unverified_below_ = link_ == no_slot ? stack_.depth() : 0;
+  if (link_ == no_slot && frame.kind == Activation::Kind::called && frame.departure == 0 &&
+      (machine.value(sp_) + pushed_ > frame.caller_sp ||
+       classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_, machine) != frame.return_address)) {
+    abandon_above(0);
+    stack_.top().is_first = false;
+    unverified_below_ = 0;
+  }
 }
 
 /// A stack that has no frames is entered at the start of a function, or of a stub that jumps there.

@@ -1,7 +1,7 @@
 // The filters, the matrix and the disagreements. The address's fragment holds the state.
 
 const readData = (id) => JSON.parse(document.getElementById(id).textContent);
-const { results } = readData("report");
+const { results, causes, coverage } = readData("report");
 const overview = readData("overview");
 const state = new URLSearchParams(location.hash.slice(1));
 const axes = ["status", "target", "engine", "debugger", "host"];
@@ -101,7 +101,8 @@ function drawTotals() {
       const count = results.filter((result) => result.status === status).length;
       return count > 0 && badge(tone, `${sign} ${count} ${status}`);
     }),
-    faint(`${counted(instructions, "instruction")} checked`));
+    faint(`${counted(instructions, "instruction")} checked`),
+    coverage !== null && faint(`· ${coverage}% of the chosen code`));
 }
 
 function drawDisagreements(id, title, axis) {
@@ -118,6 +119,7 @@ document.getElementById("matrix").parentNode.hidden = results.length === 1;
 drawTotals();
 drawFilters();
 drawMatrix();
+replaceContent("causes", causes.length > 0 && [element("h2", {}, "Causes"), showCauses(causes, results)]);
 drawDisagreements("debuggers", "Where debuggers disagree", "debugger");
 drawDisagreements("hosts", "Where hosts differ", "host");
 drawSelection();

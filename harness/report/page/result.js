@@ -7,18 +7,28 @@ function offsetList(offsets) {
   return offsets.slice(0, listedOffsets).map(offsetText).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
 }
 
-/** A row's cells, with those that the other row lacks marked. */
-function rowCells(row, other, tone) {
-  const others = new Set(other.split(" "));
-  return row.split(" ").map((cell) =>
-    [element("span", tone && !others.has(cell) ? { class: tone } : {}, cell), " "]);
+/** A rule that differs from the truth may still be right, so the verdict on its column decides. */
+function isWrongCell(finding, line, cell) {
+  const [name, rule] = cell.split("=");
+  const isShared = [line.declared_row, line.true_row].every((row) => row.split(" ").includes(cell));
+  if (!line.wrong || isShared) {
+    return false;
+  }
+  if (rule === undefined) {
+    return cell === "signed" || (finding.static ? finding.code === "wrong-cfa" : line.declared_cfa_offset !== 0);
+  }
+  return finding.static
+    ? finding.code !== "wrong-cfa"
+    : line.places.some((place) => place.name === name && place.wrong);
 }
 
-function rowColumns(line, previous) {
+function rowColumns(finding, line, previous) {
+  const rowCells = (row, tone) =>
+    row.split(" ").map((cell) => [element("span", isWrongCell(finding, line, cell) ? { class: tone } : {}, cell), " "]);
   const repeats = line.true_row && ["declared_row", "true_row", "wrong"].every((key) => line[key] === previous?.[key]);
   const columns = repeats ? [faint("″"), faint("″")] : [
-    rowCells(line.declared_row, line.true_row, line.wrong && "bad"),
-    line.true_row || line.executed ? rowCells(line.true_row, line.declared_row, line.wrong && "good") : faint("not run"),
+    rowCells(line.declared_row, "bad"),
+    line.true_row || line.executed ? rowCells(line.true_row, "good") : faint("not run"),
   ];
   return columns.map((content) => element("td", {}, content));
 }
@@ -44,7 +54,7 @@ function listingWithFrame(finding) {
       },
       element("td", {}, offsetText(line.offset)),
       element("td", {}, line.text || line.bytes),
-      rowColumns(line, finding.listing[index - 1])));
+      rowColumns(finding, line, finding.listing[index - 1])));
 
   function select(index) {
     rows.forEach((row, i) => row.setAttribute("aria-current", i === index));
@@ -64,13 +74,48 @@ const titledText = (title, text) => text && element("div", {}, faint(title), ele
 
 function showFinding(finding) {
   const tone = finding.expected || finding.severity === "warning" ? "caution" : "bad";
-  const notes = [finding.severity, finding.expected && "expected", finding.static && "static, not proved by execution"];
+  const notes = [finding.line > 0 && `${finding.source}:${finding.line}`, finding.severity,
+    finding.readers.length > 0 && `breaks ${finding.readers.join(", ")}`, finding.expected && "expected", finding.static && "static, not proved by execution"];
   return element("div", { class: "finding" },
     element("h3", {}, badge(tone, finding.code), " ", finding.message),
     element("p", {}, element("code", {}, finding.function + offsetList(finding.offsets)), " ",
       faint(notes.filter(Boolean).map((note) => `· ${note}`).join(" "))),
     finding.listing.length > 0 && listingWithFrame(finding),
     titledText("The debugger's backtrace", finding.backtrace));
+}
+
+/** The index of causes, and below it the findings of the one that is chosen. */
+function showCauses(causes, results) {
+  const chosen = element("div");
+  const choose = (cause) => {
+    chosen.replaceChildren();
+    fill(chosen, {}, [
+      cause.next_step && element("p", {}, faint("Next: "), cause.next_step),
+      inParts(element("div"), cause.findings, ([result, finding]) => [
+        showFinding(results[result].findings[finding]),
+        results.length > 1 && faint(cellName(results[result])),
+      ], 3),
+    ]);
+  };
+  const row = (cause) => element("tr", {},
+    element("td", {}, element("button", {
+      class: `badge ${cause.expected || cause.severity === "warning" ? "caution" : "bad"}`,
+      click: () => choose(cause),
+    }, cause.code)),
+    [cause.expected ? "expected" : cause.severity, cause.message, counted(cause.findings.length, "finding")]
+      .map((text) => element("td", {}, text)));
+  if (results.length === 1) {
+    choose(causes[0]);
+  }
+  return [inParts(element("table", {}, headings(["cause", "severity", "for example", ""])), causes, row, 20), chosen];
+}
+
+function showReaders(readers) {
+  const row = (reader) => element("tr", {}, element("th", {}, reader.name),
+    [[reader.crosses, "good"], [reader.gets_wrong, "bad"], [reader.has_no_table, "caution"]]
+      .map(([count, tone]) => element("td", {}, badge(count > 0 ? tone : "", String(count)))));
+  return element("table", { class: "readers" },
+    headings(["reader", "functions that it crosses", "gets wrong", "has no table for"]), readers.map(row));
 }
 
 function showFailure(failure) {
@@ -118,7 +163,8 @@ function showResult(result) {
     result.cpu && element("p", {}, `QEMU emulated the CPU ${result.cpu}.`),
     result.program && element("p", {}, programEnd(result.program)),
     result.failures.map(showFailure),
-    inParts(element("div"), result.findings, showFinding, 25),
+    result.readers.length > 0 && showReaders(result.readers),
+    results.length > 1 && inParts(element("div"), result.findings, showFinding, 25),
     result.functions.map((func) => titledText(`Suggested directives for ${func.name}`, func.suggestion)),
     result.functions.length > 0 && showCoverage(result),
     result.unchecked.map((sentence) => element("p", {}, badge("caution", "unchecked"), " ", sentence)),

@@ -36,14 +36,14 @@ std::string list_profile(Profiler& profiler, const FunctionSymbol& function, Byt
   Offset listed = 0;
   const auto list_gap = [&](std::uint64_t end) {
     if (listed < end) {
-      text += fmt::format("  {:>+6}  {:<40}  not known\n", std::int64_t{listed},
+      text += fmt::format("  {:>+#7x}  {:<40}  not known\n", std::int64_t{listed},
                           '(' + counted(end - listed, "byte") + " not reached)");
     }
   };
   for (const auto& [offset, point] : profile.instructions()) {
     list_gap(offset);
     const ByteView bytes = code.subspan(offset, point.range.size());
-    text += fmt::format("  {:>+6}  {:<40}  {}\n", std::int64_t{offset},
+    text += fmt::format("  {:>+#7x}  {:<40}  {}\n", std::int64_t{offset},
                         profiler.decoder()
                             .disassemble(bytes, point.range.begin | function.mode)
                             .value_or(to_hex(bytes)),

@@ -15,7 +15,7 @@ namespace {
 
 /// How many instructions are listed on either side of the first wrong one.
 constexpr int listed_neighbours = 4;
-constexpr std::uint64_t max_statically_checked_code = std::uint64_t{4} << 20U;
+
 
 std::string rule_text(const Abi& abi, const Row& row, DwarfRegister reg) {
   const RegisterRule* rule = row.find_rule(reg);
@@ -156,27 +156,28 @@ std::vector<Finding> compare_with_profile(Profiler& profiler, const FunctionSymb
 }
 
 void compare_with_profiles(const ObjectFile& object, Memory* memory,
-                           const FunctionFilter& is_selected, Result& result) {
+                           const FunctionFilter& is_selected, Result& result, const OnCompared& on_compared) {
   Profiler profiler(object);
   std::map<std::string, std::vector<std::string>> names_by_reason;
-  std::uint64_t analysed = 0;
+  
   for (const FunctionSymbol& function : profiler.functions()) {
     if (!is_selected(function) || object.cfi().find(function.range.begin) == nullptr) {
       continue;
     }
-    if (analysed >= max_statically_checked_code) {
-      names_by_reason["the limit on code for one object was reached"].push_back(title_of(function));
-      continue;
-    }
+    
     const Bytes code = profiler.code_of(function.range, memory);
-    analysed += code.size();
+    
     const Profile profile = profiler.profile(function, code, memory, {}, Doubt::assumed_paths);
     if (!profile.why_unknown().empty()) {
       names_by_reason[profile.why_unknown()].push_back(title_of(function));
     }
-    std::ranges::move(
-        compare_with_profile(profiler, function, code, profile, [](Offset) { return true; }),
-        std::back_inserter(result.findings));
+    const std::size_t earlier = result.findings.size();
+    for (Finding& finding : compare_with_profile(profiler, function, code, profile, [](Offset) { return true; })) {
+      std::tie(finding.source, finding.line) = object.source_at(function.range.begin + finding.offsets.front());
+      result.findings.push_back(std::move(finding));
+    }
+    on_compared(function, profile.why_unknown().empty() ? profile.instructions().size() : 0,
+                result.findings.size() != earlier);
   }
   for (const auto& [reason, names] : names_by_reason) {
     result.unchecked.push_back(fmt::format(

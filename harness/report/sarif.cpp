@@ -1,0 +1,94 @@
+#include "harness/report/sarif.hpp"
+
+#include "harness/report/causes.hpp"
+#include "harness/report/verdict.hpp"
+#include "harness/support/text.hpp"
+
+#include <fmt/core.h>
+#include <nlohmann/json.hpp>
+
+#include <filesystem>
+#include <map>
+
+namespace jitrig {
+namespace {
+
+using Sarif = nlohmann::ordered_json;
+
+std::string uri_of(const std::filesystem::path& file) {
+  const std::filesystem::path within = file.lexically_proximate(std::filesystem::current_path());
+  const bool is_outside = file.is_absolute() && *within.begin() == "..";
+  std::string uri = is_outside ? "file://" : "";
+  for (const unsigned char byte : (is_outside ? file : within).lexically_normal().string()) {
+    const bool is_plain =
+        std::isalnum(byte) != 0 || byte == '/' || byte == '.' || byte == '_' || byte == '-';
+    uri += is_plain ? std::string(1, static_cast<char>(byte)) : fmt::format("%{:02X}", byte);
+  }
+  return uri;
+}
+
+/// A viewer would take brackets for a link.
+Sarif sarif_message(std::string_view text) {
+  std::string plain;
+  for (const char letter : text) {
+    plain += letter == '[' || letter == ']' || letter == '\\' ? "\\" : "";
+    plain += letter;
+  }
+  return {{"text", plain}};
+}
+
+Sarif sarif_finding(const Result& result, const Finding& finding) {
+  const std::string name = demangled(finding.function);
+  Sarif location;
+  location["physicalLocation"]["artifactLocation"]["uri"] =
+      uri_of(finding.line != 0 ? finding.source : result.scenario);
+  if (finding.line != 0) {
+    location["physicalLocation"]["region"]["startLine"] = finding.line;
+  }
+  if (!name.empty()) {
+    location["logicalLocations"].push_back({{"name", name}, {"kind", "function"}});
+  }
+  Sarif entry{{"ruleId", finding.code},
+              {"level", finding.severity == Severity::warning ? "warning" : "error"},
+              {"message", sarif_message(fmt::format("{}{} ({}, {})", name.empty() ? "" : name + ": ",
+                                                    finding.message, result.target,
+                                                    severity_name(finding.severity)))},
+              {"locations", Sarif::array({location})}};
+  if (finding.expected) {
+    entry["suppressions"].push_back({{"kind", "external"}});
+  }
+  return entry;
+}
+
+} // namespace
+
+std::string sarif_report(std::span<const Result> results) {
+  Sarif findings = Sarif::array();
+  Sarif notes = Sarif::array();
+  std::map<std::string, std::string_view> steps;
+  for (const Result& result : results) {
+    for (const Finding& finding : result.findings) {
+      findings.push_back(sarif_finding(result, finding));
+      steps.try_emplace(finding.code, next_step(finding));
+    }
+    // A run that failed or checked nothing must not look clean for want of findings.
+    if (result.status != Status::pass && !(result.reason.empty() && result.failures.empty())) {
+      notes.push_back({{"level", fails_run(result.status) ? "error" : "warning"},
+                       {"message", sarif_message(cell_name(result) + ": " + headline(result))}});
+    }
+  }
+  Sarif run;
+  run["tool"]["driver"] = {{"name", "jitrig"}, {"rules", Sarif::array()}};
+  for (const auto& [code, step] : steps) {
+    run["tool"]["driver"]["rules"].push_back({{"id", code}, {"help", sarif_message(step)}});
+  }
+  run["invocations"].push_back(
+      {{"executionSuccessful", exit_status_of(results, false) <= exit_status::failed},
+       {"toolExecutionNotifications", notes}});
+  run["results"] = std::move(findings);
+  return Sarif{{"version", "2.1.0"}, {"runs", Sarif::array({run})}}.dump(
+             -1, ' ', false, Sarif::error_handler_t::replace) +
+         '\n';
+}
+
+} // namespace jitrig
