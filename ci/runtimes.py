@@ -59,7 +59,7 @@ RUNTIMES = [
     Runtime("php", "/usr/bin/php[0-9]* -n -dextension_dir={extensions} -dzend_extension=opcache "
             "-dopcache.enable_cli=1 -dopcache.jit=function -dopcache.jit_buffer_size=16M "
             "-dopcache.jit_debug=0x10 -dopcache.file_update_protection=0 {p}/hot.php",
-            "perf-map", "frame-lost", CHAIN, debian=("php-cli",), is_quick=True, has_arm64=True),
+            "perf-map", "frame-skipped", CHAIN, debian=("php-cli",), is_quick=True, has_arm64=True),
     Runtime("postgresql", "/usr/lib/postgresql/*/bin/postgres --single -D data -c jit_above_cost=0 postgres",
             "register-frame", debian=("postgresql",)),
     Runtime("luajit", "/usr/bin/luajit {p}/hot.lua", "register-frame", "unusable-table",

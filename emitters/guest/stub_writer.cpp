@@ -258,12 +258,15 @@ private:
     const Abi& abi = code_.abi();
     code_.load_constant(routine_.temporary(), shop_.fiber_memory);
     park();
-    code_.load_constant(routine_.spare(), align_up(shop_.fiber_memory + fiber_memory_size - room_above, abi.stack_alignment) - static_cast<Address>(abi.stack_bias));
+    code_.load_constant(
+        routine_.spare(),
+        align_up(shop_.fiber_memory + fiber_memory_size - room_above, abi.stack_alignment) -
+            static_cast<Address>(abi.stack_bias));
+    code_.add_constant(abi.stack_pointer, routine_.spare(), 0);
     code_.frame_event(FrameEvent::Kind::remember_state);
     if (statement.ends_walk) {
       code_.frame_event(FrameEvent::Kind::undefined, abi.return_column);
     }
-    code_.add_constant(abi.stack_pointer, routine_.spare(), 0);
     call({.call = statement.destination});
     code_.load_constant(routine_.temporary(), shop_.fiber_memory);
     code_.load_word(routine_.spare(), {routine_.temporary()});

@@ -21,11 +21,19 @@ struct CrossCompiler {
 };
 
 /// 32-bit ARM has no __register_frame.
-constexpr std::array<CrossCompiler, 12> compilers_with_frames{{{"x86_64", "x86_64-linux-gnu"}, {"i386", "i686-linux-gnu"},
-    {"aarch64", "aarch64-linux-gnu"}, {"ppc", "powerpc-linux-gnu"}, {"ppc64", "powerpc64-linux-gnu"},
-    {"ppc64le", "powerpc64le-linux-gnu"}, {"mips", "mips-linux-gnu"}, {"mipsel", "mipsel-linux-gnu"},
-    {"mips64el", "mips64el-linux-gnuabi64"}, {"riscv64", "riscv64-linux-gnu"}, {"s390x", "s390x-linux-gnu"},
-    {"sparc64", "sparc64-linux-gnu"}}};
+constexpr std::array<CrossCompiler, 12> compilers_with_frames{
+    {{"x86_64", "x86_64-linux-gnu"},
+     {"i386", "i686-linux-gnu"},
+     {"aarch64", "aarch64-linux-gnu"},
+     {"ppc", "powerpc-linux-gnu"},
+     {"ppc64", "powerpc64-linux-gnu"},
+     {"ppc64le", "powerpc64le-linux-gnu"},
+     {"mips", "mips-linux-gnu"},
+     {"mipsel", "mipsel-linux-gnu"},
+     {"mips64el", "mips64el-linux-gnuabi64"},
+     {"riscv64", "riscv64-linux-gnu"},
+     {"s390x", "s390x-linux-gnu"},
+     {"sparc64", "sparc64-linux-gnu"}}};
 
 Bytes object_with(const Abi& abi, emit::Function function, std::vector<FrameEvent> events) {
   function.events = std::move(events);
@@ -40,9 +48,34 @@ public:
   explicit ThrowerScript(const Target& target) : target_(target) {}
 
   /// Places the function, and makes every other one the way to the callback.
-  void load(const guest::Guest& guest, const guest::BuiltFunction& function) {
-    const ObjectFile program(guest.elf);
-    for (const ObjectSegment& segment : program.segments()) {
+  const guest::BuiltFunction& load(guest::Program program, const std::string& name) {
+    // libgcc gives the value only of a register as wide as a pointer.
+    const guest::FrameShape frame{.saves = 99,
+                                  .floating_saves = target_.abi.elf_machine == EM_PPC ? 0 : 99U,
+                                  .frame_pointer = true};
+    program.functions.push_back(
+        {.name = "OUTER", .code = guest::Stub{.frame = frame, .body = {{.call = name}}}});
+    const guest::Guest& guest = guest_ = guest::build_guest(program, target_);
+    const guest::BuiltFunction& function = *guest.find_function(name);
+    const guest::BuiltFunction& outer = *guest.find_function("OUTER");
+    put(outer.address, outer.code);
+    describe("outer", outer, outer.events);
+    for (const auto& [reg, value] : outer.register_values) {
+      text += fmt::format("holds {:x} {:x} -\n", reg, target_.abi.wrap(value));
+      // The high word of a double in a pair of registers lies beside the low one, in the guest's
+      // data.
+      const bool is_pair =
+          target_.abi.address_size == 4 && target_.abi.elf_machine == EM_MIPS && reg >= 32;
+      for (std::size_t at = 0; is_pair && at + 8 <= guest.elf.size(); at += 8) {
+        const std::uint64_t both =
+            load_unsigned(ByteView(guest.elf).subspan(at, 8), target_.abi.byte_order);
+        if (target_.abi.wrap(both) == target_.abi.wrap(value)) {
+          text += fmt::format("holds {:x} {:x} -\n", reg + 1, both >> 32U);
+        }
+      }
+    }
+    const ObjectFile image(guest.elf);
+    for (const ObjectSegment& segment : image.segments()) {
       if (!segment.executable && !segment.bytes.empty()) {
         put(segment.range.begin, segment.bytes);
       }
@@ -51,14 +84,16 @@ public:
     const std::unique_ptr<Assembler> code = target_.assembler(way_out);
     // The callback may find its globals from the register that it was called through.
     const Abi& abi = target_.abi;
-    const DwarfRegister through = abi.elf_machine == EM_MIPS ? 25 : abi.elf_machine == EM_PPC64 ? 12 : code->roles().scratch[1];
+    const DwarfRegister through = abi.elf_machine == EM_MIPS    ? 25
+                                  : abi.elf_machine == EM_PPC64 ? 12
+                                                                : code->roles().scratch[1];
     code->prologue({});
     code->load_constant(through, cell);
     code->load_word(through, {through});
     code->jump_register(through);
     put(way_out, code->finish().bytes);
-    for (const char* name : {"F1", "F2", "helper"}) {
-      if (const guest::BuiltFunction* other = guest.find_function(name)) {
+    for (const char* callee : {"F1", "F2", "helper"}) {
+      if (const guest::BuiltFunction* other = guest.find_function(callee)) {
         const std::unique_ptr<Assembler> jump = target_.assembler(other->address);
         jump->prologue({});
         jump->jump(way_out);
@@ -66,11 +101,14 @@ public:
       }
     }
     put(function.address, function.code);
+    return function;
   }
 
-  void run(const guest::BuiltFunction& function, const std::vector<FrameEvent>& events) {
+  void describe(std::string_view verb, const guest::BuiltFunction& function,
+                const std::vector<FrameEvent>& events) {
     const ObjectFile object(object_with(target_.abi, function, events));
-    text += fmt::format("run {:x} {:x} {}00000000\n", function.address, function.size, to_hex(object.find_section(".eh_frame")->bytes));
+    text += fmt::format("{} {:x} {:x} {}00000000\n", verb, function.address, function.size,
+                        to_hex(object.find_section(".eh_frame")->bytes));
   }
 
   std::string text = "map 1000000 100000 -\nmap 10000000 100000 -\n";
@@ -79,13 +117,18 @@ private:
   static constexpr Address cell = 0x10f0000;
   static constexpr Address way_out = 0x10070000;
 
-  void put(Address address, ByteView bytes) { text += fmt::format("put {:x} 0 {}\n", address, to_hex(bytes)); }
+  void put(Address address, ByteView bytes) {
+    text += fmt::format("put {:x} 0 {}\n", address, to_hex(bytes));
+  }
 
   const Target& target_;
+  guest::Guest guest_;
 };
 
 void build_thrower(const testing::Shell& shell, const std::string& triple) {
-  shell.must(triple + "-g++ -O2 -w -static -no-pie -Wl,-Ttext-segment=0x20000000 $SOURCES/thrower.cc -o thrower");
+  shell.must(
+      triple +
+      "-g++ -O2 -w -static -no-pie -Wl,-Ttext-segment=0x20000000 $SOURCES/thrower.cc -o thrower");
 }
 
 /// The CFA and the saved registers, as libdw gives them. Empty where it has no row.
@@ -98,12 +141,15 @@ std::string row_by_libdw(const Abi& abi, Dwarf_CFI* table, Address pc) {
   if (!has_row || dwarf_frame_cfa(found, &ops, &count) != 0 || count != 1) {
     return "";
   }
-  std::string text = fmt::format("{}{:+}", ops[0].number, static_cast<std::int64_t>(ops[0].number2));
+  std::string text =
+      fmt::format("{}{:+}", ops[0].number, static_cast<std::int64_t>(ops[0].number2));
   for (const Register& reg : abi.registers) {
     std::array<Dwarf_Op, 3> room{};
-    if (dwarf_frame_register(found, static_cast<int>(reg.dwarf), room.data(), &ops, &count) == 0 && count != 0 &&
-        ops[0].atom == DW_OP_call_frame_cfa && ops[count - 1].atom != DW_OP_stack_value) {
-      text += fmt::format(" {}@{}", reg.name, count > 1 ? static_cast<std::int64_t>(ops[1].number) : 0);
+    if (dwarf_frame_register(found, static_cast<int>(reg.dwarf), room.data(), &ops, &count) == 0 &&
+        count != 0 && ops[0].atom == DW_OP_call_frame_cfa &&
+        ops[count - 1].atom != DW_OP_stack_value) {
+      text +=
+          fmt::format(" {}@{}", reg.name, count > 1 ? static_cast<std::int64_t>(ops[1].number) : 0);
     }
   }
   return text;
@@ -118,7 +164,8 @@ std::string row_by_jitrig(const Abi& abi, Unwinder& unwinder, Address pc) {
   }
   std::string text = fmt::format("{}{:+}", row->cfa.reg, row->cfa.offset);
   for (const Register& reg : abi.registers) {
-    if (const RegisterRule* rule = row->find_rule(reg.dwarf); rule != nullptr && rule->kind == RegisterRule::Kind::offset) {
+    if (const RegisterRule* rule = row->find_rule(reg.dwarf);
+        rule != nullptr && rule->kind == RegisterRule::Kind::offset) {
       text += fmt::format(" {}@{}", reg.name, rule->value);
     }
   }
@@ -132,10 +179,20 @@ struct ElfField {
 
 /// Those of the ELF header, and of each section's header but the first.
 std::vector<ElfField> header_fields(ByteView object) {
-  std::vector<ElfField> fields{{4, 1}, {5, 1}, {6, 1}, {7, 1}, {16, 2}, {18, 2}, {20, 4}, {40, 8}, {48, 4}, {58, 2}, {60, 2}, {62, 2}};
+  std::vector<ElfField> fields{{4, 1},  {5, 1},  {6, 1},  {7, 1},  {16, 2}, {18, 2},
+                               {20, 4}, {40, 8}, {48, 4}, {58, 2}, {60, 2}, {62, 2}};
   const std::size_t headers = load_unsigned(object.subspan(40, 8), ByteOrder::little);
   for (std::size_t index = 1; index < object[60]; ++index) {
-    for (const ElfField field : {ElfField{0, 4}, {4, 4}, {8, 8}, {16, 8}, {24, 8}, {32, 8}, {40, 4}, {44, 4}, {48, 8}, {56, 8}}) {
+    for (const ElfField field : {ElfField{0, 4},
+                                 {4, 4},
+                                 {8, 8},
+                                 {16, 8},
+                                 {24, 8},
+                                 {32, 8},
+                                 {40, 4},
+                                 {44, 4},
+                                 {48, 8},
+                                 {56, 8}}) {
       fields.push_back({headers + index * sizeof(Elf64_Shdr) + field.offset, field.size});
     }
   }
@@ -154,14 +211,13 @@ TEST_CASE("the verdict for exceptions is what the real libgcc does") {
   ThrowerScript script(target);
   std::vector<std::string> changes;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
-    const guest::Guest guest = guest::build_guest(testing::random_program(seed, false), target);
     for (const char* name : {"F0", "F1"}) {
-      const guest::BuiltFunction& function = *guest.find_function(name);
-      script.load(guest, function);
+      const guest::BuiltFunction& function =
+          script.load(testing::random_program(seed, false), name);
       std::vector<testing::Mutant> tables = testing::mutants_of(target.abi, function);
       tables.push_back({"nothing", function.events});
       for (const testing::Mutant& table : tables) {
-        script.run(function, table.events);
+        script.describe("run", function, table.events);
         changes.push_back(fmt::format("seed {}, {}: {}", seed, name, table.change));
       }
     }
@@ -169,23 +225,33 @@ TEST_CASE("the verdict for exceptions is what the real libgcc does") {
   const testing::Shell shell;
   build_thrower(shell, compiler.triple);
   write_file(shell.folder() / "script", script.text);
-  const std::string real = shell.run(shell_quote((testing::built_engine().qemu_folder / ("qemu-" + target.abi.name)).string()) + " ./thrower script throw").output;
+  const std::string real =
+      shell
+          .run(shell_quote(
+                   (testing::built_engine().qemu_folder / ("qemu-" + target.abi.name)).string()) +
+               " ./thrower script throw")
+          .output;
   REQUIRE(real.size() == changes.size());
-  const testing::CheckedRun checked = testing::run_check({"--", shell.folder() / "thrower", shell.folder() / "script", "register-frame"});
+  const testing::CheckedRun checked = testing::run_check(
+      {"--", shell.folder() / "thrower", shell.folder() / "script", "register-frame"});
   std::set<std::string> broken;
   for (const Finding& finding : checked.result.findings) {
-    if (!finding.is_static && finding.severity != Severity::warning && std::ranges::count(finding.readers, "exceptions") != 0) {
+    if (!finding.is_static && finding.severity != Severity::warning &&
+        std::ranges::count(finding.readers, "exceptions") != 0) {
       broken.insert(finding.function);
     }
   }
   std::string disagreements;
   for (std::size_t index = 0; index < changes.size(); ++index) {
     const bool crosses = real[index] == 'y';
-    if (crosses == broken.contains(fmt::format("registered_{}", index + 1)) || (!crosses && changes[index].ends_with("nothing"))) {
-      disagreements += fmt::format("{} {}: libgcc {}\n", index + 1, changes[index], crosses ? "crosses" : "fails");
+    if (crosses == broken.contains(fmt::format("registered_{}", index + 1)) ||
+        (!crosses && changes[index].ends_with("nothing"))) {
+      disagreements += fmt::format("{} {}: libgcc {}\n", index + 1, changes[index],
+                                   crosses ? "crosses" : "fails");
     }
   }
-  fmt::print("{}: {} tables, of which libgcc fails on {}\n", compiler.target, changes.size(), std::ranges::count(real, 'n'));
+  fmt::print("{}: {} tables, of which libgcc fails on {}\n", compiler.target, changes.size(),
+             std::ranges::count(real, 'n'));
   CHECK(real.find('n') != std::string::npos);
   CHECK(disagreements == "");
 }
@@ -197,18 +263,21 @@ TEST_CASE("code is judged by a record that comes after it ran, on every target")
     SKIP_TEST(std::string(compiler.triple) + "-g++ is missing");
   }
   const Target& target = *find_target(compiler.target);
-  const guest::Stub stub{.frame = {.saves = 2, .frame_pointer = true}, .body = {{.call = "helper"}}};
-  const guest::Guest guest = guest::build_guest({.functions = {{.name = "F0", .code = stub}}}, target);
+  const guest::Stub stub{.frame = {.saves = 2, .frame_pointer = true},
+                         .body = {{.call = "helper"}}};
+
   ThrowerScript script(target);
-  script.load(guest, guest.functions.front());
-  script.run(guest.functions.front(), {});
+  script.describe("run", script.load({.functions = {{.name = "F0", .code = stub}}}, "F0"), {});
   const testing::Shell shell;
   build_thrower(shell, compiler.triple);
   write_file(shell.folder() / "script", script.text);
   for (const std::string mode : {"perf-map", "jitdump"}) {
-    const std::string command = fmt::format("jitrig check --json r -- ./thrower script {} > map; status=$?; xargs rm -f < map; "
-        "grep -q '\"name\":\"a name with spaces\".*\"published\":.\"{}\"' r && exit $status", mode, mode);
-    shell.expect(0, command, "crosses 1 function");
+    const std::string command = fmt::format(
+        "jitrig check --json r -- ./thrower script {} > map; status=$?; xargs rm -f < map; "
+        "grep -q '\"name\":\"a name with spaces\".*\"published\":.\"{}\"' r && exit $status",
+        mode, mode);
+    const bool has_chain = target.abi.elf_machine != EM_MIPS;
+    shell.expect(has_chain ? 0 : 4, command, has_chain ? "crosses 1 function" : "no frame chain");
   }
 }
 
@@ -223,11 +292,13 @@ TEST_CASE("rows are read as libdw reads them") {
     for (const testing::Mutant& mutant : testing::mutants_of(abi, function)) {
       const ObjectFile object(object_with(abi, function, mutant.events));
       const ElfHandle elf(object.bytes());
-      const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> table(dwarf_getcfi_elf(elf.get()), dwarf_cfi_end);
+      const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> table(dwarf_getcfi_elf(elf.get()),
+                                                                  dwarf_cfi_end);
       const std::unique_ptr<Unwinder> unwinder = make_unwinder({.reader = Reader::perf}, object);
       for (const std::uint64_t offset : function.instruction_offsets) {
         const std::string real = row_by_libdw(abi, table.get(), function.address + offset);
-        if (const std::string ours = row_by_jitrig(abi, *unwinder, function.entry() + offset); !real.empty() && ours != real) {
+        if (const std::string ours = row_by_jitrig(abi, *unwinder, function.entry() + offset);
+            !real.empty() && ours != real) {
           FAIL(mutant.change << " at +" << offset << ": " << ours << " against " << real);
         }
         compared += real.empty() ? 0 : 1;
@@ -243,7 +314,9 @@ TEST_CASE("an object with one changed field passes only if the real GDB can use 
   const testing::Shell shell;
   shell.build_with_library("$SOURCES/publisher.c -o jit");
   const auto gdb_crosses = [&](const std::string& change) {
-    const std::string text = shell.run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt --args ./jit 0 " + change).output;
+    const std::string text =
+        shell.run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt --args ./jit 0 " + change)
+            .output;
     return std::regex_search(text, std::regex("#1 .* stub .*\n#2 .* guarded"));
   };
   if (!gdb_crosses("")) {
@@ -255,8 +328,10 @@ TEST_CASE("an object with one changed field passes only if the real GDB can use 
   std::size_t count = 0;
   std::size_t refused = 0;
   for (const auto [offset, size] : header_fields(object)) {
-    const std::uint64_t old = load_unsigned(ByteView(object).subspan(offset, size), ByteOrder::little);
-    for (const std::uint64_t value : {std::uint64_t{0}, old + 1, std::uint64_t{size == 1 ? 200U : 5000U}}) {
+    const std::uint64_t old =
+        load_unsigned(ByteView(object).subspan(offset, size), ByteOrder::little);
+    for (const std::uint64_t value :
+         {std::uint64_t{0}, old + 1, std::uint64_t{size == 1 ? 200U : 5000U}}) {
       if (value == old || count++ % stride != 0) {
         continue;
       }
@@ -265,7 +340,8 @@ TEST_CASE("an object with one changed field passes only if the real GDB can use 
       INFO(change << '\n' << checked.errors);
       const bool crosses = gdb_crosses(change);
       refused += crosses ? 0 : 1;
-      CHECK((crosses ? checked.errors.find("debugger-refuses") == std::string::npos : !checked.end.succeeded()));
+      CHECK((crosses ? checked.errors.find("debugger-refuses") == std::string::npos
+                     : !checked.end.succeeded()));
     }
   }
   fmt::print("{} objects, of which GDB cannot use {}\n", count / stride, refused);

@@ -4,6 +4,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <regex>
 
 namespace jitrig::scenario {
 
@@ -272,7 +273,13 @@ ExpectedFinding read_finding(const Table& table) {
     }
   }
   if (const auto message = table["message"]) {
-    finding.message = message->name();
+    std::string text = message->name();
+    // Messages give offsets in hex, and a scenario may give one in decimal.
+    if (std::smatch match; std::regex_search(text, match, std::regex(R"(offset (\d{1,9})\b)"))) {
+      text = fmt::format("{}offset {:#x}{}", match.prefix().str(), std::stoul(match[1]),
+                         match.suffix().str());
+    }
+    finding.message = text;
   }
   return finding;
 }

@@ -130,10 +130,10 @@ public:
   }
 
   void resume_frame(DwarfRegister from) override {
-    move(sp, from);
-    load_word(fp, {sp, bias + 112});
+    load_word(fp, {from, bias + 112});
     frame_event(Event::undefined, o7);
-    load_word(i7, {sp, bias + 120});
+    load_word(i7, {from, bias + 120});
+    move(sp, from);
     frame_event(Event::in_register, o7, i7);
   }
 

@@ -34,7 +34,8 @@ std::vector<Mutant> mutants_of(const Abi& abi, const guest::BuiltFunction& funct
       edit(changed.events[index], changed.events);
       std::ranges::stable_sort(changed.events, {}, &FrameEvent::at);
       if (Bytes object; !emit::write_object(abi.name, {&changed, 1}, {}, object)) {
-        mutants.push_back({fmt::format("{} of event {} at {}", change, index, event.at),
+        mutants.push_back({fmt::format("{} of event {} ({}) at {}", change, index,
+                                       abi.register_name(event.reg), event.at),
                            std::move(changed.events)});
       }
     };

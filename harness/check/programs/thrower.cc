@@ -1,10 +1,12 @@
 // Runs generated code from a script, on any target, so that the real libgcc can be asked.
 //
 //   thrower SCRIPT MODE, where the script's lines are
-//     map ADDRESS SIZE | put ADDRESS HEX | callback ADDRESS | run ENTRY SIZE TABLE
+//     map ADDRESS SIZE - | put ADDRESS 0 HEX | callback ADDRESS 0 - | outer ENTRY SIZE TABLE
+//     holds REGISTER VALUE - | run ADDRESS SIZE TABLE
 //
-// In the mode `throw`, each run prints whether an exception and a backtrace crossed the code. The
-// other modes only publish it and call it.
+// `outer` has a right table, holds those values, and calls the code of `run`. In the mode `throw`,
+// each run prints whether a backtrace found the values, and an exception crossed both. The other
+// modes only publish the code and call it.
 #include <elf.h>
 #include <fcntl.h>
 #include <link.h>
@@ -29,13 +31,25 @@ using Code = long (*)(long);
 
 bool throws;
 void* deepest_return;
+unsigned long outer_entry, outer_size;
+alignas(16) unsigned char outer_table[1 << 12];
+unsigned long held[128];
+int frames, visits;
+bool has_values;
 volatile long whole[24];
 volatile double fractional[20];
 
 _Unwind_Reason_Code look_for_caller(_Unwind_Context* context, void* found) {
-  static int frames;
+
+  if (_Unwind_GetIP(context) - outer_entry < outer_size) {
+
+    has_values = ++visits == 1;
+    for (int reg = 0; reg < 128; ++reg) {
+      has_values &= held[reg] == 0 || _Unwind_GetGR(context, reg) == held[reg];
+    }
+  }
   if (_Unwind_GetIP(context) == reinterpret_cast<std::uintptr_t>(deepest_return)) {
-    *static_cast<bool*>(found) = true;
+    *static_cast<bool*>(found) = has_values;
   }
   return ++frames < 32 ? _URC_NO_REASON : _URC_END_OF_STACK;
 }
@@ -49,15 +63,18 @@ long callback(long value) {
   return value;
 }
 
-#define TEN(each, tens) each(tens##0) each(tens##1) each(tens##2) each(tens##3) each(tens##4) each(tens##5) each(tens##6) each(tens##7) each(tens##8) each(tens##9)
-#define LOAD(n) const long w##n = whole[n]; const double f##n = fractional[n];
+#define TEN(each, tens)                                                                            \
+  each(tens##0) each(tens##1) each(tens##2) each(tens##3) each(tens##4) each(tens##5)              \
+      each(tens##6) each(tens##7) each(tens##8) each(tens##9)
+#define LOAD(n)                                                                                    \
+  const long w##n = whole[n];                                                                      \
+  const double f##n = fractional[n];
 #define COMPARE(n) &(w##n == whole[n]) & (f##n == fractional[n])
 
 // Enough values live across the call to fill every callee-saved register.
 __attribute__((noipa)) bool survives(Code code) {
   deepest_return = __builtin_extract_return_addr(__builtin_return_address(0));
-  TEN(LOAD, ) TEN(LOAD, 1)
-  bool crossed = true;
+  TEN(LOAD, ) TEN(LOAD, 1) bool crossed = true;
   try {
     code(1);
   } catch (bool found) {
@@ -86,30 +103,40 @@ void write_jitdump(unsigned long entry, unsigned long size) {
   char path[64];
   std::snprintf(path, sizeof path, "jit-%d.dump", getpid());
   const int file = open(path, O_CREAT | O_RDWR, 0600);
-  const auto put = [&](auto... fields) { (static_cast<void>(!write(file, &fields, sizeof fields)), ...); };
+  const auto put = [&](auto... fields) {
+    (static_cast<void>(!write(file, &fields, sizeof fields)), ...);
+  };
   const std::uint32_t pid = getpid();
   const char name[] = "a name with spaces";
   put(0x4A695444U, 1U, 40U, std::uint32_t{__ehdr_start.e_machine}, 0U, pid, 1ULL, 0ULL);
   mmap(nullptr, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0);
-  put(0U, std::uint32_t(56 + sizeof name + size), 2ULL, pid, pid, 0ULL + entry, 0ULL + entry, 0ULL + size, 0ULL);
+  put(0U, std::uint32_t(56 + sizeof name + size), 2ULL, pid, pid, 0ULL + entry, 0ULL + entry,
+      0ULL + size, 0ULL);
   static_cast<void>(!write(file, name, sizeof name));
   static_cast<void>(!write(file, reinterpret_cast<void*>(entry), size));
 }
 
 void run(const char* mode, unsigned long entry, unsigned long size, unsigned char* table) {
 #if _CALL_ELF == 1
-  unsigned long descriptor[3] = {entry, reinterpret_cast<unsigned long*>(callback)[1]};
-  const auto code = reinterpret_cast<Code>(descriptor);
+  const unsigned long toc = reinterpret_cast<unsigned long*>(callback)[1];
+  unsigned long descriptors[2][3] = {{outer_entry, toc}, {entry, toc}};
+  const auto code = reinterpret_cast<Code>(descriptors[0]);
+  const auto inner = reinterpret_cast<Code>(descriptors[1]);
 #else
-  const auto code = reinterpret_cast<Code>(entry);
+  const auto code = reinterpret_cast<Code>(outer_entry);
+  const auto inner = reinterpret_cast<Code>(entry);
 #endif
   if (throws) {
     if (fork() == 0) {
       const rlimit a_second{1, 1};
       setrlimit(RLIMIT_CPU, &a_second);
       close(2);
+      __register_frame(outer_table);
       __register_frame(table);
-      _exit(survives(code) ? 77 : 1);
+      const bool crosses_both = survives(code);
+      // Only a handler in the very next frame depends on the stack pointer that the rows give.
+      frames = 0;
+      _exit(crosses_both && survives(inner) ? 77 : 1);
     }
     int status = 0;
     wait(&status);
@@ -141,12 +168,20 @@ int main(int, char** argv) {
   std::FILE* script = std::fopen(argv[1], "r");
   setvbuf(script, nullptr, _IOFBF, 1 << 20);
   char verb[16];
-  for (unsigned long address, size; std::fscanf(script, "%15s %lx %lx %s", verb, &address, &size, text) == 4;) {
+  for (unsigned long address, size;
+       std::fscanf(script, "%15s %lx %lx %s", verb, &address, &size, text) == 4;) {
     const auto at = reinterpret_cast<unsigned char*>(address);
     if (verb[0] == 'm') {
-      mmap(at, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
+      mmap(at, size, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED,
+           -1, 0);
     } else if (verb[0] == 'p') {
       from_hex(text, at);
+    } else if (verb[0] == 'h') {
+      held[address] = size;
+    } else if (verb[0] == 'o') {
+      outer_entry = address;
+      outer_size = size;
+      from_hex(text, outer_table);
     } else if (verb[0] == 'c') {
 #if _CALL_ELF == 1
       *reinterpret_cast<Code*>(at) = *reinterpret_cast<Code*>(callback);

@@ -30,8 +30,8 @@ public:
 
   /// Empty for none.
   std::string find_problem() const {
-    if (header_.e_type != ET_REL && header_.e_type != ET_EXEC && header_.e_type != ET_DYN) {
-      return fmt::format("e_type is {}, not ET_REL, ET_EXEC or ET_DYN", header_.e_type);
+    if (header_.e_type == ET_CORE) {
+      return "e_type is ET_CORE";
     }
     if (sections_.empty() || header_.e_shoff == 0) {
       return "it has no section headers";
@@ -117,6 +117,13 @@ void lint_for_debuggers(Linter& linter) {
   const ObjectFile& object = linter.object();
   if (const std::string problem = HeaderCheck(object).find_problem(); !problem.empty()) {
     refuse_for_gdb(linter, problem);
+  }
+  // GDB takes any other type for ET_REL, and may then misplace the symbols.
+  if (const std::uint64_t type =
+          load_unsigned(object.bytes().subspan(EI_NIDENT, 2), object.byte_order());
+      type == ET_NONE || type > ET_CORE) {
+    linter.report("malformed-elf", Severity::object,
+                  fmt::format("e_type is {}, not ET_REL, ET_EXEC or ET_DYN", type));
   }
   for (const ObjectSection& section : object.sections()) {
     if (section.is_code() && section.range.size() != 0 && !section.is_allocated()) {

@@ -198,7 +198,7 @@ void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory
   const PreparedRow& row = *held.row;
   Recovered recovered;
   row.evaluate(registers_, judged_->pc, memory, recovered);
-  const bool ends_walk = (!judged_->under_test || frame_.kind == Activation::Kind::started) &&
+  const bool ends_walk = (!judged_->under_test || frame_.starts_stack(registers_.values[sp_])) &&
                          recovered.stop &&
                          recovered.stop->reason == UnwindStop::Reason::outermost_frame;
   is_whole_ &= !ends_walk || !judged_->under_test; // The same code may yet be called.

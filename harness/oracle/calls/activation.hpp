@@ -6,6 +6,9 @@
 namespace jitrig {
 
 /// One call in progress, and what its caller had when it was made.
+/// A stack pointer that is loaded with less than this below its old value may be on the same stack.
+constexpr Address least_stack_distance = 4096;
+
 struct Activation {
   enum class Kind : std::uint8_t {
     called,
@@ -80,6 +83,11 @@ struct Activation {
   RegisterSet entry{};
 
   bool has_truth() const { return kind != Kind::unknown; }
+  /// Whether its rows may end the walk, as they do where a stack starts.
+  bool starts_stack(Address sp) const {
+    return kind == Kind::started ||
+           (departure != 0 && (sp > caller_sp || sp + least_stack_distance < departure));
+  }
   Rarities& rarities() { return rare ? *rare : *(rare = std::make_unique<Rarities>()); }
   /// To be read or changed. It then has no shape.
   Knowledge& knowledge() {

@@ -9,9 +9,6 @@ namespace {
 /// How far a frame may grow between two loads of the stack pointer, and still be on its own stack.
 constexpr Address max_growth = 1U << 16U;
 
-/// A call that is made less far below than this may be on the same stack.
-constexpr Address least_stack_distance = 4096;
-
 bool is_near(Address one, Address other, Address distance) {
   return one - other + distance <= 2 * distance;
 }
@@ -136,7 +133,8 @@ void CallTracker::verify_top(Machine& machine) {
   unverified_below_ = link_ == no_slot ? stack_.depth() : 0;
   if (link_ == no_slot && frame.kind == Activation::Kind::called && frame.departure == 0 &&
       (machine.value(sp_) + pushed_ > frame.caller_sp ||
-       classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_, machine) != frame.return_address)) {
+       classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_, machine) !=
+           frame.return_address)) {
     abandon_above(0);
     stack_.top().is_first = false;
     unverified_below_ = 0;

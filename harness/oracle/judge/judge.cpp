@@ -67,6 +67,17 @@ bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value
          !(subject.under_test && subject.known.provenance.refutes(slot, place));
 }
 
+bool Judge::has_lost_pushed_address(const Subject& subject) const {
+  const Activation& frame = subject.frame;
+  const Address slot = frame.caller_sp - abi_.address_size;
+  const Address sp = subject.registers.values[sp_];
+  const Address own_sp = frame.departure != 0 && frame.starts_stack(sp) ? frame.departure : sp;
+  return !abi_.link_register && frame.kind == Activation::Kind::called &&
+         (own_sp - slot - 1 < least_stack_distance ||
+          subject.machine.read_unsigned(slot, abi_.address_size, abi_.byte_order) !=
+              frame.return_address);
+}
+
 SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
   // A caller that was not asked about may well have a convention of its own.
   if (!subject.under_test) {
@@ -137,8 +148,8 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
   const SlotMask claims = row.row().claims;
   const SlotMask excused =
       recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
-  if ((!subject.under_test || frame.kind == Activation::Kind::started) && recovered.stop &&
-      recovered.stop->reason == UnwindStop::Reason::outermost_frame) {
+  if (recovered.stop && recovered.stop->reason == UnwindStop::Reason::outermost_frame &&
+      (!subject.under_test || frame.starts_stack(subject.registers.values[sp_]))) {
     return 0; // It says that the walk ends here, as the first function on a new stack does.
   }
   if (!recovered.values.has(cfa_column)) {

@@ -30,6 +30,8 @@ public:
   /// The scratch registers that a call's row reads, if it is right with them as the callee has them
   /// now.
   SlotMask spared_scratch(const Subject& subject, const PreparedRow& row);
+  /// Whether the return address that the call pushed has been popped or overwritten.
+  bool has_lost_pushed_address(const Subject& subject) const;
   /// Whether the chain comes to the frame's own link by way of others. Code may build frames that
   /// no call instruction shows, as an interpreter does for the functions that it runs.
   bool passes_through_own_links(const Subject& subject, const PreparedRow& chain);

@@ -94,6 +94,14 @@ Notebook::check_row(Site& site, const Subject& subject, Note& note, Activation& 
   }
   const std::size_t changes = frame.changes.size();
   if ((wrong & ~note.recorded) != 0 && row != nullptr && row->row().follows_chain &&
+      judge_.has_lost_pushed_address(subject)) {
+    wrong = 0;
+    site.body().needs_judge = true;
+    oracle_.scribe.note_gap(
+        *site.function,
+        "at times its return address had left the stack, so no chain could be right");
+  }
+  if ((wrong & ~note.recorded) != 0 && row != nullptr && row->row().follows_chain &&
       judge_.passes_through_own_links(subject, *row)) {
     // Walking them at every visit would take time in proportion to their number.
     note.recorded |= row->row().claims | slot_bit(cfa_column) | slot_bit(return_address_column);

@@ -165,6 +165,12 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
     return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
   }
   std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, reader_);
+  if (const Row* row = std::get_if<Row>(&found); row != nullptr && reader_ == Reader::exceptions &&
+                                                 std::holds_alternative<ReturnAddress>(pc)) {
+    if (std::string why = why_libgcc_cannot_land(abi(), *row); !why.empty()) {
+      return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
+    }
+  }
   narrow_row(found, piece->range); // Another FDE may take over within this one.
   return found;
 }

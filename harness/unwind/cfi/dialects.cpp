@@ -1,6 +1,7 @@
 #include "harness/unwind/cfi/dialects.hpp"
 
 #include <algorithm>
+#include <fmt/core.h>
 
 namespace jitrig {
 namespace {
@@ -22,6 +23,31 @@ bool is_read_by_libgcc(const Abi& abi, const Row& row, const RegisterRule& rule)
 }
 
 } // namespace
+
+std::string why_libgcc_cannot_land(const Abi& abi, const Row& row) {
+  if (row.signal_frame) {
+    return "";
+  }
+  for (const RegisterRule& rule : row.rules) {
+    const bool is_cfa = rule.kind == RegisterRule::Kind::val_offset && rule.value == 0;
+    if (rule.reg == abi.stack_pointer && abi.stack_bias != 0 && !is_cfa) {
+      return "the stack pointer has a rule, whose value libgcc takes for the CFA, bias and all";
+    }
+    // Where a double is a pair of registers, libgcc restores each by its own rule.
+    const Slot slot = abi.slot_of(rule.reg);
+    if (slot != no_slot && abi.registers[slot].callee_saved && abi.registers[slot].size == 4 &&
+        abi.registers[slot].kind == RegisterClass::floating &&
+        rule.kind == RegisterRule::Kind::offset) {
+      const RegisterRule high{rule.reg + 1, rule.kind,
+                              rule.value + (abi.byte_order == ByteOrder::big ? -4 : 4)};
+      if (std::ranges::count(row.rules, high) == 0) {
+        return fmt::format("the high word of {} is at CFA{:+}, but {} has no rule that says so",
+                           abi.registers[slot].name, high.value, abi.register_name(high.reg));
+      }
+    }
+  }
+  return "";
+}
 
 void read_as(Reader reader, const Cie& cie, Row& row) {
   const Abi& abi = *cie.section->abi;
