@@ -82,18 +82,39 @@ void CallTracker::disown() {
 
 void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine& machine) {
   std::optional<ParkedStacks::Parked> found;
+  bool stays = false;
   keeper_.with_parked_stacks([&](ParkedStacks& parked) {
     found = parked.take(sp, machine);
-    park(parked, machine);
+    stays = !found && returns_into_callers_frame(from, to, sp);
+    if (!stays) {
+      park(parked, machine);
+    }
   });
-  if (!found || !resume(*std::move(found), from, to, sp, machine)) {
-    has_just_switched_ = true;
-    start_stack(to, sp, machine);
+  if (stays) {
+    stack_.pop();
+    revise_top(Revision::Kind::registers_lost);
+    return;
   }
+  if (found && resume(*found, from, to, sp, machine)) {
+    return;
+  }
+  // The kernel resumes a context inside the switch, a little before that returns.
+  if (found && from.flow == Flow::system_call) {
+    keeper_.with_parked_stacks([&](ParkedStacks& parked) { parked.park(std::move(found->stack), found->thread, machine); });
+  }
+  has_just_switched_ = true;
+  start_stack(to, sp, machine);
+}
+
+/// As a stub does that builds its callee's arguments in memory that its caller allocated.
+bool CallTracker::returns_into_callers_frame(const Site& from, const Site& to, Address sp) const {
+  const Activation& frame = stack_.top();
+  return from.flow == Flow::ret && frame.has_truth() && frame.return_address == to.pc && sp > frame.caller_sp &&
+         sp < stack_.at(stack_.depth() - 2).caller_sp;
 }
 
 /// False if the frames turn out to be gone.
-bool CallTracker::resume(ParkedStacks::Parked parked, const Site& from, Site& to, Address sp,
+bool CallTracker::resume(ParkedStacks::Parked& parked, const Site& from, Site& to, Address sp,
                          Machine& machine) {
   const Activation& frame = parked.stack.at(parked.depth);
   const bool returns = frame.caller_sp == sp && frame.return_address == to.pc;

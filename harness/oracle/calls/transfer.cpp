@@ -9,6 +9,7 @@ using TransferKind = Transfer::Kind;
 
 /// How far above a call a landing may be, in a frame whose own caller is not known.
 constexpr Address max_landing_distance = 4096;
+constexpr Address max_pushed_arguments = 64;
 
 bool share_function(const Site& one, const Site& other) {
   return one.function != nullptr && one.function == other.function;
@@ -96,6 +97,11 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
       call.from != nullptr && call.return_address == to.pc && call.caller_sp == sp &&
       (is_return || call.from->flow == Flow::call)) {
     return {TransferKind::proved_call};
+  }
+  // A function may move its return address up into its caller's frame, and go on there.
+  if (!is_return && link_ == no_slot && sp > frame.caller_sp && frame.has_truth() && share_function(jump, to) &&
+      !to.starts_function && entry_return_address(no_slot, sp, machine) == frame.return_address) {
+    return {};
   }
   if (frame.is_away && !jump.is_direct && (sp > frame.caller_sp || sp < frame.departure)) {
     return out_of_frame(to, sp, machine);
@@ -229,6 +235,7 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
   const std::optional<Address> link =
       may_be_entry ? entry_return_address(link_, sp, machine) : std::nullopt;
   Transfer transfer{TransferKind::stack_switch};
+  bool is_function_found = link_ != no_slot; // Arguments are pushed only where return addresses are.
   for (std::size_t depth = stack_.depth() - 1; depth > 0; --depth) {
     const Activation& frame = stack_.at(depth);
     if (!frame.has_truth()) {
@@ -241,6 +248,16 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
     if (frame.caller_sp == sp + pushed_ && frame.call_site != nullptr &&
         share_function(*frame.call_site, to) && !to.starts_function) {
       return {TransferKind::landing, depth - 1};
+    }
+    // The landing may have more arguments pushed than its frame's latest call had.
+    const bool has_more_pushed = frame.caller_sp - sp - 1 < max_pushed_arguments && !is_function_found;
+    const bool is_from_function = frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
+    if (has_more_pushed && is_from_function) {
+      return {TransferKind::landing, depth - 1};
+    }
+    is_function_found |= is_from_function;
+    if (has_more_pushed) {
+      continue;
     }
     // A frame that has left its stack has its callees on the other one.
     if (frame.caller_sp > sp) {
@@ -255,8 +272,7 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
     // stack.
     const bool is_callers_level =
         frame.caller_sp == sp || (sp <= caller.highest_level && sp < caller.caller_sp);
-    const bool is_in_caller = frame.call_site != nullptr && share_function(*frame.call_site, to) &&
-                              !to.starts_function &&
+    const bool is_in_caller = is_from_function &&
                               (caller.has_truth() ? sp <= caller.caller_sp
                                                   : sp - frame.caller_sp <= max_landing_distance);
     if (is_callers_level || is_in_caller) {
