@@ -83,6 +83,43 @@ TEST_CASE("the plugin and stepping agree on random stubs", "[long]") {
   }
 }
 
+TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
+  const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
+  if (const auto reason = why_not_comparable(*target)) {
+    SKIP_TEST(*reason);
+  }
+  for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
+    INFO(target->abi.name << " seed " << seed);
+    guest::Program program = testing::random_fiber_program(seed);
+    const guest::Guest right = guest::build_guest(program, *target);
+    const Result checked = check_guest(right);
+    CHECK(checked.status == Status::pass);
+    CHECK(testing::describe_findings(checked) == "");
+    CHECK(testing::describe_findings(
+              testing::watch_guest(right, *testing::quickest_engine(*target))) == "");
+    for (const std::string& sentence : checked.unchecked) {
+      CHECK(sentence.find("frames are not known") == std::string::npos);
+    }
+    // Every instruction of the switch runs, and it overwrites all that it saves.
+    const guest::BuiltFunction& function = *right.find_function("SWITCH");
+    const std::vector<testing::Mutant> mutants = testing::mutants_of(target->abi, function);
+    for (std::size_t index = seed; index < mutants.size(); index += 7) {
+      const testing::Mutant& mutant = mutants[index];
+      // The high word of a double in a pair of registers is judged only for libgcc.
+      const bool splits_doubles = target->abi.name == "mips" || target->abi.name == "mipsel";
+      if (mutant.change.starts_with("offset") &&
+          !(splits_doubles && mutant.change.find("(f") != std::string::npos)) {
+        INFO(mutant.change);
+        program.functions.back().edit = [&](guest::BuiltFunction& built) {
+          built.events = mutant.events;
+        };
+        CHECK_THAT(testing::describe_findings(check_guest(guest::build_guest(program, *target))),
+                   testing::contains("SWITCH"));
+      }
+    }
+  }
+}
+
 TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   if (const auto reason = why_not_comparable(*target)) {

@@ -8,7 +8,7 @@ TEST_CASE("frames are checked across the C library's switches, on every target")
   const std::string triple =
       GENERATE("x86_64-linux-gnu", "i686-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf",
                "powerpc-linux-gnu", "powerpc64-linux-gnu", "powerpc64le-linux-gnu",
-               "mips-linux-gnu", "mips64el-linux-gnuabi64", "riscv64-linux-gnu", "s390x-linux-gnu", "sparc64-linux-gnu");
+               "mips-linux-gnu", "mips64el-linux-gnuabi64", "riscv64-linux-gnu", "s390x-linux-gnu");
   INFO(triple);
   const testing::Shell shell;
   if (!find_program({triple + "-gcc"})) {

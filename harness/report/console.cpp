@@ -1,20 +1,20 @@
 #include "harness/report/console.hpp"
 
+#include "harness/report/causes.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
+#include "harness/report/listing.hpp"
 #include "harness/report/table.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
-#include "harness/report/causes.hpp"
-#include "harness/report/coverage.hpp"
-#include "harness/report/listing.hpp"
 
 #include <fmt/core.h>
 
 #include <algorithm>
 #include <array>
-#include <set>
 #include <map>
 #include <ranges>
+#include <set>
 
 namespace jitrig {
 namespace {
@@ -151,10 +151,13 @@ std::string format_heading(const Finding& finding, std::string_view file,
 }
 
 std::string format_evidence(const Finding& finding, const ConsoleStyle& style) {
-  std::string text = finding.listing.empty() ? "" : format_listing(finding, style);
-  text += finding.code == program_failed
-              ? "  = what it would have run next is unchecked\n"
-              : fmt::format("  = {}: {}\n", severity_name(finding.severity), consequence_of(finding));
+  const bool is_listed =
+      !finding.listing.empty() && (style.verbose || finding.severity != Severity::warning);
+  std::string text = is_listed ? format_listing(finding, style) : "";
+  text +=
+      finding.code == program_failed
+          ? "  = what it would have run next is unchecked\n"
+          : fmt::format("  = {}: {}\n", severity_name(finding.severity), consequence_of(finding));
   if (finding.is_static) {
     text += "  = static: found by reading the code, not proved by execution\n";
   }
@@ -167,8 +170,9 @@ std::string format_spread(const CommonCause& cause, std::span<const Result> resu
   }
   std::vector<std::string> names;
   for (const auto [result, finding] : cause.members) {
-    const std::string name = cause.files > 1 ? results[result].scenario
-                                             : demangled(results[result].findings[finding].function);
+    const std::string name = cause.files > 1
+                                 ? results[result].scenario
+                                 : demangled(results[result].findings[finding].function);
     if (names.size() < shown_names && !name.empty() && std::ranges::count(names, name) == 0) {
       names.push_back(name);
     }
@@ -219,7 +223,8 @@ std::string format_causes(std::span<const Result> results, const ConsoleStyle& s
   std::string text;
   for (std::size_t index = 0; index < shown; ++index) {
     const CommonCause& cause = causes[index];
-    const bool is_full = style.verbose || (index < listed_causes && !cause.example(results).expected);
+    const bool is_full =
+        style.verbose || (index < listed_causes && !cause.example(results).expected);
     for (const auto [result, number] :
          std::span(cause.members).first(style.verbose ? cause.members.size() : 1)) {
       const Finding& finding = results[result].findings[number];
@@ -278,8 +283,9 @@ std::string format_suggestions(const Result& result, const ConsoleStyle& style) 
   std::string text;
   for (const FunctionReport& function : result.functions) {
     if (!function.suggestion.empty()) {
-      text += fmt::format("{}: for {}\n{}\n", style.paint(Tone::good, "suggestion"),
-                          harmless_line(demangled(function.name)), labelled("  ", function.suggestion));
+      text +=
+          fmt::format("{}: for {}\n{}\n", style.paint(Tone::good, "suggestion"),
+                      harmless_line(demangled(function.name)), labelled("  ", function.suggestion));
     }
   }
   return text;

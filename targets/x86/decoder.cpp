@@ -4,6 +4,7 @@
 
 #include "targets/capstone.hpp"
 #include "targets/instruction_builder.hpp"
+#include "targets/x86/decode_cache.hpp"
 #include "targets/x86/family.hpp"
 #include "targets/x86/length.hpp"
 
@@ -71,13 +72,18 @@ private:
 
 /// Whether `word` is in a list separated by spaces. An entry that ends in `*` is a prefix.
 bool is_listed(std::string_view word, std::string_view list) {
-  while (!list.empty()) {
-    const std::string_view entry = list.substr(0, list.find(' '));
-    if (entry.ends_with('*') ? word.starts_with(entry.substr(0, entry.size() - 1))
-                             : word == entry) {
+  for (std::size_t at = 0; at < list.size(); ++at) {
+    std::size_t alike = 0;
+    for (; at < list.size() && alike < word.size() && list[at] == word[alike]; ++at) {
+      ++alike;
+    }
+    const char next = at < list.size() ? list[at] : ' ';
+    if (next == '*' || (next == ' ' && alike == word.size())) {
       return true;
     }
-    list.remove_prefix(std::min(list.size(), entry.size() + 1));
+    while (at < list.size() && list[at] != ' ') {
+      ++at;
+    }
   }
   return false;
 }
@@ -406,15 +412,55 @@ private:
   std::string_view name_;
 };
 
+/// The sizes of the opcode and the displacement of a usual direct jump or call; otherwise zeros.
+std::pair<unsigned, unsigned> layout_of_branch(ByteView code) {
+  if (code.size() < 6) {
+    return {};
+  }
+  if ((code[0] & 0xf0U) == 0x70 || code[0] == 0xeb) {
+    return {1, 1};
+  }
+  if (code[0] == 0xe8 || code[0] == 0xe9) {
+    return {1, 4};
+  }
+  return code[0] == 0x0f && (code[1] & 0xf0U) == 0x80 ? std::pair(2U, 4U) : std::pair(0U, 0U);
+}
+
 class X86Decoder final : public Decoder {
 public:
   explicit X86Decoder(const Abi& abi)
       : slots_(abi), capstone_(CS_ARCH_X86, abi.address_size == 8 ? CS_MODE_64 : CS_MODE_32) {}
 
   std::optional<Instruction> decode(ByteView code, Address address) override {
+    // A direct branch is remembered with no displacement.
+    std::array<std::uint8_t, 6> branch{};
+    const auto [opcode_size, displacement_size] = layout_of_branch(code);
+    std::copy_n(code.begin(), opcode_size, branch.begin());
+    const ByteView key = opcode_size != 0 ? ByteView(branch) : code;
+    const Instruction* known = cache_.find(key);
+    bool reads_pc = false;
+    std::optional<Instruction> instruction =
+        known != nullptr ? *known : decode_anew(key, address, reads_pc);
+    if (known == nullptr && instruction && !reads_pc &&
+        (opcode_size != 0 || !instruction->target)) {
+      cache_.add(key, *instruction);
+    }
+    if (instruction && opcode_size != 0) {
+      const std::int64_t displacement = sign_extend(
+          load_unsigned(code.subspan(opcode_size, displacement_size), ByteOrder::little),
+          8 * displacement_size);
+      instruction->target = (address + instruction->size + static_cast<Address>(displacement)) &
+                            low_bits(8 * slots_.word());
+    }
+    return instruction;
+  }
+
+  std::optional<Instruction> decode_anew(ByteView code, Address address, bool& reads_pc) {
     const std::optional<std::size_t> size = size_of_extension(code, slots_.word() == 8);
     const cs_insn* decoded = capstone_.decode(code, address);
     if (decoded != nullptr && decoded->size == size.value_or(decoded->size)) {
+      const cs_x86& detail = decoded->detail->x86;
+      reads_pc = decoded->id == X86_INS_LEA && detail.operands[1].mem.base == X86_REG_RIP;
       // The mnemonic would do, but for prefixes such as "rep" and "bnd".
       const char* name = cs_insn_name(capstone_.handle(), decoded->id);
       return X86Analysis(slots_, *decoded, name != nullptr ? name : decoded->mnemonic).run();
@@ -451,6 +497,7 @@ public:
 private:
   SlotTable slots_;
   Capstone capstone_;
+  DecodeCache cache_;
 };
 
 } // namespace

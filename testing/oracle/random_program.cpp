@@ -104,6 +104,41 @@ guest::Program random_program(std::uint32_t seed, bool with_traces) {
   return ProgramMaker(seed, with_traces).make();
 }
 
+guest::Program random_fiber_program(std::uint32_t seed) {
+  guest::Program program = random_program(seed, false);
+  for (guest::Function& function : program.functions) {
+    auto& stub = std::get<guest::Stub>(function.code);
+    stub.frame.frame_pointer = false;
+    for (guest::Statement& statement : stub.body) {
+      statement.allocate = 0;
+      statement.grow = std::min(statement.grow, 4096);
+    }
+  }
+  const auto body = [&](std::size_t index) -> auto& {
+    return std::get<guest::Stub>(program.functions[index].code).body;
+  };
+  body(0)[1].call = "START";
+  body(0).insert(body(0).begin() + 2, {.call = "SWITCH"});
+  body(2).insert(body(2).begin() + 1, {.call = "SWITCH"});
+  // Only the fiber's first call may lead to its one switch.
+  for (const std::size_t index : {0, 1}) {
+    for (guest::Statement& statement : body(index)) {
+      statement.destination = statement.destination.empty() ? "" : "helper";
+    }
+  }
+  const guest::FrameShape all{.saves = 99, .floating_saves = 99};
+  program.functions.push_back(
+      {.name = "START",
+       .code = guest::Stub{.frame = all,
+                           .body = {{.exit = guest::Exit::start_fiber, .destination = "F1"}}}});
+  program.functions.push_back(
+      {.name = "SWITCH",
+       .code = guest::Stub{.frame = all, .body = {{.exit = guest::Exit::switch_stacks}}}});
+  std::get<guest::Register>(program.actions.front()).objects = {"F0", "F1", "F2", "START",
+                                                                "SWITCH"};
+  return program;
+}
+
 std::uint32_t seed_count(std::uint32_t usual) {
   const char* text = std::getenv("JITRIG_SEEDS");
   return static_cast<std::uint32_t>(parse_unsigned(text != nullptr ? text : "").value_or(usual));

@@ -7,6 +7,9 @@ namespace jitrig::testing {
 /// A few stubs with random frames and bodies, which call each other. The same on every host.
 guest::Program random_program(std::uint32_t seed, bool with_traces = true);
 
+/// The same stubs, less their frame pointers, with F1 run as a fiber that F0 resumes.
+guest::Program random_fiber_program(std::uint32_t seed);
+
 /// `usual`, or the number in JITRIG_SEEDS, for a longer run.
 std::uint32_t seed_count(std::uint32_t usual);
 

@@ -89,11 +89,36 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
   default:
     leave_frame(transfer, from, to, machine);
   }
+  if (link_ == no_slot && to.under_test && !from.under_test &&
+      (transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::landing ||
+       transfer.kind == Transfer::Kind::possible_call)) {
+    follow_moved_return_address(sp, machine);
+  }
   if (Activation& top = stack_.top(); is_unseen(to) && top.peek().sight != Sight::unseen) {
     if (top.shape != nullptr) {
       top.shape = top.shape->unseen;
     } else {
       top.own->lose_sight(Sight::unseen);
+    }
+  }
+}
+
+/// Code that ran earlier in the frame may have pushed arguments under its return address. What is
+/// jumped to later cannot know that, and is held to where the address now is.
+void CallTracker::follow_moved_return_address(Address sp, Machine& machine) {
+  constexpr Address max_pushed = 4096;
+  Activation& frame = stack_.top();
+  if (frame.kind != Activation::Kind::called) {
+    return;
+  }
+  for (Address slot = frame.caller_sp - pushed_; slot >= sp && frame.caller_sp - slot < max_pushed;
+       slot -= pushed_) {
+    if (classifier_.entry_return_address(no_slot, slot, machine) == frame.return_address) {
+      if (slot + pushed_ != frame.caller_sp) {
+        frame.knowledge().lose_sight(Sight::blind);
+        frame.caller_sp = slot + pushed_;
+      }
+      return;
     }
   }
 }

@@ -140,6 +140,7 @@ private:
   void leave_frame(const Transfer& transfer, const Site& from, Site& to, Machine& machine);
   void return_past(std::size_t depth, Machine& machine);
   void start_tail_call(Site& to, Machine& machine);
+  void follow_moved_return_address(Address sp, Machine& machine);
   void push_unknown();
   // Switches; in switches.cpp.
   void come_back(Machine& machine, Address pushed = 0);

@@ -22,6 +22,7 @@ bool is_as_on_entry(const FrameState& state) {
 } // namespace
 
 bool Explorer::explore(const FrameState& on_entry, bool guesses_unreached) {
+  guesses_unreached_ = guesses_unreached;
   if (!attempt(0, on_entry, false)) {
     return false;
   }
@@ -53,7 +54,9 @@ bool Explorer::attempt(Offset start, const FrameState& state, bool needs_confirm
     arrive(start, state, root_);
     outcome = run();
     if (outcome == Outcome::settled && (regions_[root_].confirmed || !needs_confirmation)) {
-      collect_candidates();
+      if (guesses_unreached_) {
+        collect_candidates();
+      }
       journal_.clear();
       return true;
     }
@@ -96,25 +99,54 @@ Explorer::Outcome Explorer::run() {
     if (++steps_ > max_steps) {
       return Outcome::refuted;
     }
-    if (const Outcome outcome = visit(offset); outcome != Outcome::settled) {
+    if (const Outcome outcome = visit(run_straight(offset)); outcome != Outcome::settled) {
       return outcome;
     }
   }
   return doubt_unexplained_rejections();
 }
 
+/// What `visit` would do for plain instructions that lead to new ones. Most of those change nothing
+/// that is known, and share one state. Returns the first offset that is left to it.
+Offset Explorer::run_straight(Offset offset) {
+  std::optional<FrameState> after;
+  for (auto node = nodes_.find(offset);; ++steps_) {
+    const Instruction* instruction = code_.at(offset);
+    if (instruction == nullptr || instruction->flow != Flow::next || !instruction->effects_known ||
+        instruction->conditional) {
+      return offset;
+    }
+    const Offset next = offset + instruction->size;
+    const auto following = std::next(node);
+    if (next >= code_.size() || (following != nodes_.end() && following->first <= next) ||
+        (!work_.empty() && *work_.begin() <= next)) {
+      return offset;
+    }
+    const auto& [state, region] = node->second;
+    if (!after) {
+      after = *state;
+    }
+    after->execute(*instruction, offset);
+    journal_.try_emplace(journal_.end(), next);
+    node = nodes_.emplace_hint(
+        following, next,
+        Node{*after == *state ? state : std::make_shared<FrameState>(*after), region});
+    offset = next;
+  }
+}
+
 Explorer::Outcome Explorer::visit(Offset offset) {
   const Node node = nodes_.at(offset);
-  for (const Edge& edge : code_.successors(offset, *node.state).edges) {
+  for (Edge& edge : code_.successors(offset, *node.state).edges) {
     Outcome outcome = Outcome::settled;
     if (edge.kind == Edge::Kind::flows) {
-      outcome = arrive(edge.to, edge.state, node.region);
+      outcome = arrive(edge.to, std::move(edge.state), node.region);
     } else if (edge.kind != Edge::Kind::resumes) {
       outcome = judge_exit(edge, node.region);
     } else if (const auto assumed = region_after_call_.find(offset);
                assumed != region_after_call_.end()) {
       regions_[assumed->second].start = edge.to;
-      outcome = arrive(edge.to, edge.state, assumed->second);
+      outcome = arrive(edge.to, std::move(edge.state), assumed->second);
     } else if (edge.to < code_.size() && !rejected_calls_.contains(offset)) {
       waiting_calls_.insert(offset);
     }
@@ -125,15 +157,18 @@ Explorer::Outcome Explorer::visit(Offset offset) {
   return Outcome::settled;
 }
 
-Explorer::Outcome Explorer::arrive(Offset to, const FrameState& state, std::size_t region) {
+Explorer::Outcome Explorer::arrive(Offset to, FrameState state, std::size_t region) {
   const auto found = nodes_.find(to);
   if (found == nodes_.end()) {
     journal_.try_emplace(to);
-    nodes_[to] = {std::make_shared<FrameState>(state), region};
+    nodes_[to] = {std::make_shared<FrameState>(std::move(state)), region};
     work_.insert(to);
     return Outcome::settled;
   }
   Node& node = found->second;
+  if (region == node.region && state == *node.state) {
+    return Outcome::settled;
+  }
   FrameState joined = *node.state;
   joined.meet(state);
   if (region != node.region) {

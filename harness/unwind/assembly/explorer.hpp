@@ -54,8 +54,9 @@ private:
 
   bool attempt(Offset start, const FrameState& state, bool needs_confirmation);
   Outcome run();
+  Offset run_straight(Offset offset);
   Outcome visit(Offset offset);
-  Outcome arrive(Offset to, const FrameState& state, std::size_t region);
+  Outcome arrive(Offset to, FrameState state, std::size_t region);
   Outcome resolve_conflict(Offset at, std::size_t arriving, std::size_t present);
   Outcome judge_exit(const Edge& edge, std::size_t region);
   Outcome reject(std::size_t region);
@@ -78,6 +79,7 @@ private:
   std::vector<Candidate> candidates_;
   std::set<Offset> after_excursions_; ///< Where code that was jumped to is likely to come back.
   std::size_t first_guessed_region_ = no_region;
+  bool guesses_unreached_ = false;
   bool returns_intact_ = false;
   std::size_t steps_ = 0;
 

@@ -8,6 +8,7 @@
 #include <functional>
 #include <map>
 #include <set>
+#include <unordered_map>
 
 namespace jitrig::assembly {
 
@@ -84,7 +85,7 @@ private:
   const Abi& abi_;
   Decoder& decoder_;
   const FunctionBytes& function_;
-  std::map<Offset, std::optional<Instruction>> decoded_;
+  std::unordered_map<Offset, std::optional<Instruction>> decoded_;
   std::set<Offset> called_;
 };
 

@@ -10,8 +10,9 @@ namespace {
 
 /// An instruction in a delay slot may also be a branch's target.
 void add_point(std::map<Offset, ProfilePoint>& points, Offset offset, const ProfilePoint& point) {
-  const auto [place, is_new] = points.try_emplace(offset, point);
-  if (!is_new) {
+  const std::size_t before = points.size();
+  const auto place = points.try_emplace(points.end(), offset, point);
+  if (points.size() == before) {
     FrameState joined = *point.state;
     joined.meet(*place->second.state);
     place->second.state = std::make_shared<FrameState>(std::move(joined));
@@ -36,6 +37,14 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
   for (const auto& [offset, node] : explorer.nodes()) {
     const Instruction* instruction = code.at(offset);
     if (instruction == nullptr) {
+      continue;
+    }
+    if (instruction->flow == Flow::next) {
+      add_point(instructions_, offset,
+                {node.state,
+                 {start + offset, start + offset + instruction->size},
+                 explorer.is_certain(node)});
+      note_habits(*node.state, *instruction);
       continue;
     }
     const Successors next = code.successors(offset, *node.state);

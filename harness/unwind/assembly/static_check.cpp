@@ -16,10 +16,17 @@ namespace {
 /// How many instructions are listed on either side of the first wrong one.
 constexpr int listed_neighbours = 4;
 
-
 std::string rule_text(const Abi& abi, const Row& row, DwarfRegister reg) {
   const RegisterRule* rule = row.find_rule(reg);
   return rule != nullptr ? notation(abi, *rule) : "unchanged";
+}
+
+bool has_wrong_rule(const FrameState& state, const Row& row) {
+  bool is_wrong = judge_return_address(state, row) == Verdict::wrong;
+  for_each_slot(state.callee_saved(), [&](Slot slot) {
+    is_wrong = is_wrong || judge_register(state, row, slot) == Verdict::wrong;
+  });
+  return is_wrong;
 }
 
 /// Gathers one function's differences, as one finding for the CFA and one for the registers.
@@ -34,12 +41,19 @@ public:
     if (declared == nullptr || declared->signal_frame || !point.is_certain) {
       return;
     }
+    if (declared == last_right_.first && point.state.get() == last_right_.second) {
+      return;
+    }
     // A CFA that cannot be followed belongs to another frame, as in longjmp, and so do its rules.
     const Verdict cfa = judge_cfa(*point.state, declared->cfa);
+    if (cfa == Verdict::not_known ||
+        (cfa != Verdict::wrong && !has_wrong_rule(*point.state, *declared))) {
+      last_right_ = {declared, point.state.get()};
+      return; // As nearly all are, before the cost of building a row.
+    }
     const RegisterRule* return_rule = declared->find_rule(declared->return_column);
     const std::optional<Row> found = profile_.row(point);
-    if (cfa == Verdict::not_known || !found ||
-        (return_rule != nullptr && return_rule->kind == RegisterRule::Kind::undefined)) {
+    if (!found || (return_rule != nullptr && return_rule->kind == RegisterRule::Kind::undefined)) {
       return;
     }
     const auto note = [&](Finding& finding, const std::string& name, const std::string& what,
@@ -133,6 +147,7 @@ private:
   const FunctionSymbol& function_;
   const Profile& profile_;
   std::vector<Row> declared_;
+  std::pair<const Row*, const FrameState*> last_right_;
   Finding cfa_{.code = "wrong-cfa", .is_static = true};
   Finding rules_{.code = "wrong-rule", .is_static = true};
 };
@@ -156,24 +171,27 @@ std::vector<Finding> compare_with_profile(Profiler& profiler, const FunctionSymb
 }
 
 void compare_with_profiles(const ObjectFile& object, Memory* memory,
-                           const FunctionFilter& is_selected, Result& result, const OnCompared& on_compared) {
+                           const FunctionFilter& is_selected, Result& result,
+                           const OnCompared& on_compared) {
   Profiler profiler(object);
   std::map<std::string, std::vector<std::string>> names_by_reason;
-  
+
   for (const FunctionSymbol& function : profiler.functions()) {
     if (!is_selected(function) || object.cfi().find(function.range.begin) == nullptr) {
       continue;
     }
-    
+
     const Bytes code = profiler.code_of(function.range, memory);
-    
+
     const Profile profile = profiler.profile(function, code, memory, {}, Doubt::assumed_paths);
     if (!profile.why_unknown().empty()) {
       names_by_reason[profile.why_unknown()].push_back(title_of(function));
     }
     const std::size_t earlier = result.findings.size();
-    for (Finding& finding : compare_with_profile(profiler, function, code, profile, [](Offset) { return true; })) {
-      std::tie(finding.source, finding.line) = object.source_at(function.range.begin + finding.offsets.front());
+    for (Finding& finding :
+         compare_with_profile(profiler, function, code, profile, [](Offset) { return true; })) {
+      std::tie(finding.source, finding.line) =
+          object.source_at(function.range.begin + finding.offsets.front());
       result.findings.push_back(std::move(finding));
     }
     on_compared(function, profile.why_unknown().empty() ? profile.instructions().size() : 0,
