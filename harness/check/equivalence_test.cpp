@@ -173,6 +173,11 @@ TEST_CASE("the plugin and stepping agree on the gallery's guests", "[long]") {
           }
           INFO(scenario.name << " on " << plan.target->abi.name);
           const guest::Guest guest = build_guest(scenario, *plan.target);
+          // A guest writes no real file, so only stepping sees its perf map.
+          if (std::ranges::any_of(plan.findings,
+                                  [](const auto& one) { return one.code.starts_with("frame-"); })) {
+            continue;
+          }
           const bool needs_qemu =
               !plan.needs.empty() || plan.engines == std::vector<std::string>{"qemu"};
           const Result stepped = testing::watch_guest(

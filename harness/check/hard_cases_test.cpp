@@ -50,13 +50,13 @@ const std::vector<HardCase>& hard_cases() {
          wrong; mov %rbx, (%rsp)
          add $8, %rsp; .cfi_def_cfa_offset 8; .cfi_restore %rbx
          ret)",
-       "async row-early: the row at offset 4 starts one instruction early"},
+       "async row-early: the row at offset 0x4 starts one instruction early"},
       {"a row that starts late", R"(
          sub $8, %rsp
          wrong; nop; .cfi_def_cfa_offset 16
          add $8, %rsp; .cfi_def_cfa_offset 8
          ret)",
-       "async row-late: the row at offset 5 starts one instruction late"},
+       "async row-late: the row at offset 0x5 starts one instruction late"},
       {"no rows for the epilogue", R"(
          push %rax; .cfi_def_cfa_offset 16
          push %rax; .cfi_def_cfa_offset 24

@@ -122,16 +122,6 @@ std::string guest_listing(const Guest& guest) {
   return join(parts, "\n");
 }
 
-void write_guest_sources(const Guest& guest, const std::filesystem::path& directory) {
-  for (const auto& [file, text] : guest.sources) {
-    const std::filesystem::path name = std::filesystem::path(file).lexically_normal();
-    if (is_writable_source(name)) {
-      make_folders((directory / name).parent_path());
-      write_file(directory / name, text);
-    }
-  }
-}
-
 void write_guest_files(const Guest& guest, const std::filesystem::path& directory) {
   std::map<std::filesystem::path, std::string> files;
   const auto add = [&](const std::filesystem::path& name, const auto& contents) {

@@ -130,8 +130,7 @@ Guest build_guest(const Scenario& scenario, const Target& target);
 /// Writes `guest`, `objects/NAME.elf`, `listing.txt`, and the sources by the names that the line
 /// tables give them, so that a debugger started in `directory` finds them.
 void write_guest_files(const Guest& guest, const std::filesystem::path& directory);
-/// The sources alone. One whose name leads out of `directory` is left out.
-void write_guest_sources(const Guest& guest, const std::filesystem::path& directory);
+
 /// Every function's instructions, with its lines and frame events.
 std::string guest_listing(const Guest& guest);
 

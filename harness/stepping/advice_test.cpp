@@ -31,7 +31,7 @@ std::vector<FrameEvent> read_suggestion(const std::string& text) {
     std::string word;
     words >> word;
     if (line.starts_with("/* +")) {
-      words >> at;
+      words >> std::hex >> at;
     } else if (line.starts_with("  ")) {
       FrameEvent& event = events.emplace_back(FrameEvent{at, kinds.at(word)});
       char comma = 0;

@@ -30,9 +30,11 @@
 \name:
 .L\name:
   .cfi_startproc
-.ifc \name, _start
+.irp entry, _start, __start
+.ifc \name, \entry
   .cfi_undefined RETURN_COLUMN
 .endif
+.endr
 .endm
 
 .macro end name
