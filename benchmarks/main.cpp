@@ -25,8 +25,10 @@ constexpr Benchmark all_benchmarks[] = {{"oracle", oracle_speed},
                                         {"luajit-long", long_luajit_run},
                                         {"luajit-targets", luajit_targets},
                                         {"objects", many_objects},
-                                        {"published", many_published}, {"fibers", many_fibers}, {"lint", lint_libraries},
-{"dump", dump_rows},
+                                        {"published", many_published},
+                                        {"fibers", many_fibers},
+                                        {"lint", lint_libraries},
+                                        {"dump", dump_rows},
                                         {"emit", emit_object},
                                         {"batch", batched_registration}};
 

@@ -102,18 +102,23 @@ void many_objects(const Bench& bench) {
 
 void many_published(const Bench& bench) {
   const std::string program = bench.file("published");
-  bench.time_command({require_program("gcc"), "-O1", "-I" JITRIG_SOURCE_DIR "/emitters/library/include", program_source("published.c"),
+  bench.time_command({require_program("gcc"), "-O1",
+                      "-I" JITRIG_SOURCE_DIR "/emitters/library/include",
+                      program_source("published.c"),
                       jitrig_path().parent_path() / "libjitrig-emit.a", "-lstdc++", "-o", program});
   const auto check = [&](std::uint64_t count) {
     return [&, count] {
-      return bench.time_jitrig({"check", "--env", "JITDUMPDIR=" + bench.file("").string(), "--", program, std::to_string(count), "16"});
+      return bench.time_jitrig({"check", "--env", "JITDUMPDIR=" + bench.file("").string(), "--",
+                                program, std::to_string(count), "16"});
     };
   };
   const std::uint64_t count = bench.scaled(10'000);
   const auto [few, many] = bench.medians(check(count), check(count * 10));
   const std::string what = fmt::format("`check` with {} functions in a jitdump", count * 10);
-  bench.report(what + ": time", in_seconds(many), "a tenth, " + in_seconds(few), many.seconds / few.seconds, {at_most, 12});
-  bench.report(what + ": memory", in_megabytes(many), "a tenth, " + in_megabytes(few), many.megabytes / few.megabytes, {at_most, 12});
+  bench.report(what + ": time", in_seconds(many), "a tenth, " + in_seconds(few),
+               many.seconds / few.seconds, {at_most, 12});
+  bench.report(what + ": memory", in_megabytes(many), "a tenth, " + in_megabytes(few),
+               many.megabytes / few.megabytes, {at_most, 12});
 }
 
 void many_fibers(const Bench& bench) {
@@ -121,29 +126,41 @@ void many_fibers(const Bench& bench) {
   bench.time_command({require_program("gcc"), "-O1", program_source("fibers.c"), "-o", program});
   const auto check = [&](std::uint64_t fibers, std::uint64_t switches) {
     return [&, fibers, switches] {
-      return bench.time_jitrig({"check", "--function", "fiber", "--", program, std::to_string(fibers), std::to_string(switches)}, true);
+      return bench.time_jitrig({"check", "--function", "fiber", "--", program,
+                                std::to_string(fibers), std::to_string(switches)},
+                               true);
     };
   };
   const std::uint64_t count = bench.scaled(100'000);
   const std::uint64_t switches = bench.scaled(2'000'000);
-  const auto [few_idle, few, many_idle, many] = bench.medians(check(10, 0), check(10, switches), check(count, 0), check(count, switches));
+  const auto [few_idle, few, many_idle, many] =
+      bench.medians(check(10, 0), check(10, switches), check(count, 0), check(count, switches));
   const auto each = [&](const Timing& busy, const Timing& idle) {
     return (busy.cpu_seconds - idle.cpu_seconds) * 1e6 / static_cast<double>(switches);
   };
-  bench.report(fmt::format("A switch beside {} parked fibers", count), fmt::format("{:.2f} us", each(many, many_idle)),
-               fmt::format("beside 10, {:.2f} us", each(few, few_idle)), each(many, many_idle) / each(few, few_idle), {at_most, 1.5});
-  const double kilobytes = (many_idle.megabytes - few_idle.megabytes) * 1024 / static_cast<double>(count);
-  bench.report("A parked fiber, with its two frames", fmt::format("{:.1f} KB", kilobytes), "", kilobytes, {at_most, 4, "KB"});
+  bench.report(fmt::format("A switch beside {} parked fibers", count),
+               fmt::format("{:.2f} us", each(many, many_idle)),
+               fmt::format("beside 10, {:.2f} us", each(few, few_idle)),
+               each(many, many_idle) / each(few, few_idle), {at_most, 1.5});
+  const double kilobytes =
+      (many_idle.megabytes - few_idle.megabytes) * 1024 / static_cast<double>(count);
+  bench.report("A parked fiber, with its two frames", fmt::format("{:.1f} KB", kilobytes), "",
+               kilobytes, {at_most, 4, "KB"});
 }
 
 void lint_libraries(const Bench& bench) {
   // Both get the same files, and run once, since they take many minutes.
-  const std::string files = fmt::format("find /usr/lib -type f -name '*.so*' ! -path '*/debug/*' | sort | awk 'NR % {} == 0' | xargs -d '\\n' ",
+  const std::string files = fmt::format("find /usr/lib -type f -name '*.so*' ! -path '*/debug/*' | "
+                                        "sort | awk 'NR % {} == 0' | xargs -d '\\n' ",
                                         bench.scaled(100) == 1 ? 1000 : 10);
-  const Timing objdump = bench.time_command({"sh", "-c", files + shell_quote(require_program("objdump")) + " -d"}, 123);
-  const Timing lint = bench.time_command({"sh", "-c", files + shell_quote(jitrig_path().string()) + " dump --lint"}, 123);
-  bench.report("`dump --lint` of every tenth library: CPU time", fmt::format("{:.0f} s, {}", lint.cpu_seconds, in_megabytes(lint)),
-               fmt::format("`objdump -d`, {:.0f} s", objdump.cpu_seconds), lint.cpu_seconds / objdump.cpu_seconds, {at_most, 1});
+  const Timing objdump = bench.time_command(
+      {"sh", "-c", files + shell_quote(require_program("objdump")) + " -d"}, 123);
+  const Timing lint = bench.time_command(
+      {"sh", "-c", files + shell_quote(jitrig_path().string()) + " dump --lint"}, 123);
+  bench.report("`dump --lint` of every tenth library: CPU time",
+               fmt::format("{:.0f} s, {}", lint.cpu_seconds, in_megabytes(lint)),
+               fmt::format("`objdump -d`, {:.0f} s", objdump.cpu_seconds),
+               lint.cpu_seconds / objdump.cpu_seconds, {at_most, 1});
 }
 
 void dump_rows(const Bench& bench) {

@@ -80,7 +80,9 @@ struct HandmadeElf {
                     {section.type == SHT_NULL ? 0 : header_size() + contents.size(), word},
                     {section.size.value_or(section.bytes.size()), word},
                     {section.link, 4},
-                    {section.info, 4}, {0, word}, {entry_size(section), word}});
+                    {section.info, 4},
+                    {0, word},
+                    {entry_size(section), word}});
       contents.insert(contents.end(), section.bytes.begin(), section.bytes.end());
       contents.resize(align_up(contents.size(), 8));
     }
@@ -120,7 +122,8 @@ private:
     const std::size_t word = abi->address_size;
     return section.type == SHT_SYMTAB ? 8 + 2 * word
            : section.type == SHT_RELA ? 3 * word
-           : section.type == SHT_REL  ? 2 * word : 0;
+           : section.type == SHT_REL  ? 2 * word
+                                      : 0;
   }
 
   std::size_t header_size() const {

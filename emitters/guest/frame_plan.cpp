@@ -74,14 +74,20 @@ private:
   void require_alike_switches() const {
     for (const auto& [name, plan] : plans_) {
       if (!switches_.empty() && plan.request.frame_pointer) {
-        throw ProgramError({.function = name}, "a switch keeps no frame pointer, so no function beside one may have any");
+        throw ProgramError(
+            {.function = name},
+            "a switch keeps no frame pointer, so no function beside one may have any");
       }
     }
     for (const std::string& name : switches_) {
       const FrameRequest& own = plans_.at(name).request;
       const FrameRequest& first = plans_.at(switches_.front()).request;
-      if (own.saves != first.saves || own.locals != first.locals || own.sign_return_address != first.sign_return_address) {
-        throw ProgramError({.function = name}, fmt::format("it returns from the frame of '{}', so it needs the same 'frame'", switches_.front()));
+      if (own.saves != first.saves || own.locals != first.locals ||
+          own.sign_return_address != first.sign_return_address) {
+        throw ProgramError(
+            {.function = name},
+            fmt::format("it returns from the frame of '{}', so it needs the same 'frame'",
+                        switches_.front()));
       }
     }
   }

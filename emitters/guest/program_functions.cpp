@@ -106,8 +106,7 @@ void add_program_function(Workshop& shop, const Function& function, const FrameP
     };
   } else if (const auto* stub = std::get_if<Stub>(&function.code)) {
     shop.declare(function.name);
-    for_each_statement(stub->body,
-                       [&](const Statement& each) {
+    for_each_statement(stub->body, [&](const Statement& each) {
       shop.uses_signals |= each.signal;
       if (switches_stacks(each) && shop.fiber_memory == 0) {
         shop.fiber_memory = shop.data.add(Bytes(fiber_memory_size));

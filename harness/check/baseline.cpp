@@ -125,7 +125,8 @@ void Baseline::save(const std::filesystem::path& path) const {
                                                         {"severity", severity_name(entry.severity)},
                                                         {"registers", entry.registers}});
     for (const auto& [key, value] :
-         {std::pair{"message", entry.message}, std::pair{"note", entry.note}, std::pair{"file", entry.file}}) {
+         {std::pair{"message", entry.message}, std::pair{"note", entry.note},
+          std::pair{"file", entry.file}}) {
       if (!value.empty()) {
         item[key] = value;
       }
@@ -156,14 +157,16 @@ bool Baseline::Entry::covers(const Finding& finding) const {
            matches_glob(message, lasting);
   };
   // A function goes by its place where its debug file is not installed.
-  const bool is_named = names(finding.function) || (!finding.place.empty() && function == finding.place);
+  const bool is_named =
+      names(finding.function) || (!finding.place.empty() && function == finding.place);
   return code == finding.code && is_no_graver && is_named &&
          (registers.empty() || std::ranges::all_of(finding.registers, is_listed)) && has_message();
 }
 
 bool Baseline::Entry::recurs_in(const Result& result) const {
-  return concerns(result) && std::ranges::any_of(result.findings,
-                             [&](const Finding& finding) { return covers(finding); });
+  return concerns(result) && std::ranges::any_of(result.findings, [&](const Finding& finding) {
+           return covers(finding);
+         });
 }
 
 /// An entry does not say which instructions were wrong, so all of them must have been checked.
@@ -192,7 +195,8 @@ std::string Baseline::Entry::describe() const {
 std::size_t Baseline::apply(Result& result, Reach reach) const {
   std::size_t mended = 0;
   for (const Entry& entry : entries_) {
-    for (Finding& finding : entry.concerns(result) ? result.findings : std::span<Finding>{}) { finding.expected |= finding.code != program_failed && entry.covers(finding);
+    for (Finding& finding : entry.concerns(result) ? result.findings : std::span<Finding>{}) {
+      finding.expected |= finding.code != program_failed && entry.covers(finding);
     }
     mended += !entry.recurs_in(result) && entry.was_checked_by(result, reach) ? 1 : 0;
   }
@@ -210,7 +214,8 @@ Baseline::Entry Baseline::entry_for(const Result& result, const Finding& finding
   if (result.engine.empty()) {
     const std::string name = file_name_of(result);
     const std::size_t version = name.find(".so.");
-    entry.file = escape_glob(name.substr(0, version)) + (version == std::string::npos ? "" : ".so.*");
+    entry.file =
+        escape_glob(name.substr(0, version)) + (version == std::string::npos ? "" : ".so.*");
   }
   if (is_numbered) {
     entry.function = without_numbering(entry.function);
@@ -240,7 +245,8 @@ std::string Baseline::add_new(const Result& result) {
   std::string changes;
   for (const Finding& finding : result.findings) {
     if (std::ranges::none_of(entries_, [&](const Entry& entry) {
-          return entry.concerns(result) && entry.covers(finding); })) {
+          return entry.concerns(result) && entry.covers(finding);
+        })) {
       changes +=
           "baseline: added " + entries_.emplace_back(entry_for(result, finding)).describe() + '\n';
     }

@@ -241,8 +241,8 @@ private:
     } else if (!is_settled) {
       trial.address = inside;
     } else if (debugger_->resume(Motion::retry_instruction).breakpoint == breakpoint.id) {
-      testimony.confirmed.push_back(fmt::format("{} stops at {}+{:#x} for a breakpoint on {}", name_,
-                                                trial.function->name,
+      testimony.confirmed.push_back(fmt::format("{} stops at {}+{:#x} for a breakpoint on {}",
+                                                name_, trial.function->name,
                                                 pc - trial.function->range.begin, trial.label));
     } else {
       testimony.miss(trial, "it is set, but does not stop the program");

@@ -58,7 +58,8 @@ std::string lasting_message(std::string message) {
       at += prefix.size();
       const std::size_t end =
           message.find_first_not_of(prefix == "0x" ? "0123456789abcdef" : "0123456789abcdefx", at);
-      if (end != at && (prefix == "0x" || std::isdigit(static_cast<unsigned char>(message[at])) != 0)) {
+      if (end != at &&
+          (prefix == "0x" || std::isdigit(static_cast<unsigned char>(message[at])) != 0)) {
         message.replace(at, end - at, "*");
       }
     }

@@ -1,16 +1,16 @@
 #include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
 #include "harness/check/program_end.hpp"
+#include "harness/cli/gate.hpp"
 #include "harness/cli/own_engine.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/cli/signal_trap.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/repro/cutter.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/descriptors/descriptor_table.hpp"
-#include "harness/cli/gate.hpp"
-#include "harness/report/coverage.hpp"
 
 #include <fmt/core.h>
 
@@ -72,7 +72,7 @@ public:
     if (!reporter_.begin()) {
       return exit_status::held;
     }
-    
+
     const CheckExtensions extensions = make_extensions();
     reporter_.remove_old_reports();
     complete_options();
@@ -89,10 +89,10 @@ public:
       if (options_.unwinder == UnwinderKind::descriptors) {
         result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
       }
-      
+
       reporter_.show(result);
     }
-    
+
     reporter_.print(notes);
     // Checking nothing is told apart from failing, even under --strict.
     const int status = reporter_.finish(results);
@@ -165,8 +165,6 @@ private:
     }
     return extensions;
   }
-
-  
 
   CheckOptions options_{.timeout_seconds = 3600};
   std::vector<std::string> conventions_;

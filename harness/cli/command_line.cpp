@@ -133,7 +133,8 @@ std::string examples_of(const std::string& command) {
   std::string_view last;
   for (const std::string_view example : examples) {
     const std::string_view name = example.substr(0, example.find(' '));
-    if (command.empty() ? name != last && (name == "check" || name == "dump" || name == "run") : name == command) {
+    if (command.empty() ? name != last && (name == "check" || name == "dump" || name == "run")
+                        : name == command) {
       text += fmt::format("\n  jitrig {}", example);
     }
     last = name;

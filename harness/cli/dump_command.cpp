@@ -10,8 +10,8 @@
 #include <algorithm>
 #include <set>
 #include <thread>
-#include <utility>
 #include <unistd.h>
+#include <utility>
 
 namespace jitrig {
 namespace {
@@ -25,17 +25,24 @@ public:
   std::vector<Option> options() override {
     DumpOptions& parts = options_.parts;
     return reporter_.with_options(gate_.with_options({
-        {"OBJECT", &paths_, "FILE", "Debug objects, libraries, programs, archives, jitdumps or folders", true},
-        {"--functions", &parts.functions, "", "Print the functions. Naming any part leaves out the others"},
+        {"OBJECT", &paths_, "FILE",
+         "Debug objects, libraries, programs, archives, jitdumps or folders", true},
+        {"--functions", &parts.functions, "",
+         "Print the functions. Naming any part leaves out the others"},
         {"--rows", &parts.rows, "", "Print the unwind rows, in readelf's notation"},
         {"--opcodes", &parts.opcodes, "", "Print the instructions that build the rows"},
         {"--lines", &parts.lines, "", "Print the line tables"},
-        {"--profile", &options_.profile, "", "Print the rows that the instructions themselves imply"},
-        {"--lint", &options_.lint, "", "Report what is malformed, and rows that the instructions contradict"},
-        {"--suggest", &options_.suggest, "", "Print directives for the rows that are contradicted; implies --lint"},
-        {"--at", &options_.addresses, "ADDRESS,...", "Print the row that the unwinder finds at these addresses"},
+        {"--profile", &options_.profile, "",
+         "Print the rows that the instructions themselves imply"},
+        {"--lint", &options_.lint, "",
+         "Report what is malformed, and rows that the instructions contradict"},
+        {"--suggest", &options_.suggest, "",
+         "Print directives for the rows that are contradicted; implies --lint"},
+        {"--at", &options_.addresses, "ADDRESS,...",
+         "Print the row that the unwinder finds at these addresses"},
         {"--function", &parts.only, "GLOB", "Print only these functions"},
-        {"--code", &options_.code, "FILE", "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
+        {"--code", &options_.code, "FILE",
+         "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
         {"--target", &target_, "TARGET", "The target that the object must be for"},
         {"--shard", &shard_, "I/N", "Only the I-th of N equal parts of the files"},
         {"-j,--jobs", &jobs_, "N", "Files at a time; by default, one on each core"},
@@ -52,9 +59,10 @@ public:
     complete_options();
     reporter_.remove_old_reports();
     std::vector<Result> results =
-        options_.is_among_many ? examine_in_parallel(files)
-                               : examine_file(files.front(), files.front().filename(), options_,
-                                              [&](std::string_view text) { reporter_.print(text); });
+        options_.is_among_many
+            ? examine_in_parallel(files)
+            : examine_file(files.front(), files.front().filename(), options_,
+                           [&](std::string_view text) { reporter_.print(text); });
     const std::string notes =
         gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint);
     if (options_.is_among_many) {
@@ -65,7 +73,8 @@ public:
     reporter_.print(notes);
     const int status = reporter_.finish(results);
     const auto is_unmatched = [](const Result& result) { return result.functions.empty(); };
-    if (options_.is_among_many && !options_.parts.only.empty() && std::ranges::all_of(results, is_unmatched)) {
+    if (options_.is_among_many && !options_.parts.only.empty() &&
+        std::ranges::all_of(results, is_unmatched)) {
       throw Error("no function matches " + printable(join(options_.parts.only, " or ")));
     }
     return status;
@@ -76,7 +85,8 @@ private:
     DumpOptions& parts = options_.parts;
     options_.lint |= options_.suggest;
     if (!(parts.functions || parts.rows || parts.opcodes || parts.lines || options_.lint ||
-          options_.profile) && options_.addresses.empty()) {
+          options_.profile) &&
+        options_.addresses.empty()) {
       parts.functions = parts.rows = parts.opcodes = parts.lines = options_.lint = true;
     }
     if (options_.is_among_many && !options_.code.empty()) {
@@ -102,7 +112,8 @@ private:
   }
 
   /// What cannot be read is listed too, so that it costs an ERROR and is not missed.
-  static void add_folder(const std::filesystem::path& folder, std::vector<std::filesystem::path>& files) {
+  static void add_folder(const std::filesystem::path& folder,
+                         std::vector<std::filesystem::path>& files) {
     std::error_code error;
     const std::set<std::filesystem::directory_entry> entries(
         std::filesystem::directory_iterator(folder, error), {});
@@ -114,7 +125,8 @@ private:
       if (type == std::filesystem::file_type::directory) {
         add_folder(entry, files);
       } else if (type == std::filesystem::file_type::regular &&
-                 (kind_of_file(entry) != FileKind::other || access(entry.path().c_str(), R_OK) != 0)) {
+                 (kind_of_file(entry) != FileKind::other ||
+                  access(entry.path().c_str(), R_OK) != 0)) {
         files.push_back(entry);
       }
     }
@@ -127,7 +139,8 @@ private:
         examine_file(file, file, options_, [&](std::string_view part) { text += part; });
     for (Result& result : results) {
       if (!gate_.has_baseline() && options_.parts.only.empty()) {
-        std::erase_if(result.functions, [](const FunctionReport& one) { return one.suggestion.empty(); });
+        std::erase_if(result.functions,
+                      [](const FunctionReport& one) { return one.suggestion.empty(); });
       }
     }
     return json_report(results) + '\0' + text;
@@ -150,7 +163,8 @@ private:
       const std::string_view answer = end.answer;
       const std::size_t split = answer.find('\0');
       if (!end.process.succeeded() || split == std::string_view::npos) {
-        answers[job] = {{.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}};
+        answers[job] = {
+            {.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}};
       } else {
         answers[job] = parse_json_report(answer.substr(0, split), files[job].string());
         reporter_.print(answer.substr(split + 1));
@@ -161,17 +175,21 @@ private:
       }
     };
     std::size_t thinned = 0;
-    const bool keeps_all = reporter_.writes_reports() || reporter_.style().verbose || gate_.has_baseline();
+    const bool keeps_all =
+        reporter_.writes_reports() || reporter_.style().verbose || gate_.has_baseline();
     const int signal = run_in_children(
         {.job_count = files.size(),
          .at_once = jobs_ != 0 ? jobs_ : std::max(1U, std::thread::hardware_concurrency()),
          .work = [&](std::size_t job) { return examine_one(files[job]); },
          .on_end = on_end,
-         .on_progress = [&](const std::vector<std::size_t>&) {
-           for (; !keeps_all && thinned < answers.size() && !answers[thinned].empty(); ++thinned) {
-             std::ranges::for_each(answers[thinned], [&](Result& result) { forget_repeats(result); });
-           }
-         }});
+         .on_progress =
+             [&](const std::vector<std::size_t>&) {
+               for (; !keeps_all && thinned < answers.size() && !answers[thinned].empty();
+                    ++thinned) {
+                 std::ranges::for_each(answers[thinned],
+                                       [&](Result& result) { forget_repeats(result); });
+               }
+             }});
     if (signal != 0) {
       throw Interrupted{signal};
     }

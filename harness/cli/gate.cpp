@@ -10,12 +10,16 @@
 namespace jitrig {
 
 std::vector<Option> Gate::with_options(std::vector<Option> options) {
-  options.insert(
-      options.end(),
-      {{"--fail-on", &fail_on_, "SEVERITY,...", "The findings that fail the run; all but warnings by default", false,
-        {"call-site", "async", "object", "warning", "none"}},
-       {"--baseline", &path_, "FILE", "Findings that are known, and do not fail the run"},
-       {"--update-baseline", &updates_, "", "Add new findings to the baseline, and drop mended ones"}});
+  options.insert(options.end(), {{"--fail-on",
+                                  &fail_on_,
+                                  "SEVERITY,...",
+                                  "The findings that fail the run; all but warnings by default",
+                                  false,
+                                  {"call-site", "async", "object", "warning", "none"}},
+                                 {"--baseline", &path_, "FILE",
+                                  "Findings that are known, and do not fail the run"},
+                                 {"--update-baseline", &updates_, "",
+                                  "Add new findings to the baseline, and drop mended ones"}});
   return options;
 }
 

@@ -1,12 +1,12 @@
 #include "harness/cli/reporter.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
-#include "harness/report/coverage.hpp"
 
 #include <algorithm>
-#include <iterator>
 #include <fmt/core.h>
+#include <iterator>
 
 namespace jitrig {
 namespace {
@@ -18,7 +18,8 @@ public:
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true}, min_coverage_option(min_coverage_)});
+    return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true},
+                                   min_coverage_option(min_coverage_)});
   }
 
   int run() override {
@@ -26,7 +27,7 @@ public:
     for (const std::string& file : files_) {
       std::ranges::move(parse_json_report(read_text_file(file), file), std::back_inserter(results));
     }
-    
+
     if (!reporter_.begin()) {
       return exit_status::held;
     }
@@ -41,7 +42,7 @@ public:
 private:
   std::vector<std::string> files_;
   double min_coverage_ = 0;
-Reporter reporter_;
+  Reporter reporter_;
 };
 
 } // namespace

@@ -3,14 +3,14 @@
 #include "harness/report/html.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/junit.hpp"
+#include "harness/report/sarif.hpp"
 #include "harness/report/summary.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/outputs.hpp"
-#include "harness/unwind/trace.hpp"
-#include "harness/report/sarif.hpp"
 #include "harness/support/text.hpp"
+#include "harness/unwind/trace.hpp"
 
 #include <fmt/core.h>
 #include <sys/ioctl.h>
@@ -131,7 +131,7 @@ std::vector<Option> Reporter::with_options(std::vector<Option> options) {
        {"--junit", &junit_, "FILE", "Write a JUnit report"},
        {"--html", &html_, "FILE", "Write a self-contained HTML report"},
        {"--sarif", &sarif_, "FILE", "Write a SARIF report, for code review"},
-{"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
+       {"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
        {"-v,--verbose", &style_.verbose, "", "Show every detail of every result"},
        color_option(color_),
        {"--host-name", &host_, "NAME", "Name this machine in the reports, for merging them"},
@@ -164,9 +164,7 @@ bool Reporter::begin() {
   return true;
 }
 
-void Reporter::remove_old_reports() const {
-  std::ranges::for_each(reports(), remove_old_report);
-}
+void Reporter::remove_old_reports() const { std::ranges::for_each(reports(), remove_old_report); }
 
 void Reporter::protect(const std::filesystem::path& path, std::string_view role) const {
   for (const auto& report : reports()) {
@@ -194,7 +192,8 @@ void Reporter::print(std::string_view text) const {
 }
 
 void Reporter::show(const Result& result) const {
-  print(format_details(result, style_) + format_tally({&result, 1}) + format_result_line(result, style_) + '\n');
+  print(format_details(result, style_) + format_tally({&result, 1}) +
+        format_result_line(result, style_) + '\n');
 }
 
 void Reporter::summarize(std::span<const Result> results) const {

@@ -3,8 +3,8 @@
 #include "harness/cli/command.hpp"
 #include "harness/report/console.hpp"
 
-#include <cstdio>
 #include <array>
+#include <cstdio>
 
 namespace jitrig {
 
@@ -60,7 +60,6 @@ private:
   std::string trace_;
   std::string host_;
   bool strict_ = false;
-  
 };
 
 /// For a stream, from "auto", "always" or "never", NO_COLOR and the terminal's width.

@@ -1,11 +1,11 @@
 #include "harness/cli/suite.hpp"
 
 #include "harness/cli/command.hpp"
+#include "harness/cli/shard.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
-#include "harness/cli/shard.hpp"
 
 #include <fmt/core.h>
 #include <regex.h>
@@ -82,8 +82,6 @@ void keep_matching(std::vector<Cell>& cells, const std::vector<std::string>& pat
     return std::ranges::none_of(filters, [&](const auto& filter) { return filter.matches(name); });
   });
 }
-
-
 
 DebuggerKind default_debugger(const Plan* plan) {
   if (plan == nullptr || plan->debuggers.empty() ||

@@ -132,7 +132,6 @@ std::optional<CodeFunction> CodeUnit::function_at(Address address) {
   return function;
 }
 
-
 std::string CodeUnit::name_by_offset(Address address) const {
   return fmt::format("{}+{:#x}", name, address - object.load_bias());
 }

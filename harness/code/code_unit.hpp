@@ -96,7 +96,6 @@ public:
 private:
   const std::vector<AddressRange>& fde_ranges();
 
-  
   std::vector<AddressRange> find_gaps();
 
   std::optional<std::vector<AddressRange>> fde_ranges_;

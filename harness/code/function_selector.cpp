@@ -25,7 +25,8 @@ bool name_matches(const std::string& glob, const std::string& name) {
 
 bool function_matches(const std::string& glob, const CodeFunction& function) {
   // Without its debug file, it may have had no other name.
-  const bool is_place = glob.find("+0x") != std::string::npos && function.unit && !function.unit->is_generated() &&
+  const bool is_place = glob.find("+0x") != std::string::npos && function.unit &&
+                        !function.unit->is_generated() &&
                         matches_glob(glob, function.unit->name_by_offset(function.range.begin));
   return is_place || name_matches(glob, function.name) ||
          std::ranges::any_of(function.aliases,

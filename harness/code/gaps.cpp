@@ -2,8 +2,8 @@
 
 #include "harness/code/code_unit.hpp"
 #include "harness/code/function_end.hpp"
-#include "targets/target.hpp"
 #include "harness/object/tables/cfi_table.hpp"
+#include "targets/target.hpp"
 
 #include <algorithm>
 #include <set>
@@ -108,11 +108,25 @@ std::vector<AddressRange> CodeUnit::find_gaps() {
 }
 
 bool CodeUnit::is_start_up_stub(Address address) const {
-  static const std::set<std::string_view> names{
-      "_init", "_fini", "_start", "__start", "frame_dummy", "call_frame_dummy", "register_tm_clones", "deregister_tm_clones",
-      "__do_global_dtors_aux", "call___do_global_dtors_aux", "__do_global_ctors_aux", "call___do_global_ctors_aux", "call_weak_fn", "load_gp", "__do_init", "__do_fini"};
+  static const std::set<std::string_view> names{"_init",
+                                                "_fini",
+                                                "_start",
+                                                "__start",
+                                                "frame_dummy",
+                                                "call_frame_dummy",
+                                                "register_tm_clones",
+                                                "deregister_tm_clones",
+                                                "__do_global_dtors_aux",
+                                                "call___do_global_dtors_aux",
+                                                "__do_global_ctors_aux",
+                                                "call___do_global_ctors_aux",
+                                                "call_weak_fn",
+                                                "load_gp",
+                                                "__do_init",
+                                                "__do_fini"};
   const FunctionSymbol* function = is_generated() ? nullptr : object.function_at(address);
-  return function != nullptr && names.contains(function->name) && object.cfi().find(address) == nullptr &&
+  return function != nullptr && names.contains(function->name) &&
+         object.cfi().find(address) == nullptr &&
          (!function->name.ends_with("_start") || !object.interpreter().empty());
 }
 

@@ -263,9 +263,10 @@ void Ledger::report(Result& result) {
     }
   }
   if (!stubs.empty()) {
-    result.findings.push_back({.code = "start-up-stubs",
-                               .severity = Severity::warning,
-                               .message = "the C runtime's start-up stubs have no rows, as in any program"});
+    result.findings.push_back(
+        {.code = "start-up-stubs",
+         .severity = Severity::warning,
+         .message = "the C runtime's start-up stubs have no rows, as in any program"});
     result.unchecked.push_back("the start-up stubs " + join_first(stubs));
   }
   warn_of_callers_without_chain(order_, result.findings);

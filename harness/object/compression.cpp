@@ -61,17 +61,20 @@ Bytes expanded_copy(const ElfImage& image) {
     const Bytes plain = decompress(image, section);
     const std::size_t offset = align_up(file.size(), 16);
     if (offset + plain.size() > 2 * max_object_size) {
-      throw Error(fmt::format("the sections expand past the limit of {} bytes", 2 * max_object_size));
+      throw Error(
+          fmt::format("the sections expand past the limit of {} bytes", 2 * max_object_size));
     }
     file.resize(offset);
     file.insert(file.end(), plain.begin(), plain.end());
     const std::span header =
         std::span(file).subspan(image.section_headers + index * header_size, header_size);
-    store_unsigned(header.subspan(8, word), section.flags & ~std::uint64_t{SHF_COMPRESSED}, image.order);
+    store_unsigned(header.subspan(8, word), section.flags & ~std::uint64_t{SHF_COMPRESSED},
+                   image.order);
     store_unsigned(header.subspan(8 + 2 * word, word), offset, image.order);
     store_unsigned(header.subspan(8 + 3 * word, word), plain.size(), image.order);
     if (section.name.starts_with(".z")) {
-      file[reinterpret_cast<const std::uint8_t*>(section.name.data()) - image.file.data() + 1] = '.';
+      file[reinterpret_cast<const std::uint8_t*>(section.name.data()) - image.file.data() + 1] =
+          '.';
       store_unsigned(header.first(4), load_unsigned(header.first(4), image.order) + 1, image.order);
     }
   }

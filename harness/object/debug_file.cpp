@@ -19,7 +19,8 @@ std::string build_id_of(const ElfHandle& elf) {
 
 } // namespace
 
-std::optional<ObjectFile> find_debug_file(const ElfImage& image, const std::filesystem::path& path) {
+std::optional<ObjectFile> find_debug_file(const ElfImage& image,
+                                          const std::filesystem::path& path) {
   const ElfHandle elf(image.file);
   const std::string id = build_id_of(elf);
   GElf_Word checksum = 0;
@@ -58,8 +59,9 @@ void borrow_sections(ElfImage& image, const ObjectFile& debug_file) {
   // A symbol names its section by number.
   bool is_numbered_alike = true;
   for (std::size_t index = 0; index < theirs.size(); ++index) {
-    is_numbered_alike &= !theirs[index].is_allocated() ||
-                         (index < image.sections.size() && image.sections[index].range == theirs[index].range);
+    is_numbered_alike &=
+        !theirs[index].is_allocated() ||
+        (index < image.sections.size() && image.sections[index].range == theirs[index].range);
   }
   const ObjectSection* symbols = debug_file.find_section(".symtab");
   if (symbols != nullptr && symbols->link < theirs.size() && is_numbered_alike &&

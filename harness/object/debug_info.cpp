@@ -28,7 +28,8 @@ public:
     std::map<std::size_t, std::span<std::uint8_t>> by_index;
     for (std::size_t index = 0; index < image.own_sections; ++index) {
       const std::string_view name = image.sections[index].name;
-      const std::string plain = name.starts_with(".z") ? '.' + std::string(name.substr(2)) : std::string(name);
+      const std::string plain =
+          name.starts_with(".z") ? '.' + std::string(name.substr(2)) : std::string(name);
       const Elf_Data* data = plain.starts_with(".debug_") && !bytes_.contains(plain)
                                  ? elf_getdata(elf_getscn(elf_.get(), index), nullptr)
                                  : nullptr;
@@ -54,7 +55,8 @@ public:
 private:
   static bool needs_copy(const ElfImage& image) {
     return std::ranges::any_of(image.sections, [&](const ObjectSection& section) {
-      return is_relocation_table(image, section) || section.is_compressed() || section.name == ".debug_frame";
+      return is_relocation_table(image, section) || section.is_compressed() ||
+             section.name == ".debug_frame";
     });
   }
 

@@ -253,8 +253,6 @@ std::string_view name_at(ByteView table, std::uint64_t offset) {
 
 bool ObjectSection::is_allocated() const { return (flags & SHF_ALLOC) != 0; }
 
-
-
 // Debuggers take a JIT's .text for code even when it lacks the flag.
 bool ObjectSection::is_code() const { return (flags & SHF_EXECINSTR) != 0 || name == ".text"; }
 

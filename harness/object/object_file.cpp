@@ -110,9 +110,11 @@ ObjectFile ObjectFile::open(const std::filesystem::path& path, Address load_bias
   return ObjectFile(std::move(contents));
 }
 
-std::optional<ObjectFile> ObjectFile::open_if_elf(const std::filesystem::path& path, Address load_bias) {
+std::optional<ObjectFile> ObjectFile::open_if_elf(const std::filesystem::path& path,
+                                                  Address load_bias) {
   try {
-    return std::filesystem::is_regular_file(path) ? std::optional(open(path, load_bias)) : std::nullopt;
+    return std::filesystem::is_regular_file(path) ? std::optional(open(path, load_bias))
+                                                  : std::nullopt;
   } catch (const std::runtime_error&) {
     return std::nullopt;
   }

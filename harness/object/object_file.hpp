@@ -130,7 +130,8 @@ public:
   /// Maps the file. Errors name it.
   static ObjectFile open(const std::filesystem::path& path, Address load_bias = 0);
   /// Nothing where `open` would throw, and for what is not a regular file.
-  static std::optional<ObjectFile> open_if_elf(const std::filesystem::path& path, Address load_bias = 0);
+  static std::optional<ObjectFile> open_if_elf(const std::filesystem::path& path,
+                                               Address load_bias = 0);
   /// Maps a file that is open already. It needs no descriptor of its own.
   static ObjectFile map(int file, Address load_bias = 0);
 

@@ -87,7 +87,8 @@ void Inspector::enter_handler(Address pc, const RegisterSet& interrupted, Site& 
           tracker_.enter_handler(pc, interrupted, first, machine)) {
     oracle_.signal_trampolines.insert(*trampoline);
     // A stub that is under test is checked whatever its handler goes on to call.
-    if (const RunningFunction* stub = oracle_.sites.function_at(*trampoline); stub != nullptr && stub->under_test) {
+    if (const RunningFunction* stub = oracle_.sites.function_at(*trampoline);
+        stub != nullptr && stub->under_test) {
       check_signal_stub(tracker_.stack().depth() - 1, machine);
     }
   }

@@ -59,7 +59,8 @@ std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
                              causes.size())
                 .first->second;
       }
-      CommonCause& cause = own->second < causes.size() ? causes[own->second] : causes.emplace_back();
+      CommonCause& cause =
+          own->second < causes.size() ? causes[own->second] : causes.emplace_back();
       cause.members.push_back({index, number});
       if (gravity(finding) < gravity(cause.example(results))) {
         std::rotate(cause.members.begin(), cause.members.end() - 1, cause.members.end());

@@ -4,8 +4,8 @@
 
 #include "harness/report/result.hpp"
 
-#include <string_view>
 #include <span>
+#include <string_view>
 
 namespace jitrig {
 

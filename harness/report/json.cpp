@@ -1,11 +1,11 @@
 #include "harness/report/json.hpp"
 
+#include "harness/report/causes.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
-#include "harness/report/causes.hpp"
-#include "harness/report/coverage.hpp"
 
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>

@@ -75,7 +75,8 @@ void add_differing_registers(const Finding& finding, std::set<std::string_view>&
     const std::vector<std::string_view> declared = split(line.declared_row, ' ');
     const std::vector<std::string_view> actual = split(line.true_row, ' ');
     const auto is_shown = [&](std::string_view cell) {
-      return cell.find('=') == std::string_view::npos || names.contains(cell.substr(0, cell.find('=')));
+      return cell.find('=') == std::string_view::npos ||
+             names.contains(cell.substr(0, cell.find('=')));
     };
     std::vector<std::string_view> differing;
     for (const auto& [row, other] : {std::tie(declared, actual), std::tie(actual, declared)}) {

@@ -55,7 +55,7 @@ struct Finding {
   std::vector<ListingLine> listing{}; ///< The wrong instructions and their neighbours.
   std::string backtrace{};            ///< What a real debugger showed at the first wrong one.
   std::vector<std::string> readers{}; ///< Those that it breaks, such as "exceptions".
-  std::string place{};  ///< "FILE+0xOFFSET" of the function, if its code is a file's.
+  std::string place{};                ///< "FILE+0xOFFSET" of the function, if its code is a file's.
   std::string source{}; ///< The source file of the first wrong instruction, where that is known.
   std::uint64_t line = 0;
 };

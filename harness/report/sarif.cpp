@@ -50,9 +50,9 @@ Sarif sarif_finding(const Result& result, const Finding& finding) {
   }
   Sarif entry{{"ruleId", finding.code},
               {"level", finding.severity == Severity::warning ? "warning" : "error"},
-              {"message", sarif_message(fmt::format("{}{} ({}, {})", name.empty() ? "" : name + ": ",
-                                                    finding.message, result.target,
-                                                    severity_name(finding.severity)))},
+              {"message", sarif_message(fmt::format(
+                              "{}{} ({}, {})", name.empty() ? "" : name + ": ", finding.message,
+                              result.target, severity_name(finding.severity)))},
               {"locations", Sarif::array({location})}};
   if (finding.expected) {
     entry["suppressions"].push_back({{"kind", "external"}});

@@ -9,8 +9,8 @@ constexpr unsigned max_nops = 100'000;
 
 void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
   using guest::Exit;
-  const std::optional<Value> way =
-      table.one_of({"return", "tail_call", "jump", "resume", "trap", "no_return", "fiber", "switch"});
+  const std::optional<Value> way = table.one_of(
+      {"return", "tail_call", "jump", "resume", "trap", "no_return", "fiber", "switch"});
   if (!way) {
     return;
   }
@@ -22,7 +22,8 @@ void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
     statement.exit = Exit::start_fiber;
     statement.destination = draft.refer_to_function(*way);
   } else if (way->boolean()) {
-    statement.exit = key == "return"   ? Exit::ret : key == "switch" ? Exit::switch_stacks
+    statement.exit = key == "return"   ? Exit::ret
+                     : key == "switch" ? Exit::switch_stacks
                      : key == "resume" ? Exit::resume
                      : key == "trap"   ? Exit::trap
                                        : Exit::never;
@@ -68,9 +69,10 @@ guest::Statement read_statement(Draft& draft, const Table& table) {
 
 std::vector<guest::Statement> read_body(Draft& draft, const Value& body) {
   std::vector<guest::Statement> statements;
-  for (const Table& table : body.tables({"line", "when", "set", "add", "nops", "grow", "allocate",
-                                         "signal", "call", "indirect", "repeat", "body", "return",
-                                         "tail_call", "jump", "resume", "trap", "no_return", "fiber", "switch", "ends_walk"})) {
+  for (const Table& table :
+       body.tables({"line",   "when",   "set",      "add",       "nops",  "grow",   "allocate",
+                    "signal", "call",   "indirect", "repeat",    "body",  "return", "tail_call",
+                    "jump",   "resume", "trap",     "no_return", "fiber", "switch", "ends_walk"})) {
     statements.push_back(read_statement(draft, table));
   }
   return statements;

@@ -6,10 +6,10 @@
 #include <algorithm>
 #include <cctype>
 #include <charconv>
+#include <cxxabi.h>
+#include <memory>
 #include <numeric>
 #include <utility>
-#include <memory>
-#include <cxxabi.h>
 
 namespace jitrig {
 

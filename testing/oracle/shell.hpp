@@ -38,8 +38,8 @@ public:
   /// Links with the emitter library. `arguments` name the source and the output.
   void build_with_library(const std::string& arguments) const {
     must(fmt::format("gcc -O1 -I{} {} {} -lstdc++",
-                     shell_quote((source_directory() / "emitters/library/include").string()), arguments,
-                     shell_quote((build_directory() / "libjitrig-emit.a").string())));
+                     shell_quote((source_directory() / "emitters/library/include").string()),
+                     arguments, shell_quote((build_directory() / "libjitrig-emit.a").string())));
   }
   void build_jit() const { build_with_library("$SOURCES/misregistered.c -o jit"); }
   const std::filesystem::path& folder() const { return folder_.path(); }

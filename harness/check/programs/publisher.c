@@ -21,11 +21,22 @@ __attribute__((weak)) int guarded(void (*code)(void (*)(void))) {
 }
 
 int main(int argc, char** argv) {
-  unsigned char* code = mmap((void*)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  unsigned char* code = mmap((void*)0x10000000, 4096, PROT_READ | PROT_WRITE | PROT_EXEC,
+                             MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, "\x53\xff\xd7\x5b\xc3", 5); // push rbx; call rdi; pop rbx; ret
-  const jitrig_event events[] = {{1, JITRIG_DEF_CFA_OFFSET, 0, 16}, {1, JITRIG_OFFSET, 3, -16}, {4, JITRIG_DEF_CFA_OFFSET, 0, 8}, {4, JITRIG_RESTORE, 3}};
+  const jitrig_event events[] = {{1, JITRIG_DEF_CFA_OFFSET, 0, 16},
+                                 {1, JITRIG_OFFSET, 3, -16},
+                                 {4, JITRIG_DEF_CFA_OFFSET, 0, 8},
+                                 {4, JITRIG_RESTORE, 3}};
   const jitrig_line line = {0, 7};
-  const jitrig_function function = {.name = "stub", .address = (uintptr_t)code, .size = 5, .file = "x.lua", .lines = &line, .line_count = 1, .events = events, .event_count = 4};
+  const jitrig_function function = {.name = "stub",
+                                    .address = (uintptr_t)code,
+                                    .size = 5,
+                                    .file = "x.lua",
+                                    .lines = &line,
+                                    .line_count = 1,
+                                    .events = events,
+                                    .event_count = 4};
   const jitrig_options options = {.flags = atoi(argv[1])};
   jitrig_registration* registration;
   unsigned char* object;
@@ -38,7 +49,8 @@ int main(int argc, char** argv) {
     const unsigned long value = strtoul(argv[4], NULL, 0);
     memcpy(object + atoi(argv[2]), &value, atoi(argv[3]));
   }
-  if (argc > 2 ? jitrig_register_object(object, size, &registration) : jitrig_register(&function, 1, &options, &registration)) {
+  if (argc > 2 ? jitrig_register_object(object, size, &registration)
+               : jitrig_register(&function, 1, &options, &registration)) {
     fprintf(stderr, "%s\n", jitrig_error_message());
     return 2;
   }

@@ -177,13 +177,15 @@ private:
         return fmt::format("the oracle refuses the best rows found, at +{:#x}", where.first);
       }
     }
-    return executed_ != 0 || function_.executed.empty() ? "" : "none of it was checked by execution";
+    return executed_ != 0 || function_.executed.empty() ? ""
+                                                        : "none of it was checked by execution";
   }
 
   std::string describe(const std::vector<FrameEvent>& events) const {
     std::vector<std::string> lines;
     if (executed_ != 0) {
-      lines.push_back(fmt::format("/* Verified by execution at {}. */", counted(executed_, "instruction")));
+      lines.push_back(
+          fmt::format("/* Verified by execution at {}. */", counted(executed_, "instruction")));
     }
     if (unexecuted_ != 0) {
       lines.push_back(fmt::format("/* From reading the code alone at {}. */",

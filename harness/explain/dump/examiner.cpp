@@ -1,18 +1,18 @@
 #include "harness/explain/dump/examiner.hpp"
 
-#include "harness/explain/advice/suggestion.hpp"
-#include "harness/object/archive.hpp"
-#include "harness/object/tables/cfi_table.hpp"
 #include "harness/code/sources/jitdump.hpp"
+#include "harness/explain/advice/suggestion.hpp"
 #include "harness/explain/lint/lint.hpp"
+#include "harness/object/archive.hpp"
 #include "harness/object/bytes_at_address.hpp"
+#include "harness/object/tables/cfi_table.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
 #include "harness/unwind/assembly/static_check.hpp"
+#include "harness/unwind/instruction_set.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/unwinders.hpp"
-#include "harness/unwind/instruction_set.hpp"
 #include <fmt/format.h>
 #include <fstream>
 #include <utility>
@@ -56,25 +56,30 @@ private:
         result.status = options_.is_among_many ? Status::unsupported : Status::error;
         result.reason = "no function matches " + printable(join(options_.parts.only, " or "));
       } else if (!options_.lint) {
-        result.unchecked.emplace_back("all but what was printed, because --lint was not among the parts");
+        result.unchecked.emplace_back(
+            "all but what was printed, because --lint was not among the parts");
       } else if (!has_tables_) {
         result.status = Status::unsupported;
         result.reason = "nothing was checked: it has no unwind table";
       }
     } catch (const Error& error) {
-      const bool is_foreign = options_.is_among_many && dynamic_cast<const UnknownMachine*>(&error) != nullptr;
+      const bool is_foreign =
+          options_.is_among_many && dynamic_cast<const UnknownMachine*>(&error) != nullptr;
       result.status = is_foreign ? Status::unsupported : Status::error;
       result.reason = error.what();
     }
     return result;
   }
 
-  void compare_with_code(const ObjectFile& object, Memory& code, const assembly::FunctionFilter& is_selected, Result& result) const {
+  void compare_with_code(const ObjectFile& object, Memory& code,
+                         const assembly::FunctionFilter& is_selected, Result& result) const {
     const auto unit = std::make_shared<CodeUnit>(object, "", Origin::file);
     std::vector<FunctionReport> nameless;
-    assembly::compare_with_profiles(object, &code, is_selected, result,
+    assembly::compare_with_profiles(
+        object, &code, is_selected, result,
         [&](const FunctionSymbol& function, std::size_t instructions, bool is_faulty) {
-          const std::span aliases = std::ranges::equal_range(result.functions, function.range.begin, {}, &FunctionReport::start);
+          const std::span aliases = std::ranges::equal_range(result.functions, function.range.begin,
+                                                             {}, &FunctionReport::start);
           for (FunctionReport& alias : aliases) {
             alias.instructions = instructions;
           }
@@ -82,11 +87,20 @@ private:
           if (!is_faulty || !options_.suggest) {
             return;
           }
-          FunctionReport& report = !aliases.empty() ? aliases.front() : nameless.emplace_back(FunctionReport{assembly::title_of(function), function.range.begin, function.range.size()});
-          report.suggestion = suggest_rows(abi_of_code_at(object.abi(), function.mode),
-                                           {.unit = unit, .name = report.name, .range = function.range,
-                                            .preserved = object.abi().callee_saved_slots(), .mode = function.mode,
-                                            .code = assembly::Profiler(object).code_of(function.range, &code)}).text;
+          FunctionReport& report =
+              !aliases.empty()
+                  ? aliases.front()
+                  : nameless.emplace_back(FunctionReport{
+                        assembly::title_of(function), function.range.begin, function.range.size()});
+          report.suggestion =
+              suggest_rows(abi_of_code_at(object.abi(), function.mode),
+                           {.unit = unit,
+                            .name = report.name,
+                            .range = function.range,
+                            .preserved = object.abi().callee_saved_slots(),
+                            .mode = function.mode,
+                            .code = assembly::Profiler(object).code_of(function.range, &code)})
+                  .text;
         });
     std::ranges::move(nameless, std::back_inserter(result.functions));
   }
@@ -137,17 +151,16 @@ private:
       return;
     }
     has_tables_ |= !object.cfi().fdes().empty() || object.find_section(".ARM.exidx") != nullptr ||
-                   (!object.is_linked_program() && !object.functions().empty() && object.find_section(".debug_line") != nullptr);
+                   (!object.is_linked_program() && !object.functions().empty() &&
+                    object.find_section(".debug_line") != nullptr);
     BytesAtAddress code = read_code(object);
-    result.findings =
-        dump_object(object, options_.parts, print_);
+    result.findings = dump_object(object, options_.parts, print_);
     print_lookups(object, code);
     const auto is_selected = [&](const FunctionSymbol& function) {
       return options_.parts.selects(object, function.range.begin);
     };
     if (options_.profile) {
-      assembly::list_profiles(object, &code, is_selected,
-                              print_);
+      assembly::list_profiles(object, &code, is_selected, print_);
     }
     if (options_.lint) {
       result.findings = lint_object(object, {expected, &code, is_from_record, &result.unchecked});
@@ -198,9 +211,9 @@ private:
       const std::variant<Row, UnwindStop> found = unwinder->find_row(pc, code);
       const Row* row = std::get_if<Row>(&found);
       print_(fmt::format("{:#x}: {}{}\n", *address,
-                                  row != nullptr ? notation(object.abi(), *row)
-                                                 : std::get<UnwindStop>(found).detail,
-                                  at_calls ? " (at call sites)" : ""));
+                         row != nullptr ? notation(object.abi(), *row)
+                                        : std::get<UnwindStop>(found).detail,
+                         at_calls ? " (at call sites)" : ""));
     }
   }
 
@@ -208,7 +221,9 @@ private:
   const ExaminerOptions& options_;
   const TextSink& sink_;
   std::string heading_; ///< Printed before the first text, if there is any.
-  TextSink print_ = [this](std::string_view text) { sink_(std::exchange(heading_, "") + std::string(text)); };
+  TextSink print_ = [this](std::string_view text) {
+    sink_(std::exchange(heading_, "") + std::string(text));
+  };
   bool has_tables_ = false;
 };
 
@@ -220,9 +235,10 @@ FileKind kind_of_file(const std::filesystem::path& path) {
     std::ifstream(path).read(start.data(), start.size());
   }
   const ByteView bytes(reinterpret_cast<const std::uint8_t*>(start.data()), start.size());
-  return has_elf_magic(bytes) ? FileKind::elf
+  return has_elf_magic(bytes)       ? FileKind::elf
          : has_archive_magic(bytes) ? FileKind::archive
-         : has_jitdump_magic(bytes) ? FileKind::jitdump : FileKind::other;
+         : has_jitdump_magic(bytes) ? FileKind::jitdump
+                                    : FileKind::other;
 }
 
 std::vector<Result> examine_file(const std::filesystem::path& path, const std::string& name,
@@ -240,7 +256,9 @@ std::vector<Result> examine_file(const std::filesystem::path& path, const std::s
     results.push_back({.scenario = name, .reason = error.what()});
   }
   if (results.empty()) {
-    results.push_back({.scenario = name, .status = Status::unsupported, .reason = "nothing was checked: it is empty"});
+    results.push_back({.scenario = name,
+                       .status = Status::unsupported,
+                       .reason = "nothing was checked: it is empty"});
   }
   return results;
 }

@@ -19,7 +19,8 @@ void Activation::unfold_shape() {
 void CallStack::move_above(std::size_t index, CallStack& other) {
   other.trim();
   trim();
-  std::move(frames_.begin() + static_cast<std::ptrdiff_t>(index) + 1, frames_.end(), std::back_inserter(other.frames_));
+  std::move(frames_.begin() + static_cast<std::ptrdiff_t>(index) + 1, frames_.end(),
+            std::back_inserter(other.frames_));
   frames_.resize(index + 1);
   for (CallStack* stack : {this, &other}) {
     stack->depth_ = stack->frames_.size();

@@ -100,7 +100,9 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
   }
   // The kernel resumes a context inside the switch, a little before that returns.
   if (found && from.flow == Flow::system_call) {
-    keeper_.with_parked_stacks([&](ParkedStacks& parked) { parked.park(std::move(found->stack), found->thread, machine); });
+    keeper_.with_parked_stacks([&](ParkedStacks& parked) {
+      parked.park(std::move(found->stack), found->thread, machine);
+    });
   }
   has_just_switched_ = true;
   start_stack(to, sp, machine);
@@ -109,8 +111,8 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
 /// As a stub does that builds its callee's arguments in memory that its caller allocated.
 bool CallTracker::returns_into_callers_frame(const Site& from, const Site& to, Address sp) const {
   const Activation& frame = stack_.top();
-  return from.flow == Flow::ret && frame.has_truth() && frame.return_address == to.pc && sp > frame.caller_sp &&
-         sp < stack_.at(stack_.depth() - 2).caller_sp;
+  return from.flow == Flow::ret && frame.has_truth() && frame.return_address == to.pc &&
+         sp > frame.caller_sp && sp < stack_.at(stack_.depth() - 2).caller_sp;
 }
 
 /// False if the frames turn out to be gone.

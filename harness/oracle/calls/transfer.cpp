@@ -99,8 +99,9 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
     return {TransferKind::proved_call};
   }
   // A function may move its return address up into its caller's frame, and go on there.
-  if (!is_return && link_ == no_slot && sp > frame.caller_sp && frame.has_truth() && share_function(jump, to) &&
-      !to.starts_function && entry_return_address(no_slot, sp, machine) == frame.return_address) {
+  if (!is_return && link_ == no_slot && sp > frame.caller_sp && frame.has_truth() &&
+      share_function(jump, to) && !to.starts_function &&
+      entry_return_address(no_slot, sp, machine) == frame.return_address) {
     return {};
   }
   if (frame.is_away && !jump.is_direct && (sp > frame.caller_sp || sp < frame.departure)) {
@@ -235,7 +236,8 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
   const std::optional<Address> link =
       may_be_entry ? entry_return_address(link_, sp, machine) : std::nullopt;
   Transfer transfer{TransferKind::stack_switch};
-  bool is_function_found = link_ != no_slot; // Arguments are pushed only where return addresses are.
+  bool is_function_found =
+      link_ != no_slot; // Arguments are pushed only where return addresses are.
   for (std::size_t depth = stack_.depth() - 1; depth > 0; --depth) {
     const Activation& frame = stack_.at(depth);
     if (!frame.has_truth()) {
@@ -250,8 +252,10 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
       return {TransferKind::landing, depth - 1};
     }
     // The landing may have more arguments pushed than its frame's latest call had.
-    const bool has_more_pushed = frame.caller_sp - sp - 1 < max_pushed_arguments && !is_function_found;
-    const bool is_from_function = frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
+    const bool has_more_pushed =
+        frame.caller_sp - sp - 1 < max_pushed_arguments && !is_function_found;
+    const bool is_from_function =
+        frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
     if (has_more_pushed && is_from_function) {
       return {TransferKind::landing, depth - 1};
     }
@@ -272,9 +276,9 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
     // stack.
     const bool is_callers_level =
         frame.caller_sp == sp || (sp <= caller.highest_level && sp < caller.caller_sp);
-    const bool is_in_caller = is_from_function &&
-                              (caller.has_truth() ? sp <= caller.caller_sp
-                                                  : sp - frame.caller_sp <= max_landing_distance);
+    const bool is_in_caller =
+        is_from_function && (caller.has_truth() ? sp <= caller.caller_sp
+                                                : sp - frame.caller_sp <= max_landing_distance);
     if (is_callers_level || is_in_caller) {
       transfer = {TransferKind::landing, depth - 1};
     }

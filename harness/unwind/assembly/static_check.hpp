@@ -13,11 +13,13 @@ std::vector<Finding> compare_with_profile(Profiler& profiler, const FunctionSymb
                                           ByteView code, const Profile& profile,
                                           const std::function<bool(Offset)>& is_wanted);
 
-using OnCompared = std::function<void(const FunctionSymbol&, std::size_t instructions, bool is_faulty)>;
+using OnCompared =
+    std::function<void(const FunctionSymbol&, std::size_t instructions, bool is_faulty)>;
 
 /// The same for all of each function that has an FDE and that `is_selected` accepts. `memory`
 /// serves the code of NOBITS text. Adds the findings, and says which functions had no profile.
-void compare_with_profiles(const ObjectFile& object, Memory* memory,
-                           const FunctionFilter& is_selected, Result& result, const OnCompared& on_compared = [](const FunctionSymbol&, std::size_t, bool) {});
+void compare_with_profiles(
+    const ObjectFile& object, Memory* memory, const FunctionFilter& is_selected, Result& result,
+    const OnCompared& on_compared = [](const FunctionSymbol&, std::size_t, bool) {});
 
 } // namespace jitrig::assembly
