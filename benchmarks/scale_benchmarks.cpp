@@ -103,7 +103,7 @@ void many_objects(const Bench& bench) {
 void many_published(const Bench& bench) {
   const std::string program = bench.file("published");
   bench.time_command({require_program("gcc"), "-O1",
-                      "-I" JITRIG_SOURCE_DIR "/emitters/library/include",
+                      std::string("-I") + JITRIG_SOURCE_DIR + "/emitters/library/include",
                       program_source("published.c"),
                       jitrig_path().parent_path() / "libjitrig-emit.a", "-lstdc++", "-o", program});
   const auto check = [&](std::uint64_t count) {
