@@ -160,7 +160,7 @@ const std::vector<HardCase>& hard_cases() {
          wrong; ret)",
        "async wrong-cfa: the CFA is 8 bytes too high",
        "function deep; call escape; end deep\n"
-       "function escape; mov %rdi, %rsp; jmp *%rsi; end escape"},
+       "function escape; mov %rdi, %rsp; .cfi_undefined %rip; jmp *%rsi; end escape"},
       {"a save in a vector register", R"(
          movq %rbx, %xmm0; .cfi_register %rbx, %xmm0
          inc %rbx

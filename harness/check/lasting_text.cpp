@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <regex>
 
 namespace jitrig {
 namespace {
@@ -64,6 +65,9 @@ std::string lasting_message(std::string message) {
       }
     }
   }
+  // So long a distance is between two stacks, which lie elsewhere in each run.
+  static const std::regex distance(R"(([+-])\d{7,})");
+  message = std::regex_replace(message, distance, "*");
   // The count of unregistered instructions depends on the run.
   const std::size_t unregistered = message.find("generated code ran");
   return unregistered == std::string::npos ? message : message.substr(unregistered);

@@ -314,10 +314,13 @@ TEST_CASE("an object with one changed field passes only if the real GDB can use 
   const testing::Shell shell;
   shell.build_with_library("$SOURCES/publisher.c -o jit");
   const auto gdb_crosses = [&](const std::string& change) {
-    const std::string text =
-        shell.run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt --args ./jit 0 " + change)
-            .output;
-    return std::regex_search(text, std::regex("#1 .* stub .*\n#2 .* guarded"));
+    const std::string text = shell
+                                 .run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt -ex up "
+                                      "-ex 'info symbol $pc' --args ./jit 0 " +
+                                      change)
+                                 .output;
+    return std::regex_search(text,
+                             std::regex("#1 .* stub .*\n#2 .* guarded[^]*stub \\+ 3 in section"));
   };
   if (!gdb_crosses("")) {
     SKIP_TEST("GDB cannot trace a process here");

@@ -276,7 +276,7 @@ const LineTable& ObjectFile::lines() const {
 }
 
 std::pair<std::string, std::uint64_t> ObjectFile::source_at(Address address) const {
-  const LineTable& table = contents_->debug_file.value_or(*this).lines();
+  const LineTable& table = contents_->debug_file ? contents_->debug_file->lines() : lines();
   const LineRow* row = table.find(address);
   return {row != nullptr ? table.files[row->file] : "", row != nullptr ? row->line : 0};
 }

@@ -14,7 +14,7 @@ function faulty
   .cfi_offset %r14, -48
   aghi %r15, -160
   .cfi_def_cfa_offset 320 + ERROR
-  .cfi_val_offset %r15, -160
+  .cfi_escape 0x14, 15, 20 /* val_offset r15, -160 */
   wrong; brasl %r14, leaf
   wrong; aghi %r15, 160
   .cfi_def_cfa_offset 160

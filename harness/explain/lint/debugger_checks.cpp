@@ -15,7 +15,7 @@ namespace jitrig {
 namespace {
 
 void refuse_for_gdb(Linter& linter, const std::string& cause) {
-  linter.report("debugger-refuses", Severity::object, "GDB cannot use the object: " + cause);
+  linter.report("debugger-refuses", Severity::object, "GDB cannot use all of the object: " + cause);
 }
 
 class HeaderCheck {
