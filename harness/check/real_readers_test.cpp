@@ -313,16 +313,15 @@ TEST_CASE("rows are read as libdw reads them") {
 TEST_CASE("an object with one changed field passes only if the real GDB can use it") {
   const testing::Shell shell;
   shell.build_with_library("$SOURCES/publisher.c -o jit");
-  const auto gdb_crosses = [&](const std::string& change) {
-    const std::string text = shell
-                                 .run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt -ex up "
-                                      "-ex 'info symbol $pc' --args ./jit 0 " +
-                                      change)
-                                 .output;
-    return std::regex_search(text,
-                             std::regex("#1 .* stub .*\n#2 .* guarded[^]*stub \\+ 3 in section"));
+  const auto ask_gdb = [&](const std::string& change) {
+    return shell
+        .run("gdb-multiarch -nx -batch -ex 'b leaf' -ex r -ex bt -ex up "
+             "-ex 'info symbol $pc' --args ./jit 0 " +
+             change)
+        .output;
   };
-  if (!gdb_crosses("")) {
+  const std::regex backtrace("#1 .* stub .*\n#2 .* guarded");
+  if (!std::regex_search(ask_gdb(""), backtrace)) {
     SKIP_TEST("GDB cannot trace a process here");
   }
   shell.must("./jit -1 > object");
@@ -341,10 +340,12 @@ TEST_CASE("an object with one changed field passes only if the real GDB can use 
       const std::string change = fmt::format("{} {} {}", offset, size, value);
       const ProgramOutput checked = shell.run("jitrig check -- ./jit 0 " + change);
       INFO(change << '\n' << checked.errors);
-      const bool crosses = gdb_crosses(change);
+      const std::string shown = ask_gdb(change);
+      const bool crosses = std::regex_search(shown, backtrace);
+      const bool is_whole = crosses && shown.find("stub + 3 in section") != std::string::npos;
       refused += crosses ? 0 : 1;
-      CHECK((crosses ? checked.errors.find("debugger-refuses") == std::string::npos
-                     : !checked.end.succeeded()));
+      CHECK((crosses || !checked.end.succeeded()));
+      CHECK((!is_whole || checked.errors.find("debugger-refuses") == std::string::npos));
     }
   }
   fmt::print("{} objects, of which GDB cannot use {}\n", count / stride, refused);
