@@ -37,6 +37,7 @@ class Runtime:
     environment: dict[str, str] = field(default_factory=dict)
     is_quick: bool = False
     has_arm64: bool = False
+    on_arm64: tuple[str, ...] = ()  # Further codes that it may have there
     architecture: str = "amd64"
 
 
@@ -47,7 +48,8 @@ RUNTIMES = [
     Runtime("cpython-jit", "/bin/python3.14 {p}/hot.py", "unpublished", "frame-lost", CHAIN,
             conda="python=3.14", options=BY_CHAIN, environment={"PYTHON_JIT": "1"}),
     Runtime("node", "/usr/bin/node --perf-prof --perf-prof-unwinding-info --allow-natives-syntax {p}/hot.js",
-            "jitdump", "wrong-cfa", CHAIN, debian=("nodejs",), has_arm64=True),
+            "jitdump", "wrong-cfa", CHAIN, debian=("nodejs",), has_arm64=True,
+            on_arm64=("missing-rule", "wrong-rule")),
     Runtime("openjdk", "/usr/lib/jvm/java-*-openjdk-*/bin/java -XX:+UnlockDiagnosticVMOptions "
             "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer -Xbatch -cp . Hot",
             "perf-map", "frame-skipped", CHAIN, debian=("default-jdk-headless",), has_arm64=True),
@@ -148,7 +150,8 @@ def measure(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
     errors = {finding["code"] for finding in result["findings"] if finding["severity"] != "warning"}
     # Another port of a runtime has other faults, or none.
     due = set() if is_foreign else {runtime.finds} - {""}
-    is_expected = runtime.published in ways and due <= errors <= {runtime.finds, *runtime.may_find}
+    allowed = {runtime.finds, *runtime.may_find, *(runtime.on_arm64 if is_foreign else ())}
+    is_expected = result["status"] in ("PASS", "FAIL") and runtime.published in ways and due <= errors <= allowed
     verdict = result["status"] + ("" if is_expected else " (not as expected)")
     return [runtime.name, ", ".join(sorted(ways)), str(len(ran)), verdict, ", ".join(sorted(errors)) or result["reason"],
             f"{checked:.1f} s", f"{checked / alone:.1f}"], is_expected

@@ -213,7 +213,9 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
     mismatch.kind = Mismatch::Kind::signed_state;
   } else if (!mismatch.actual && !row.follows_chain &&
              (mismatch.declared.kind == RegisterRule::Kind::same_value ||
-              mismatch.declared.kind == RegisterRule::Kind::undefined)) {
+              mismatch.declared.kind == RegisterRule::Kind::undefined ||
+              // A caller ran unseen, and may have been jumped to with the register changed.
+              (!subject.under_test && !is_return_address))) {
     mismatch.kind = Mismatch::Kind::lost;
   } else if (at_true_cfa.values.has(column) && (found.row->rule_for(column) != nullptr) &&
              place.kind == Place::Kind::memory) {
