@@ -102,7 +102,8 @@ Baseline Baseline::load(const std::filesystem::path& path) {
                       ? fmt::format("unknown target \"{}\"", printable(reader.text("target")))
                       : "the severity must be call-site, async, object or warning");
     }
-    baseline.entries_.push_back({abi->name, reader.text("function"), reader.text("code"), *severity,
+    baseline.entries_.push_back({abi->name, reader.text("function"),
+                                 to_lower(trim(reader.text("code"))), *severity,
                                  reader.registers(*abi), reader.text("message", false),
                                  reader.text("note", false), reader.text("file", false)});
   }
