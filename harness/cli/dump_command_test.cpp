@@ -88,10 +88,13 @@ TEST_CASE("dump refuses absurd sizes and counts under a cap on memory") {
   HandmadeElf elf("x86_64", 0x1000, absurd);
   add_debug_frame(elf, {{0x1000, absurd, "42 0e10"}});
   const DumpFolder folder;
-  write_file(folder.file("absurd"), elf.add(section).build());
+  const Bytes object = elf.add(section).build();
+  write_file(folder.file("absurd"), object);
+  const std::string limit = std::to_string(4194304 + 2 * object.size());
   const ProgramOutput run = capped(" dump " + shell_quote(folder.file("absurd").string()));
   CHECK(run.end.exit_status == 1);
-  CHECK_THAT(run.output, contains(cause) && contains("past the limit of 419"));
+  CHECK_THAT(run.output,
+             contains(cause) && contains("past the limit of " + limit + " decoded bytes"));
 }
 
 TEST_CASE("dump refuses bad input with its cause") {
