@@ -38,6 +38,15 @@ Slot Abi::slot_of(DwarfRegister dwarf) const {
   return found == registers.end() ? no_slot : static_cast<Slot>(found - registers.begin());
 }
 
+std::optional<int> Abi::high_word_offset(DwarfRegister dwarf) const {
+  const Slot slot = slot_of(dwarf);
+  if (slot == no_slot || registers[slot].kind != RegisterClass::floating ||
+      registers[slot].size != 4) {
+    return std::nullopt;
+  }
+  return byte_order == ByteOrder::big ? -4 : 4;
+}
+
 const OtherRegister* Abi::find_other_register(DwarfRegister dwarf) const {
   const auto found = std::ranges::find(other_registers, dwarf, &OtherRegister::dwarf);
   return found == other_registers.end() ? nullptr : &*found;

@@ -145,6 +145,9 @@ struct Abi {
   /// "r" and the number, for a register that the ABI does not name.
   std::string register_name(DwarfRegister dwarf) const;
   SlotMask callee_saved_slots() const;
+  /// Where a double is a pair of registers, and this is the low word's: how far from that word the
+  /// next register's lies in memory.
+  std::optional<int> high_word_offset(DwarfRegister dwarf) const;
 
   /// The bytes that a call pushes.
   std::int32_t pushed_by_call() const { return link_register ? 0 : address_size; }

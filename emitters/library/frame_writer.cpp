@@ -363,8 +363,8 @@ private:
   }
 
   /// Spells an event so that libgcc and debuggers both take its meaning.
-  void write_for_every_reader(const FrameEvent& event, const Function& function,
-                              const CommonFacts& facts) {
+  void write_for_every_reader(const FrameEvent& event, const CommonFacts& facts,
+                              bool spells_stack_pointer) {
     const bool is_rule = event.kind >= Kind::offset && event.kind <= Kind::undefined;
     const SplitColumn* split = is_rule && abi_.split_column ? &*abi_.split_column : nullptr;
     const auto write_for = [&](DwarfRegister reg) {
@@ -377,7 +377,7 @@ private:
       write_event(out_, {.kind = Kind::offset, .reg = event.reg, .value = -abi_.pushed_by_call()},
                   facts.data_factor);
     } else if (event.kind == Kind::restore && event.reg == abi_.stack_pointer &&
-               abi_.stack_pointer_needs_rule && needs_stack_pointer_rule(function)) {
+               spells_stack_pointer) {
       write_event(out_, implied_stack_pointer(), facts.data_factor);
     } else if (split != nullptr && is_eh_ && event.reg == split->in_debug_frame) {
       std::ranges::for_each(split->in_eh_frame, write_for);
@@ -401,7 +401,9 @@ private:
       out_.uleb(0); // No augmentation data.
     }
     // These readers would leave the stack pointer as it is.
-    if (abi_.stack_pointer_needs_rule && needs_stack_pointer_rule(function)) {
+    const bool spells_stack_pointer =
+        abi_.stack_pointer_needs_rule && needs_stack_pointer_rule(function);
+    if (spells_stack_pointer) {
       write_event(out_, implied_stack_pointer(), facts.data_factor);
     }
     EventChecker checker(abi_, facts);
@@ -414,7 +416,7 @@ private:
         return refuse(ErrorCode::bad_event, function, event.at, fault);
       }
       write_advance(out_, event.at - position);
-      write_for_every_reader(event, function, facts);
+      write_for_every_reader(event, facts, spells_stack_pointer);
       position = event.at;
     }
     end_entry(mark);

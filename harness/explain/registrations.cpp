@@ -10,6 +10,14 @@
 
 namespace jitrig {
 
+Finding finding_of(SourceFault fault) {
+  return {.code = std::move(fault.code),
+          .severity = fault.severity,
+          .function = std::move(fault.function),
+          .message = std::move(fault.message),
+          .readers = reader_names(fault.readers)};
+}
+
 void Registrations::add(const record::Unit& unit) {
   has_units_ |= unit.unit->origin != Origin::unpublished;
   if (!unit.unit->has_only_names() && !unit.unit->has_only_personality()) {
@@ -35,11 +43,7 @@ void Registrations::add(const record::UnitCode& code) {
 void Registrations::add(SourceFault fault) {
   if (reported_.emplace(fault.code, fault.function.empty() ? fault.message : fault.function)
           .second) {
-    protocol_findings_.push_back({.code = std::move(fault.code),
-                                  .severity = fault.severity,
-                                  .function = std::move(fault.function),
-                                  .message = std::move(fault.message),
-                                  .readers = reader_names(fault.readers)});
+    protocol_findings_.push_back(finding_of(std::move(fault)));
   }
 }
 

@@ -8,6 +8,8 @@
 
 namespace jitrig {
 
+Finding finding_of(SourceFault fault);
+
 /// What is wrong with the objects that a program registered, and with how it did so.
 class Registrations {
 public:

@@ -1,6 +1,7 @@
 #include "harness/object/archive.hpp"
 
 #include "harness/object/byte_reader.hpp"
+#include "harness/object/elf_image.hpp"
 
 #include <ar.h>
 #include <fmt/core.h>
@@ -17,10 +18,7 @@ bool has_archive_magic(ByteView bytes) {
 void for_each_member(ByteView archive,
                      const std::function<void(const std::string&, ByteView)>& visit) {
   using Handle = std::unique_ptr<Elf, int (*)(Elf*)>;
-  elf_version(EV_CURRENT);
-  const Handle whole(
-      elf_memory(const_cast<char*>(reinterpret_cast<const char*>(archive.data())), archive.size()),
-      elf_end);
+  const Handle whole(open_in_memory(archive), elf_end);
   std::uint64_t end = SARMAG;
   for (Elf_Cmd command = ELF_C_READ_MMAP; command != ELF_C_NULL;) {
     const Handle member(elf_begin(-1, command, whole.get()), elf_end);

@@ -236,12 +236,12 @@ void read_segments(ElfImage& image, Elf* elf, const GElf_Ehdr& file_header) {
   }
 }
 
+} // namespace
+
 Elf* open_in_memory(ByteView file) {
   [[maybe_unused]] static const unsigned version = elf_version(EV_CURRENT);
   return elf_memory(const_cast<char*>(reinterpret_cast<const char*>(file.data())), file.size());
 }
-
-} // namespace
 
 bool has_elf_magic(ByteView bytes) {
   return bytes.size() >= SELFMAG && std::memcmp(bytes.data(), ELFMAG, SELFMAG) == 0;

@@ -8,6 +8,9 @@ struct Elf;
 
 namespace jitrig {
 
+/// For an ELF file or an archive. The caller ends it with `elf_end`.
+Elf* open_in_memory(ByteView file);
+
 /// libelf's view of bytes. It is opened for one job and closed again, because it weighs more than
 /// a JIT's object does. libelf writes to the bytes only to decompress a section.
 class ElfHandle {

@@ -317,8 +317,7 @@ RunningFunction& SiteCache::add_function(CodeFunction described,
     if (const Fde* fde = each->lent.bytes.empty() ? nullptr : each->object.cfi().find(address)) {
       const CfiSection& section = *fde->cie->section;
       function.lender = each.get();
-      function.lent_fde = range_from(section.bases.section_address + section.offset_of(fde->bytes),
-                                     fde->bytes.size());
+      function.lent_fde = range_from(section.address_of(fde->bytes), fde->bytes.size());
     }
   }
   other_units.pop_back();

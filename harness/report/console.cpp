@@ -173,8 +173,11 @@ std::string format_spread(const CommonCause& cause, std::span<const Result> resu
     const std::string name = cause.files > 1
                                  ? results[result].scenario
                                  : demangled(results[result].findings[finding].function);
-    if (names.size() < shown_names && !name.empty() && std::ranges::count(names, name) == 0) {
+    if (!name.empty() && std::ranges::count(names, name) == 0) {
       names.push_back(name);
+    }
+    if (names.size() == shown_names) {
+      break;
     }
   }
   std::string text = "  = " + counted(cause.members.size(), "finding");

@@ -48,6 +48,9 @@ std::optional<double> coverage_of(std::span<const Result> results) {
 }
 
 void require_coverage(std::span<Result> results, double percent) {
+  if (percent == 0) {
+    return;
+  }
   const double reached = coverage_of(results).value_or(0);
   for (Result& result : results) {
     if (reached < percent && (result.status == Status::pass || result.status == Status::xfail)) {

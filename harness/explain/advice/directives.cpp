@@ -54,15 +54,13 @@ FrameEvent rule_change(const RegisterRule& rule, std::uint64_t at) {
 
 /// Where a double is a pair of registers, a rule for the low word has one for the high word too.
 std::optional<FrameEvent> change_of_partner(const Abi& abi, FrameEvent event) {
-  const Slot slot = abi.slot_of(event.reg);
-  if (slot == no_slot || abi.registers[slot].kind != RegisterClass::floating ||
-      abi.registers[slot].size != 4 ||
-      (event.kind != EventKind::offset && event.kind != EventKind::restore)) {
+  const std::optional<int> apart = abi.high_word_offset(event.reg);
+  if (!apart || (event.kind != EventKind::offset && event.kind != EventKind::restore)) {
     return std::nullopt;
   }
   ++event.reg;
   if (event.kind == EventKind::offset) {
-    event.value += abi.byte_order == ByteOrder::big ? -4 : 4;
+    event.value += *apart;
   }
   return event;
 }

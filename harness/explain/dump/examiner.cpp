@@ -3,6 +3,7 @@
 #include "harness/code/sources/jitdump.hpp"
 #include "harness/explain/advice/suggestion.hpp"
 #include "harness/explain/lint/lint.hpp"
+#include "harness/explain/registrations.hpp"
 #include "harness/object/archive.hpp"
 #include "harness/object/bytes_at_address.hpp"
 #include "harness/object/tables/cfi_table.hpp"
@@ -25,9 +26,9 @@ public:
   Examiner(std::filesystem::path path, const ExaminerOptions& options, const TextSink& print)
       : path_(std::move(path)), options_(options), sink_(print) {}
 
-  Result examine_path(const std::string& name) {
+  Result examine_path(const std::string& name, FileKind kind) {
     return conclude(name, [&](Result& result) {
-      if (kind_of_file(path_) == FileKind::jitdump) {
+      if (kind == FileKind::jitdump) {
         examine_jitdump(result);
         return;
       }
@@ -111,11 +112,7 @@ private:
     const Abi& abi = options_.abi != nullptr ? *options_.abi : abi_of_jitdump(bytes);
     result.target = abi.name;
     Jitdump jitdump(abi, path_.filename(), [&](SourceFault fault) {
-      result.findings.push_back({.code = fault.code,
-                                 .severity = fault.severity,
-                                 .function = fault.function,
-                                 .message = fault.message,
-                                 .readers = reader_names(fault.readers)});
+      result.findings.push_back(finding_of(std::move(fault)));
     });
     std::size_t bare = 0;
     for (const std::shared_ptr<CodeUnit>& unit : jitdump.read(bytes, true)) {
@@ -244,8 +241,8 @@ FileKind kind_of_file(const std::filesystem::path& path) {
 std::vector<Result> examine_file(const std::filesystem::path& path, const std::string& name,
                                  const ExaminerOptions& options, const TextSink& print) {
   Examiner examiner(path, options, print);
-  if (kind_of_file(path) != FileKind::archive) {
-    return {examiner.examine_path(name)};
+  if (const FileKind kind = kind_of_file(path); kind != FileKind::archive) {
+    return {examiner.examine_path(name, kind)};
   }
   std::vector<Result> results;
   try {

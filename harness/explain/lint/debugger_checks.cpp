@@ -134,8 +134,8 @@ void lint_for_debuggers(Linter& linter) {
   if (object.cfi().has_indirect_addresses()) {
     refuse_for_gdb(linter, "an FDE's address is indirect, which stops GDB with an internal error");
   }
-  if (std::ranges::any_of(object.cfi().fdes(), advances_by_eight_bytes) &&
-      !object.abi().has_delay_slots) {
+  if (!object.abi().has_delay_slots &&
+      std::ranges::any_of(object.cfi().fdes(), advances_by_eight_bytes)) {
     refuse_for_gdb(linter, "it does not know DW_CFA_MIPS_advance_loc8 on this target");
   }
 }

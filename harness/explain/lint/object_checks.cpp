@@ -151,7 +151,8 @@ void lint_sections(Linter& linter) {
 }
 
 void lint_debug_info(Linter& linter) {
-  if (const auto problem = linter.object().debug_info_problem()) {
+  const auto problem = linter.object().debug_info_problem();
+  if (problem) {
     linter.report(problem->is_unterminated_abbreviations ? "unterminated-abbreviations"
                                                          : "malformed-debug-info",
                   Severity::object, problem->message);
@@ -163,7 +164,7 @@ void lint_debug_info(Linter& linter) {
   report_relocations(linter, lines.relocation_problems);
   lint_sequence_ends(linter, lines.rows);
   // A linker leaves the entries of the code that it drops, at addresses that mean nothing.
-  if (!linter.object().is_linked_program() && !linter.object().debug_info_problem()) {
+  if (!linter.object().is_linked_program() && !problem) {
     lint_rows_across_functions(linter, lines);
     for (const MisplacedEntry& entry : linter.object().misplaced_entries()) {
       linter.report("misplaced-debug-entry", Severity::object, entry.message, {entry.function});

@@ -28,6 +28,7 @@ struct CfiSection {
   /// Such as ".eh_frame+0x18", for an entry's bytes.
   std::string place_of(ByteView entry) const;
   std::uint64_t offset_of(ByteView entry) const { return entry.data() - bases.section.data(); }
+  Address address_of(ByteView entry) const { return bases.section_address + offset_of(entry); }
 };
 
 /// A common information entry.

@@ -5,10 +5,10 @@
 
 namespace jitrig {
 
-/// One call in progress, and what its caller had when it was made.
 /// A stack pointer that is loaded with less than this below its old value may be on the same stack.
 constexpr Address least_stack_distance = 4096;
 
+/// One call in progress, and what its caller had when it was made.
 struct Activation {
   enum class Kind : std::uint8_t {
     called,
@@ -50,7 +50,7 @@ struct Activation {
 
   /// What few frames have.
   struct Rarities {
-    std::vector<Claim> claims{}; ///< Since its latest call.
+    std::vector<Claim> claims{}; ///< Not yet settled or rejected.
     Bytes vectors{};             ///< The callee-saved ones on entry.
   };
 

@@ -247,16 +247,12 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
         frame.return_address == link) {
       return {TransferKind::outer_tail_call, depth};
     }
-    if (frame.caller_sp == sp + pushed_ && frame.call_site != nullptr &&
-        share_function(*frame.call_site, to) && !to.starts_function) {
-      return {TransferKind::landing, depth - 1};
-    }
+    const bool is_from_function =
+        frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
     // The landing may have more arguments pushed than its frame's latest call had.
     const bool has_more_pushed =
         frame.caller_sp - sp - 1 < max_pushed_arguments && !is_function_found;
-    const bool is_from_function =
-        frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
-    if (has_more_pushed && is_from_function) {
+    if (is_from_function && (frame.caller_sp == sp + pushed_ || has_more_pushed)) {
       return {TransferKind::landing, depth - 1};
     }
     is_function_found |= is_from_function;

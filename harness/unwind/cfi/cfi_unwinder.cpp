@@ -116,8 +116,7 @@ std::string CfiUnwinder::why_hidden(const Fde& fde, Address address) {
   const std::vector<Fde>& fdes = object_.cfi().fdes();
   const auto address_of_entry = [](const Fde& each) {
     const CfiSection& section = *each.cie->section;
-    return section.is_eh_frame ? section.bases.section_address + section.offset_of(each.bytes)
-                               : ~Address{0};
+    return section.is_eh_frame ? section.address_of(each.bytes) : ~Address{0};
   };
   const auto found = entries.empty()
                          ? fdes.end()

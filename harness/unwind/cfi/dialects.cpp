@@ -35,11 +35,9 @@ std::string why_libgcc_cannot_land(const Abi& abi, const Row& row) {
     }
     // Where a double is a pair of registers, libgcc restores each by its own rule.
     const Slot slot = abi.slot_of(rule.reg);
-    if (slot != no_slot && abi.registers[slot].callee_saved && abi.registers[slot].size == 4 &&
-        abi.registers[slot].kind == RegisterClass::floating &&
-        rule.kind == RegisterRule::Kind::offset) {
-      const RegisterRule high{rule.reg + 1, rule.kind,
-                              rule.value + (abi.byte_order == ByteOrder::big ? -4 : 4)};
+    const std::optional<int> apart = abi.high_word_offset(rule.reg);
+    if (apart && abi.registers[slot].callee_saved && rule.kind == RegisterRule::Kind::offset) {
+      const RegisterRule high{rule.reg + 1, rule.kind, rule.value + *apart};
       if (std::ranges::count(row.rules, high) == 0) {
         return fmt::format("the high word of {} is at CFA{:+}, but {} has no rule that says so",
                            abi.registers[slot].name, high.value, abi.register_name(high.reg));
