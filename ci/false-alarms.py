@@ -1,7 +1,7 @@
 #!/usr/bin/env python3
 """Two measures of the static check's false alarms. See docs/oracle.md.
 
-  ci/false-alarms.py executed LIBRARY... -- PROGRAM [ARGUMENT...]
+  ci/false-alarms.py executed [--sysroot=FOLDER] LIBRARY... -- PROGRAM [ARGUMENT...]
       Lists the libraries' static findings at instructions that the program proves right, and
       exits 1 if there are any.
   ci/false-alarms.py survey FILE...
@@ -39,11 +39,12 @@ def describe(file: str, finding: Json, offsets: list[int]) -> str:
     return f"{file} {finding['function']}+{places}: {finding['message']}"
 
 
-def measure_executed(libraries: list[str], program: list[str]) -> int:
+def measure_executed(words: list[str], program: list[str]) -> int:
+    options = [word for word in words if word.startswith("--")]
     refuted = 0
-    for library in libraries:
+    for library in (word for word in words if word not in options):
         name = Path(library).resolve().name
-        ran = results_of("check", "--module", name, "--", *program)[0]
+        ran = results_of("check", *options, "--module", name, "--", *program)[0]
         if ran["instructions_checked"] == 0:
             sys.exit(f"{name}: {ran['reason']}")
         checked = {one["name"]: one for one in ran["functions"] if one["instructions"] != 0}

@@ -4,6 +4,16 @@
 
 namespace jitrig {
 
+/// Instructions of `size` bytes each, as they lie in memory.
+inline Bytes instruction_bytes(ByteOrder order, std::initializer_list<std::uint32_t> instructions,
+                               std::size_t size = 4) {
+  Bytes bytes;
+  for (const std::uint32_t instruction : instructions) {
+    append_unsigned(bytes, instruction, size, order);
+  }
+  return bytes;
+}
+
 /// The rows of a signal's return trampoline. The kernel saved the registers in `order`, a word
 /// each, from `offset` above `base` or the stack pointer. The last must lie within 8 KiB.
 inline std::vector<FrameEvent>

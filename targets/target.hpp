@@ -49,6 +49,8 @@ struct LinuxFacts {
   /// Where the kernel takes no trampoline and debuggers do not know the emulator's, the program's
   /// own is given as the handler. It starts with this instruction, and then calls the real handler.
   Bytes restorer_entry{};
+  /// The trampolines that libgcc or GDB knows by their bytes, and crosses without a table.
+  std::vector<Bytes> known_restorers{};
 };
 
 struct Target {

@@ -228,6 +228,9 @@ private:
     }
 
     for (const std::string& object : action.objects) {
+      if (!action.frame_table.empty()) {
+        shop_.find_bundle(object)->given_frame_table = action.frame_table;
+      }
       for (const Channel channel : action.through) {
         if (channel != Channel::gdb) {
           publish(*shop_.find_bundle(object), channel);

@@ -191,6 +191,9 @@ void write_bundle_object(Workshop& shop, Bundle& bundle) {
 }
 
 Bytes write_publication(const Abi& abi, const Bundle& bundle, Channel channel) {
+  if (channel == Channel::register_frame && !bundle.given_frame_table.empty()) {
+    return bundle.given_frame_table;
+  }
   std::vector<emit::Function> functions;
   Bytes bytes = channel == Channel::jitdump ? emit::jitdump_header(abi, {}) : Bytes{};
   const auto require = [&](const emit::Error& error) {

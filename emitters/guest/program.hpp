@@ -107,6 +107,7 @@ struct Register {
   bool second_descriptor = false;
   bool copies_code = true; ///< False leaves that to a later `Load`.
   std::vector<Channel> through{Channel::gdb};
+  Bytes frame_table{}; ///< For `__register_frame`, in place of the one that the rows make.
 };
 
 /// Takes back what can be taken back, and leaves the code.

@@ -47,6 +47,7 @@ struct Bundle {
   BuiltObject built{};
   /// For each other channel than GDB's, two words: where what it is given lies, and its size.
   std::map<Channel, Address> publications{};
+  Bytes given_frame_table{};
 };
 
 class Workshop {

@@ -20,7 +20,7 @@ struct CrossCompiler {
   const char* triple;
 };
 
-/// 32-bit ARM has no __register_frame.
+/// 32-bit ARM has no __register_frame, and a test of its own.
 constexpr std::array<CrossCompiler, 12> compilers_with_frames{
     {{"x86_64", "x86_64-linux-gnu"},
      {"i386", "i686-linux-gnu"},
@@ -111,6 +111,13 @@ public:
                         to_hex(object.find_section(".eh_frame")->bytes));
   }
 
+  /// With a table that was linked to lie at `linked_tables`.
+  void run_linked(const guest::BuiltFunction& function, ByteView table) {
+    text += fmt::format("tables {:x} 0 -\nrun {:x} {:x} {}00000000\n", linked_tables,
+                        function.address, function.size, to_hex(table));
+  }
+
+  static constexpr Address linked_tables = 0x10e0000;
   std::string text = "map 1000000 100000 -\nmap 10000000 100000 -\n";
 
 private:
@@ -129,6 +136,31 @@ void build_thrower(const testing::Shell& shell, const std::string& triple) {
   shell.must(
       triple +
       "-g++ -O2 -w -static -no-pie -Wl,-Ttext-segment=0x20000000 $SOURCES/thrower.cc -o thrower");
+}
+
+std::string ask_libgcc(const testing::Shell& shell, const Target& target,
+                       const std::string& script) {
+  write_file(shell.folder() / "script", script);
+  const std::filesystem::path qemu =
+      testing::built_engine().qemu_folder / ("qemu-" + target.abi.name);
+  return shell.run(shell_quote(qemu.string()) + " ./thrower script throw").output;
+}
+
+/// Has the target's own assembler and linker make a table of the directives.
+Bytes assemble_suggestion(const testing::Shell& shell, const std::string& triple,
+                          const guest::BuiltFunction& function, const std::string& suggestion) {
+  const Address base = function.address & ~Address{0xffff};
+  const std::string placed =
+      std::regex_replace(suggestion, std::regex(R"(/\* \+(\w+))"),
+                         fmt::format(".org {} + $1\n/*", function.address - base));
+  write_file(shell.folder() / "suggested.s",
+             fmt::format(".org {}\n{}\n.org {}\n.cfi_endproc\n", function.address - base,
+                         placed.substr(0, placed.find(".cfi_endproc")),
+                         function.address - base + function.size));
+  shell.must(fmt::format("{0}-gcc -nostdlib -static -no-pie -Wl,--build-id=none,-e,0,-Ttext={1:#x},"
+                         "--section-start=.eh_frame={2:#x} suggested.s -o suggested",
+                         triple, base, ThrowerScript::linked_tables));
+  return read_file(shell.folder() / "suggested");
 }
 
 /// The CFA and the saved registers, as libdw gives them. Empty where it has no row.
@@ -170,6 +202,26 @@ std::string row_by_jitrig(const Abi& abi, Unwinder& unwinder, Address pc) {
     }
   }
   return text;
+}
+
+/// The first row that differs, if any, and how many libdw gave.
+std::pair<std::string, std::size_t> libdw_disagreement(const ObjectFile& object,
+                                                       const guest::BuiltFunction& function) {
+  const Abi& abi = object.abi();
+  const ElfHandle elf(object.bytes());
+  const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> table(dwarf_getcfi_elf(elf.get()),
+                                                              dwarf_cfi_end);
+  const std::unique_ptr<Unwinder> unwinder = make_unwinder({.reader = Reader::perf}, object);
+  std::size_t compared = 0;
+  for (const std::uint64_t offset : function.instruction_offsets) {
+    const std::string real = row_by_libdw(abi, table.get(), function.address + offset);
+    if (const std::string ours = row_by_jitrig(abi, *unwinder, function.entry() + offset);
+        !real.empty() && ours != real) {
+      return {fmt::format("at +{}: {} against {}", offset, ours, real), compared};
+    }
+    compared += real.empty() ? 0 : 1;
+  }
+  return {"", compared};
 }
 
 struct ElfField {
@@ -224,23 +276,11 @@ TEST_CASE("the verdict for exceptions is what the real libgcc does") {
   }
   const testing::Shell shell;
   build_thrower(shell, compiler.triple);
-  write_file(shell.folder() / "script", script.text);
-  const std::string real =
-      shell
-          .run(shell_quote(
-                   (testing::built_engine().qemu_folder / ("qemu-" + target.abi.name)).string()) +
-               " ./thrower script throw")
-          .output;
+  const std::string real = ask_libgcc(shell, target, script.text);
   REQUIRE(real.size() == changes.size());
   const testing::CheckedRun checked = testing::run_check(
       {"--", shell.folder() / "thrower", shell.folder() / "script", "register-frame"});
-  std::set<std::string> broken;
-  for (const Finding& finding : checked.result.findings) {
-    if (!finding.is_static && finding.severity != Severity::warning &&
-        std::ranges::count(finding.readers, "exceptions") != 0) {
-      broken.insert(finding.function);
-    }
-  }
+  const std::set<std::string> broken = checked.broken_for("exceptions");
   std::string disagreements;
   for (std::size_t index = 0; index < changes.size(); ++index) {
     const bool crosses = real[index] == 'y';
@@ -254,6 +294,39 @@ TEST_CASE("the verdict for exceptions is what the real libgcc does") {
              std::ranges::count(real, 'n'));
   CHECK(real.find('n') != std::string::npos);
   CHECK(disagreements == "");
+}
+
+TEST_CASE("what --suggest writes passes the real assembler, libgcc and libdw") {
+  const CrossCompiler compiler = GENERATE(from_range(compilers_with_frames));
+  INFO(compiler.target);
+  if (!find_program({std::string(compiler.triple) + "-g++"})) {
+    SKIP_TEST(std::string(compiler.triple) + "-g++ is missing");
+  }
+  const Target& target = *find_target(compiler.target);
+  const testing::Shell shell;
+  build_thrower(shell, compiler.triple);
+  for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
+    for (const char* name : {"F0", "F1"}) {
+      ThrowerScript script(target);
+      const guest::BuiltFunction& function =
+          script.load(testing::random_program(seed, false), name);
+      script.describe("run", function, {});
+      write_file(shell.folder() / "script", script.text);
+      const testing::CheckedRun checked =
+          testing::run_check({"--suggest", "--", shell.folder() / "thrower",
+                              shell.folder() / "script", "register-frame"});
+      INFO("seed " << seed << ", " << name << '\n' << checked.errors);
+      if (!checked.broken_for("exceptions").contains("registered_1")) {
+        continue; // It makes no call.
+      }
+      const std::string& suggestion = checked.function("registered_1")->suggestion;
+      REQUIRE(suggestion != "");
+      const ObjectFile linked(assemble_suggestion(shell, compiler.triple, function, suggestion));
+      script.run_linked(function, linked.find_section(".eh_frame")->bytes);
+      CHECK(ask_libgcc(shell, target, script.text) == "ny");
+      CHECK(libdw_disagreement(linked, function).first == "");
+    }
+  }
 }
 
 TEST_CASE("code is judged by a record that comes after it ran, on every target") {
@@ -291,18 +364,10 @@ TEST_CASE("rows are read as libdw reads them") {
     const guest::BuiltFunction& function = guest.functions.front();
     for (const testing::Mutant& mutant : testing::mutants_of(abi, function)) {
       const ObjectFile object(object_with(abi, function, mutant.events));
-      const ElfHandle elf(object.bytes());
-      const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> table(dwarf_getcfi_elf(elf.get()),
-                                                                  dwarf_cfi_end);
-      const std::unique_ptr<Unwinder> unwinder = make_unwinder({.reader = Reader::perf}, object);
-      for (const std::uint64_t offset : function.instruction_offsets) {
-        const std::string real = row_by_libdw(abi, table.get(), function.address + offset);
-        if (const std::string ours = row_by_jitrig(abi, *unwinder, function.entry() + offset);
-            !real.empty() && ours != real) {
-          FAIL(mutant.change << " at +" << offset << ": " << ours << " against " << real);
-        }
-        compared += real.empty() ? 0 : 1;
-      }
+      const auto [difference, rows] = libdw_disagreement(object, function);
+      INFO(mutant.change);
+      REQUIRE(difference == "");
+      compared += rows;
     }
   }
   fmt::print("{}: {} rows\n", abi.name, compared);

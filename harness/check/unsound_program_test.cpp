@@ -32,6 +32,7 @@ TEST_CASE("unsound memory gets its cause named under a cap on memory") {
       {"wild-link", exit_status::failed, "the list leads to an entry that cannot be read"},
       {"wild-entry", exit_status::failed, "relevant entry cannot be read"},
       {"wild-object", exit_status::failed, "an entry's object cannot be read"},
+      {"wild-table", exit_status::failed, "does not start with a CIE or an FDE"},
       {"absurd-size", exit_status::failed, "9223372036854775808 bytes, above the limit of"},
       {"overlong", exit_status::failed, "an entry's object cannot be read"},
       {"truncated", exit_status::failed, "truncated: the section headers"},

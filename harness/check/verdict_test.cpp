@@ -87,6 +87,23 @@ TEST_CASE("a copy that lay on the stack before the call is not a save") {
   shell.expect(0, "jitrig check --function save_by_vector -- ./p stale");
 }
 
+TEST_CASE("nor is a copy of the stack pointer that the caller left") {
+  if (!find_program({"s390x-linux-gnu-gcc"})) {
+    SKIP_TEST("s390x-linux-gnu-gcc is missing");
+  }
+  const Shell shell;
+  for (const auto& [first, status] : {std::pair{"stg %r15, 120(%r15)", 0}, std::pair{"nopr", 1}}) {
+    shell.must(fmt::format(
+        "echo '.globl main; main: aghi %r15, -160; stg %r15, 120(%r15); brasl %r14, callee; "
+        "lghi %r2, 0; svc 1; .type callee, @function; callee: .cfi_startproc; {}; .cfi_offset 15, "
+        "-40; "
+        "nopr; br %r14; .cfi_endproc; .size callee, .-callee' | s390x-linux-gnu-gcc -static "
+        "-xassembler - -o p",
+        first));
+    shell.expect(status, "jitrig check --function callee -- ./p", status == 0 ? "PASS" : "r15 is");
+  }
+}
+
 TEST_CASE("a private convention and a spared scratch register are warnings") {
   const Shell shell;
   shell.build_verdicts();

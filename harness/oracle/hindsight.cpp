@@ -63,7 +63,7 @@ void Hindsight::keep(const Site& site, const Subject& subject) {
   }
   const RegisterSet registers =
       subject.view == View::interrupted ? subject.machine.registers(all_slots) : subject.registers;
-  Frame now{frame.return_address, frame.caller_sp, PackedRegisters(frame.entry),
+  Frame now{frame.return_address, frame.caller_sp, PackedRegisters(frame.entry.unpack()),
             read_frame(abi, subject, registers)};
   if (!last_frame_ || *last_frame_ != now) {
     last_frame_ = std::make_shared<Frame>(std::move(now));
@@ -213,7 +213,8 @@ void Hindsight::judge(const Step& step, RunningFunction& function, Notebook& not
                      .return_address = moment.frame->return_address,
                      .caller_sp = moment.frame->caller_sp,
                      .own = std::make_unique<Knowledge>(*moment.knowledge),
-                     .entry = moment.frame->entry.unpack()};
+                     .entry = TargetRegisters(oracle_.abi.registers.size())};
+    frame.entry.assign(moment.frame->entry.unpack());
     const RegisterSet registers = moment.registers.unpack();
     RecordedMachine machine(site.pc, registers, moment.frame->stack);
     notebook.check(site, moment.view, registers, frame, machine);

@@ -101,7 +101,8 @@ bool Inspector::check_call_site(std::size_t depth, Machine& machine) {
   if (oracle_.sites.body_of(call, machine).visits > visit_limit_ && call.under_test) {
     return false;
   }
-  return check(call, View::from_callee, callee.entry, tracker_.stack().at(depth - 1), machine);
+  return check(call, View::from_callee, callee.entry.unpack(), tracker_.stack().at(depth - 1),
+               machine);
 }
 
 void Inspector::on_tested_call(const Site& tested, Machine& machine) {
@@ -216,8 +217,7 @@ void Inspector::on_resumed(const Site& through, Machine& machine) {
 SlotMask Inspector::changed_registers(const Activation& frame, Machine& machine) {
   SlotMask changed = machine.differing_registers(oracle_.preserved, frame.entry);
   for_each_slot(changed, [&](Slot slot) {
-    if (((machine.value(slot) ^ frame.entry.values[slot]) &
-         notebook_.judge().preserved_bits(slot)) == 0) {
+    if (((machine.value(slot) ^ frame.entry[slot]) & notebook_.judge().preserved_bits(slot)) == 0) {
       changed &= ~slot_bit(slot);
     }
   });

@@ -167,7 +167,7 @@ void Scribe::take_snapshot(const Site& site, const Subject& subject, const Evide
                        .declared = evidence.declared->row(),
                        .truth = *evidence.truth,
                        .registers = subject.machine.registers(all_slots),
-                       .caller = frame.entry,
+                       .caller = frame.entry.unpack(),
                        .caller_sp = frame.caller_sp,
                        .link_value = frame.return_address - abi_.return_address_offset,
                        .stack_address = lowest,

@@ -3,6 +3,7 @@
 
 #include "harness/oracle/inspector.hpp"
 
+#include <algorithm>
 #include <fmt/core.h>
 #include <mutex>
 
@@ -19,6 +20,12 @@ bool follows_a_call(Oracle& oracle, Address return_address, Memory& memory) {
     }
   }
   return false;
+}
+
+bool is_known_restorer(const Abi& abi, Address address, Memory& memory) {
+  return std::ranges::any_of(target_of(abi).kernel.known_restorers, [&](const Bytes& code) {
+    return read_readable(memory, {address, address + code.size()}) == code;
+  });
 }
 
 } // namespace
@@ -72,7 +79,7 @@ void Inspector::check_stack_end(std::size_t depth, Machine& machine) {
   }
   const std::lock_guard lock(oracle_);
   Readers readers = 0;
-  std::optional<Recovered> caller = recover_caller(*call, callee->entry, readers, machine);
+  std::optional<Recovered> caller = recover_caller(*call, callee->entry.unpack(), readers, machine);
   if (caller && is_started) {
     // Any other caller than the one that it was given is a fault of its rows, and is found as that.
     const Address given = frame.return_address;
@@ -105,22 +112,26 @@ void Inspector::check_signal_stub(std::size_t depth, Machine& machine) {
   Activation& signal = tracker_.stack().at(depth - 1);
   const std::lock_guard lock(oracle_);
   Site& view = oracle_.sites.before(handler.return_address);
-  if (view.function == nullptr || view.has_been_walked.exchange(true) ||
-      oracle_.options.unwinder.kind != UnwinderKind::cfi) {
+  if (view.has_been_walked.exchange(true) || oracle_.options.unwinder.kind != UnwinderKind::cfi) {
     return;
   }
   const Address address = abi_.without_mode(handler.return_address);
-  const Fde* fde = view.function->unit->object.cfi().find(address - 1);
   const RunningFunction* stub = oracle_.sites.function_at(address);
-  const Subject subject{
-      view.pc, View::from_callee,  false,  view.function->preserved, handler.entry,
-      signal,  signal.knowledge(), machine};
-  // With no row there, unwinders know the stub by its instructions.
+  const RegisterSet registers = handler.entry.unpack();
+  bool has_row = false;
   for (const FoundRow* found =
-           &find_rows(abi_, oracle_.options.unwinder, view, View::from_callee, machine);
+           view.function != nullptr
+               ? &find_rows(abi_, oracle_.options.unwinder, view, View::from_callee, machine)
+               : nullptr;
        found != nullptr; found = found->other.get()) {
-    const bool is_wrong = found->row && !found->row->row().follows_chain &&
-                          notebook_.judge().compare(subject, found->row.get()) != 0;
+    if (!found->row || found->row->row().follows_chain) {
+      continue;
+    }
+    has_row = true;
+    const Fde* fde = view.function->unit->object.cfi().find(address - 1);
+    const Subject subject{view.pc, View::from_callee,  false,  view.function->preserved, registers,
+                          signal,  signal.knowledge(), machine};
+    const bool is_wrong = notebook_.judge().compare(subject, found->row.get()) != 0;
     if (is_wrong && fde != nullptr && !fde->range.contains(address)) {
       report("signal-stub", stub,
              fmt::format("a handler's caller is looked up one byte before this stub, where the "
@@ -132,12 +143,19 @@ void Inspector::check_signal_stub(std::size_t depth, Machine& machine) {
              "the row one byte before this stub, by which a handler's caller is found, does not "
              "give the interrupted state",
              found->readers);
-    } else if (found->row && fde != nullptr && !found->row->row().signal_frame) {
+    } else if (fde != nullptr && !found->row->row().signal_frame) {
       report("signal-stub", stub,
              "its CIE lacks the augmentation S, so the interrupted function is looked up one byte "
              "too early",
              found->readers);
     }
+  }
+  if (!has_row && stub != nullptr && !stub->unit->has_only_names() &&
+      !is_known_restorer(abi_, address, machine)) {
+    report("signal-stub", stub,
+           "no row covers the byte before this stub, and its instructions are not those that "
+           "unwinders know, so a walk from a handler stops here",
+           readers_of(stub->unit->origin));
   }
 }
 

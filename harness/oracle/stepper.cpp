@@ -109,7 +109,7 @@ void Stepper::look_into_delay_slot(const Site& branch, Machine& machine) {
   const SlotMask needed =
       frame.knowledge().provenance.needs(slot.body().instruction, slot.under_test) | slot_bit(sp_) |
       (checks_now ? notebook_.inputs(slot, machine) : 0);
-  machine.copy_registers(needed, at_branch_);
+  at_branch_.known = machine.copy_registers(needed, at_branch_.values);
   is_delay_slot_counted_ = is_of_call || checks_now;
   if (is_delay_slot_counted_ && visit(slot, machine) && checks_now) {
     check_instruction(slot, at_branch_, machine);

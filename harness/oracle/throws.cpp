@@ -145,7 +145,8 @@ std::string Inspector::why_throw_stops(std::size_t depth, Machine& machine) {
   if (!found->row) {
     return found->missing;
   }
-  const Subject subject{call.pc, View::from_callee, false,  call.function->preserved, callee.entry,
+  const RegisterSet registers = callee.entry.unpack();
+  const Subject subject{call.pc, View::from_callee, false,  call.function->preserved, registers,
                         frame,   frame.knowledge(), machine};
   Judge& judge = notebook_.judge();
   const SlotMask fatal = slot_bit(cfa_column) | slot_bit(return_address_column) | slot_bit(sp_);

@@ -33,7 +33,7 @@ void Inspector::check_vectors(Site& call, Activation& caller, Machine& machine) 
     return;
   }
   const std::lock_guard lock(oracle_);
-  const RegisterSet& registers = tracker_.stack().top().entry;
+  const RegisterSet registers = tracker_.stack().top().entry.unpack();
   const Address cfa = notebook_.judge().true_cfa(caller);
   const std::size_t size = entry.size() / abi_.saved_vectors.size();
   for (const FoundRow* found =

@@ -40,6 +40,7 @@ const std::map<std::string, Names>& action_options() {
       {"links", {"register"}},
       {"code", {"register"}},
       {"through", {"register"}},
+      {"table", {"register"}},
       {"argument", {"call"}},
       {"result", {"call"}},
       {"runtime", {"call"}},
@@ -111,6 +112,11 @@ guest::Register read_register(const Draft& draft, const Table& step, const Value
       step.forbid({"notify", "descriptor", "links"},
                   "is about GDB's interface, which 'through' leaves out");
     }
+  }
+  if (std::ranges::count(action.through, guest::Channel::register_frame) == 0) {
+    step.forbid({"table"}, "needs \"register-frame\" in 'through'");
+  } else if (const auto table = step["table"]) {
+    action.frame_table = table->bytes();
   }
   if (const auto links = step["links"]) {
     action.fault = links->choice<guest::LinkFault>(

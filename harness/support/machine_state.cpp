@@ -23,19 +23,31 @@ Bytes read_readable(Memory& memory, AddressRange range) {
   return bytes;
 }
 
-SlotMask Machine::differing_registers(SlotMask wanted, const RegisterSet& other) {
+void TargetRegisters::assign(const RegisterSet& registers) {
+  known = registers.known;
+  std::ranges::copy(std::span(registers.values).first(values().size()), values().begin());
+}
+
+RegisterSet TargetRegisters::unpack() const {
+  RegisterSet registers{.known = known};
+  std::ranges::copy(values(), registers.values.begin());
+  registers.values.back() = words_.front();
+  return registers;
+}
+
+SlotMask Machine::differing_registers(SlotMask wanted, const TargetRegisters& other) {
   const RegisterSet& now = registers(wanted);
   SlotMask differing = 0;
   for_each_slot(wanted & now.known & other.known, [&](Slot slot) {
-    differing |= now.values[slot] != other.values[slot] ? slot_bit(slot) : 0;
+    differing |= now.values[slot] != other[slot] ? slot_bit(slot) : 0;
   });
   return differing;
 }
 
-void Machine::copy_registers(SlotMask wanted, RegisterSet& into) {
+SlotMask Machine::copy_registers(SlotMask wanted, std::span<std::uint64_t> into) {
   const RegisterSet& all = registers(wanted);
-  into.known = wanted & all.known;
-  for_each_slot(into.known, [&](Slot slot) { into.values[slot] = all.values[slot]; });
+  for_each_slot(wanted & all.known, [&](Slot slot) { into[slot] = all.values[slot]; });
+  return wanted & all.known;
 }
 
 bool PieceMemory::read(Address address, std::span<std::uint8_t> into) {

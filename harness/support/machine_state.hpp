@@ -30,6 +30,28 @@ template <typename Visitor> void for_each_slot(SlotMask mask, Visitor&& visit) {
   }
 }
 
+/// A `RegisterSet` with room for one target's registers only, for what there are many of. The last
+/// slot of all, which is no register's, is there too.
+class TargetRegisters {
+public:
+  explicit TargetRegisters(std::size_t count) : words_(count + 1) {}
+
+  std::uint64_t& operator[](Slot slot) { return words_[(slot + 1U) % max_slots]; }
+  std::uint64_t operator[](Slot slot) const { return words_[(slot + 1U) % max_slots]; }
+  std::span<std::uint64_t> values() { return std::span(words_).subspan(1); }
+  std::span<const std::uint64_t> values() const { return std::span(words_).subspan(1); }
+  std::optional<std::uint64_t> get(Slot slot) const {
+    return (known & slot_bit(slot)) != 0 ? std::optional((*this)[slot]) : std::nullopt;
+  }
+  void assign(const RegisterSet& registers);
+  RegisterSet unpack() const;
+
+  SlotMask known = 0;
+
+private:
+  std::vector<std::uint64_t> words_;
+};
+
 class Memory {
 public:
   Memory() = default;
@@ -84,9 +106,10 @@ public:
   // Shorter ways to the same values, which an engine may make quicker.
   /// Zero for one that the engine cannot read.
   virtual std::uint64_t value(Slot slot) { return registers(slot_bit(slot)).get(slot).value_or(0); }
-  virtual void copy_registers(SlotMask wanted, RegisterSet& into);
+  /// Writes those that can be read, by slot, and says which they are.
+  virtual SlotMask copy_registers(SlotMask wanted, std::span<std::uint64_t> into);
   /// Those of `wanted` that can be read, are in `other`, and have another value there.
-  virtual SlotMask differing_registers(SlotMask wanted, const RegisterSet& other);
+  virtual SlotMask differing_registers(SlotMask wanted, const TargetRegisters& other);
 };
 
 /// A thread as it once was, as far as that was kept.

@@ -1,7 +1,20 @@
 #include "targets/arm/family.hpp"
+#include "targets/signal_frame.hpp"
 
 namespace jitrig::arm {
 namespace {
+
+/// GDB's, as libgcc knows none here. Each puts the number of sigreturn or rt_sigreturn in r7.
+std::vector<Bytes> known_restorers(ByteOrder order) {
+  std::vector<Bytes> known;
+  for (const std::uint32_t number : {119U, 173U}) {
+    known.insert(known.end(), {instruction_bytes(order, {0xe3a07000 | number, 0xef000000}),
+                               instruction_bytes(order, {0xe3a07000 | number, 0xef900000 | number}),
+                               instruction_bytes(order, {0x2700 | number, 0xdf00}, 2),
+                               instruction_bytes(order, {0xf04f, 0x0700 | number, 0xdf00}, 2)});
+  }
+  return known;
+}
 
 Target make_target(const Abi& abi, std::vector<std::string> flags) {
   flags.insert(flags.begin(), {"--target=armv7a-linux-gnueabihf", "-mfpu=vfpv3-d16", "-fno-pic"});
@@ -22,7 +35,8 @@ Target make_target(const Abi& abi, std::vector<std::string> flags) {
                      .flags_offset = 4,
                      .flags_size = 4,
                      .restorer_offset = 8,
-                     .restorer_code = abi.mode_bits == 0 ? a32_restorer : t32_restorer}};
+                     .restorer_code = abi.mode_bits == 0 ? a32_restorer : t32_restorer,
+                     .known_restorers = known_restorers(abi.byte_order)}};
 }
 
 } // namespace

@@ -1,4 +1,5 @@
 #include "targets/mips/family.hpp"
+#include "targets/signal_frame.hpp"
 
 namespace jitrig::mips {
 namespace {
@@ -6,16 +7,20 @@ namespace {
 Target make_mips_target(const Abi& abi, const std::string& triple) {
   const bool n64 = abi.address_size == 8;
   // Each ABI numbers its system calls from its own base. `sa_flags` comes before the handler.
-  const LinuxFacts kernel{.exit_group = n64 ? 5205U : 4246U,
-                          .getpid = n64 ? 5038U : 4020U,
-                          .kill = n64 ? 5060U : 4037U,
-                          .rt_sigaction = n64 ? 5013U : 4194U,
-                          .rt_sigreturn = n64 ? 5211U : 4193U,
-                          .handler_offset = abi.address_size,
-                          .flags_offset = 0,
-                          .flags_size = 4,
-                          .sa_siginfo = 8,
-                          .sigset_size = 16};
+  LinuxFacts kernel{.exit_group = n64 ? 5205U : 4246U,
+                    .getpid = n64 ? 5038U : 4020U,
+                    .kill = n64 ? 5060U : 4037U,
+                    .rt_sigaction = n64 ? 5013U : 4194U,
+                    .rt_sigreturn = n64 ? 5211U : 4193U,
+                    .handler_offset = abi.address_size,
+                    .flags_offset = 0,
+                    .flags_size = 4,
+                    .sa_siginfo = 8,
+                    .sigset_size = 16};
+  // li v0, NUMBER; syscall. Only o32 has a plain sigreturn.
+  for (const std::uint32_t number : n64 ? std::vector{5211U} : std::vector{4119U, 4193U}) {
+    kernel.known_restorers.push_back(instruction_bytes(abi.byte_order, {0x24020000 | number, 0xc}));
+  }
   return {.abi = abi,
           .make_assembler = make_assembler,
           .make_decoder = make_decoder,

@@ -33,6 +33,12 @@ LinuxFacts linux_facts(const Abi& abi) {
                     .rt_sigreturn = 172,
                     .flags_offset = abi.address_size,
                     .flags_size = abi.address_size};
+  // li r0, NUMBER; sc. On 64 bits, addi r1, r1, 128 comes first.
+  for (const std::uint32_t load : {0x38000077U, 0x380000acU}) {
+    kernel.known_restorers.push_back(
+        abi.address_size == 8 ? instruction_bytes(abi.byte_order, {0x38210080, load, 0x44000002})
+                              : instruction_bytes(abi.byte_order, {load, 0x44000002}));
+  }
   if (abi.address_size == 8) {
     add_signal_trampoline(abi, kernel);
   }

@@ -18,7 +18,8 @@ std::span<const Target> targets() {
                         .flags_offset = 8,
                         .flags_size = 8,
                         // GDB knows a frame with siginfo only when the trampoline is on the stack.
-                        .sa_siginfo = 0}}};
+                        .sa_siginfo = 0,
+                        .known_restorers = {{0x0a, 119}, {0x0a, 173}}}}}; // svc NUMBER
   return list;
 }
 

@@ -1,3 +1,4 @@
+#include "targets/signal_frame.hpp"
 #include "targets/sparc/family.hpp"
 
 namespace jitrig::sparc {
@@ -20,7 +21,9 @@ std::span<const Target> targets() {
                         .sa_siginfo = 0x200,
                         .restorer_is_argument = true,
                         // mov 101, %g1; ta 0x6d
-                        .restorer_code = {{0x82, 0x10, 0x20, 0x65}, {0x91, 0xd0, 0x20, 0x6d}}}}};
+                        .restorer_code = {{0x82, 0x10, 0x20, 0x65}, {0x91, 0xd0, 0x20, 0x6d}},
+                        .known_restorers = {
+                            instruction_bytes(ByteOrder::big, {0x82102065, 0x91d0206d})}}}};
   return list;
 }
 

@@ -26,7 +26,8 @@ std::span<const Target> targets() {
                                        {0x0f, 0x05}}, // mov rax, 15; syscall
                      .restorer_rows = signal_frame_rows(abis()[0], 40,
                                                         {r8, r9, r10, r11, r12, r13, r14, r15, rdi,
-                                                         rsi, rbp, rbx, rdx, rax, rcx, rsp, rip})}},
+                                                         rsi, rbp, rbx, rdx, rax, rcx, rsp, rip}),
+                     .known_restorers = {{0x48, 0xc7, 0xc0, 15, 0, 0, 0, 0x0f, 0x05}}}},
       Target{.abi = abis()[1],
              .make_assembler = make_assembler,
              .make_decoder = make_decoder,
@@ -46,7 +47,10 @@ std::span<const Target> targets() {
                  .restorer_code = {{0xb8, 173, 0, 0, 0}, {0xcd, 0x80}}, // mov eax, 173; int 0x80
                  .restorer_rows = signal_frame_rows(
                      abis()[1], 176,
-                     {edi, esi, ebp, esp, ebx, edx, ecx, eax, std::nullopt, std::nullopt, eip})}}};
+                     {edi, esi, ebp, esp, ebx, edx, ecx, eax, std::nullopt, std::nullopt, eip}),
+                 // The second is for plain sigreturn, and pops the signal's number.
+                 .known_restorers = {{0xb8, 173, 0, 0, 0, 0xcd, 0x80},
+                                     {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80}}}}};
   return list;
 }
 

@@ -21,6 +21,17 @@ const FunctionReport* CheckedRun::function(std::string_view name) const {
   return found != result.functions.end() ? &*found : nullptr;
 }
 
+std::set<std::string> CheckedRun::broken_for(std::string_view reader) const {
+  std::set<std::string> broken;
+  for (const Finding& finding : result.findings) {
+    if (!finding.is_static && finding.severity != Severity::warning &&
+        std::ranges::count(finding.readers, reader) != 0) {
+      broken.insert(finding.function);
+    }
+  }
+  return broken;
+}
+
 OwnEngine built_engine() {
   return {build_directory() / "bundled-qemu", build_directory() / "jitrig-plugin.so"};
 }

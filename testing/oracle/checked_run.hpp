@@ -5,6 +5,7 @@
 #include "harness/check/check.hpp"
 #include "harness/support/process.hpp"
 #include "targets/target.hpp"
+#include <set>
 
 namespace jitrig::testing {
 
@@ -17,6 +18,8 @@ struct CheckedRun {
 
   std::vector<Finding> findings(std::string_view code) const;
   const FunctionReport* function(std::string_view name) const;
+  /// The functions in which execution showed an error for that reader.
+  std::set<std::string> broken_for(std::string_view reader) const;
 };
 
 /// What the program in the build folder uses.

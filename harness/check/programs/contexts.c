@@ -57,7 +57,6 @@ int main(void) {
   pthread_t thread;
   pthread_create(&thread, NULL, own_resumer, NULL);
   pthread_join(thread, NULL);
-  own_resumer(NULL);
 
   if (setjmp(place) == 0) {
     own_jumper();
@@ -69,5 +68,7 @@ int main(void) {
 
   clone(own_child, stacks[2] + sizeof stacks[2], SIGCHLD, NULL);
   wait(NULL);
+  // Last, since on sparc64 under QEMU the end of a fiber ends the program.
+  own_resumer(NULL);
   return 0;
 }

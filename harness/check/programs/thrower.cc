@@ -2,7 +2,7 @@
 //
 //   thrower SCRIPT MODE, where the script's lines are
 //     map ADDRESS SIZE - | put ADDRESS 0 HEX | callback ADDRESS 0 - | outer ENTRY SIZE TABLE
-//     holds REGISTER VALUE - | run ADDRESS SIZE TABLE
+//     holds REGISTER VALUE - | tables ADDRESS 0 - | run ADDRESS SIZE TABLE
 //
 // `outer` has a right table, holds those values, and calls the code of `run`. In the mode `throw`,
 // each run prints whether a backtrace found the values, and an exception crossed both. The other
@@ -157,7 +157,8 @@ void run(const char* mode, unsigned long entry, unsigned long size, unsigned cha
 
 int main(int, char** argv) {
   static char text[1 << 18];
-  alignas(16) static unsigned char table[1 << 16];
+  alignas(16) static unsigned char own_table[1 << 16];
+  unsigned char* table = own_table;
   const rlimit no_core{};
   setrlimit(RLIMIT_CORE, &no_core);
   for (int index = 0; index < 20; ++index) {
@@ -178,6 +179,8 @@ int main(int, char** argv) {
       from_hex(text, at);
     } else if (verb[0] == 'h') {
       held[address] = size;
+    } else if (verb[0] == 't') {
+      table = at;
     } else if (verb[0] == 'o') {
       outer_entry = address;
       outer_size = size;

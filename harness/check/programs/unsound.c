@@ -24,6 +24,8 @@ __attribute__((noinline)) void __jit_debug_register_code(void) {
   __asm__ volatile("" ::: "memory");
 }
 
+void __register_frame_table(void*);
+
 // The CFA is an expression that jumps to itself.
 __attribute__((noinline)) void looping_expression(void) {
   __asm__ volatile(".cfi_escape 0x0f, 3, 0x2f, 0xfd, 0xff\n nop");
@@ -55,6 +57,9 @@ int main(int argc, char** argv) {
     __jit_debug_descriptor.relevant = wild;
   } else if (strcmp(fault, "wild-object") == 0) {
     entry.object = wild;
+  } else if (strcmp(fault, "wild-table") == 0) {
+    static void* tables[] = {(void*)UINTPTR_MAX, NULL};
+    __register_frame_table(tables);
   } else if (strcmp(fault, "absurd-size") == 0) {
     entry.size = UINT64_C(1) << 63;
   } else if (strcmp(fault, "overlong") == 0) {

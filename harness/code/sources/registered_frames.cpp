@@ -43,7 +43,10 @@ public:
     Bytes own = entries.bytes;
     Bytes borrowed;
     std::map<Address, Address> copies;
-    for (Address entry = entries.address; entry + 8 <= entries.range().end; entry = end_of(entry)) {
+    // By offset, since a wild address may wrap around.
+    for (Address offset = 0; offset + 8 <= own.size();
+         offset += 4 + word(entries.address + offset).value_or(0)) {
+      const Address entry = entries.address + offset;
       const Address cie = cie_of(entry);
       if (entries.range().contains(cie) || !is_entry(entry)) {
         continue;
@@ -54,8 +57,7 @@ public:
         borrowed.insert(borrowed.begin(), bytes.begin(), bytes.end());
         copies[cie] = entries.address - borrowed.size();
       }
-      store_unsigned(std::span(own).subspan(entry - entries.address + 4, 4),
-                     entry + 4 - copies[cie], order_);
+      store_unsigned(std::span(own).subspan(offset + 4, 4), entry + 4 - copies[cie], order_);
     }
     own.insert(own.begin(), borrowed.begin(), borrowed.end());
     return {entries.address - borrowed.size(), std::move(own)};

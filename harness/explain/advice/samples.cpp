@@ -36,11 +36,12 @@ FrameAddress frame_address(const FunctionRecord& function, const record::Sample&
 bool accepts(const Abi& abi, const FunctionRecord& function, const record::Sample& sample,
              Row row) {
   const TrueCaller& caller = sample.caller;
-  const Activation frame{.kind = caller.interrupted ? Activation::Kind::interrupted
-                                                    : Activation::Kind::called,
-                         .return_address = caller.return_address,
-                         .caller_sp = caller.sp,
-                         .entry = caller.registers};
+  Activation frame{.kind = caller.interrupted ? Activation::Kind::interrupted
+                                              : Activation::Kind::called,
+                   .return_address = caller.return_address,
+                   .caller_sp = caller.sp,
+                   .entry = TargetRegisters(abi.registers.size())};
+  frame.entry.assign(caller.registers);
   RecordedMachine machine(pc_of(function, sample), sample.registers, sample.stack);
   const Subject subject{machine.pc(),       sample.spot.view, true,
                         function.preserved, sample.registers, frame,

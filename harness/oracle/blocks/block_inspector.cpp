@@ -51,8 +51,7 @@ public:
     for_each_slot(readable & ~registers_.known, [&](Slot slot) {
       const std::optional<Column> origin = frame.knowledge().provenance.origin_of(slot);
       if (origin || (frame.entry.known & slot_bit(slot)) != 0) {
-        registers_.set(slot,
-                       origin ? frame.entry.values[*origin] : frame.entry.values[slot] ^ junk);
+        registers_.set(slot, origin ? frame.entry[*origin] : frame.entry[slot] ^ junk);
       }
     });
   }
@@ -208,7 +207,7 @@ void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
             ? registers.get(check.source)
             : machine_.read_unsigned(frame.caller_sp + static_cast<Address>(check.offset),
                                      check.size, abi_.byte_order);
-    return value && ((*value ^ frame.entry.values[check.column]) & check.bits) == 0;
+    return value && ((*value ^ frame.entry[check.column]) & check.bits) == 0;
   };
   const auto assume = [&](const ValueCheck& check) { builder.assume(check); };
 
@@ -309,12 +308,13 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
 
   const std::lock_guard lock(oracle_);
   const Shape& from = *caller.shape;
-  ShortcutBuilder builder(abi_, notebook_.judge(), caller, from, callee.entry);
+  const RegisterSet at_call = callee.entry.unpack();
+  ShortcutBuilder builder(abi_, notebook_.judge(), caller, from, at_call);
   const bool is_compared = Inspector::check_call_site(depth, machine);
   if (is_compared) {
     builder.note_judgement(call,
                            {call.pc, View::from_callee, call.under_test, call.function->preserved,
-                            callee.entry, caller, caller.knowledge(), machine},
+                            at_call, caller, caller.knowledge(), machine},
                            notebook_.note_of(call, View::from_callee, machine));
   }
   builder.conclude(fixes_depth(list, builder), machine);
@@ -398,7 +398,7 @@ void BlockInspector::before_signal(Address pc) {
   mark_ = 0;
   current_ = nullptr;
   interrupted_pc_ = pc;
-  machine_.copy_registers(all_slots, interrupted_);
+  interrupted_.known = machine_.copy_registers(all_slots, interrupted_.values);
 }
 
 void BlockInspector::after_signal(Address pc) {

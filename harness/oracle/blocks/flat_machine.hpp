@@ -35,22 +35,24 @@ public:
   }
   /// For a register that is not computed, as the stack pointer never is.
   std::uint64_t stored_value(Slot slot) const { return places_[slot].read(); }
-  void copy_registers(SlotMask wanted, RegisterSet& into) final {
-    into.known = wanted & layout_.readable;
-    visit_values(into.known, to_copy_,
-                 [&](std::size_t slot, std::uint64_t value) { into.values[slot] = value; });
+  SlotMask copy_registers(SlotMask wanted, std::span<std::uint64_t> into) final {
+    const SlotMask slots = wanted & layout_.readable;
+    visit_values(slots, to_copy_,
+                 [&](std::size_t slot, std::uint64_t value) { into[slot] = value; });
+    return slots;
   }
-  SlotMask differing_registers(SlotMask wanted, const RegisterSet& other) final {
+  SlotMask differing_registers(SlotMask wanted, const TargetRegisters& other) final {
+    const std::span<const std::uint64_t> values = other.values();
     const SlotMask slots = wanted & layout_.readable & other.known;
     std::uint64_t difference = 0;
     const SlotMask stored = slots & ~layout_.computed;
     visit_values(stored, to_compare_, [&](std::size_t slot, std::uint64_t value) {
-      difference |= value ^ other.values[slot];
+      difference |= value ^ values[slot];
     });
     SlotMask differing = difference == 0 ? 0 : Machine::differing_registers(stored, other);
     // Apart from the rest, since a condition register's scratch fields mostly do differ.
     for_each_slot(slots & layout_.computed, [&](Slot slot) {
-      differing |= compute(slot) != other.values[slot] ? slot_bit(slot) : 0;
+      differing |= compute(slot) != values[slot] ? slot_bit(slot) : 0;
     });
     return differing;
   }

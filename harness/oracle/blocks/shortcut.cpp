@@ -12,7 +12,7 @@ bool ShortcutTester::passes(const RowCheck& check, const Activation& frame,
   for_each_slot(check.columns & found.known & ~slot_bit(cfa_column), [&](Column column) {
     is_right &= column == return_address_column
                     ? check.row->resume_address(found.values[column]) == frame.return_address
-                    : ((found.values[column] ^ frame.entry.values[column]) &
+                    : ((found.values[column] ^ frame.entry[column]) &
                        abi_.registers[column].preserved_bits &
                        low_bits(abi_.registers[column].size * 8U)) == 0;
   });

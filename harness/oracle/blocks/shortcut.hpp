@@ -56,10 +56,10 @@ struct Shortcut {
 
 /// The registers that a callee found on entry.
 struct EntryRegisters {
-  const RegisterSet& set;
+  const TargetRegisters& set;
 
-  std::uint64_t value(Slot slot) const { return set.values[slot]; }
-  const RegisterSet& registers(SlotMask /*wanted*/) const { return set; }
+  std::uint64_t value(Slot slot) const { return set.values()[slot]; }
+  RegisterSet registers(SlotMask /*wanted*/) const { return set.unpack(); }
 };
 
 /// Decides whether shortcuts apply. It belongs to one thread, and needs no lock.
@@ -91,7 +91,7 @@ public:
         return false;
       }
     }
-    const std::uint64_t* expected = frame.entry.values.data();
+    const TargetRegisters& expected = frame.entry;
     std::uint64_t difference = 0;
     const ValueCheck* check = shortcut.checks;
     for (const ValueCheck* end = check + shortcut.register_checks_end; check != end; ++check) {

@@ -32,7 +32,8 @@ void CallStack::grow() {
   if (depth_ == max_call_depth) {
     throw Error(fmt::format("calls are nested deeper than the limit of {}", max_call_depth));
   }
-  frames_.push_back(std::make_unique<Activation>());
+  frames_.push_back(
+      std::make_unique<Activation>(Activation{.entry = TargetRegisters(register_count_)}));
 }
 
 } // namespace jitrig

@@ -80,7 +80,7 @@ struct Activation {
   std::unique_ptr<Rarities> rare{};
   /// As the caller had them, its stack pointer included. The return address's column has what the
   /// call left, and is not counted as known.
-  RegisterSet entry{};
+  TargetRegisters entry;
 
   bool has_truth() const { return kind != Kind::unknown; }
   /// Whether its rows may end the walk, as they do where a stack starts.
@@ -103,7 +103,7 @@ struct Activation {
   /// A callee has run, which may have written to the frame.
   void doubt_held_slots() { shape = shape != nullptr ? shape->across_call : nullptr; }
   TrueCaller caller() const {
-    return {return_address, caller_sp, entry, kind == Kind::interrupted};
+    return {return_address, caller_sp, entry.unpack(), kind == Kind::interrupted};
   }
 
 private:
@@ -116,6 +116,8 @@ constexpr std::size_t max_call_depth = 600'000;
 /// Activations are reused, since making one anew at each call would cost more than the checks.
 class CallStack {
 public:
+  explicit CallStack(const Abi& abi) : register_count_(abi.registers.size()) {}
+
   std::size_t depth() const { return depth_; }
   Activation& top() { return *top_; }
   const Activation& top() const { return *top_; }
@@ -152,6 +154,7 @@ private:
   void grow();
 
   std::vector<std::unique_ptr<Activation>> frames_;
+  std::size_t register_count_;
   std::size_t depth_ = 0;
   Activation* top_ = nullptr;
 };

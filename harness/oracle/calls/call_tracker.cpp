@@ -9,7 +9,7 @@ namespace jitrig {
 
 CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved,
                          FrameKeeper& keeper, bool sees_unchosen_code)
-    : abi_(abi), shapes_(shapes), keeper_(keeper), classifier_(abi, stack_),
+    : abi_(abi), shapes_(shapes), keeper_(keeper), stack_(abi), classifier_(abi, stack_),
       sp_(abi.slot_of(abi.stack_pointer)),
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
@@ -200,7 +200,7 @@ void CallTracker::start_tail_call(Site& to, Machine& machine) {
   const RegisterSet& registers = machine.registers(preserved_);
   SlotMask restored = 0;
   for_each_slot(preserved_ & registers.known, [&](Slot slot) {
-    restored |= registers.values[slot] == frame.entry.values[slot] ? slot_bit(slot) : 0;
+    restored |= registers.values[slot] == frame.entry[slot] ? slot_bit(slot) : 0;
   });
   keeper_.revise(frame, {Revision::Kind::tail_call, link_, restored});
 }
@@ -233,7 +233,7 @@ std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,
   Activation& frame = stack_.push(Activation::Kind::interrupted, shapes_.on_entry(link_));
   frame.return_address = interrupted_pc;
   frame.caller_sp = interrupted.values[sp_];
-  frame.entry = interrupted;
+  frame.entry.assign(interrupted);
   frame.knowledge().provenance.start(0, no_slot);
   frame.knowledge().provenance.give_up();
   // On 64-bit PowerPC it may be the trampoline that runs first, and calls the handler.

@@ -93,11 +93,10 @@ private:
                     Address sp, AnyMachine& machine) {
     const Shape* shape = shapes_.on_entry(link);
     Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
-    machine.copy_registers(carried_, frame.entry);
-    frame.caller_sp = sp + pushed_;
-    frame.entry.set(sp_, frame.caller_sp);
+    frame.entry.known = machine.copy_registers(carried_, frame.entry.values()) | slot_bit(sp_);
+    frame.entry.values()[sp_] = frame.caller_sp = sp + pushed_;
     frame.return_address = return_address;
-    frame.entry.values[return_address_column] = return_address - abi_.return_address_offset;
+    frame.entry[return_address_column] = return_address - abi_.return_address_offset;
     frame.entry_site = &entry;
     frame.has_own_link = link != link_;
     return frame;

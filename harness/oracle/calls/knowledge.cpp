@@ -8,7 +8,7 @@ void Knowledge::start(const Abi& abi, SlotMask preserved, Slot link, Address cal
   for_each_slot(preserved, [&](Slot slot) {
     integers |= abi.registers[slot].kind == RegisterClass::integer ? slot_bit(slot) : 0;
   });
-  provenance.trust_stores_of(integers);
+  provenance.trust_stores_of(integers | slot_bit(abi.slot_of(abi.stack_pointer)));
   if (link == no_slot) {
     provenance.add_home({caller_sp - abi.address_size, abi.address_size, return_address_column});
   }

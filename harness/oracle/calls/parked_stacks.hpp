@@ -15,7 +15,7 @@ constexpr std::size_t max_parked_stacks = 1'000'000;
 class ParkedStacks {
 public:
   struct Parked {
-    CallStack stack{};
+    CallStack stack;
     std::uint64_t thread = 0; ///< That ran it last.
     std::size_t depth = 0;    ///< Of the frame that was found.
   };
@@ -33,7 +33,7 @@ public:
 
 private:
   struct Entry {
-    Parked parked{};
+    Parked parked;
     std::vector<Address> keys{};
   };
   struct Key {

@@ -144,7 +144,11 @@ void Provenance::store(const Abi& abi, const Effect& effect, const RegisterSet& 
   // No slot is named by an address of another form.
   if (effect.base != no_slot) {
     const bool may_be_any = effect.from == no_slot || (unsure_ & slot_bit(effect.from)) != 0;
-    unstored_ &= is_held ? ~slot_bit(origin_in(effect.from)) : may_be_any ? 0 : all_slots;
+    // The caller's stack pointer can be computed, so it may be any value that is no other origin's.
+    const SlotMask stored = is_held      ? slot_bit(origin_in(effect.from))
+                            : may_be_any ? all_slots
+                                         : slot_bit(abi.slot_of(abi.stack_pointer));
+    unstored_ &= ~stored;
   }
   if (!address) {
     escaped_ |= is_held ? slot_bit(origin_in(effect.from)) : 0;

@@ -43,7 +43,7 @@ void CallTracker::come_back(Machine& machine, Address pushed) {
 void CallTracker::park(ParkedStacks& parked, Machine& machine) {
   thread_ = thread_ != 0 ? thread_ : parked.new_thread();
   if (stack_.depth() > 1) {
-    parked.park(std::exchange(stack_, {}), thread_, machine);
+    parked.park(std::exchange(stack_, CallStack(abi_)), thread_, machine);
     push_unknown();
   }
   Activation& frame = stack_.top();
@@ -59,7 +59,7 @@ void CallTracker::park_fiber_above(std::size_t depth, Machine& machine) {
       departure - stack_.at(depth + 1).caller_sp < least_stack_distance) {
     return;
   }
-  CallStack fiber;
+  CallStack fiber(abi_);
   fiber.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen).is_first = true;
   stack_.move_above(depth, fiber);
   keeper_.with_parked_stacks([&](ParkedStacks& parked) {
@@ -100,9 +100,13 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
   }
   // The kernel resumes a context inside the switch, a little before that returns.
   if (found && from.flow == Flow::system_call) {
+    const bool is_in_switch = found->stack.at(found->depth).kind == Activation::Kind::called;
     keeper_.with_parked_stacks([&](ParkedStacks& parked) {
       parked.park(std::move(found->stack), found->thread, machine);
     });
+    if (is_in_switch) {
+      return;
+    }
   }
   has_just_switched_ = true;
   start_stack(to, sp, machine);

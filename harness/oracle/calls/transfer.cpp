@@ -45,7 +45,9 @@ Transfer TransferClassifier::classify(const Site& from, const Site& to, Address 
   case Flow::system_call:
     return after_system_call(from, to, sp, machine);
   case Flow::ret:
-    return after_jump(from, to, sp, machine);
+    // A return starts again after the kernel has filled its caller's register window.
+    return abi_.has_register_windows && to.pc == from.pc ? Transfer{}
+                                                         : after_jump(from, to, sp, machine);
   default:
     return falls_through || (from.is_direct && share_function(from, to) && !from.acts_as_call)
                ? Transfer{}

@@ -63,7 +63,7 @@ bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& 
 
 bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
                           const Place& place) const {
-  return ((value ^ subject.frame.entry.values[slot]) & preserved_bits_[slot]) == 0 &&
+  return ((value ^ subject.frame.entry[slot]) & preserved_bits_[slot]) == 0 &&
          !(subject.under_test && subject.known.provenance.refutes(slot, place));
 }
 
@@ -84,10 +84,10 @@ SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
     return 0;
   }
   const RegisterSet& now = subject.registers;
-  const RegisterSet& entry = subject.frame.entry;
+  const TargetRegisters& entry = subject.frame.entry;
   SlotMask wrong = subject.known.provenance.displaced(unruled & now.known);
   for_each_slot(unruled & now.known, [&](Slot slot) {
-    if (((now.values[slot] ^ entry.values[slot]) & preserved_bits_[slot]) != 0) [[unlikely]] {
+    if (((now.values[slot] ^ entry[slot]) & preserved_bits_[slot]) != 0) [[unlikely]] {
       wrong |= slot_bit(slot);
     }
   });
@@ -167,6 +167,10 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
     wrong |= !has_rule || recovered.cfa != true_cfa(frame) ? slot_bit(cfa_column) : 0;
   }
 
+  if ((row.ruled() & claims & slot_bit(sp_)) != 0 && recovered.values.has(sp_) &&
+      subject.under_test && subject.known.provenance.refutes(sp_, recovered.places[sp_])) {
+    wrong |= slot_bit(sp_);
+  }
   // A stack pointer that is left as it is does not show a wrong CFA.
   if (const RegisterRule* rule = abi_.stack_pointer_needs_rule ? row.rule_for(sp_) : nullptr;
       rule != nullptr && rule->kind == RegisterRule::Kind::same_value &&

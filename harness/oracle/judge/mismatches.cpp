@@ -39,8 +39,8 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
   const std::uint64_t bits =
       is_return_address ? low_bits(size * 8U) & ~(abi_.signature_bits | abi_.ignored_return_bits)
                         : preserved_bits_[column];
-  const std::uint64_t wanted = is_return_address ? frame.return_address - abi_.return_address_offset
-                                                 : frame.entry.values[column];
+  const std::uint64_t wanted =
+      is_return_address ? frame.return_address - abi_.return_address_offset : frame.entry[column];
   const auto is_wanted = [&](std::optional<std::uint64_t> value) {
     return value && ((*value ^ wanted) & bits) == 0;
   };
@@ -79,7 +79,7 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
     for (const PreparedRow::Step& other : declared->saves().steps) {
       const Address address = slot_of(other.offset);
       if (other.size == size && address >= lowest_live && may_be_save(address) &&
-          frame.entry.values[other.column] != wanted) {
+          frame.entry[other.column] != wanted) {
         return saved_at(address);
       }
     }
