@@ -99,6 +99,8 @@ public:
   /// A quicker look, at an instruction that is known not to branch. False only if it surely does
   /// not load the stack pointer.
   virtual bool may_load_stack_pointer(ByteView /*code*/) const { return true; }
+  /// False only if no return in this code pops its caller's arguments.
+  virtual bool may_pop_arguments(ByteView /*code*/) const { return true; }
   /// Whether a whole function may have an instruction that writes one of `Abi::saved_vectors`.
   virtual bool may_use_vectors(ByteView /*code*/) const { return false; }
   /// The optional part of the instruction set that it belongs to; empty where that is not known.

@@ -1,5 +1,6 @@
 #include "targets/target.hpp"
 
+#include <map>
 #include <stdexcept>
 
 namespace jitrig {
@@ -29,6 +30,15 @@ std::span<const Target* const> all_targets() {
 const Target* find_target(std::string_view spelling) {
   const Abi* abi = find_abi(spelling);
   return abi != nullptr ? &target_of(*abi) : nullptr;
+}
+
+Decoder& Target::shared_decoder() const {
+  thread_local std::map<const Target*, std::unique_ptr<Decoder>> decoders;
+  std::unique_ptr<Decoder>& shared = decoders[this];
+  if (!shared) {
+    shared = decoder();
+  }
+  return *shared;
 }
 
 const Target& target_of(const Abi& abi) {

@@ -62,6 +62,8 @@ struct Target {
 
   std::unique_ptr<Assembler> assembler(Address origin) const { return make_assembler(abi, origin); }
   std::unique_ptr<Decoder> decoder() const { return make_decoder(abi); }
+  /// This thread's own. Opening Capstone costs more than checking a JIT's object does.
+  Decoder& shared_decoder() const;
   /// In the library of bindings, which links Unicorn. Built on first use.
   const EngineBinding& engines() const;
 };

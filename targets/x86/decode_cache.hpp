@@ -5,7 +5,8 @@
 
 #include <algorithm>
 #include <array>
-#include <string_view>
+#include <cstring>
+#include <endian.h>
 
 namespace jitrig::x86 {
 
@@ -14,15 +15,22 @@ namespace jitrig::x86 {
 class DecodeCache {
 public:
   const Instruction* find(ByteView code) const {
-    const std::size_t size =
-        entries_.empty() ? 0 : sizes_[index_of(clip(code, hinting_bytes), size_count)];
-    if (size == 0 || size > code.size()) {
+    if (entries_.empty()) {
       return nullptr;
     }
-    const Entry& entry = entries_[index_of(code.first(size), entry_count)];
-    const bool is_it = entry.instruction.size == size &&
-                       std::ranges::equal(code.first(size), std::span(entry.bytes).first(size));
-    return is_it ? &entry.instruction : nullptr;
+    const Key bytes = padded(code);
+    for (const std::size_t known : {2U, 3U, 4U}) {
+      const std::size_t size =
+          known == 2 ? short_sizes_[bytes.first & 0xffffU] : sizes_[hint(bytes, known)];
+      if (size != 0 && size <= code.size()) {
+        const Key key = prefix(bytes, size);
+        if (const Entry& entry = entries_[index_of(key)];
+            entry.key == key && entry.instruction.size == size) {
+          return &entry.instruction;
+        }
+      }
+    }
+    return nullptr;
   }
 
   /// It must mean the same at any address.
@@ -31,35 +39,60 @@ public:
     if (++added_ < worth_caching) {
       return;
     }
-    sizes_.resize(size_count);
-    entries_.resize(entry_count);
-    sizes_[index_of(clip(code, hinting_bytes), size_count)] = instruction.size;
-    Entry& entry = entries_[index_of(code.first(instruction.size), entry_count)];
-    std::ranges::copy(code.first(instruction.size), entry.bytes.begin());
-    entry.instruction = instruction;
+    short_sizes_.resize(1U << 16U);
+    sizes_.resize(1U << hint_bits);
+    entries_.resize(1U << entry_bits);
+    const Key bytes = padded(code);
+    if (instruction.size <= 2) {
+      short_sizes_[bytes.first & 0xffffU] = instruction.size;
+    } else {
+      sizes_[hint(bytes, 3)] = sizes_[hint(bytes, instruction.size == 3 ? 3 : 4)] =
+          instruction.size;
+    }
+    const Key key = prefix(bytes, instruction.size);
+    entries_[index_of(key)] = {key, instruction};
   }
 
 private:
-  static constexpr std::size_t hinting_bytes = 3;
   static constexpr std::size_t worth_caching = 2000;
-  static constexpr std::size_t size_count = 1U << 18U;
-  static constexpr std::size_t entry_count = 1U << 15U;
+  static constexpr unsigned hint_bits = 17;
+  static constexpr unsigned entry_bits = 15;
+  static constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;
 
+  /// Bytes, with the first in the lowest bits.
+  using Key = std::pair<std::uint64_t, std::uint64_t>;
   struct Entry {
-    std::array<std::uint8_t, max_instruction_size> bytes{};
+    Key key{};
     Instruction instruction{};
   };
 
-  static ByteView clip(ByteView code, std::size_t size) {
-    return code.first(std::min(code.size(), size));
+  static std::uint64_t word_at(const std::uint8_t* bytes) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes, sizeof word);
+    return le64toh(word);
   }
-  static std::size_t index_of(ByteView bytes, std::size_t count) {
-    return std::hash<std::string_view>{}(
-               {reinterpret_cast<const char*>(bytes.data()), bytes.size()}) %
-           count;
+  static Key padded(ByteView code) {
+
+    std::array<std::uint8_t, sizeof(Key)> copy{};
+    if (code.size() < copy.size()) {
+      std::ranges::copy(code, copy.begin());
+      code = copy;
+    }
+    return {word_at(code.data()), word_at(code.data() + 8)};
+  }
+  static Key prefix(const Key& bytes, std::size_t size) {
+    const auto bits = static_cast<unsigned>(8 * size);
+    return {bytes.first & low_bits(bits), bytes.second & low_bits(std::max(bits, 64U) - 64)};
+  }
+  static std::size_t hint(const Key& bytes, std::size_t size) {
+    return (prefix(bytes, size).first + (size << 32U)) * scatter >> (64 - hint_bits);
+  }
+  static std::size_t index_of(const Key& key) {
+    return (key.first + key.second * scatter) * scatter >> (64 - entry_bits);
   }
 
   std::size_t added_ = 0;
+  std::vector<std::uint8_t> short_sizes_; ///< By the first two bytes.
   std::vector<std::uint8_t> sizes_;
   std::vector<Entry> entries_;
 };

@@ -109,7 +109,8 @@ public:
 
   Instruction run() {
     instruction.size = static_cast<std::uint8_t>(decoded_.size);
-    if (!control_flow() && !stack_operation() && !string_operation() &&
+    const bool is_commonest = name_ == "mov" || name_ == "lea" || name_ == "cmp";
+    if ((is_commonest || (!control_flow() && !stack_operation() && !string_operation())) &&
         !(operands_.size() == 2 && exact_operation())) {
       explicit_writes();
       implicit_writes();
@@ -412,9 +413,15 @@ private:
   std::string_view name_;
 };
 
-/// The sizes of the opcode and the displacement of a usual direct jump or call; otherwise zeros.
-std::pair<unsigned, unsigned> layout_of_branch(ByteView code) {
-  if (code.size() < 6) {
+/// An instruction that ends with a distance from the next one.
+struct RelativeLayout {
+  unsigned opcode_size = 0; ///< Zero for any other.
+  unsigned displacement_size = 0;
+};
+
+/// Knows the usual direct jumps and calls, and the usual moves and `lea` through rip.
+RelativeLayout relative_layout(ByteView code, bool has_rip) {
+  if (code.size() < 7) {
     return {};
   }
   if ((code[0] & 0xf0U) == 0x70 || code[0] == 0xeb) {
@@ -423,7 +430,13 @@ std::pair<unsigned, unsigned> layout_of_branch(ByteView code) {
   if (code[0] == 0xe8 || code[0] == 0xe9) {
     return {1, 4};
   }
-  return code[0] == 0x0f && (code[1] & 0xf0U) == 0x80 ? std::pair(2U, 4U) : std::pair(0U, 0U);
+  if (code[0] == 0x0f && (code[1] & 0xf0U) == 0x80) {
+    return {2, 4};
+  }
+  const unsigned rex = (code[0] & 0xf0U) == 0x40 ? 1 : 0;
+  const bool is_move = code[rex] == 0x89 || code[rex] == 0x8b || code[rex] == 0x8d;
+  return has_rip && is_move && (code[rex + 1] & 0xc7U) == 5 ? RelativeLayout{rex + 2, 4}
+                                                            : RelativeLayout{};
 }
 
 class X86Decoder final : public Decoder {
@@ -432,25 +445,31 @@ public:
       : slots_(abi), capstone_(CS_ARCH_X86, abi.address_size == 8 ? CS_MODE_64 : CS_MODE_32) {}
 
   std::optional<Instruction> decode(ByteView code, Address address) override {
-    // A direct branch is remembered with no displacement.
-    std::array<std::uint8_t, 6> branch{};
-    const auto [opcode_size, displacement_size] = layout_of_branch(code);
-    std::copy_n(code.begin(), opcode_size, branch.begin());
-    const ByteView key = opcode_size != 0 ? ByteView(branch) : code;
+    // One that is relative is remembered with no displacement.
+    std::array<std::uint8_t, max_instruction_size> bare{};
+    const auto [opcode_size, displacement_size] = relative_layout(code, slots_.word() == 8);
+    const bool is_relative = opcode_size != 0;
+    std::copy_n(code.begin(), opcode_size, bare.begin());
+    const ByteView key = is_relative ? ByteView(bare) : code;
     const Instruction* known = cache_.find(key);
     bool reads_pc = false;
     std::optional<Instruction> instruction =
         known != nullptr ? *known : decode_anew(key, address, reads_pc);
-    if (known == nullptr && instruction && !reads_pc &&
-        (opcode_size != 0 || !instruction->target)) {
+    if (known == nullptr && instruction && (is_relative || (!reads_pc && !instruction->target))) {
       cache_.add(key, *instruction);
     }
-    if (instruction && opcode_size != 0) {
+    if (instruction && is_relative) {
       const std::int64_t displacement = sign_extend(
           load_unsigned(code.subspan(opcode_size, displacement_size), ByteOrder::little),
           8 * displacement_size);
-      instruction->target = (address + instruction->size + static_cast<Address>(displacement)) &
+      const Address place = (address + instruction->size + static_cast<Address>(displacement)) &
                             low_bits(8 * slots_.word());
+      if (instruction->target) {
+        instruction->target = place;
+      } else if (Effect& effect = instruction->effects.at(0);
+                 effect.kind == Effect::Kind::set_constant) {
+        effect.value = static_cast<std::int64_t>(place);
+      }
     }
     return instruction;
   }
@@ -473,6 +492,19 @@ public:
 
   bool may_load_stack_pointer(ByteView code) const override {
     return may_name_stack_pointer(code, slots_.word() == 8);
+  }
+
+  bool may_pop_arguments(ByteView code) const override {
+    constexpr std::uint64_t max_popped = 4096;
+    constexpr char return_and_pop = '\xc2';
+    const std::string_view text(reinterpret_cast<const char*>(code.data()), code.size());
+    for (std::size_t at = 0; (at = text.find(return_and_pop, at)) < text.size(); ++at) {
+      if (at + 3 <= code.size() &&
+          load_unsigned(code.subspan(at + 1, 2), ByteOrder::little) - 1 < max_popped) {
+        return true;
+      }
+    }
+    return false;
   }
 
   std::string extension_of(ByteView code) override {

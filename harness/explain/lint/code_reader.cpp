@@ -7,16 +7,6 @@
 namespace jitrig {
 namespace {
 
-/// Opening Capstone costs more than checking a JIT's object does.
-Decoder& shared_decoder(const Abi& abi) {
-  thread_local std::map<const Abi*, std::unique_ptr<Decoder>> decoders;
-  std::unique_ptr<Decoder>& decoder = decoders[&abi];
-  if (!decoder) {
-    decoder = target_of(abi).decoder();
-  }
-  return *decoder;
-}
-
 bool falls_through(const Instruction& instruction) {
   return instruction.conditional || instruction.flow == Flow::next ||
          instruction.flow == Flow::call || instruction.flow == Flow::system_call;
@@ -60,7 +50,8 @@ std::optional<Instruction> CodeReader::decode(Address address) {
   if (next_data != data.end() && next_data->contains(address)) {
     return std::nullopt;
   }
-  return shared_decoder(linter_.abi())
+  return target_of(linter_.abi())
+      .shared_decoder()
       .decode(code_.subspan(address - range_.begin),
               address | object.mapped_mode_at(address).value_or(mode_));
 }

@@ -23,7 +23,7 @@ bool is_as_on_entry(const FrameState& state) {
 
 bool Explorer::explore(const FrameState& on_entry, bool guesses_unreached) {
   guesses_unreached_ = guesses_unreached;
-  if (!attempt(0, on_entry, false)) {
+  if (!attempt(0, std::make_shared<FrameState>(on_entry), false)) {
     return false;
   }
   first_guessed_region_ = regions_.size();
@@ -43,13 +43,14 @@ bool Explorer::is_certain(const Node& node) const {
          (node.region < first_guessed_region_ && regions_[node.region].confirmed);
 }
 
-bool Explorer::attempt(Offset start, const FrameState& state, bool needs_confirmation) {
+bool Explorer::attempt(Offset start, const SharedState& state, bool needs_confirmation) {
   root_ = regions_.size();
   newly_rejected_.clear();
   // A lone jump looks like a tail call to any frameless state, so it proves nothing about one.
-  tail_calls_confirm_ = root_ == 0 || !is_as_on_entry(state);
+  tail_calls_confirm_ = root_ == 0 || !is_as_on_entry(*state);
   Outcome outcome = Outcome::try_again;
   while (outcome == Outcome::try_again) {
+    ++attempt_;
     regions_.push_back({.start = start});
     arrive(start, state, root_);
     outcome = run();
@@ -70,8 +71,8 @@ bool Explorer::attempt(Offset start, const FrameState& state, bool needs_confirm
 
 void Explorer::undo() {
   for (auto& [offset, node] : journal_) {
-    if (node) {
-      nodes_[offset] = *std::move(node);
+    if (node.state) {
+      nodes_.put(offset, std::move(node));
     } else {
       nodes_.erase(offset);
     }
@@ -94,7 +95,7 @@ Explorer::Outcome Explorer::run() {
     const Offset offset = queue.extract(queue.begin()).value();
     if (assumes) {
       region_after_call_[offset] = regions_.size();
-      regions_.push_back({.parent = nodes_.at(offset).region, .call = offset});
+      regions_.push_back({.parent = nodes_.find(offset)->region, .call = offset});
     }
     if (++steps_ > max_steps) {
       return Outcome::refuted;
@@ -106,47 +107,43 @@ Explorer::Outcome Explorer::run() {
   return doubt_unexplained_rejections();
 }
 
-/// What `visit` would do for plain instructions that lead to new ones. Most of those change nothing
-/// that is known, and share one state. Returns the first offset that is left to it.
+Explorer::Node& Explorer::add_node(Offset offset, SharedState state, std::size_t region) {
+  journal_.emplace_back(offset, Node{});
+  return nodes_.put(offset, {std::move(state), region, attempt_});
+}
+
+/// What `visit` would do for plain instructions that lead to new ones. Returns the first offset
+/// that is left to it.
 Offset Explorer::run_straight(Offset offset) {
-  std::optional<FrameState> after;
-  for (auto node = nodes_.find(offset);; ++steps_) {
+  for (const Node* node = nodes_.find(offset);; ++steps_) {
     const Instruction* instruction = code_.at(offset);
     if (instruction == nullptr || instruction->flow != Flow::next || !instruction->effects_known ||
         instruction->conditional) {
       return offset;
     }
     const Offset next = offset + instruction->size;
-    const auto following = std::next(node);
-    if (next >= code_.size() || (following != nodes_.end() && following->first <= next) ||
+    if (next >= code_.size() || nodes_.first_in(offset + 1, next) ||
         (!work_.empty() && *work_.begin() <= next)) {
       return offset;
     }
-    const auto& [state, region] = node->second;
-    if (!after) {
-      after = *state;
-    }
-    after->execute(*instruction, offset);
-    journal_.try_emplace(journal_.end(), next);
-    node = nodes_.emplace_hint(
-        following, next,
-        Node{*after == *state ? state : std::make_shared<FrameState>(*after), region});
+    node = &add_node(next, code_.execute(node->state, *instruction, offset), node->region);
     offset = next;
   }
 }
 
 Explorer::Outcome Explorer::visit(Offset offset) {
-  const Node node = nodes_.at(offset);
-  for (Edge& edge : code_.successors(offset, *node.state).edges) {
+  const Node node = *nodes_.find(offset);
+  const Successors next = code_.successors(offset, node.state);
+  for (const Edge& edge : next.edges()) {
     Outcome outcome = Outcome::settled;
     if (edge.kind == Edge::Kind::flows) {
-      outcome = arrive(edge.to, std::move(edge.state), node.region);
+      outcome = arrive(edge.to, edge.state, node.region);
     } else if (edge.kind != Edge::Kind::resumes) {
       outcome = judge_exit(edge, node.region);
     } else if (const auto assumed = region_after_call_.find(offset);
                assumed != region_after_call_.end()) {
       regions_[assumed->second].start = edge.to;
-      outcome = arrive(edge.to, std::move(edge.state), assumed->second);
+      outcome = arrive(edge.to, edge.state, assumed->second);
     } else if (edge.to < code_.size() && !rejected_calls_.contains(offset)) {
       waiting_calls_.insert(offset);
     }
@@ -157,36 +154,40 @@ Explorer::Outcome Explorer::visit(Offset offset) {
   return Outcome::settled;
 }
 
-Explorer::Outcome Explorer::arrive(Offset to, FrameState state, std::size_t region) {
-  const auto found = nodes_.find(to);
-  if (found == nodes_.end()) {
-    journal_.try_emplace(to);
-    nodes_[to] = {std::make_shared<FrameState>(std::move(state)), region};
+Explorer::Outcome Explorer::arrive(Offset to, const SharedState& state, std::size_t region) {
+  Node* node = nodes_.find(to);
+  if (node == nullptr) {
+    add_node(to, state, region);
     work_.insert(to);
     return Outcome::settled;
   }
-  Node& node = found->second;
-  if (region == node.region && state == *node.state) {
-    return Outcome::settled;
+  std::optional<FrameState> joined;
+  if (!node->state->is_implied_by(*state)) {
+    joined.emplace(*node->state).meet(*state);
   }
-  FrameState joined = *node.state;
-  joined.meet(state);
-  if (region != node.region) {
-    if (!disagree(*node.state, state, joined)) {
-      if (joined.knows_cfa()) {
-        confirm(region, node.region);
+  if (region != node->region) {
+    const FrameState& both = joined ? *joined : *node->state;
+    if (!joined || !disagree(*node->state, *state, both)) {
+      if (both.knows_cfa()) {
+        confirm(region, node->region);
       }
-    } else if (const Outcome outcome = resolve_conflict(to, region, node.region);
+    } else if (const Outcome outcome = resolve_conflict(to, region, node->region);
                outcome != Outcome::settled) {
       return outcome;
     }
   }
-  if (joined != *node.state) {
-    journal_.try_emplace(to, node);
-    node.state = std::make_shared<FrameState>(std::move(joined));
+  if (joined) {
+    if (node->journaled_in != attempt_) {
+      journal_.emplace_back(to, *node);
+    }
+    *node = {std::make_shared<FrameState>(*std::move(joined)), node->region, attempt_};
     work_.insert(to);
   }
   return Outcome::settled;
+}
+
+bool Explorer::has_node_after_padding(Offset offset) {
+  return nodes_.first_in(offset, code_.skip_padding(offset)).has_value();
 }
 
 /// Whether only padding lies between the region's call and `offset`.
@@ -223,7 +224,7 @@ Explorer::Outcome Explorer::resolve_conflict(Offset at, std::size_t arriving, st
 }
 
 Explorer::Outcome Explorer::judge_exit(const Edge& edge, std::size_t region) {
-  const FrameState& state = edge.state;
+  const FrameState& state = *edge.state;
   if (edge.kind != Edge::Kind::returns) {
     if (edge.kind != Edge::Kind::obscure && tail_calls_confirm_ && is_as_on_entry(state)) {
       confirm(region, no_region);
@@ -258,12 +259,10 @@ Explorer::Outcome Explorer::reject(std::size_t region) {
 /// it may have been made earlier.
 Explorer::Outcome Explorer::doubt_unexplained_rejections() {
   for (const Offset call : newly_rejected_) {
-    const auto node = nodes_.find(call);
-    const Offset start = rejected_calls_.at(call);
-    const auto next = nodes_.lower_bound(start);
-    const bool explained = next != nodes_.end() && next->first <= code_.skip_padding(start);
-    if (node != nodes_.end() && !explained && !regions_[node->second.region].confirmed) {
-      return reject(node->second.region);
+    const Node* node = nodes_.find(call);
+    if (node != nullptr && !has_node_after_padding(rejected_calls_.at(call)) &&
+        !regions_[node->region].confirmed) {
+      return reject(node->region);
     }
   }
   return Outcome::settled;
@@ -278,12 +277,13 @@ void Explorer::confirm(std::size_t region, std::size_t joined) {
 }
 
 void Explorer::collect_candidates() {
+  std::ranges::sort(journal_, {}, &std::pair<Offset, Node>::first);
   for (const auto& changed : journal_) {
-    const Successors next = code_.successors(changed.first, *nodes_.at(changed.first).state);
-    for (const Edge& edge : next.edges) {
-      const bool is_tail_call = edge.kind == Edge::Kind::leaves && is_as_on_entry(edge.state);
+    const Successors next = code_.successors(changed.first, nodes_.find(changed.first)->state);
+    for (const Edge& edge : next.edges()) {
+      const bool is_tail_call = edge.kind == Edge::Kind::leaves && is_as_on_entry(*edge.state);
       if (edge.kind == Edge::Kind::flows || edge.kind == Edge::Kind::returns || is_tail_call ||
-          !edge.state.knows_cfa()) {
+          !edge.state->knows_cfa()) {
         continue;
       }
       const bool dispatches =
@@ -292,12 +292,13 @@ void Explorer::collect_candidates() {
         after_excursions_.insert(next.end);
       }
       const auto absorbs = [&](Candidate& candidate) {
-        FrameState joined = candidate.state;
-        joined.meet(edge.state);
-        if (disagree(candidate.state, edge.state, joined)) {
+        FrameState joined = *candidate.state;
+        joined.meet(*edge.state);
+        if (disagree(*candidate.state, *edge.state, joined)) {
           return false;
         }
-        candidate = {std::move(joined), candidate.dispatches || dispatches};
+        candidate = {std::make_shared<FrameState>(std::move(joined)),
+                     candidate.dispatches || dispatches};
         return true;
       };
       if (std::none_of(candidates_.begin(), candidates_.end(), absorbs)) {
@@ -313,18 +314,19 @@ void Explorer::collect_candidates() {
 
 /// Whether a node's instruction, or its delay slot, holds this byte.
 bool Explorer::is_covered(Offset offset) const {
-  auto node = nodes_.upper_bound(offset);
-  if (node == nodes_.begin()) {
-    return false;
+  constexpr Offset reach = max_instruction_size;
+  std::optional<Offset> start;
+  for (std::optional<Offset> key = nodes_.first_in(offset - std::min(offset, reach), offset); key;
+       key = nodes_.first_in(*key + 1, offset)) {
+    start = key;
   }
-  --node;
-  const Instruction* instruction = code_.at(node->first);
+  const Instruction* instruction = start ? code_.at(*start) : nullptr;
   if (instruction == nullptr) {
-    return node->first == offset;
+    return start == offset;
   }
   const bool runs_slot = instruction->delay_slot == DelaySlot::always ||
                          instruction->delay_slot == DelaySlot::if_taken;
-  return offset < node->first + instruction->size * (runs_slot ? 2U : 1U);
+  return offset < *start + instruction->size * (runs_slot ? 2U : 1U);
 }
 
 void Explorer::guess_unreached_blocks(bool needs_confirmation) {
@@ -334,9 +336,7 @@ void Explorer::guess_unreached_blocks(bool needs_confirmation) {
       offset += abi_.instruction_alignment;
       continue;
     }
-    const auto next = nodes_.lower_bound(offset);
-    const bool is_padding = !after_excursions_.contains(offset) && next != nodes_.end() &&
-                            next->first <= code_.skip_padding(offset);
+    const bool is_padding = !after_excursions_.contains(offset) && has_node_after_padding(offset);
     // Part of a conditional epilogue, or a subroutine with a frame of its own, is no such block.
     const Instruction* first = code_.at(offset);
     const bool eligible =

@@ -17,16 +17,17 @@ namespace jitrig::assembly {
 class Explorer {
 public:
   struct Node {
-    std::shared_ptr<const FrameState> state{};
+    SharedState state{};
     std::size_t region = 0;
+    std::size_t journaled_in = 0; ///< The latest attempt that has kept what it was before.
   };
 
-  Explorer(const Abi& abi, FunctionCode& code) : abi_(abi), code_(code) {}
+  Explorer(const Abi& abi, FunctionCode& code) : abi_(abi), code_(code), nodes_(code.size()) {}
 
   /// False, with no nodes, when the code contradicts the state that it is entered with.
   bool explore(const FrameState& on_entry, bool guesses_unreached);
 
-  const std::map<Offset, Node>& nodes() const { return nodes_; }
+  const OffsetMap<Node>& nodes() const { return nodes_; }
   /// Whether the node rests on no guess, and on no call that might never return.
   bool is_certain(const Node& node) const;
   /// Whether some path from the entry returns with everything as the caller left it.
@@ -46,17 +47,19 @@ private:
 
   /// A frame with which an unreached block might be entered.
   struct Candidate {
-    FrameState state;
+    SharedState state;
     bool dispatches = false;
   };
 
   enum class Outcome : std::uint8_t { settled, try_again, refuted };
 
-  bool attempt(Offset start, const FrameState& state, bool needs_confirmation);
+  bool attempt(Offset start, const SharedState& state, bool needs_confirmation);
   Outcome run();
   Offset run_straight(Offset offset);
   Outcome visit(Offset offset);
-  Outcome arrive(Offset to, FrameState state, std::size_t region);
+  Outcome arrive(Offset to, const SharedState& state, std::size_t region);
+  Node& add_node(Offset offset, SharedState state, std::size_t region);
+  bool has_node_after_padding(Offset offset);
   Outcome resolve_conflict(Offset at, std::size_t arriving, std::size_t present);
   Outcome judge_exit(const Edge& edge, std::size_t region);
   Outcome reject(std::size_t region);
@@ -72,7 +75,7 @@ private:
 
   const Abi& abi_;
   FunctionCode& code_;
-  std::map<Offset, Node> nodes_;
+  OffsetMap<Node> nodes_;
   std::vector<Region> regions_;
   std::map<Offset, std::size_t> region_after_call_;
   std::map<Offset, Offset> rejected_calls_; ///< With where each would resume.
@@ -89,7 +92,8 @@ private:
   std::set<Offset> work_;
   std::set<Offset> waiting_calls_;
   std::vector<Offset> newly_rejected_;
-  std::map<Offset, std::optional<Node>> journal_;
+  std::size_t attempt_ = 0;
+  std::vector<std::pair<Offset, Node>> journal_; ///< With no state for a node that is new.
 };
 
 } // namespace jitrig::assembly

@@ -197,8 +197,19 @@ void FrameState::store(const Value& address, std::uint16_t size, const Value& va
   }
 }
 
-Value FrameState::execute(const Instruction& instruction, std::uint32_t offset) {
-  const FrameState before = *this;
+bool FrameState::is_unaffected_by(const Instruction& instruction) const {
+  return !instruction.toggles_signature &&
+         std::ranges::all_of(instruction.effects, [&](const Effect& effect) {
+           if (effect.kind == Effect::Kind::store) {
+             return !in(effect.base).is_known() && restored_ == 0;
+           }
+           return effect.to != sp_ && !in(effect.to).is_known() && !was_restored(effect.to) &&
+                  !result_of(effect).is_known();
+         });
+}
+
+Value FrameState::execute(const Instruction& instruction, std::uint32_t offset,
+                          const FrameState& before) {
   Value loaded_pc;
   const Effect* sp_write = nullptr;
   for (const Effect& effect : instruction.effects) {
@@ -255,6 +266,18 @@ void FrameState::enter_callee() {
   std::erase_if(cells_, [&](const Cell& cell) {
     return cell.address.shares_base(bottom) && cell.address.offset < bottom.offset;
   });
+}
+
+bool FrameState::is_implied_by(const FrameState& other) const {
+  return this == &other ||
+         ((restored_ & ~other.restored_) == 0 &&
+          std::ranges::equal(registers_, other.registers_,
+                             [](const Value& own, const Value& others) {
+                               return !own.is_known() || own == others;
+                             }) &&
+          (cells_ == other.cells_ || std::ranges::all_of(cells_, [&](const Cell& cell) {
+             return other.at(cell.address, cell.size) == cell.value;
+           })));
 }
 
 void FrameState::meet(const FrameState& other) {

@@ -89,12 +89,18 @@ public:
   bool registers_are_intact() const;
 
   /// Returns what the instruction loads into the program counter, if anything.
-  Value execute(const Instruction& instruction, std::uint32_t offset);
+  /// `before` is a copy of this state.
+  Value execute(const Instruction& instruction, std::uint32_t offset, const FrameState& before);
+  /// A quick look: true only if `execute` would change nothing.
+  bool is_unaffected_by(const Instruction& instruction) const;
   /// Forgets what a callee may overwrite.
   void enter_callee();
   void set(Slot slot, Value value) { registers_.at(slot) = value; }
   /// Keeps what both agree on.
   void meet(const FrameState& other);
+
+  /// Whether `meet` would keep everything.
+  bool is_implied_by(const FrameState& other) const;
 
   friend bool operator==(const FrameState&, const FrameState&) = default;
 

@@ -32,12 +32,16 @@ std::optional<Instruction> FunctionCode::decode(Offset offset) {
 }
 
 const Instruction* FunctionCode::at(Offset offset) {
-  const auto [place, is_new] = decoded_.try_emplace(offset);
-  std::optional<Instruction>& instruction = place->second;
+  if (const std::optional<Instruction>* known = decoded_.find(offset)) {
+    return *known ? &**known : nullptr;
+  }
+  if (offset >= size()) {
+    return nullptr;
+  }
+  std::optional<Instruction>& instruction = decoded_.put(offset, {});
   const Address address = abi_.without_mode(function_.entry) + offset;
-  if (is_new && offset < size() &&
-      std::ranges::none_of(
-          function_.data, [&](AddressRange data) { return data.contains(address); })) {
+  if (std::ranges::none_of(function_.data,
+                           [&](AddressRange data) { return data.contains(address); })) {
     instruction = decode(offset);
     if (instruction && instruction->flow == Flow::call && offset_of(instruction->target)) {
       called_.insert(*offset_of(instruction->target));
@@ -45,8 +49,7 @@ const Instruction* FunctionCode::at(Offset offset) {
     Offset next = instruction ? offset + instruction->size : 0;
     for (unsigned count = instruction ? instruction->predicates : 0; count != 0 && next < size();
          --count) {
-      std::optional<Instruction>& predicated = decoded_[next];
-      predicated = decode(next);
+      std::optional<Instruction>& predicated = decoded_.put(next, decode(next));
       if (!predicated) {
         break;
       }
@@ -96,19 +99,45 @@ Offset FunctionCode::skip_block(Offset offset, const std::function<bool(Offset)>
   return offset;
 }
 
-void FunctionCode::go_to(Successors& out, Offset to, FrameState state) const {
-  out.edges.push_back({to < size() ? Edge::Kind::flows : Edge::Kind::leaves, std::move(state), to});
+SharedState FunctionCode::share_scratch(const SharedState& likely) const {
+  return scratch_ == *likely ? likely : std::make_shared<FrameState>(scratch_);
 }
 
-Successors FunctionCode::successors(Offset offset, const FrameState& state) {
-  Successors out{.end = offset};
+SharedState FunctionCode::execute(const SharedState& state, const Instruction& instruction,
+                                  Offset offset, Value* loaded_pc) {
+  if (loaded_pc == nullptr && state->is_unaffected_by(instruction)) {
+    return state;
+  }
+  scratch_ = *state;
+  const Value loaded = scratch_.execute(instruction, offset, *state);
+  if (loaded_pc != nullptr) {
+    *loaded_pc = loaded;
+  }
+  return share_scratch(state);
+}
+
+SharedState FunctionCode::execute_perhaps(const SharedState& state, const Instruction& instruction,
+                                          Offset offset) {
+  const SharedState executed = execute(state, instruction, offset);
+  scratch_ = *state;
+  scratch_.meet(*executed);
+  return share_scratch(state);
+}
+
+void FunctionCode::go_to(Successors& out, Offset to, SharedState state) const {
+  out.add({to < size() ? Edge::Kind::flows : Edge::Kind::leaves, std::move(state), to});
+}
+
+Successors FunctionCode::successors(Offset offset, const SharedState& state) {
+  Successors out;
+  out.end = offset;
   const Instruction* instruction = at(offset);
   if (instruction == nullptr) {
     return out;
   }
   out.end += instruction->size;
   if (!instruction->effects_known) {
-    out.edges.push_back({Edge::Kind::obscure, state});
+    out.add({Edge::Kind::obscure, state});
   } else if (instruction->flow == Flow::next) {
     follow_plain(out, offset, *instruction, state);
   } else {
@@ -118,23 +147,18 @@ Successors FunctionCode::successors(Offset offset, const FrameState& state) {
 }
 
 void FunctionCode::follow_plain(Successors& out, Offset offset, const Instruction& instruction,
-                                FrameState state) {
+                                const SharedState& state) {
   if (!instruction.conditional) {
-    state.execute(instruction, offset);
-  } else if (writes_register(instruction, state.sp_slot()) &&
-             follow_conditional_exit(out, offset, state)) {
-    return;
-  } else {
-    FrameState executed = state;
-    executed.execute(instruction, offset);
-    state.meet(executed);
+    go_to(out, out.end, execute(state, instruction, offset));
+  } else if (!writes_register(instruction, state->sp_slot()) ||
+             !follow_conditional_exit(out, offset, state)) {
+    go_to(out, out.end, execute_perhaps(state, instruction, offset));
   }
-  go_to(out, out.end, std::move(state));
 }
 
 /// An epilogue that is conditional from start to end either leaves or changes nothing. The rows
 /// within it depend on the flags, so they stay unknown.
-bool FunctionCode::follow_conditional_exit(Successors& out, Offset offset, FrameState state) {
+bool FunctionCode::follow_conditional_exit(Successors& out, Offset offset, SharedState state) {
   for (unsigned count = 0; count < max_look_ahead; ++count) {
     const Instruction* instruction = at(offset);
     if (instruction == nullptr || !instruction->effects_known ||
@@ -145,10 +169,8 @@ bool FunctionCode::follow_conditional_exit(Successors& out, Offset offset, Frame
       go_to(out, offset + instruction->size, std::move(state));
       return true;
     }
-    if (!writes_register(*instruction, state.sp_slot())) {
-      FrameState executed = state;
-      executed.execute(*instruction, offset);
-      state.meet(executed);
+    if (!writes_register(*instruction, state->sp_slot())) {
+      state = execute_perhaps(state, *instruction, offset);
     }
     offset += instruction->size;
   }
@@ -156,22 +178,23 @@ bool FunctionCode::follow_conditional_exit(Successors& out, Offset offset, Frame
 }
 
 void FunctionCode::follow_transfer(Successors& out, Offset offset, const Instruction& instruction,
-                                   const FrameState& state) {
-  FrameState taken = state;
-  const Value loaded_pc = taken.execute(instruction, offset);
-  FrameState not_taken = state;
+                                   const SharedState& state) {
+  Value loaded_pc;
+  SharedState taken =
+      execute(state, instruction, offset, instruction.flow == Flow::ret ? &loaded_pc : nullptr);
+  SharedState not_taken = state;
   const Offset slot_offset = out.end;
   if (instruction.delay_slot != DelaySlot::none) {
     const Instruction* slot = at(slot_offset);
     const bool runs = instruction.delay_slot != DelaySlot::never;
     out.end += slot != nullptr ? slot->size : 0;
     if (runs && (slot == nullptr || !slot->effects_known || slot->flow != Flow::next)) {
-      out.edges.push_back({Edge::Kind::obscure, state});
+      out.add({Edge::Kind::obscure, state});
       return;
     }
     if (runs) {
       out.in_delay_slot = taken;
-      taken.execute(*slot, slot_offset);
+      taken = execute(taken, *slot, slot_offset);
     }
     if (instruction.delay_slot == DelaySlot::always) {
       not_taken = taken;
@@ -183,17 +206,16 @@ void FunctionCode::follow_transfer(Successors& out, Offset offset, const Instruc
 
   const std::optional<Offset> target = offset_of(instruction.target);
   if (instruction.flow == Flow::call && target != out.end) {
-    follow_call(out, instruction, state, std::move(taken));
+    follow_call(out, instruction, state, taken);
   } else if (instruction.flow == Flow::system_call) {
-    out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});
+    out.add({Edge::Kind::resumes, std::move(taken), out.end});
   } else if (instruction.flow == Flow::ret) {
-    const Value return_to = loaded_pc.is_known() ? loaded_pc : taken.in(taken.link_slot());
-    out.edges.push_back({Edge::Kind::returns, std::move(taken), 0, return_to});
+    const Value return_to = loaded_pc.is_known() ? loaded_pc : taken->in(taken->link_slot());
+    out.add({Edge::Kind::returns, std::move(taken), 0, return_to});
   } else if (target) { // A call of the next instruction only reads the program counter.
     go_to(out, *target, std::move(taken));
   } else if (instruction.flow == Flow::jump) {
-    out.edges.push_back(
-        {instruction.target ? Edge::Kind::leaves : Edge::Kind::dispatches, std::move(taken)});
+    out.add({instruction.target ? Edge::Kind::leaves : Edge::Kind::dispatches, std::move(taken)});
   }
 }
 
@@ -210,32 +232,34 @@ Offset FunctionCode::skip_call_tail(Offset offset) {
 }
 
 void FunctionCode::follow_call(Successors& out, const Instruction& instruction,
-                               const FrameState& before, FrameState taken) {
-  const Slot link = taken.link_slot();
-  const Slot sp = taken.sp_slot();
+                               const SharedState& before, const SharedState& taken) {
+  const Slot link = taken->link_slot();
+  const Slot sp = taken->sp_slot();
   if (link != no_slot && !writes_register(instruction, link)) {
     // Such a callee follows a private convention, and may well build the caller's frame.
-    out.edges.push_back({Edge::Kind::obscure, before});
+    out.add({Edge::Kind::obscure, before});
     return;
   }
-  if (taken.in(link).is_return_address()) { // Its delay slot has turned it into a tail call.
-    out.edges.push_back({Edge::Kind::leaves, std::move(taken)});
+  if (taken->in(link).is_return_address()) { // Its delay slot has turned it into a tail call.
+    out.add({Edge::Kind::leaves, taken});
     return;
   }
+  scratch_ = *taken;
   if (link == no_slot) {
-    taken.set(sp, before.in(sp));
+    scratch_.set(sp, before->in(sp));
   }
-  taken.enter_callee();
-  out.in_callee = taken;
+  scratch_.enter_callee();
+  out.in_callee = share_scratch(before);
   const std::int64_t popped =
       instruction.target && function_.popped_by ? function_.popped_by(*instruction.target) : 0;
-  taken.set(sp, taken.plus(taken.in(sp), popped));
+  scratch_.set(sp, scratch_.plus(scratch_.in(sp), popped));
+  SharedState resumed = popped == 0 ? out.in_callee : share_scratch(before);
   const Address start = abi_.without_mode(function_.entry);
   if (popped == 0 && function_.may_not_return &&
       function_.may_not_return(start + out.end, start + skip_call_tail(out.end))) {
     return;
   }
-  out.edges.push_back({Edge::Kind::resumes, std::move(taken), out.end});
+  out.add({Edge::Kind::resumes, std::move(resumed), out.end});
 }
 
 } // namespace jitrig::assembly

@@ -4,15 +4,17 @@
 
 #include "harness/object/object_file.hpp"
 #include "harness/unwind/assembly/frame_state.hpp"
+#include "harness/unwind/assembly/offset_map.hpp"
 
 #include <functional>
 #include <map>
+#include <memory>
 #include <set>
-#include <unordered_map>
 
 namespace jitrig::assembly {
 
-using Offset = std::uint32_t; ///< From the function's start.
+/// Most instructions change nothing that is known, and share the state before them.
+using SharedState = std::shared_ptr<const FrameState>;
 
 struct FunctionBytes {
   Address entry = 0; ///< With the mode bit.
@@ -40,27 +42,37 @@ struct Edge {
   };
 
   Kind kind;
-  FrameState state;
+  SharedState state;
   Offset to = 0;
   Value return_to{};
 };
 
-struct Successors {
-  std::vector<Edge> edges{};
-  std::optional<FrameState> in_delay_slot{};
-  std::optional<FrameState> in_callee{};
+class Successors {
+public:
+  std::span<const Edge> edges() const { return std::span(edges_).first(count_); }
+  void add(Edge edge) { edges_.at(count_++) = std::move(edge); }
+
+  SharedState in_delay_slot{};
+  SharedState in_callee{};
   Offset end = 0; ///< Of the instruction, with its delay slot.
+
+private:
+  std::array<Edge, 2> edges_{}; ///< Not taken, and taken.
+  std::size_t count_ = 0;
 };
 
 class FunctionCode {
 public:
   FunctionCode(const Abi& abi, Decoder& decoder, const FunctionBytes& function)
-      : abi_(abi), decoder_(decoder), function_(function) {}
+      : abi_(abi), decoder_(decoder), function_(function), decoded_(size()), scratch_(abi) {}
 
   Offset size() const { return static_cast<Offset>(function_.bytes.size()); }
   /// Null for data, and for what cannot be decoded.
   const Instruction* at(Offset offset);
-  Successors successors(Offset offset, const FrameState& state);
+  Successors successors(Offset offset, const SharedState& state);
+  /// `loaded_pc`, if given, gets what the instruction loads into the program counter.
+  SharedState execute(const SharedState& state, const Instruction& instruction, Offset offset,
+                      Value* loaded_pc = nullptr);
 
   /// The first instruction from `offset` that changes a register or memory, or branches.
   Offset skip_padding(Offset offset);
@@ -71,21 +83,25 @@ public:
 
 private:
   std::optional<Offset> offset_of(std::optional<Address> address) const;
-  void go_to(Successors& out, Offset to, FrameState state) const;
+  void go_to(Successors& out, Offset to, SharedState state) const;
+  SharedState share_scratch(const SharedState& likely) const;
+  SharedState execute_perhaps(const SharedState& state, const Instruction& instruction,
+                              Offset offset);
   void follow_plain(Successors& out, Offset offset, const Instruction& instruction,
-                    FrameState state);
-  bool follow_conditional_exit(Successors& out, Offset offset, FrameState state);
+                    const SharedState& state);
+  bool follow_conditional_exit(Successors& out, Offset offset, SharedState state);
   void follow_transfer(Successors& out, Offset offset, const Instruction& instruction,
-                       const FrameState& state);
-  void follow_call(Successors& out, const Instruction& instruction, const FrameState& before,
-                   FrameState taken);
+                       const SharedState& state);
+  void follow_call(Successors& out, const Instruction& instruction, const SharedState& before,
+                   const SharedState& taken);
   Offset skip_call_tail(Offset offset);
   std::optional<Instruction> decode(Offset offset);
 
   const Abi& abi_;
   Decoder& decoder_;
   const FunctionBytes& function_;
-  std::unordered_map<Offset, std::optional<Instruction>> decoded_;
+  OffsetMap<std::optional<Instruction>> decoded_;
+  FrameState scratch_;
   std::set<Offset> called_;
 };
 

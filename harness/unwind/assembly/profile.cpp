@@ -9,20 +9,22 @@ namespace jitrig::assembly {
 namespace {
 
 /// An instruction in a delay slot may also be a branch's target.
-void add_point(std::map<Offset, ProfilePoint>& points, Offset offset, const ProfilePoint& point) {
-  const std::size_t before = points.size();
-  const auto place = points.try_emplace(points.end(), offset, point);
-  if (points.size() == before) {
-    FrameState joined = *point.state;
-    joined.meet(*place->second.state);
-    place->second.state = std::make_shared<FrameState>(std::move(joined));
-    place->second.is_certain = place->second.is_certain && point.is_certain;
+void add_point(OffsetList<ProfilePoint>& points, Offset offset, ProfilePoint point) {
+  ProfilePoint& place = points[offset];
+  if (!place.state) {
+    place = std::move(point);
+    return;
   }
+  FrameState joined = *point.state;
+  joined.meet(*place.state);
+  place.state = std::make_shared<FrameState>(std::move(joined));
+  place.is_certain = place.is_certain && point.is_certain;
 }
 
 } // namespace
 
-Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function) : abi_(&abi) {
+Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function)
+    : abi_(&abi), frame_pointer_(abi.slot_of(abi.frame_pointer)) {
   FunctionCode code(abi, decoder, function);
   Explorer explorer(abi, code);
   if (!explorer.explore(function.on_entry.value_or(FrameState(abi)), function.guesses_unreached)) {
@@ -34,7 +36,9 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
   returns_intact_ = explorer.returns_intact();
   first_work_ = code.skip_padding(0);
   const Address start = abi.without_mode(function.entry);
-  for (const auto& [offset, node] : explorer.nodes()) {
+  for (auto key = explorer.nodes().first_in(0); key; key = explorer.nodes().first_in(*key + 1)) {
+    const Offset offset = *key;
+    const Explorer::Node& node = *explorer.nodes().find(offset);
     const Instruction* instruction = code.at(offset);
     if (instruction == nullptr) {
       continue;
@@ -47,54 +51,51 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
       note_habits(*node.state, *instruction);
       continue;
     }
-    const Successors next = code.successors(offset, *node.state);
-    const auto point = [&, certain = explorer.is_certain(node)](const FrameState& state,
-                                                                Offset from, Offset to) {
-      return ProfilePoint{std::make_shared<FrameState>(state),
+    const Successors next = code.successors(offset, node.state);
+    const auto point = [&](const SharedState& state, Offset from, Offset to) {
+      return ProfilePoint{state,
                           {start + from, start + to},
-                          certain,
+                          explorer.is_certain(node),
                           next.in_delay_slot && instruction->flow == Flow::call};
     };
-    for (const Edge& edge : next.edges) {
+    for (const Edge& edge : next.edges()) {
       if (edge.kind == Edge::Kind::returns && explorer.is_certain(node)) {
-        for_each_slot(edge.state.callee_saved(), [&](Slot slot) {
-          waived_ |= edge.state.in(slot) != Value::entry(slot) ? slot_bit(slot) : 0;
+        for_each_slot(edge.state->callee_saved(), [&](Slot slot) {
+          waived_ |= edge.state->in(slot) != Value::entry(slot) ? slot_bit(slot) : 0;
         });
       }
     }
     const Offset end = offset + instruction->size;
-    add_point(instructions_, offset, point(*node.state, offset, end));
+    add_point(instructions_, offset, point(node.state, offset, end));
     note_habits(*node.state, *instruction);
     if (next.in_delay_slot) {
-      add_point(instructions_, end, point(*next.in_delay_slot, end, next.end));
+      add_point(instructions_, end, point(next.in_delay_slot, end, next.end));
       note_habits(*next.in_delay_slot, *code.at(end));
     }
     if (next.in_callee) {
       instructions_[offset].returns_to = next.end;
-      calls_[next.end] = point(*next.in_callee, next.end - 1, next.end);
+      calls_[next.end] = point(next.in_callee, next.end - 1, next.end);
     }
   }
 }
 
 void Profile::discard(std::string reason) {
   why_unknown_ = std::move(reason);
-  instructions_.clear();
-  calls_.clear();
+  instructions_ = calls_ = {};
 }
 
 void Profile::note_habits(const FrameState& state, const Instruction& instruction) {
   for (const Effect& effect : instruction.effects) {
     written_ |= effect.kind != Effect::Kind::store ? slot_bit(effect.to) : 0;
   }
-  const Slot slot = abi_->slot_of(abi_->frame_pointer);
-  const Value value = state.in(slot);
+  const Value value = state.in(frame_pointer_);
   keeps_frame_pointer_ =
-      keeps_frame_pointer_ && (value == Value::entry(slot) || state.points_into_frame(value) ||
-                               value.base == Value::Base::anchor);
+      keeps_frame_pointer_ && (value == Value::entry(frame_pointer_) ||
+                               state.points_into_frame(value) || value.base == Value::Base::anchor);
 }
 
 std::optional<CfaRule> Profile::cfa_rule(const FrameState& state) const {
-  const Slot preferred = keeps_frame_pointer_ ? abi_->slot_of(abi_->frame_pointer) : no_slot;
+  const Slot preferred = keeps_frame_pointer_ ? frame_pointer_ : no_slot;
   const Value cfa = state.cfa();
   const Cell* cell = state.cell_with_frame_address();
   std::optional<Slot> base = state.register_near(cfa, preferred);
@@ -130,7 +131,7 @@ std::optional<RegisterRule> Profile::rule_for(const FrameState& state, Slot home
                           .value = FrameState::distance(state.cfa(), cell.address)};
     }
     if (state.can_reach(cell)) {
-      const Slot base = *state.register_near(cell.address, abi_->slot_of(abi_->frame_pointer));
+      const Slot base = *state.register_near(cell.address, frame_pointer_);
       return RegisterRule{.kind = Kind::expression,
                           .expression =
                               register_plus(*abi_, abi_->registers[base].dwarf,

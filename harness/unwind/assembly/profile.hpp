@@ -10,7 +10,7 @@
 namespace jitrig::assembly {
 
 struct ProfilePoint {
-  std::shared_ptr<const FrameState> state{};
+  SharedState state{};
   AddressRange
       range{}; ///< The instruction. For a callee's view, the byte before its return address.
   /// False where the state rests on a guess that only the function's own consistency supports.
@@ -38,9 +38,9 @@ public:
   void discard(std::string reason);
 
   /// Before each instruction that was reached.
-  const std::map<Offset, ProfilePoint>& instructions() const { return instructions_; }
+  const OffsetList<ProfilePoint>& instructions() const { return instructions_; }
   /// While each callee runs, by the offset that it returns to.
-  const std::map<Offset, ProfilePoint>& calls() const { return calls_; }
+  const OffsetList<ProfilePoint>& calls() const { return calls_; }
 
   /// Nothing when the CFA or the return address is lost. It claims the registers that are not.
   std::optional<Row> row(const ProfilePoint& point) const;
@@ -52,14 +52,15 @@ private:
                                        const Value& value) const;
 
   const Abi* abi_;
+  Slot frame_pointer_;
   std::string why_unknown_;
   bool returns_intact_ = false;
   SlotMask written_ = 0;
   SlotMask waived_ = 0;
   Offset first_work_ = 0;
   bool keeps_frame_pointer_ = true; ///< Whether the frame pointer is never used for anything else.
-  std::map<Offset, ProfilePoint> instructions_;
-  std::map<Offset, ProfilePoint> calls_;
+  OffsetList<ProfilePoint> instructions_;
+  OffsetList<ProfilePoint> calls_;
 };
 
 } // namespace jitrig::assembly

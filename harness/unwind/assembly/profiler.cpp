@@ -37,8 +37,7 @@ const Row* row_holding(const std::vector<Row>& rows, Address address) {
 }
 
 Profiler::Profiler(const ObjectFile& object)
-    : object_(object), decoder_(target_of(object.abi()).decoder()),
-      relocations_(object.code_relocations()) {}
+    : object_(object), target_(&target_of(object.abi())), relocations_(object.code_relocations()) {}
 
 std::optional<FunctionSymbol> Profiler::function_at(Address address) const {
   if (const FunctionSymbol* symbol = object_.function_at(address)) {
@@ -131,14 +130,17 @@ std::int64_t Profiler::popped_by(Address callee, Memory* memory) {
   }
   const Bytes code =
       code_of({callee, callee + std::min(function->range.size(), max_callee_scan)}, memory);
+  if (!decoder().may_pop_arguments(code)) {
+    return 0;
+  }
   for (std::size_t offset = 0; offset < code.size();) {
-    const auto instruction = decoder_->decode(ByteView(code).subspan(offset), callee + offset);
+    const auto instruction = decoder().decode(ByteView(code).subspan(offset), callee + offset);
     if (!instruction) {
       break;
     }
     if (instruction->flow == Flow::ret) {
       FrameState state(object_.abi());
-      state.execute(*instruction, 0);
+      state.execute(*instruction, 0, FrameState(state));
       known->second = FrameState::distance(state.cfa(), state.in(state.sp_slot()));
       break;
     }
@@ -172,7 +174,7 @@ Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory*
              (during->cfa != after->cfa || during->rules != after->rules);
     };
   }
-  Profile result(abi, *decoder_, bytes);
+  Profile result(abi, decoder(), bytes);
   if (code.empty()) {
     result.discard(function.range.size() > max_function_size ? "it is too large"
                                                              : "its code is not available");

@@ -2,6 +2,7 @@
 
 #include "harness/object/object_file.hpp"
 #include "harness/unwind/assembly/profile.hpp"
+#include "targets/target.hpp"
 
 namespace jitrig::assembly {
 
@@ -24,7 +25,7 @@ public:
   explicit Profiler(const ObjectFile& object);
 
   const ObjectFile& object() const { return object_; }
-  Decoder& decoder() const { return *decoder_; }
+  Decoder& decoder() const { return target_->shared_decoder(); }
 
   /// The symbol that holds an address without the mode bit, or failing that a nameless FDE.
   std::optional<FunctionSymbol> function_at(Address address) const;
@@ -46,7 +47,7 @@ private:
   std::int64_t popped_by(Address callee, Memory* memory);
 
   ObjectFile object_;
-  std::unique_ptr<Decoder> decoder_;
+  const Target* target_;
   std::map<Address, std::int64_t> popped_;
   std::vector<CodeRelocation> relocations_;
 };
