@@ -131,6 +131,26 @@ argument = {}
   }
 }
 
+void extra_readers(const Bench& bench) {
+  const auto time = [&](const std::string& name, std::string_view sections) {
+    write_file(bench.file(name + ".c"),
+               fmt::format("__asm__(\".cfi_sections {}\");\n{}int main(void) {{ mixed({}); }}\n",
+                           sections, read_text_file(program_source("mixed.c")),
+                           bench.scaled(1000)));
+    bench.time_command(
+        {require_program("gcc"), "-O2", bench.file(name + ".c"), "-o", bench.file(name)});
+    return [&bench, name] {
+      return bench.time_jitrig({"check", "--module", name, "--", bench.file(name)}, true);
+    };
+  };
+  const auto [one, all] =
+      bench.medians(time("one", ".eh_frame"), time("all", ".eh_frame, .debug_frame"));
+  bench.report("C with a second table for debuggers: CPU time",
+               fmt::format("{:.2f} s", all.cpu_seconds),
+               fmt::format("One table, {:.2f} s", one.cpu_seconds),
+               all.cpu_seconds / one.cpu_seconds, {Goal::Bound::at_most, 1.2});
+}
+
 void live_threads(const Bench& bench) {
   bench.time_command({require_program("gcc"), "-O2", "-pthread", program_source("threads.c"), "-o",
                       bench.file("threads")});

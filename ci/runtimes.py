@@ -38,13 +38,16 @@ class Runtime:
     is_quick: bool = False
     has_arm64: bool = False
     on_arm64: tuple[str, ...] = ()  # Further codes that it may have there
-    architecture: str = "amd64"
+    architecture: str = "amd64"  # With the release after a slash, where it is not the system's
 
 
 CHAIN = ("frame-skipped", "frame-lost")
 BY_CHAIN = ("--unwinder", "frame-pointer")
 RUNTIMES = [
     Runtime("cpython", "/bin/python3.14 -X perf_jit {p}/hot.py", "jitdump", conda="python=3.14"),
+    Runtime("cpython-arm64", "/usr/bin/python3.13 -X perf_jit {p}/hot.py", "jitdump", debian=("python3.13",),
+            architecture="arm64/trixie", on_arm64=("fde-outside-code", "wrong-eh-frame-hdr", "missing-rows",
+                                                   "missing-rule", "wrong-cfa", "wrong-rule", "wrong-slot")),
     Runtime("cpython-jit", "/bin/python3.14 {p}/hot.py", "unpublished", "frame-lost", CHAIN,
             conda="python=3.14", options=BY_CHAIN, environment={"PYTHON_JIT": "1"}),
     Runtime("node", "/usr/bin/node --perf-prof --perf-prof-unwinding-info --allow-natives-syntax {p}/hot.js",
@@ -56,14 +59,14 @@ RUNTIMES = [
     Runtime("erlang", "/usr/lib/erlang/erts-*/bin/beam.smp -JPperf true -- -root {root}/usr/lib/erlang "
             "-bindir {bin} -progname erl -- -home . -- -noshell -s erlang halt",
             "jitdump", "frame-lost", (*CHAIN, "broken-list"), debian=("erlang-base",),
-            environment={"BINDIR": "{bin}"}),
+            environment={"BINDIR": "{bin}"}, has_arm64=True),
     Runtime("julia", "/bin/julia {p}/hot.jl", "register-frame", conda="julia"),
     Runtime("php", "/usr/bin/php[0-9]* -n -dextension_dir={extensions} -dzend_extension=opcache "
             "-dopcache.enable_cli=1 -dopcache.jit=function -dopcache.jit_buffer_size=16M "
             "-dopcache.jit_debug=0x10 -dopcache.file_update_protection=0 {p}/hot.php",
             "perf-map", "frame-skipped", CHAIN, debian=("php-cli",), is_quick=True, has_arm64=True),
     Runtime("postgresql", "/usr/lib/postgresql/*/bin/postgres --single -D data -c jit_above_cost=0 postgres",
-            "register-frame", debian=("postgresql",)),
+            "register-frame", debian=("postgresql",), has_arm64=True, on_arm64=("wrong-cfa",)),
     Runtime("luajit", "/usr/bin/luajit {p}/hot.lua", "register-frame", "unusable-table",
             debian=("luajit",), is_quick=True, has_arm64=True),
     Runtime("pcre2", "/bin/grep -cP (ca|do)+[tg] words", "unpublished", "frame-lost", CHAIN,
@@ -83,15 +86,16 @@ def install(runtime: Runtime) -> Path:
             run(["micromamba", "create", "-qy", "--override-channels", "-c", "conda-forge", "-p", str(root),
                  runtime.conda])
         return root
-    run([str(ROOT / "ci" / "install"), *(f"package:{name}" for name in runtime.debian)])
+    if "/" not in runtime.architecture:  # The host's build prepares the inputs.
+        run([str(ROOT / "ci" / "install"), *(f"package:{name}" for name in runtime.debian)])
     if runtime.architecture == "amd64":
         return Path("/")
-    root = CACHE / f"{runtime.debian[0]}-{runtime.architecture}"
+    root = CACHE / f"{runtime.debian[0]}-{runtime.architecture.replace('/', '-')}"
     run([str(ROOT / "ci" / "unpack-debian"), runtime.architecture, str(root), *runtime.debian])
     return root
 
 
-def prepare(runtime: Runtime, program: Path, folder: Path) -> list[str]:
+def prepare(runtime: Runtime, helpers: Path, folder: Path) -> list[str]:
     """Writes its inputs. Returns the words that must come before any command that runs it."""
     (folder / "words").write_text("cat\ndog\nbird\n" * 100)
     (folder / "input").write_text("select sum(n * 3 + 1) from generate_series(1, 100000) n\n")
@@ -100,7 +104,7 @@ def prepare(runtime: Runtime, program: Path, folder: Path) -> list[str]:
     if not runtime.name.startswith("postgresql"):
         return []
     as_user = ["unshare", "--user"] if os.geteuid() == 0 else []  # It refuses to run as root.
-    run([*as_user, str(program.parent / "initdb"), "--no-sync", "data"], cwd=folder, stderr=subprocess.DEVNULL)
+    run([*as_user, str(helpers / "initdb"), "--no-sync", "data"], cwd=folder, stderr=subprocess.DEVNULL)
     return as_user
 
 
@@ -132,12 +136,14 @@ def measure(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
     root = install(runtime)
     first, *rest = runtime.command.split()
     program = sorted(root.glob(first[1:]))[-1]
-    places = {"p": PROGRAMS, "root": root, "bin": program.parent,
+    # Plain QEMU cannot start another architecture's helpers, so they are the host's.
+    helpers = (sorted(Path("/").glob(first[1:])) or [program])[-1].parent
+    places = {"p": PROGRAMS, "root": root, "bin": helpers,
               "extensions": next(root.glob("usr/lib/php/[0-9]*[0-9]/opcache.so"), root).parent}
     command = [str(program), *(word.format(**places) for word in rest)]
     environment = {name: value.format(**places) for name, value in runtime.environment.items()}
     is_foreign = runtime.architecture != "amd64"
-    before = prepare(runtime, program, folder)
+    before = prepare(runtime, helpers, folder)
     qemu = ROOT / "build" / "bundled-qemu" / ("qemu-aarch64" if is_foreign else "qemu-x86_64")
     older = perf_files()
     alone = cpu_seconds([*before, str(qemu), *(["-L", str(root)] if is_foreign else []), *command], folder, environment)

@@ -20,6 +20,7 @@
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
+#include <sys/time.h>
 
 extern "C" void __register_frame(void*);
 extern "C" void __deregister_frame(void*);
@@ -128,8 +129,9 @@ void run(const char* mode, unsigned long entry, unsigned long size, unsigned cha
 #endif
   if (throws) {
     if (fork() == 0) {
-      const rlimit a_second{1, 1};
-      setrlimit(RLIMIT_CPU, &a_second);
+      const itimerval until_it_loops{{}, {0, 300'000}};
+      setitimer(ITIMER_VIRTUAL, &until_it_loops, nullptr);
+      frames = 0;
       close(2);
       __register_frame(outer_table);
       __register_frame(table);
@@ -166,6 +168,8 @@ int main(int, char** argv) {
     fractional[index] = 1.0 / (index + 3);
   }
   throws = std::strcmp(argv[2], "throw") == 0;
+  // Each child then finds the unwinder already translated.
+  survives(callback);
   std::FILE* script = std::fopen(argv[1], "r");
   setvbuf(script, nullptr, _IOFBF, 1 << 20);
   char verb[16];
