@@ -20,6 +20,11 @@ jobs:
       image: debian:${{ matrix.debian }}
       options: --init
     steps:
+      # Without Git, the checkout is a bare copy of the files, and ci/lint cannot list them.
+      - run: |
+          apt-get update -qq
+          apt-get install -qq --no-install-recommends git ca-certificates
+          git config --global --add safe.directory "$GITHUB_WORKSPACE"
       - uses: actions/checkout@v4
       - uses: actions/cache@v4
         with:

@@ -116,7 +116,9 @@ private:
   std::string where(const RegisterRule& rule) const {
     switch (rule.kind) {
     case RuleKind::offset:
-      return "at " + slot_name(rule.value);
+      // The distance to a context on the heap would differ in every run.
+      return fits_signed(rule.value, 28) ? "at " + slot_name(rule.value)
+                                         : "saved outside the stack";
     case RuleKind::val_offset:
       return "equal to " + slot_name(rule.value);
     case RuleKind::in_register:

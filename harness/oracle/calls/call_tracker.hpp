@@ -145,7 +145,7 @@ private:
   void come_back(Machine& machine, Address pushed = 0);
   void switch_stacks(const Site& from, Site& to, Address sp, Machine& machine);
   bool returns_into_callers_frame(const Site& from, const Site& to, Address sp) const;
-  bool resume(ParkedStacks::Parked& parked, const Site& from, Site& to, Address sp,
+  bool resume(ParkedStacks::Parked& parked, const Site* through, Site& to, Address sp,
               Machine& machine);
   void start_stack(Site& to, Address sp, Machine& machine);
   void park(ParkedStacks& parked, Machine& machine);

@@ -81,6 +81,8 @@ void CallTracker::disown() {
 }
 
 void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine& machine) {
+  // An unknown frame may also return to one that waits, with no switch of its own.
+  const bool is_switch = stack_.top().has_truth() || stack_.top().sp_before_switch != 0;
   std::optional<ParkedStacks::Parked> found;
   bool stays = false;
   keeper_.with_parked_stacks([&](ParkedStacks& parked) {
@@ -95,7 +97,7 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
     revise_top(Revision::Kind::registers_lost);
     return;
   }
-  if (found && resume(*found, from, to, sp, machine)) {
+  if (found && resume(*found, is_switch ? &from : nullptr, to, sp, machine)) {
     return;
   }
   // The kernel resumes a context inside the switch, a little before that returns.
@@ -120,7 +122,7 @@ bool CallTracker::returns_into_callers_frame(const Site& from, const Site& to, A
 }
 
 /// False if the frames turn out to be gone.
-bool CallTracker::resume(ParkedStacks::Parked& parked, const Site& from, Site& to, Address sp,
+bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site& to, Address sp,
                          Machine& machine) {
   const Activation& frame = parked.stack.at(parked.depth);
   const bool returns = frame.caller_sp == sp && frame.return_address == to.pc;
@@ -141,7 +143,9 @@ bool CallTracker::resume(ParkedStacks::Parked& parked, const Site& from, Site& t
   abandon_above(parked.depth);
   unverified_below_ = link_ == no_slot ? stack_.depth() : 0;
   if (returns) {
-    keeper_.on_resumed(from, machine);
+    if (through != nullptr) {
+      keeper_.on_resumed(*through, machine);
+    }
     return_from_top(machine);
     return true;
   }
