@@ -29,11 +29,6 @@ const Named* find_named(const std::vector<Named>& all, std::string_view name) {
 
 } // namespace
 
-std::optional<Address> BuiltFunction::address_of_line(std::uint32_t line) const {
-  const auto found = std::ranges::find(lines, line, &emit::Line::line);
-  return found == lines.end() ? std::nullopt : std::optional(address + found->at);
-}
-
 const BuiltFunction* Guest::find_function(std::string_view name) const {
   return find_named(functions, name);
 }

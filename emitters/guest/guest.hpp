@@ -38,8 +38,6 @@ struct BuiltFunction : emit::Function {
 
   Address entry() const { return address | mode_bits.value_or(0); }
   AddressRange range() const { return {address, address + size}; }
-  /// The first address of that line.
-  std::optional<Address> address_of_line(std::uint32_t line) const;
 };
 
 struct BuiltObject {

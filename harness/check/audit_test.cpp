@@ -31,6 +31,8 @@ TEST_CASE("one fault in many functions and files is one cause") {
   shell.expect(1, "jitrig dump --lint in",
                "500 findings in 500 functions of 2 files: in/a.o, in/deep/x.a(b.o)");
   shell.expect(0, "[ $(jitrig dump --lint in | wc -l) -lt 20 ]");
+  shell.expect(1, "jitrig dump --lint in | grep -x in/a.o:");
+  shell.expect(0, "jitrig dump --rows in | grep -x in/a.o:");
   shell.expect(0, "[ $(jitrig dump --lint -v in | grep -c '^error') = 500 ]");
   shell.expect(1, "jitrig dump --lint --json - in", R"("functions":500,"next_step")");
   shell.expect(1, "jitrig dump --lint --shard 2/2 in", "200 findings");

@@ -1,5 +1,6 @@
 // The expected faults are those that stepping these JITs in GDB shows.
 
+#include "harness/report/coverage.hpp"
 #include "harness/report/verdict.hpp"
 #include "testing/catch.hpp"
 #include "testing/oracle/checked_run.hpp"
@@ -38,6 +39,7 @@ TEST_CASE("the faults of LuaJIT are found and named") {
   CHECK(run.output == alone.output);
   CHECK(run.result.instructions_checked > 1000);
   REQUIRE(run.function("TRACE_2") != nullptr);
+  CHECK(coverage_of(run.results) > 50);
   for (const std::string& message : messages) {
     CHECK_THAT(findings, testing::contains(message));
   }

@@ -43,10 +43,12 @@ void add_functions_that_never_ran(const Ledger& ledger, const FunctionSelector& 
   }
   std::vector<FunctionReport> idle;
   for (const std::shared_ptr<CodeUnit>& unit : ledger.units()) {
-    for (CodeFunction& function :
-         selector.may_select_from(*unit) && unit->origin != Origin::unpublished
-             ? unit->functions()
-             : std::vector<CodeFunction>{}) {
+    // A table with no rows only marks an arena, which would count as one large function.
+    for (CodeFunction& function : selector.may_select_from(*unit) &&
+                                          unit->origin != Origin::unpublished &&
+                                          !unit->has_only_personality()
+                                      ? unit->functions()
+                                      : std::vector<CodeFunction>{}) {
       const bool is_second_name = unit->origin != Origin::jit_interface && unit->is_generated();
       if (selector.selects(function) &&
           !ran.contains({is_second_name ? nullptr : unit.get(), function.range.begin}) &&

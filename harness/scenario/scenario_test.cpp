@@ -168,7 +168,8 @@ TEST_CASE("raw bytes keep their rows and lines at the right offsets") {
                    scenario::directive_text(guest.target->abi, event));
   }
   CHECK(join(rows, "; ") == "1 def_cfa_offset 16; 1 offset rbx, -16; 7 escape 0x0e, 0x08");
-  CHECK(function.address_of_line(5) == function.address + 1);
+  const auto line = std::ranges::find(function.lines, 5U, &emit::Line::line);
+  CHECK((line != function.lines.end() && line->at == 1));
   const std::uint64_t distance =
       load_unsigned(ByteView(function.code).subspan(2, 4), ByteOrder::little);
   CHECK(function.address + 6 + sign_extend(distance, 32) == guest.find_function("helper")->address);

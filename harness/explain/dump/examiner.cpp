@@ -219,7 +219,9 @@ private:
   const TextSink& sink_;
   std::string heading_; ///< Printed before the first text, if there is any.
   TextSink print_ = [this](std::string_view text) {
-    sink_(std::exchange(heading_, "") + std::string(text));
+    if (!text.empty()) {
+      sink_(std::exchange(heading_, "") + std::string(text));
+    }
   };
   bool has_tables_ = false;
 };

@@ -88,6 +88,8 @@ struct Activation {
     return kind == Kind::started ||
            (departure != 0 && (sp > caller_sp || sp + least_stack_distance < departure));
   }
+  /// Its earlier loads of the stack pointer say nothing of where it is now.
+  void forget_loads() { sp_before_switch = departure = 0; }
   Rarities& rarities() { return rare ? *rare : *(rare = std::make_unique<Rarities>()); }
   /// To be read or changed. It then has no shape.
   Knowledge& knowledge() {

@@ -70,7 +70,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     revise_top(Revision::Kind::registers_lost);
     break;
   case Transfer::Kind::tail_call:
-    frame.sp_before_switch = frame.departure = 0;
+    frame.forget_loads();
     frame.is_away = false;
     start_tail_call(to, machine);
     break;
@@ -154,7 +154,7 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   case Transfer::Kind::outer_tail_call:
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().sp_before_switch = stack_.top().departure = 0;
+    stack_.top().forget_loads();
     start_tail_call(to, machine);
     break;
   case Transfer::Kind::landing: {
@@ -162,7 +162,7 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
     keeper_.on_landing(transfer.depth, from, to, machine);
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().sp_before_switch = stack_.top().departure = 0;
+    stack_.top().forget_loads();
     if (!knows_destination) {
       push_unknown();
     }
@@ -221,7 +221,7 @@ void CallTracker::finish() { abandon_above(0); }
 void CallTracker::restart() {
   finish();
   stack_.top().is_first = true;
-  stack_.top().sp_before_switch = stack_.top().departure = 0;
+  stack_.top().forget_loads();
 }
 
 std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,

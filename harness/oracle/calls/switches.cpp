@@ -48,7 +48,7 @@ void CallTracker::park(ParkedStacks& parked, Machine& machine) {
   }
   Activation& frame = stack_.top();
   frame.is_first = frame.is_away = false;
-  frame.sp_before_switch = frame.departure = 0;
+  frame.forget_loads();
 }
 
 /// A frame that went to another stack and called there has started a fiber. A switch back to that
@@ -154,7 +154,7 @@ bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site
     verify_top(machine);
   }
   revise_top(Revision::Kind::registers_lost);
-  stack_.top().sp_before_switch = stack_.top().departure = 0;
+  stack_.top().forget_loads();
   return true;
 }
 

@@ -102,12 +102,12 @@ function showCauses(causes, results) {
       class: `badge ${cause.expected || cause.severity === "warning" ? "caution" : "bad"}`,
       click: () => choose(cause),
     }, cause.code)),
-    [cause.expected ? "expected" : cause.severity, cause.message, counted(cause.findings.length, "finding")]
+    [cause.expected ? "expected" : cause.severity, cause.message, String(cause.findings.length)]
       .map((text) => element("td", {}, text)));
   if (results.length === 1) {
     choose(causes[0]);
   }
-  return [inParts(element("table", {}, headings(["cause", "severity", "for example", ""])), causes, row, 20), chosen];
+  return [inParts(element("table", {}, headings(["cause", "severity", "for example", "findings"])), causes, row, 20), chosen];
 }
 
 function showReaders(readers) {
