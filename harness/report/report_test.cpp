@@ -13,6 +13,14 @@ using testing::contains;
 using testing::full_result;
 using testing::plain_result;
 
+TEST_CASE("a result's line names its worst finding that was not expected") {
+  const Result result{
+      .findings = {{.severity = Severity::async, .message = "milder"},
+                   {.severity = Severity::call_site, .message = "known", .expected = true},
+                   {.severity = Severity::call_site, .message = "worst"}}};
+  CHECK(headline(result) == "worst");
+}
+
 TEST_CASE("the exit status is that of the worst result") {
   const auto status_of = [](const std::vector<Status>& statuses, bool strict = false) {
     std::vector<Result> results(statuses.size());

@@ -109,10 +109,12 @@ std::string headline(const Result& result) {
   if (!result.failures.empty()) {
     return result.failures.front().what;
   }
-  const auto unexpected = std::ranges::find_if(result.findings, [](const Finding& finding) {
-    return !finding.expected && finding.severity != Severity::warning;
-  });
-  return unexpected == result.findings.end() ? "" : unexpected->message;
+  const auto severity = [](const Finding& finding) {
+    return finding.expected ? Severity::warning : finding.severity;
+  };
+  const auto worst = std::ranges::min_element(result.findings, {}, severity);
+  return worst == result.findings.end() || severity(*worst) == Severity::warning ? ""
+                                                                                 : worst->message;
 }
 
 std::vector<Disagreement> debugger_disagreements(std::span<const Result> results) {
