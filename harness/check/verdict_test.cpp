@@ -173,6 +173,22 @@ TEST_CASE("the static check convicts no right code, and still convicts wrong cod
   lint(0, "mov %rbx, %rax; inc %rbx; ret");
   lint(1, "push %rbx; call one; pop %rbx; ret");
   lint(1, "mov %rbx, %rax; inc %rbx; mov %rax, %rbx; ret");
+  // As in `clone`, the FDE ends before the function does.
+  shell.expect(
+      0,
+      "echo '.type f, @function; f: .cfi_startproc; nop; .cfi_endproc; ret; .size f, .-f' | "
+      "gcc -c -xassembler - -o f.o; jitrig dump --lint f.o",
+      "warning[fde-misses-symbol]");
+  if (find_program({"s390x-linux-gnu-gcc"})) {
+    // The block would cover the saves, on a path that is never taken.
+    shell.expect(
+        0,
+        "echo '.type f, @function; f: .cfi_startproc; stmg %r6, %r15, 48(%r15); "
+        ".cfi_offset 6, -112; .cfi_offset 14, -48; .cfi_offset 15, -40; ltgr %r2, %r2; je 1f; "
+        "xc 0(256, %r15), 0(%r15); 1: br %r14; .cfi_endproc; .size f, .-f' | "
+        "s390x-linux-gnu-gcc -c -xassembler - -o f.o; jitrig dump --lint f.o",
+        "PASS");
+  }
 }
 
 TEST_CASE("an output replaces only an empty file, or an earlier output of its kind") {

@@ -167,6 +167,13 @@ bool ObjectFile::is_linked_program() const {
   });
 }
 
+bool ObjectFile::is_from_toolchain() const {
+  return is_linked_program() ||
+         (is_relocatable() && std::ranges::any_of(sections(), [](const ObjectSection& section) {
+            return section.is_code() && section.range.begin == 0;
+          }));
+}
+
 const ObjectSection* ObjectFile::find_section(std::string_view name) const {
   return contents_->image.find_section(name);
 }

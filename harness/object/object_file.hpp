@@ -148,6 +148,8 @@ public:
   bool is_position_independent() const; ///< ET_DYN
   /// Whether a linker made it: it loads code from the file, as no JIT's object does.
   bool is_linked_program() const;
+  /// Whether it is that, or a compiler's object, whose code has not been given an address.
+  bool is_from_toolchain() const;
   /// As in the header, so a descriptor's address where the ABI has them.
   Address entry() const;
   /// The file as it was given.

@@ -115,7 +115,7 @@ void lint_registers(Linter& linter, const Fde& fde, RowSurvey& survey, CodeReade
   // Compilers do save scratch registers: exception data, variable arguments and padding. A part
   // that was split off a function starts with the saves of the rest.
   std::erase_if(survey.scratch, [&](const auto& saved) {
-    const bool inherited = saved.second == fde.range.begin && linter.object().is_linked_program();
+    const bool inherited = saved.second == fde.range.begin && linter.object().is_from_toolchain();
     return inherited || (code.load() ? code.may_have_slot(saved.first) : code.is_over_budget());
   });
   report_registers(linter, survey.scratch, Severity::warning,

@@ -6,6 +6,7 @@
 #include "harness/unwind/exidx/exidx_unwinder.hpp"
 #include "harness/unwind/sframe/sframe_table.hpp"
 
+#include <dwarf.h>
 #include <fmt/format.h>
 
 namespace jitrig {
@@ -110,7 +111,8 @@ void lint_placement(Linter& linter, const std::vector<const Fde*>& fdes) {
       continue;
     }
     const bool wholly = *gap == fde->range;
-    const auto meant = wholly && ++strays <= max_findings_per_code
+    const bool may_overflow = fde->cie->address_encoding != DW_EH_PE_absptr;
+    const auto meant = wholly && may_overflow && ++strays <= max_findings_per_code
                            ? untruncated(ranges, fde->range.begin)
                            : std::nullopt;
     if (meant) {
@@ -146,7 +148,7 @@ void report_partial_cover(Linter& linter, const FunctionSymbol& function, Addres
     return;
   }
   // Libraries leave out, on purpose, code that must not be unwound, such as a new thread's start.
-  const bool is_deliberate = object.is_linked_program();
+  const bool is_deliberate = object.is_from_toolchain();
   linter.report("fde-misses-symbol", is_deliberate ? Severity::warning : Severity::object,
                 fmt::format("no FDE covers {} of {}, from offset {:#x}",
                             counted(gap.size(), "byte"), printable(function.name),

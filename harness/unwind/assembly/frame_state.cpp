@@ -7,6 +7,9 @@ namespace {
 
 /// Bounds the work for code that stores one register all over its frame.
 constexpr std::size_t max_cells = 128;
+/// A larger one copies a block. Compilers leave those on paths that the block's length rules out,
+/// where they would run over the saves.
+constexpr std::size_t max_exact_store = 64;
 
 } // namespace
 
@@ -185,7 +188,7 @@ bool FrameState::is_worth_keeping(const Cell& cell) const {
 void FrameState::store(const Value& address, std::uint16_t size, const Value& value) {
   const Cell stored{address, size, value};
   if ((!points_into_frame(address) && address.base != Value::Base::anchor) ||
-      std::ranges::find(cells_, stored) != cells_.end()) {
+      size > max_exact_store || std::ranges::find(cells_, stored) != cells_.end()) {
     return;
   }
   std::erase_if(cells_, [&](const Cell& cell) {

@@ -177,7 +177,10 @@ void compare_with_profiles(const ObjectFile& object, Memory* memory,
   std::map<std::string, std::vector<std::string>> names_by_reason;
 
   for (const FunctionSymbol& function : profiler.functions()) {
-    if (!is_selected(function) || object.cfi().find(function.range.begin) == nullptr) {
+    const Fde* fde = object.cfi().find(function.range.begin);
+    // An FDE that reaches beyond the code is a finding of its own, and may not be this function's.
+    if (!is_selected(function) || fde == nullptr ||
+        (!object.bytes_at(function.range).empty() && fde->range.size() > object.bytes().size())) {
       continue;
     }
 
