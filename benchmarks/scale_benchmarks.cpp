@@ -145,7 +145,7 @@ void many_fibers(const Bench& bench) {
   const double kilobytes =
       (many_idle.megabytes - few_idle.megabytes) * 1024 / static_cast<double>(count);
   bench.report("A parked fiber, with its two frames", fmt::format("{:.1f} KB", kilobytes), "",
-               kilobytes, {at_most, 4, "KB"});
+               kilobytes, {at_most, 2, "KB"});
 }
 
 void lint_libraries(const Bench& bench) {

@@ -72,14 +72,27 @@ long callback(long value) {
   const double f##n = fractional[n];
 #define COMPARE(n) &(w##n == whole[n]) & (f##n == fractional[n])
 
+#ifdef __sparc__
+// A handler may get by with a stack pointer that is off by the bias.
+#define STACK_POINTER()                                                                            \
+  ({                                                                                               \
+    void* now;                                                                                     \
+    asm volatile("mov %%sp, %0" : "=r"(now));                                                      \
+    now;                                                                                           \
+  })
+#else
+#define STACK_POINTER() nullptr
+#endif
+
 // Enough values live across the call to fill every callee-saved register.
 __attribute__((noipa)) bool survives(Code code) {
   deepest_return = __builtin_extract_return_addr(__builtin_return_address(0));
   TEN(LOAD, ) TEN(LOAD, 1) bool crossed = true;
+  const void* const before = STACK_POINTER();
   try {
     code(1);
   } catch (bool found) {
-    crossed = found;
+    crossed = found && STACK_POINTER() == before;
   }
   return crossed TEN(COMPARE, ) TEN(COMPARE, 1);
 }

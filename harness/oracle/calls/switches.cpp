@@ -132,7 +132,11 @@ bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site
   const bool goes_on = frame.departure == sp && sp < frame.caller_sp && link_ == no_slot &&
                        classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_,
                                                         machine) == frame.return_address;
-  if (!returns && !lands && !goes_on) {
+  // A switch with no frame of its own may have itself resumed at a label, and return from there.
+  const bool is_at_own_label = frame.caller_sp == sp && link_ != no_slot &&
+                               frame.entry_site != nullptr && to.function != nullptr &&
+                               frame.entry_site->function == to.function && !to.starts_function;
+  if (!returns && !lands && !goes_on && !is_at_own_label) {
     return false;
   }
   stack_ = std::move(parked.stack);

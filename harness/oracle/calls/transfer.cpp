@@ -172,7 +172,8 @@ bool TransferClassifier::keeps_return_address(const Site& jump, Machine& machine
   const Address lowest = frame.caller_sp + static_cast<Address>(abi_.stack_bias);
   if (frame.peek().sight >= Sight::blind) {
     // It was not followed, so it is looked for wherever a frameless function could keep it.
-    bool is_somewhere = false;
+    // Before a direct jump, which is no way back to a caller, it may be in a saved context too.
+    bool is_somewhere = jump.is_direct;
     for (std::size_t slot = 0; slot < abi_.registers.size() && !is_somewhere; ++slot) {
       is_somewhere = is_it(machine.value(static_cast<Slot>(slot)));
     }
