@@ -1,20 +1,12 @@
 #include "targets/aarch64/family.hpp"
+#include "targets/generic_linux.hpp"
 #include "targets/signal_frame.hpp"
 
 namespace jitrig::aarch64 {
 namespace {
 
 LinuxFacts linux_facts(const Abi& abi) {
-  LinuxFacts facts{
-      .exit_group = 94,
-      .getpid = 172,
-      .kill = 129,
-      .rt_sigaction = 134,
-      .rt_sigreturn = 139,
-      .flags_offset = 8,
-      .flags_size = 8,
-      // mov x8, #139; svc #0
-      .known_restorers = {instruction_bytes(ByteOrder::little, {0xd2801168, 0xd4000001})}};
+  LinuxFacts facts = generic_linux_facts(abi, {0xd2801168, 0xd4000001}); // mov x8, #139; svc #0
   // GDB 13 looks for the kernel's trampoline in the byte order of data, so this one needs rows.
   if (abi.byte_order == ByteOrder::big) {
     std::vector<std::optional<DwarfRegister>> saved;

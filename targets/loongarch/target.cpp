@@ -1,5 +1,5 @@
+#include "targets/generic_linux.hpp"
 #include "targets/loongarch/family.hpp"
-#include "targets/signal_frame.hpp"
 
 namespace jitrig::loongarch {
 
@@ -12,16 +12,8 @@ std::span<const Target> targets() {
       .toolchain = {.clang_flags = {"--target=loongarch64-linux-gnu", "-fno-pic", "-mno-lsx"},
                     .debian_triple = "loongarch64-linux-gnu",
                     .debian_architecture = "loong64"},
-      .kernel = {
-          .exit_group = 94,
-          .getpid = 172,
-          .kill = 129,
-          .rt_sigaction = 134,
-          .rt_sigreturn = 139,
-          .flags_offset = 8,
-          .flags_size = 8,
-          // li.w $a7, 139; syscall 0
-          .known_restorers = {instruction_bytes(ByteOrder::little, {0x03822c0b, 0x002b0000})}}}};
+      // li.w $a7, 139; syscall 0
+      .kernel = generic_linux_facts(abis()[0], {0x03822c0b, 0x002b0000})}};
   return list;
 }
 

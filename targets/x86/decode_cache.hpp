@@ -72,7 +72,6 @@ private:
     return le64toh(word);
   }
   static Key padded(ByteView code) {
-
     std::array<std::uint8_t, sizeof(Key)> copy{};
     if (code.size() < copy.size()) {
       std::ranges::copy(code, copy.begin());
