@@ -102,6 +102,8 @@ void luajit_targets(const Bench& bench);
 void many_objects(const Bench& bench);
 void many_published(const Bench& bench);
 void many_fibers(const Bench& bench);
+void many_sections(const Bench& bench);
+void many_rows(const Bench& bench);
 void lint_libraries(const Bench& bench);
 void dump_rows(const Bench& bench);
 void emit_object(const Bench& bench);

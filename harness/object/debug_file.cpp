@@ -75,6 +75,7 @@ void borrow_sections(ElfImage& image, const ObjectFile& debug_file) {
       frames != nullptr && image.find_section(".debug_frame") == nullptr) {
     image.sections.push_back(*frames);
   }
+  image.index = index_sections(image);
 }
 
 } // namespace jitrig

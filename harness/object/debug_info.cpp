@@ -125,16 +125,15 @@ void collect_lines(const ElfImage& image, LineTable& table) {
 /// Holds each subprogram to the code, and what is in it to its parent.
 class EntryChecker {
 public:
-  explicit EntryChecker(const ElfImage& image) : image_(image) {
-    for (const ObjectSection& section : image.sections) {
-      if (section.is_code()) {
-        code_.push_back(section.range);
-      }
-    }
-  }
+  /// The code of a subprogram, or of a call that is inlined in it.
+  struct Scope {
+    Address start = 0; ///< Where the subprogram starts.
+    CoveredRanges code{};
+  };
 
-  void check_children(Dwarf_Die parent, const std::vector<AddressRange>& function,
-                      const std::vector<AddressRange>& scope, int depth) {
+  explicit EntryChecker(const ElfImage& image) : image_(image) {}
+
+  void check_children(Dwarf_Die parent, const Scope& function, const Scope& scope, int depth) {
     constexpr int max_depth = 256;
     constexpr std::size_t max_problems = 100;
     Dwarf_Die entry;
@@ -146,14 +145,17 @@ public:
       const std::vector<AddressRange> own = is_function || tag == DW_TAG_inlined_subroutine
                                                 ? ranges_of_entry(entry)
                                                 : std::vector<AddressRange>{};
+      const Scope inner{is_function && !own.empty() ? own.front().begin : function.start,
+                        CoveredRanges(own)};
       if (is_function) {
-        require_within(entry, own, code_, own, "the subprogram", "the object's code");
-      } else if (!function.empty()) {
-        require_within(entry, own, scope, function, "the inlined call", "its parent");
-        require_within(entry, location_ranges(entry), function, function, "the location list",
-                       "its function");
+        require_within(entry, own, image_.index.code, inner.start, "the subprogram",
+                       "the object's code");
+      } else if (!function.code.empty()) {
+        require_within(entry, own, scope.code, function.start, "the inlined call", "its parent");
+        require_within(entry, location_ranges(entry), function.code, function.start,
+                       "the location list", "its function");
       }
-      check_children(entry, is_function ? own : function, own.empty() ? scope : own, depth + 1);
+      check_children(entry, is_function ? inner : function, own.empty() ? scope : inner, depth + 1);
     }
   }
 
@@ -191,20 +193,12 @@ private:
   }
 
   void require_within(Dwarf_Die entry, const std::vector<AddressRange>& ranges,
-                      std::vector<AddressRange> allowed, const std::vector<AddressRange>& function,
-                      std::string_view what, std::string_view where) {
-    if (ranges.empty()) {
-      return;
-    }
-    std::ranges::sort(allowed, {}, &AddressRange::begin);
+                      const CoveredRanges& allowed, Address function, std::string_view what,
+                      std::string_view where) {
     for (const AddressRange range : ranges) {
-      Address reached = range.begin;
-      for (const AddressRange part : allowed) {
-        reached = part.contains(reached) ? part.end : reached;
-      }
-      if (reached < range.end) {
+      if (allowed.first_gap(range)) {
         problems.push_back(
-            {function.front().begin,
+            {function,
              fmt::format("{} at .debug_info+{:#x} has {:#x}..{:#x}, which lies outside {}", what,
                          dwarf_dieoffset(&entry), range.begin, range.end, where)});
         return;
@@ -213,7 +207,6 @@ private:
   }
 
   const ElfImage& image_;
-  std::vector<AddressRange> code_;
 };
 
 /// The offsets of the abbreviation tables that units use.

@@ -207,6 +207,7 @@ void read_segments(ElfImage& image, Elf* elf, const GElf_Ehdr& file_header) {
       range_from(file_header.e_phoff, std::uint64_t{file_header.e_phnum} * file_header.e_phentsize);
   image.program_header_count = file_header.e_phnum;
   const bool imply = image.sections.empty();
+  bool wants_exidx = imply && elf_facts(*image.abi).has_exidx;
   for (int index = 0; index < file_header.e_phnum; ++index) {
     GElf_Phdr header{};
     if (gelf_getphdr(elf, index, &header) == nullptr) {
@@ -226,12 +227,13 @@ void read_segments(ElfImage& image, Elf* elf, const GElf_Ehdr& file_header) {
       image.interpreter = name_at(bytes, 0);
     } else if (imply && header.p_type == PT_GNU_EH_FRAME) {
       imply_section(image, ".eh_frame_hdr", range.begin, bytes);
-    } else if (imply && header.p_type == PT_ARM_EXIDX && elf_facts(*image.abi).has_exidx &&
-               image.find_section(".ARM.exidx") == nullptr) {
+    } else if (wants_exidx && header.p_type == PT_ARM_EXIDX) {
+      wants_exidx = false;
       imply_section(image, ".ARM.exidx", range.begin, bytes);
     }
   }
   if (imply) {
+    image.index = index_sections(image);
     imply_eh_frame(image);
   }
 }
@@ -263,27 +265,21 @@ ElfHandle::ElfHandle(ByteView file) : elf_(open_in_memory(file), elf_end) {
 }
 
 const ObjectSection* ElfImage::find_section(std::string_view name) const {
-  const auto found = std::ranges::find(sections, name, &ObjectSection::name);
-  return found == sections.end() ? nullptr : &*found;
+  const auto name_of = [&](std::uint32_t number) { return sections[number].name; };
+  const auto found = std::ranges::lower_bound(index.by_name, name, {}, name_of);
+  return found != index.by_name.end() && name_of(*found) == name ? &sections[*found] : nullptr;
 }
 
 ByteView ElfImage::bytes_at(AddressRange range) const {
+  const RangeIndex::Piece* piece = index.by_address.find(range.begin);
+  if (piece == nullptr) {
+    return {};
+  }
   const auto part = [&](const auto& holder) {
     return clipped(holder.bytes, range.begin - holder.range.begin, range.size());
   };
-  for (const ObjectSection& section : sections) {
-    // Thread-local zeros take no room, so they overlap the next section.
-    if ((section.is_allocated() || section.is_code()) && (section.flags & SHF_TLS) == 0 &&
-        section.range.contains(range.begin)) {
-      return part(section);
-    }
-  }
-  for (const ObjectSegment& segment : segments) {
-    if (segment.range.contains(range.begin)) {
-      return part(segment);
-    }
-  }
-  return {};
+  return piece->item < sections.size() ? part(sections[piece->item])
+                                       : part(segments[piece->item - sections.size()]);
 }
 
 ElfImage read_elf_image(ByteView file, Address bias) {
@@ -307,6 +303,7 @@ ElfImage read_elf_image(ByteView file, Address bias) {
   if (header.e_phoff != 0) {
     read_segments(image, elf.get(), header);
   }
+  image.index = index_sections(image);
   prepare_unwind_sections(image);
   return image;
 }

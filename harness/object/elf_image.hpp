@@ -3,6 +3,7 @@
 // The inside of `ObjectFile`: the headers, and the steps that read the rest from them.
 
 #include "harness/object/object_file.hpp"
+#include "harness/object/section_index.hpp"
 
 struct Elf;
 
@@ -39,6 +40,7 @@ struct ElfImage {
   std::size_t program_header_count = 0;
   std::vector<Bytes> private_sections{}; ///< What relocated sections' `bytes` point into.
   std::vector<RelocationProblem> relocation_problems{};
+  SectionIndex index{}; ///< To be made again by whoever adds or renames a section.
 
   const ObjectSection* find_section(std::string_view name) const;
   ByteView bytes_at(AddressRange range) const;
@@ -91,7 +93,6 @@ private:
   const ElfImage& image_;
   ByteView entries_;
   ByteView names_;
-  ByteView large_section_numbers_;
 };
 
 std::vector<std::vector<ObjectSymbol>>

@@ -72,6 +72,7 @@ struct ObjectFile::Contents {
   std::unique_ptr<CfiTable> cfi{};
   std::unique_ptr<ExidxTable> exidx{};
   std::unique_ptr<LineTable> lines{};
+  std::unique_ptr<std::vector<CodeRelocation>> code_relocations{};
 
   const Mappings& read_mappings() {
     return read_once(mappings, [&] {
@@ -161,17 +162,15 @@ std::pair<AddressRange, std::size_t> ObjectFile::program_headers() const {
   return {contents_->image.program_headers, contents_->image.program_header_count};
 }
 
-bool ObjectFile::is_linked_program() const {
-  return std::ranges::any_of(segments(), [](const ObjectSegment& segment) {
-    return segment.executable && !segment.bytes.empty();
-  });
-}
+bool ObjectFile::is_linked_program() const { return contents_->image.index.is_linked_program; }
 
 bool ObjectFile::is_from_toolchain() const {
-  return is_linked_program() ||
-         (is_relocatable() && std::ranges::any_of(sections(), [](const ObjectSection& section) {
-            return section.is_code() && section.range.begin == 0;
-          }));
+  return is_linked_program() || (is_relocatable() && contents_->image.index.has_code_at_zero);
+}
+
+const ObjectSection* ObjectFile::section_at(Address address) const {
+  const RangeIndex::Piece* piece = contents_->image.index.by_address.find(address);
+  return piece != nullptr && piece->item < sections().size() ? &sections()[piece->item] : nullptr;
 }
 
 const ObjectSection* ObjectFile::find_section(std::string_view name) const {
@@ -222,8 +221,13 @@ std::vector<AddressRange> ObjectFile::code_ranges() const {
   return ranges;
 }
 
-std::vector<CodeRelocation> ObjectFile::code_relocations() const {
-  return read_code_relocations(contents_->image);
+bool ObjectFile::has_code_at(Address address) const {
+  return contents_->image.index.code.contains(address);
+}
+
+const std::vector<CodeRelocation>& ObjectFile::code_relocations() const {
+  return read_once(contents_->code_relocations,
+                   [&] { return read_code_relocations(contents_->image); });
 }
 
 std::vector<Address> ObjectFile::functions_listed_in(std::string_view section) const {

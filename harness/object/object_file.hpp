@@ -158,6 +158,8 @@ public:
   /// By section number. A file without section headers gets those that its segments imply.
   const std::vector<ObjectSection>& sections() const;
   const ObjectSection* find_section(std::string_view name) const;
+  /// The section that `bytes_at` reads at an address, or null.
+  const ObjectSection* section_at(Address address) const;
   const std::vector<ObjectSegment>& segments() const;
   /// PT_INTERP; empty when there is none.
   std::string_view interpreter() const;
@@ -180,11 +182,13 @@ public:
 
   /// The executable sections, NOBITS ones too, ascending.
   std::vector<AddressRange> code_ranges() const;
+  /// Whether one of those holds the address.
+  bool has_code_at(Address address) const;
   /// What the file holds of `range`, from its start: less, or nothing for NOBITS. The code of a
   /// relocatable object is as it was before relocation.
   ByteView bytes_at(AddressRange range) const;
   /// Ascending.
-  std::vector<CodeRelocation> code_relocations() const;
+  const std::vector<CodeRelocation>& code_relocations() const;
   /// The code that an array of function pointers such as .init_array names, without mode bits.
   std::vector<Address> functions_listed_in(std::string_view section) const;
   /// Data within code, as the mapping symbols `$d` mark it, ascending.

@@ -15,6 +15,8 @@ public:
 
   RangeIndex() = default;
   explicit RangeIndex(const std::vector<AddressRange>& ranges);
+  /// An index in which the first in the list wins instead, wherever it starts.
+  static RangeIndex preferring_first(const std::vector<AddressRange>& ranges);
 
   const Piece* find(Address address) const;
   /// The stretch between two pieces, for an address that none holds.

@@ -184,6 +184,7 @@ void prepare_unwind_sections(ElfImage& image) {
     keep_copy(*frames, decompress(image, *frames));
     frames->name = ".debug_frame";
     frames->flags &= ~std::uint64_t{SHF_COMPRESSED};
+    image.index = index_sections(image);
   }
 
   std::vector<RelocationProblem> elsewhere;

@@ -134,12 +134,7 @@ void extend_sizeless(std::vector<FunctionSymbol>& functions, const ObjectFile& o
 
 SymbolTable::SymbolTable(const ElfImage& image, const ObjectSection& table)
     : image_(image), entries_(table.bytes),
-      names_(table.link < image.sections.size() ? image.sections[table.link].bytes : ByteView{}) {
-  if (image.sections.size() >= SHN_LORESERVE) {
-    const auto numbers = std::ranges::find(image.sections, SHT_SYMTAB_SHNDX, &ObjectSection::type);
-    large_section_numbers_ = numbers != image.sections.end() ? numbers->bytes : ByteView{};
-  }
-}
+      names_(table.link < image.sections.size() ? image.sections[table.link].bytes : ByteView{}) {}
 
 std::size_t SymbolTable::size() const { return entries_.size() / symbol_entry_size(*image_.abi); }
 
@@ -164,9 +159,10 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
           field(offsetof(Elf32_Sym, st_other), offsetof(Elf64_Sym, st_other), 1)),
       .defined = number == SHN_ABS};
   if (number >= SHN_LORESERVE) {
-    number = number == SHN_XINDEX
-                 ? load_unsigned(clipped(large_section_numbers_, index * 4, 4), image_.order)
-                 : SHN_UNDEF;
+    number =
+        number == SHN_XINDEX
+            ? load_unsigned(clipped(image_.index.large_section_numbers, index * 4, 4), image_.order)
+            : SHN_UNDEF;
   }
   if (number != SHN_UNDEF && number < image_.sections.size()) {
     symbol.defined = true;

@@ -50,8 +50,20 @@ SlotMask Machine::copy_registers(SlotMask wanted, std::span<std::uint64_t> into)
   return wanted & all.known;
 }
 
+PieceMemory::PieceMemory(std::span<const MemoryPiece> pieces) : pieces_(pieces) {
+  const auto is_out_of_order = [](const MemoryPiece& piece, const MemoryPiece& next) {
+    return next.address < piece.address || next.address - piece.address < piece.bytes.size();
+  };
+  is_ascending_ = std::ranges::adjacent_find(pieces, is_out_of_order) == pieces.end();
+}
+
 bool PieceMemory::read(Address address, std::span<std::uint8_t> into) {
-  for (const auto& [begin, bytes] : pieces_) {
+  std::span<const MemoryPiece> candidates = pieces_;
+  if (is_ascending_) {
+    const auto after = std::ranges::upper_bound(pieces_, address, {}, &MemoryPiece::address);
+    candidates = {after == pieces_.begin() ? after : after - 1, after};
+  }
+  for (const auto& [begin, bytes] : candidates) {
     if (address >= begin && address - begin <= bytes.size() &&
         into.size() <= bytes.size() - (address - begin)) {
       std::ranges::copy(ByteView(bytes).subspan(address - begin, into.size()), into.begin());

@@ -86,11 +86,12 @@ struct MemoryPiece {
 /// Serves what a record kept of memory.
 class PieceMemory final : public Memory {
 public:
-  explicit PieceMemory(std::span<const MemoryPiece> pieces) : pieces_(pieces) {}
+  explicit PieceMemory(std::span<const MemoryPiece> pieces);
   bool read(Address address, std::span<std::uint8_t> into) override;
 
 private:
   std::span<const MemoryPiece> pieces_;
+  bool is_ascending_; ///< And disjoint, as an object's code is, which may be in many pieces.
 };
 
 /// One stopped thread.

@@ -1,4 +1,5 @@
 #include "harness/explain/lint/linter.hpp"
+#include "harness/object/covered_ranges.hpp"
 #include "harness/object/sorting.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/search_table.hpp"
@@ -27,39 +28,6 @@ std::vector<const Fde*> live_fdes(const CfiTable& table) {
   sort_keeping_ties(fdes, [](const Fde* fde) { return fde->range.begin; });
   return fdes;
 }
-
-/// Which of all addresses some ranges cover, with neighbours joined.
-class Coverage {
-public:
-  explicit Coverage(const std::vector<AddressRange>& ascending) {
-    for (const AddressRange range : ascending) {
-      if (!joined_.empty() && range.begin <= joined_.back().end) {
-        joined_.back().end = std::max(joined_.back().end, range.end);
-      } else if (range.size() != 0) {
-        joined_.push_back(range);
-      }
-    }
-  }
-
-  bool touches(AddressRange range) const { return first_ending_after(range.begin).overlaps(range); }
-
-  /// The first part of `range` that is not covered.
-  std::optional<AddressRange> first_gap(AddressRange range) const {
-    if (const AddressRange first = first_ending_after(range.begin); first.contains(range.begin)) {
-      range.begin = first.end;
-    }
-    range.end = std::min(range.end, first_ending_after(range.begin).begin);
-    return range.begin < range.end ? std::optional(range) : std::nullopt;
-  }
-
-private:
-  AddressRange first_ending_after(Address address) const {
-    const auto found = std::ranges::upper_bound(joined_, address, {}, &AddressRange::end);
-    return found != joined_.end() ? *found : AddressRange{~Address{0}, ~Address{0}};
-  }
-
-  std::vector<AddressRange> joined_;
-};
 
 void lint_overlaps(Linter& linter, const std::vector<const Fde*>& fdes) {
   // The two sections may well describe the same code.
@@ -93,7 +61,7 @@ std::optional<Address> untruncated(const std::vector<AddressRange>& code, Addres
 
 void lint_placement(Linter& linter, const std::vector<const Fde*>& fdes) {
   const std::vector<AddressRange> ranges = linter.object().code_ranges();
-  const Coverage code(ranges);
+  const CoveredRanges code(ranges);
   const bool overflow_is_reported =
       std::ranges::count(linter.object().relocation_problems(), RelocationProblem::Kind::overflow,
                          &RelocationProblem::kind) != 0;
@@ -163,8 +131,8 @@ public:
     if (object.is_linked_program()) {
       return;
     }
-    const Coverage named(ranges_of(object.functions()));
-    const Coverage code(object.code_ranges());
+    const CoveredRanges named(ranges_of(object.functions()));
+    const CoveredRanges code(object.code_ranges());
     for (const Fde& fde : object.cfi().fdes()) {
       if (fde.range.size() == 0) {
         empty_by_address_.emplace(fde.range.begin, &fde);
@@ -193,7 +161,7 @@ private:
 
 void lint_symbol_cover(Linter& linter) {
   const ObjectFile& object = linter.object();
-  const Coverage described(object.fde_ranges());
+  const CoveredRanges described(object.fde_ranges());
   const StrayFdes strays(object);
   std::size_t bare = 0;
   for (const FunctionSymbol& function : object.functions()) {

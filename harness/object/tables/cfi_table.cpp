@@ -119,11 +119,8 @@ std::optional<Address> follow_pointer(Address place, const Cie& cie, const Objec
 /// GNU ld leaves 0 as the address of code that it dropped, and lld 0 or -1.
 bool is_blank_address(const EncodedPointer& start, const ObjectFile& object) {
   const Address linked = object.abi().wrap(start.address - object.load_bias());
-  const auto holds_it = [&](const ObjectSection& section) {
-    return section.is_code() && section.range.contains(start.address);
-  };
   return (linked == 0 || linked == object.abi().wrap(~Address{0})) && !object.is_relocatable() &&
-         std::ranges::none_of(object.sections(), holds_it);
+         !object.has_code_at(start.address);
 }
 
 std::optional<Address> address_of_section(const ObjectFile& object, std::string_view name) {

@@ -81,12 +81,11 @@ std::optional<Lsda> lsda_at(const ObjectFile& object, Address address) {
     return lsda ? std::optional(read(*lsda, entry->range.begin)) : std::nullopt;
   }
   const Fde* fde = object.cfi().find(address);
+  const ObjectSection* section =
+      fde != nullptr && fde->lsda != 0 ? object.section_at(fde->lsda) : nullptr;
   // Compilers keep the standard form in a section of its own.
-  const auto holds_it = [&](const ObjectSection& section) {
-    return section.name.starts_with(".gcc_except_table") && section.range.contains(fde->lsda) &&
-           !section.bytes.empty();
-  };
-  if (fde == nullptr || fde->lsda == 0 || std::ranges::none_of(object.sections(), holds_it)) {
+  if (section == nullptr || !section->name.starts_with(".gcc_except_table") ||
+      section->bytes.empty()) {
     return std::nullopt;
   }
   return read(fde->lsda, fde->range.begin);

@@ -1,6 +1,7 @@
 #include "harness/unwind/assembly/explorer.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace jitrig::assembly {
 namespace {
@@ -270,10 +271,24 @@ Explorer::Outcome Explorer::doubt_unexplained_rejections() {
 
 /// Joining a region says nothing of that region itself, nor of those that led to it.
 void Explorer::confirm(std::size_t region, std::size_t joined) {
-  for (; region != no_region && region >= root_ && !descends_from(joined, region);
-       region = regions_[region].parent) {
+  for (region = first_unconfirmed(region);
+       region != no_region && region >= root_ && !descends_from(joined, region);
+       region = first_unconfirmed(region)) {
     regions_[region].confirmed = true;
+    regions_[region].skip_to = regions_[region].parent;
   }
+}
+
+/// Each call adds a generation, so the way is shortened for the next time.
+std::size_t Explorer::first_unconfirmed(std::size_t region) {
+  std::size_t found = region;
+  while (found != no_region && regions_[found].confirmed) {
+    found = regions_[found].skip_to;
+  }
+  while (region != found) {
+    region = std::exchange(regions_[region].skip_to, found);
+  }
+  return found;
 }
 
 void Explorer::collect_candidates() {

@@ -43,6 +43,8 @@ private:
     Offset call = 0;
     Offset start = 0;
     bool confirmed = false;
+    std::size_t skip_to =
+        no_region; ///< Once confirmed: an ancestor, with none unconfirmed between.
   };
 
   /// A frame with which an unreached block might be entered.
@@ -65,6 +67,8 @@ private:
   Outcome reject(std::size_t region);
   Outcome doubt_unexplained_rejections();
   void confirm(std::size_t region, std::size_t joined);
+  /// The region itself or its nearest such ancestor, or `no_region`.
+  std::size_t first_unconfirmed(std::size_t region);
   bool descends_from(std::size_t region, std::size_t ancestor) const;
   bool starts_at(std::size_t region, Offset offset);
   void undo();

@@ -105,6 +105,7 @@ TEST_CASE("any bytes give a profile or none") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   const std::unique_ptr<Decoder> decoder = target->decoder();
   std::uint32_t random = 1;
+  std::size_t instructions = 0;
   for (int count = 0; count < 20; ++count) {
     Bytes code(255);
     for (std::uint8_t& byte : code) {
@@ -117,7 +118,9 @@ TEST_CASE("any bytes give a profile or none") {
     CHECK(std::ranges::all_of(profile.instructions(), [&](const auto& point) {
       return point.second.range.end <= start + code.size();
     }));
+    instructions += profile.instructions().size();
   }
+  CHECK(instructions != 0);
 }
 
 } // namespace jitrig::assembly

@@ -1,7 +1,7 @@
 #include "harness/unwind/assembly/profiler.hpp"
 
 #include "harness/object/sorting.hpp"
-#include "harness/unwind/cfi/row_builder.hpp"
+#include "harness/unwind/cfi/row_bookmarks.hpp"
 #include "harness/unwind/instruction_set.hpp"
 #include "targets/target.hpp"
 
@@ -37,7 +37,8 @@ const Row* row_holding(const std::vector<Row>& rows, Address address) {
 }
 
 Profiler::Profiler(const ObjectFile& object)
-    : object_(object), target_(&target_of(object.abi())), relocations_(object.code_relocations()) {}
+    : object_(object), target_(&target_of(object.abi())),
+      bookmarks_(std::make_shared<RowBookmarks>()) {}
 
 std::optional<FunctionSymbol> Profiler::function_at(Address address) const {
   if (const FunctionSymbol* symbol = object_.function_at(address)) {
@@ -90,7 +91,8 @@ std::vector<Row> Profiler::declared_rows(AddressRange range) const {
     return rows;
   }
   try {
-    for (RowBuilder builder(*fde); builder.next() && builder.row().range.begin < range.end;) {
+    for (RowBuilder builder = bookmarks_->resume_before(*fde, range.begin);
+         builder.next() && builder.row().range.begin < range.end;) {
       if (builder.has_cfa() && builder.row().range.overlaps(range)) {
         rows.push_back(builder.row());
       }
@@ -162,8 +164,9 @@ Profile Profiler::profile(const FunctionSymbol& function, ByteView code, Memory*
   if (!abi.link_register) {
     bytes.popped_by = [&](Address callee) { return popped_by(callee, memory); };
   }
-  if (!relocations_.empty() && std::ranges::equal(code, object_.bytes_at(function.range))) {
-    bytes.relocations = relocations_;
+  const std::vector<CodeRelocation>& relocations = object_.code_relocations();
+  if (!relocations.empty() && std::ranges::equal(code, object_.bytes_at(function.range))) {
+    bytes.relocations = relocations;
   }
   if (doubt == Doubt::assumed_paths) {
     bytes.guesses_unreached = false;

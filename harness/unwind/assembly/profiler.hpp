@@ -4,6 +4,10 @@
 #include "harness/unwind/assembly/profile.hpp"
 #include "targets/target.hpp"
 
+namespace jitrig {
+class RowBookmarks;
+}
+
 namespace jitrig::assembly {
 
 /// The largest function that is analysed.
@@ -49,7 +53,7 @@ private:
   ObjectFile object_;
   const Target* target_;
   std::map<Address, std::int64_t> popped_;
-  std::vector<CodeRelocation> relocations_;
+  std::shared_ptr<RowBookmarks> bookmarks_;
 };
 
 /// Whether it describes a function that has just been called.

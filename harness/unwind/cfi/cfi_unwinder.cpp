@@ -29,9 +29,11 @@ void trace_entries(const Fde& fde) {
 }
 
 std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Address address,
-                                           Reader reader) {
+                                           Reader reader, RowBookmarks& bookmarks) {
   try {
-    for (RowBuilder builder(fde, reader == Reader::exceptions); builder.next();) {
+    // A trace shows every row up to the one that is found.
+    const Address from = tracing(Trace::row_building) ? fde.range.begin : address;
+    for (RowBuilder builder = bookmarks.resume_before(fde, from); builder.next();) {
       const Row& row = builder.row();
       const bool holds = row.range.contains(address);
       if (tracing(Trace::row_building)) {
@@ -163,7 +165,7 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
   if (std::string why = why_hidden(fde, address); !why.empty()) {
     return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
   }
-  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, reader_);
+  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, reader_, bookmarks_);
   if (const Row* row = std::get_if<Row>(&found); row != nullptr && reader_ == Reader::exceptions &&
                                                  std::holds_alternative<ReturnAddress>(pc)) {
     if (std::string why = why_libgcc_cannot_land(abi(), *row); !why.empty()) {

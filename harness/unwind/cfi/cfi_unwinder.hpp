@@ -2,6 +2,7 @@
 
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/search_table.hpp"
+#include "harness/unwind/cfi/row_bookmarks.hpp"
 #include "harness/unwind/readers.hpp"
 #include "harness/unwind/unwinder.hpp"
 
@@ -13,7 +14,8 @@ namespace jitrig {
 class CfiUnwinder final : public Unwinder {
 public:
   explicit CfiUnwinder(const ObjectFile& object, Reader reader = Reader::perf)
-      : Unwinder(object.abi()), object_(object), reader_(reader) {}
+      : Unwinder(object.abi()), object_(object), reader_(reader),
+        bookmarks_(reader == Reader::exceptions) {}
 
   std::variant<Row, UnwindStop> find_row(const FrameAddress& pc, Memory& memory) override;
 
@@ -27,6 +29,7 @@ private:
   Reader reader_;
   std::optional<SearchTable> search_table_;
   std::unique_ptr<CfiTable> table_from_memory_;
+  RowBookmarks bookmarks_;
 };
 
 /// Whether the object has rows at an address, in a table that the reader uses.

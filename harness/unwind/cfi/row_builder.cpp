@@ -34,6 +34,21 @@ bool RowBuilder::next() {
   return false;
 }
 
+std::size_t RowBuilder::state_size() const {
+  const auto size_of = [](const CfaRule& cfa, const std::vector<RegisterRule>& rules) {
+    std::size_t size = 1 + cfa.expression.size();
+    for (const RegisterRule& rule : rules) {
+      size += 1 + rule.expression.size();
+    }
+    return size;
+  };
+  std::size_t size = size_of(row_.cfa, row_.rules) + size_of({}, initial_rules_);
+  for (const RememberedState& state : remembered_) {
+    size += size_of(state.cfa, state.rules);
+  }
+  return size;
+}
+
 std::optional<Address> RowBuilder::run(ByteReader& reader) {
   using enum CfiInstruction::Action;
   ByteView place;

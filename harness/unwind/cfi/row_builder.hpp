@@ -27,6 +27,10 @@ public:
   bool has_cfa() const { return has_cfa_; }
   /// The furthest address at which an instruction changed the state.
   Address last_change() const { return last_change_; }
+  /// Of the FDE's instructions.
+  std::size_t bytes_read() const { return instructions_.position(); }
+  /// What a copy costs: its rules and the bytes of its expressions, remembered ones too.
+  std::size_t state_size() const;
 
 private:
   struct RememberedState {
