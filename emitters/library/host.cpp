@@ -3,6 +3,8 @@
 #include <jitrig/emit.hpp>
 
 #include <bit>
+#include <link.h>
+#include <sys/auxv.h>
 
 // The linker puts this at the ELF header of the program or library that holds us.
 extern "C" [[gnu::weak, gnu::visibility("hidden")]] const std::uint8_t __ehdr_start[];
@@ -22,6 +24,12 @@ const Abi* host_abi() {
     return find_abi(static_cast<std::uint16_t>(machine), sizeof(void*), order);
   }();
   return abi;
+}
+
+bool is_part_of_executable() {
+  const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(__ehdr_start);
+  return header != nullptr &&
+         reinterpret_cast<std::uintptr_t>(header) + header->e_phoff == getauxval(AT_PHDR);
 }
 
 std::string_view host_target() {

@@ -1,13 +1,18 @@
 #pragma once
 
+#include "emitters/library/nongnu_unwinder.hpp"
 #include "targets/abi.hpp"
 
-#include <array>
 #include <jitrig/emit.hpp>
 
 namespace jitrig::emit {
 
-/// An unwind table that this process's unwinders use until the object is destroyed.
+struct FrameRegistry;
+
+/// Call it once, as the library is loaded. Later it could wait for a thread that is in `dlopen`.
+void find_process_unwinders();
+
+/// Unwind tables that this process's unwinders use until the object is destroyed.
 class ProcessTable {
 public:
   ProcessTable() = default;
@@ -16,29 +21,27 @@ public:
   ~ProcessTable();
 
   /// At most once.
-  Error install(const Abi& abi, std::span<const Function> functions);
+  Error install(const Abi& abi, std::span<const Function> functions, const Options& options);
 
 private:
-  /// nongnu libunwind's `unw_dyn_info_t`, from version 1.6 on, with a table of one entry.
-  struct DynamicInfo {
-    std::array<void*, 2> links{};
-    std::uintptr_t start = 0;
-    std::uintptr_t end = 0;
-    std::uintptr_t global_pointer = 0;
-    std::int32_t format = 0;
-    std::int32_t padding = 0;
-    std::uintptr_t load_offset = 0;
-    std::uintptr_t name = 0;
-    std::uintptr_t base = 0;
-    std::uintptr_t table_words = 0;
-    const void* table = nullptr;
-    std::array<std::uintptr_t, 2> rest_of_union{};
-    std::array<std::int32_t, 2> entry{}; ///< The code from `start`, and its FDE from `base`.
+  struct Table {
+    Bytes bytes{};
+    std::vector<std::size_t> fdes{}; ///< Offsets in `bytes`.
+    Address last_function = 0;
+  };
+  struct Loan {
+    const FrameRegistry* registry;
+    void* entries;
   };
 
-  Bytes table_;
-  std::vector<void*> given_; ///< To `__register_frame`.
-  std::vector<DynamicInfo> dynamic_;
+  void lend(const FrameRegistry& registry);
+
+  /// Descending by the address of their code. Up to version 12, libgcc keeps a sorted list. Giving
+  /// it the highest first, looking that up, and taking them back in the same order makes each step
+  /// start at the list's head.
+  std::vector<Table> tables_;
+  std::vector<Loan> loans_;
+  NongnuEntries nongnu_;
 };
 
 } // namespace jitrig::emit

@@ -3,7 +3,9 @@
 #include "emitters/library/object_writer.hpp"
 #include "emitters/library/perf_files.hpp"
 #include "emitters/library/perf_records.hpp"
+#include "emitters/library/process_locks.hpp"
 #include "emitters/library/process_unwinder.hpp"
+#include "emitters/library/stale_perf_map.hpp"
 
 #include <jitrig/registration.hpp>
 
@@ -11,9 +13,6 @@
 #include <mutex>
 
 namespace jitrig::emit {
-
-/// Copies of this library in one process may share a descriptor, so they share this too.
-[[gnu::visibility("default")]] inline constinit std::mutex list_mutex{};
 
 struct RegisteredObject {
   JitEntry entry{};
@@ -23,8 +22,15 @@ struct RegisteredObject {
 
 namespace {
 
-struct Registry {
+/// Before the program's own constructors, which may register, and may add handlers for fork that
+/// must run outside ours.
+[[gnu::constructor(101)]] void join_process() {
+  hold_locks_across_forks();
+  watch_for_stale_perf_maps();
+  find_process_unwinders();
+}
 
+struct Registry {
   SharedInterface shared{};
   std::size_t registered = 0;
 };
@@ -32,17 +38,19 @@ struct Registry {
 // Never constructed at run time, so that other static objects may register and unregister.
 constinit Registry registry{};
 
-/// Holds our lock, and the other JIT's, for one change to the list.
+/// Holds our locks, and the other JIT's, for one change to the list.
 class ListEdit {
 public:
   ListEdit() {
     if (shared_.lock != nullptr) {
       shared_.lock(shared_.context);
     }
+    change_mutex.lock();
   }
   ListEdit(const ListEdit&) = delete;
   ListEdit& operator=(const ListEdit&) = delete;
   ~ListEdit() {
+    change_mutex.unlock();
     if (shared_.unlock != nullptr) {
       shared_.unlock(shared_.context);
     }
@@ -119,7 +127,7 @@ Error register_functions(std::span<const Function> functions, const Options& opt
     return error;
   }
   if (audience == Audience::debuggers_and_process) {
-    if (Error error = registered->process_table.install(*abi, functions)) {
+    if (Error error = registered->process_table.install(*abi, functions, options)) {
       return error;
     }
   }
@@ -161,7 +169,8 @@ Error share_interface(const SharedInterface& shared) {
       static_cast<const JitDescriptor*>(shared.descriptor)->version != JitDescriptor{}.version) {
     return {ErrorCode::unsupported, "the descriptor's version is not 1"};
   }
-  const std::lock_guard lock(list_mutex);
+  const std::lock_guard list_lock(list_mutex);
+  const std::lock_guard change_lock(change_mutex);
   if (registry.registered != 0) {
     return {ErrorCode::busy, "the interface cannot change while objects are registered"};
   }
