@@ -92,7 +92,8 @@ function(jitrig_component_tests name)
     set_target_properties(${name}_test PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests")
     jitrig_set_warnings(${name}_test)
     jitrig_group_by_folder(${name}_test)
-    catch_discover_tests(${name}_test TEST_PREFIX "${name}: "
+    # The warning fails a test, or a section of one, that asserts nothing.
+    catch_discover_tests(${name}_test TEST_PREFIX "${name}: " EXTRA_ARGS --warn NoAssertions
                          PROPERTIES LABELS unit SKIP_REGULAR_EXPRESSION "test skipped: ")
   endif()
 endfunction()

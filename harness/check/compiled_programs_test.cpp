@@ -60,9 +60,13 @@ std::vector<const Target*> targets_with_compilers() {
   std::vector<const Target*> targets;
   for (const Target* target : all_targets()) {
     const std::string& triple = target->toolchain.debian_triple;
-    if (!triple.empty() && find_program({triple + "-g++"}) &&
-        (targets.empty() || targets.back()->toolchain.debian_triple != triple)) {
+    if (triple.empty() || (!targets.empty() && targets.back()->toolchain.debian_triple == triple)) {
+      continue;
+    }
+    if (find_program({triple + "-g++"})) {
       targets.push_back(target);
+    } else {
+      testing::leave_out(triple + "-g++ is missing");
     }
   }
   return targets;

@@ -88,6 +88,7 @@ TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
   if (const auto reason = why_not_comparable(*target)) {
     SKIP_TEST(*reason);
   }
+  std::size_t wrong_tables = 0;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
     INFO(target->abi.name << " seed " << seed);
     guest::Program program = testing::random_fiber_program(seed);
@@ -115,9 +116,12 @@ TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
         };
         CHECK_THAT(testing::describe_findings(check_guest(guest::build_guest(program, *target))),
                    testing::contains("SWITCH"));
+        ++wrong_tables;
       }
     }
   }
+  INFO(target->abi.name);
+  CHECK(wrong_tables != 0);
 }
 
 TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {

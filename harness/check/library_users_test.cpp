@@ -18,12 +18,15 @@ TEST_CASE("what the library publishes in every way is one right function") {
 TEST_CASE("real perf names the library's code, and walks through it") {
   const testing::Shell shell;
   const std::string perf = "HOME=$PWD JITDUMPDIR=$PWD perf ";
+  if (!find_program({"perf"})) {
+    SKIP_TEST("perf is missing");
+  }
   // Without /sys, it succeeds and records nothing.
   if (!shell
            .run(perf + "record -e cpu-clock:u -o probe seq 3000000 > /dev/null && " + perf +
                 "script -i probe | grep -q .")
            .end.succeeded()) {
-    SKIP_TEST("perf is missing, or may not record here");
+    SKIP_TEST("perf may not record here");
   }
   shell.build_with_library("$SOURCES/publisher.c -o jit");
   shell.must("SPIN=1 " + perf +

@@ -278,6 +278,8 @@ TEST_CASE("what --suggest writes passes the real assembler, libgcc and libdw") {
   const Target& target = *find_target(compiler.target);
   const testing::Shell shell;
   build_thrower(shell, compiler.triple);
+  std::size_t suggestions = 0;
+  std::size_t rows = 0;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
     for (const char* name : {"F0", "F1"}) {
       ThrowerScript script(target);
@@ -297,8 +299,15 @@ TEST_CASE("what --suggest writes passes the real assembler, libgcc and libdw") {
       const ObjectFile linked(assemble_suggestion(shell, compiler.triple, function, suggestion));
       script.run_linked(function, linked.find_section(".eh_frame")->bytes);
       CHECK(ask_libgcc(shell, target, script.text) == "ny");
-      CHECK(libdw_disagreement(linked, function).first == "");
+      const auto [difference, compared] = libdw_disagreement(linked, function);
+      CHECK(difference == "");
+      ++suggestions;
+      rows += compared;
     }
+  }
+  CHECK(suggestions != 0);
+  if (rows == 0) {
+    testing::leave_out("libdw does not know " + target.abi.name);
   }
 }
 
@@ -344,8 +353,10 @@ TEST_CASE("rows are read as libdw reads them") {
     }
   }
   fmt::print("{}: {} rows\n", abi.name, compared);
-  // An older libdw does not know every machine.
-  CHECK((compared > 100 || abi.elf_machine == EM_MIPS || abi.name == "loongarch64"));
+  if (compared == 0) {
+    SKIP_TEST("libdw does not know " + abi.name);
+  }
+  CHECK(compared > 100);
 }
 
 } // namespace jitrig

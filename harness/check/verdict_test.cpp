@@ -188,6 +188,8 @@ TEST_CASE("the static check convicts no right code, and still convicts wrong cod
         "xc 0(256, %r15), 0(%r15); 1: br %r14; .cfi_endproc; .size f, .-f' | "
         "s390x-linux-gnu-gcc -c -xassembler - -o f.o; jitrig dump --lint f.o",
         "PASS");
+  } else {
+    testing::leave_out("s390x-linux-gnu-gcc is missing");
   }
 }
 

@@ -250,6 +250,7 @@ TEST_CASE("a system call is one step in QEMU and unsupported in Unicorn") {
       pc += decode_at(*decoder, rig.abi(), *engine, pc)->size;
     }
     CHECK(exit_status_of(engine->resume({})) == 0);
+    REQUIRE(recorder.addresses.size() > 2);
     // What follows the exit does not run.
     expected.resize(std::min(expected.size(), recorder.addresses.size()));
     CHECK(recorder.addresses == expected);
@@ -257,10 +258,8 @@ TEST_CASE("a system call is one step in QEMU and unsupported in Unicorn") {
 }
 
 TEST_CASE("a program that cannot run is refused with its name") {
-  on_every_rig([](const Rig& rig) {
-    if (&rig.target != all_targets().front()) {
-      return;
-    }
+  const auto is_first = [](const Rig& rig) { return &rig.target == all_targets().front(); };
+  on_rigs(is_first, [](const Rig& rig) {
     const TemporaryDirectory directory;
     const std::filesystem::path path = directory.path() / "program";
     CHECK_THROWS_WITH(rig.start({.program = path}), contains("cannot read " + path.string()));

@@ -35,18 +35,23 @@ struct Rig {
   }
 };
 
-/// Every pairing that is installed, each in a section of its own.
-inline void on_every_rig(const std::function<void(const Rig&)>& test) {
+/// Every pairing that is installed and wanted, each in a section of its own.
+inline void on_rigs(const std::function<bool(const Rig&)>& is_wanted,
+                    const std::function<void(const Rig&)>& test) {
   for (const Target* target : all_targets()) {
     const bool has_unicorn = !why_unavailable(*target, EngineKind::unicorn);
     const bool has_qemu = !why_unavailable(*target, EngineKind::qemu);
     for (const auto& [runs, is_there, name] : {std::tuple(Runs::in_unicorn, has_unicorn, "unicorn"),
                                                std::tuple(Runs::in_qemu, has_qemu, "qemu")}) {
-      if (is_there) {
+      if (is_there && is_wanted({*target, runs})) {
         DYNAMIC_SECTION(target->abi.name << " on " << name) { test({*target, runs}); }
       }
     }
   }
+}
+
+inline void on_every_rig(const std::function<void(const Rig&)>& test) {
+  on_rigs([](const Rig& /*rig*/) { return true; }, test);
 }
 
 class Recorder : public Observer {

@@ -13,10 +13,8 @@ void with_snippets(std::string_view name, const std::string& preamble,
   if (!has_clang_and_lld()) {
     SKIP_TEST("clang and lld are not installed");
   }
-  on_every_rig([&](const Rig& rig) {
-    if (rig.abi().name != name) {
-      return;
-    }
+  const auto is_named = [&](const Rig& rig) { return rig.abi().name == name; };
+  on_rigs(is_named, [&](const Rig& rig) {
     TinyProgram program(rig.target);
     std::vector<Address> starts{TinyProgram::origin};
     for (const Bytes& code : assemble_with_clang(rig.target, texts, preamble)) {

@@ -67,11 +67,18 @@ TEST_CASE("special registers hold the value that the guest wrote") {
   const std::map<std::string, std::string> texts{{"ctr", "li 3, 0x1234; mtctr 3"},
                                                  {"cr", "li 3, 0x1234; mtcr 3"},
                                                  {"vg", ".arch armv8-a+sve\ncntd x0"}};
-  on_every_rig([&](const Rig& rig) {
+  const auto is_tested = [](const Abi& abi, const Register& reg) {
+    // Only the plugin reads vlenb.
+    return reg.kind == RegisterClass::special && reg.dwarf != abi.link_register &&
+           reg.name != "vlenb";
+  };
+  const auto has_any = [&](const Rig& rig) {
+    return std::ranges::any_of(rig.abi().registers,
+                               [&](const Register& reg) { return is_tested(rig.abi(), reg); });
+  };
+  on_rigs(has_any, [&](const Rig& rig) {
     for (const Register& reg : rig.abi().registers) {
-      // Only the plugin reads vlenb.
-      if (reg.kind != RegisterClass::special || reg.dwarf == rig.abi().link_register ||
-          reg.name == "vlenb") {
+      if (!is_tested(rig.abi(), reg)) {
         continue;
       }
       CAPTURE(reg.name);

@@ -121,8 +121,11 @@ TEST_CASE("symbols of hand-written assembly get sensible extents") {
 }
 
 TEST_CASE("the objects of real JITs have the addresses that their headers give") {
-  if (!std::filesystem::exists(captured_objects()) || !find_program({"readelf"})) {
-    SKIP_TEST("needs readelf and ../shared/objects");
+  if (!find_program({"readelf"})) {
+    SKIP_TEST("needs readelf");
+  }
+  if (!std::filesystem::exists(captured_objects())) {
+    SKIP_TEST("needs ../shared/objects");
   }
   for (const auto& entry : std::filesystem::directory_iterator(captured_objects())) {
     if (entry.path().extension() != ".elf") {

@@ -190,6 +190,7 @@ TEST_CASE("a trace that is cut from a program fails for the same reason without 
       {"run", "cut/1-TRACE.toml", "--engine", "qemu", "--debugger", "none", "--json", "cut.json"});
   INFO(replayed.output);
   CHECK(replayed.end.exit_status == 1);
+  REQUIRE_FALSE(bench.faults_in("real.json").empty());
   CHECK(bench.faults_in("cut.json") == bench.faults_in("real.json"));
 }
 

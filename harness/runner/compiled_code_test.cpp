@@ -337,7 +337,11 @@ TEST_CASE("the assembly unwinder is never wrong on the output of GCC") {
   std::size_t compilers = 0;
   for (const Target* target : all_targets()) {
     const std::string gcc = target->toolchain.debian_triple + "-gcc";
+    if (target->toolchain.debian_triple.empty()) {
+      continue;
+    }
     if (!find_program({gcc}) || why_unavailable(*target, EngineKind::qemu)) {
+      testing::leave_out("needs " + gcc + " and QEMU");
       continue;
     }
     ++compilers;

@@ -84,6 +84,7 @@ TEST_CASE("the assembly unwinder is right at every instruction of every stub wit
     const guest::Guest guest = guest::build_guest(testing::random_program(seed), *target);
     const Result result = testing::watch_guest(guest, *engine, {.kind = UnwinderKind::assembly});
     CHECK(testing::describe_findings(result) == "");
+    CHECK(result.instructions_checked != 0);
     // Whatever it does not know is listed here.
     for (const std::string& sentence : result.unchecked) {
       const bool is_of_traces =

@@ -83,10 +83,7 @@ TEST_CASE("GDB leaves and returns while the observer keeps watching") {
   if (!find_program({"gdb-multiarch"})) {
     SKIP_TEST("gdb-multiarch is not installed");
   }
-  on_every_rig([](const Rig& rig) {
-    if (!is_sampled(rig)) {
-      return;
-    }
+  on_rigs(is_sampled, [](const Rig& rig) {
     TinyProgram program(rig.target);
     program.code().load_constant(program.scratch(0), 0x1234);
     const Address first = program.mark();
@@ -119,10 +116,7 @@ TEST_CASE("GDB leaves and returns while the observer keeps watching") {
 }
 
 TEST_CASE("a running guest stops for Ctrl-C and for a lost debugger and for a shutdown") {
-  on_every_rig([](const Rig& rig) {
-    if (!is_sampled(rig)) {
-      return;
-    }
+  on_rigs(is_sampled, [](const Rig& rig) {
     TinyProgram program(rig.target);
     add_endless_loop(program);
     const auto engine = rig.start(program);

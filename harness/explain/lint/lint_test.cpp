@@ -1,5 +1,6 @@
 #include "harness/explain/lint/lint.hpp"
 
+#include "harness/object/tables/exidx_table.hpp"
 #include "harness/report/verdict.hpp"
 #include "testing/catch.hpp"
 #include "testing/unwind_fixtures.hpp"
@@ -233,7 +234,8 @@ TEST_CASE("lint lets GCC save the registers that carry an exception") {
   std::size_t libraries = 0;
   for (const std::filesystem::path& libc : cross_libcs()) {
     const std::filesystem::path path = libc.parent_path() / "libgcc_s.so.1";
-    if (std::filesystem::exists(path) && ++libraries != 0) {
+    if (std::filesystem::exists(path)) {
+      ++libraries;
       CAPTURE(path);
       CHECK_THAT(summarize_findings(lint_object(ObjectFile::open(path))),
                  !contains("not-callee-saved") && !contains("object "));
@@ -250,7 +252,9 @@ TEST_CASE("lint says of the cross libcs only that clone and the context function
     SKIP_TEST("needs a libc6-ARCH-cross package");
   }
   for (const std::filesystem::path& path : cross_libcs()) {
-    for (const Finding& finding : lint_object(ObjectFile::open(path))) {
+    const ObjectFile object = ObjectFile::open(path);
+    CHECK(object.fde_ranges().size() + object.exidx().entries().size() > 500);
+    for (const Finding& finding : lint_object(object)) {
       CAPTURE(path, finding.message);
       CHECK(finding.severity == Severity::warning);
       CHECK((finding.function == "clone" || finding.function.ends_with("context")));
