@@ -88,7 +88,6 @@ TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
   if (const auto reason = why_not_comparable(*target)) {
     SKIP_TEST(*reason);
   }
-  std::size_t wrong_tables = 0;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
     INFO(target->abi.name << " seed " << seed);
     guest::Program program = testing::random_fiber_program(seed);
@@ -103,25 +102,28 @@ TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
     }
     // Every instruction of the switch runs, and it overwrites all that it saves.
     const guest::BuiltFunction& function = *right.find_function("SWITCH");
-    const std::vector<testing::Mutant> mutants = testing::mutants_of(target->abi, function);
-    for (std::size_t index = seed; index < mutants.size(); index += 7) {
+    std::vector<testing::Mutant> mutants = testing::mutants_of(target->abi, function);
+    // The high word of a double in a pair of registers is judged only for libgcc.
+    const bool splits_doubles = target->abi.name == "mips" || target->abi.name == "mipsel";
+    const auto windows = [](const std::vector<FrameEvent>& events) {
+      return std::ranges::count(events, FrameEvent::Kind::window_save, &FrameEvent::kind);
+    };
+    std::erase_if(mutants, [&](const testing::Mutant& mutant) {
+      const bool loses_saves =
+          mutant.change.starts_with("offset") || windows(mutant.events) < windows(function.events);
+      return !loses_saves || (splits_doubles && mutant.change.find("(f") != std::string::npos);
+    });
+    REQUIRE_FALSE(mutants.empty());
+    for (std::size_t index = seed % mutants.size(); index < mutants.size(); index += 7) {
       const testing::Mutant& mutant = mutants[index];
-      // The high word of a double in a pair of registers is judged only for libgcc.
-      const bool splits_doubles = target->abi.name == "mips" || target->abi.name == "mipsel";
-      if (mutant.change.starts_with("offset") &&
-          !(splits_doubles && mutant.change.find("(f") != std::string::npos)) {
-        INFO(mutant.change);
-        program.functions.back().edit = [&](guest::BuiltFunction& built) {
-          built.events = mutant.events;
-        };
-        CHECK_THAT(testing::describe_findings(check_guest(guest::build_guest(program, *target))),
-                   testing::contains("SWITCH"));
-        ++wrong_tables;
-      }
+      INFO(mutant.change);
+      program.functions.back().edit = [&](guest::BuiltFunction& built) {
+        built.events = mutant.events;
+      };
+      CHECK_THAT(testing::describe_findings(check_guest(guest::build_guest(program, *target))),
+                 testing::contains("SWITCH"));
     }
   }
-  INFO(target->abi.name);
-  CHECK(wrong_tables != 0);
 }
 
 TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {

@@ -354,9 +354,10 @@ TEST_CASE("rows are read as libdw reads them") {
   }
   fmt::print("{}: {} rows\n", abi.name, compared);
   if (compared == 0) {
-    SKIP_TEST("libdw does not know " + abi.name);
+    testing::leave_out("libdw does not know " + abi.name);
+  } else {
+    CHECK(compared > 100);
   }
-  CHECK(compared > 100);
 }
 
 } // namespace jitrig
