@@ -100,27 +100,6 @@ void many_objects(const Bench& bench) {
                many.megabytes / few.megabytes, {at_most, 12});
 }
 
-void many_published(const Bench& bench) {
-  const std::string program = bench.file("published");
-  bench.time_command({require_program("gcc"), "-O1",
-                      std::string("-I") + JITRIG_SOURCE_DIR + "/emitters/library/include",
-                      program_source("published.c"),
-                      jitrig_path().parent_path() / "libjitrig-emit.a", "-lstdc++", "-o", program});
-  const auto check = [&](std::uint64_t count) {
-    return [&, count] {
-      return bench.time_jitrig({"check", "--env", "JITDUMPDIR=" + bench.file("").string(), "--",
-                                program, std::to_string(count), "16"});
-    };
-  };
-  const std::uint64_t count = bench.scaled(10'000);
-  const auto [few, many] = bench.medians(check(count), check(count * 10));
-  const std::string what = fmt::format("`check` with {} functions in a jitdump", count * 10);
-  bench.report(what + ": time", in_seconds(many), "a tenth, " + in_seconds(few),
-               many.seconds / few.seconds, {at_most, 12});
-  bench.report(what + ": memory", in_megabytes(many), "a tenth, " + in_megabytes(few),
-               many.megabytes / few.megabytes, {at_most, 12});
-}
-
 void many_fibers(const Bench& bench) {
   const std::string program = bench.file("fibers");
   bench.time_command({require_program("gcc"), "-O1", program_source("fibers.c"), "-o", program});

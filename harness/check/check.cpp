@@ -55,7 +55,7 @@ CheckSettings settings_for(const CheckOptions& options) {
                          .has_descriptors = options.descriptors.has_value(),
                          .visit_limit = options.visit_limit,
                          .instruction_limit = options.instruction_limit,
-                         .keeps_samples = options.advice.suggest,
+                         .observes_all = options.advice.suggest,
                          .traced_categories = traced_categories,
                          .qemu_folder = options.engine.qemu_folder,
                          .plugin = options.engine.plugin};
@@ -88,7 +88,13 @@ public:
   Run(const ResolvedProgram& program, const CheckSettings& settings, const CheckOptions& options,
       const CheckExtensions& extensions)
       : program_(program), options_(options), channel_(encode_settings(settings)),
-        inbox_(channel_, options, extensions),
+        inbox_(channel_,
+               {.unwinder = settings.unwinder_options(),
+                .advice = options.advice,
+                .choice = options.choice,
+                .takes_snapshots = settings.keeps_snapshots,
+                .sorts_functions = true},
+               extensions),
         tree_([&] { become_first(settings); }, [&] { channel_.wake_reader(); }) {}
 
   /// Returns what is true of the whole run.
@@ -222,11 +228,13 @@ Result Run::wait() {
           : ProgramEnd{.signal = remote_signal_name(remote_signal_from_host(end.signal))});
   std::ranges::copy(inbox_.unfollowed(), std::back_inserter(run.unchecked));
   list_lingerers(killed, run);
+  killed.push_back(tree_.first());
+  std::ranges::move(inbox_.deaths(killed), std::back_inserter(run.unchecked));
   if (!options_.sysroot.empty() && !inbox_.has_used_sysroot()) {
     stop_with(Status::error, fmt::format("the sysroot {} has no loader for any program that ran",
                                          options_.sysroot.string()));
   } else if (options_.expected_end) {
-    judge_program_end(*options_.expected_end, inbox_.farewells(tree_.first()), run);
+    judge_program_end(*options_.expected_end, inbox_.farewells(), run);
   }
   return run;
 }

@@ -2,7 +2,7 @@
 
 // Runs a user's program, unmodified, and holds its generated or selected code to the oracle.
 
-#include "harness/explain/ledger.hpp"
+#include "harness/explain/account/account.hpp"
 #include "harness/relay/messages.hpp"
 
 namespace jitrig {
@@ -55,15 +55,15 @@ public:
 
   /// Before the program starts.
   virtual void configure(CheckSettings& settings, const CheckOptions& options) = 0;
-  /// Before the ledger takes it.
+  /// Before the account takes it.
   virtual void on_record(const Record& /*record*/) {}
   /// The thread waits. Returns the addresses at which it is to halt again.
   virtual std::vector<Address> on_halt(const message::Halted& /*halted*/, Memory& /*memory*/,
-                                       const Ledger& /*ledger*/) {
+                                       const Account& /*account*/) {
     return {};
   }
   /// For each target. The result has its findings, but no verdict.
-  virtual void finish(const Ledger& /*ledger*/, Result& /*result*/) {}
+  virtual void finish(const Account& /*account*/, Result& /*result*/) {}
 };
 
 using CheckExtensions = std::vector<std::unique_ptr<CheckExtension>>;

@@ -98,10 +98,10 @@ public:
   }
 
   std::vector<Address> on_halt(const message::Halted& halted, Memory& memory,
-                               const Ledger& ledger) override {
-    Testimony& testimony = testimonies_[&ledger];
-    const FunctionRecord& function = ledger.function(halted.halt.spot.function);
-    const Address pc = ledger.target().abi.without_mode(halted.pc);
+                               const Account& account) override {
+    Testimony& testimony = testimonies_[&account];
+    const FunctionRecord& function = account.function(halted.halt.spot.instance);
+    const Address pc = account.target().abi.without_mode(halted.pc);
     WitnessedFault* fault = nullptr;
     if (halted.halt.reason == Halt::Reason::first_run) {
       testimony.add_trials(function, pc);
@@ -114,15 +114,15 @@ public:
     }
     // A failure of GDB must not cut the program short, so it is reported at the end.
     try {
-      start(halted, ledger.target());
-      HaltedProcess process(ledger.target(), halted, memory);
+      start(halted, account.target());
+      HaltedProcess process(account.target(), halted, memory);
       visit(process, [&] {
         require_jit_interface(process, testimony);
         if (fault != nullptr) {
-          fault->backtrace = take_backtrace(ledger.target(), halted.halt.callers);
+          fault->backtrace = take_backtrace(account.target(), halted.halt.callers);
         }
         std::erase_if(testimony.trials, [&](BreakpointTrial& trial) {
-          return is_due(trial) && settle(ledger.target().abi, trial, pc, testimony);
+          return is_due(trial) && settle(account.target().abi, trial, pc, testimony);
         });
       });
     } catch (const Error& error) {
@@ -138,8 +138,8 @@ public:
     return awaited;
   }
 
-  void finish(const Ledger& ledger, Result& result) override {
-    Testimony& testimony = testimonies_[&ledger];
+  void finish(const Account& account, Result& result) override {
+    Testimony& testimony = testimonies_[&account];
     result.debugger = "gdb";
     for (Finding& finding : result.findings) {
       const auto fault =
@@ -259,7 +259,7 @@ private:
   std::string name_;
   std::string failure_;
   bool has_seen_interface_ = false;
-  std::map<const Ledger*, Testimony> testimonies_;
+  std::map<const Account*, Testimony> testimonies_;
 };
 
 } // namespace

@@ -1,5 +1,7 @@
 #include "harness/check/inbox.hpp"
 
+#include "harness/engine/signals.hpp"
+
 #include <fmt/core.h>
 
 #include <algorithm>
@@ -35,7 +37,7 @@ std::string describe_unfollowed(const message::Executing& exec) {
 
 TargetEvidence& Inbox::evidence_of(const Target& target) {
   const auto found = std::ranges::find_if(
-      targets_, [&](const TargetEvidence& known) { return &known.ledger.target() == &target; });
+      targets_, [&](const TargetEvidence& known) { return &known.account.target() == &target; });
   return found != targets_.end() ? *found : targets_.emplace_back(target, options_);
 }
 
@@ -48,7 +50,7 @@ void Inbox::receive() {
     }
     TargetEvidence& evidence = evidence_of(*all_targets()[sender.target]);
     for (batch = batch.subspan(sizeof sender); !batch.empty();) {
-      take(sender, evidence, reader_.read(batch, evidence.ledger.target().abi));
+      take(sender, evidence, reader_.read(batch, evidence.account.target().abi));
     }
   });
 }
@@ -58,6 +60,9 @@ Inbox::Process& Inbox::renew(pid_t id) {
   Process& process = processes_[id];
   if (process.exec) {
     unfollowed_.insert(describe_unfollowed(*process.exec));
+  }
+  if (process.has_died()) {
+    earlier_deaths_.push_back(process);
   }
   ++process_count_;
   return process = {};
@@ -70,12 +75,13 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
             for (const auto& extension : extensions_) {
               extension->on_record(record);
             }
-            evidence.ledger.write(std::move(record));
+            evidence.account.write(std::move(record));
           },
           [&](message::Started& started) {
             process_count_ += processes_.contains(sender.process) ? 0 : 1;
             processes_[sender.process] = {std::filesystem::path(started.program).filename()};
             processes_[sender.process].cpu = started.cpu;
+            is_cpu_requested_ |= started.requested_cpu == started.cpu;
             evidence.cpus.insert(started.cpu);
             if (!started.requested_cpu.empty()) {
               requested_cpus_[started.requested_cpu] |= started.requested_cpu == started.cpu;
@@ -89,18 +95,20 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
           },
           [&](message::Executing& exec) {
             // An earlier one was refused by the kernel.
-            if (const auto earlier =
-                    std::exchange(processes_[sender.process].exec, std::move(exec))) {
-              unfollowed_.insert(describe_unfollowed(*earlier));
+            std::optional<message::Executing>& latest = processes_[sender.process].exec;
+            if (latest) {
+              unfollowed_.insert(describe_unfollowed(*latest));
             }
+            latest = std::move(exec);
           },
           [&](message::ExecFailed&) { processes_[sender.process].exec.reset(); },
           [&](message::Ended& ended) {
             Process& process = processes_[sender.process];
             process.has_ended = true;
+            process.signal = ended.signal;
             if (!ended.has_left_loader || !ended.instruction.empty()) {
-              farewells_[sender.process] = {process.name, &evidence.ledger.target(), process.cpu,
-                                            false, std::move(ended)};
+              farewells_[sender.process] = {process.name, &evidence.account.target(), process.cpu,
+                                            is_cpu_requested_, std::move(ended)};
             }
           },
           [&](message::ProgramEnded& end) {
@@ -110,15 +118,15 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
           [&](message::Failed& failed) { failure_ = failure_.value_or(std::move(failed)); },
           [&](message::Unchecked& note) { evidence.unchecked.insert(std::move(note.sentence)); },
           [&](message::TraceLine& line) { std::fputs(line.text.c_str(), stderr); },
-          [&](std::unique_ptr<message::Halted>& halted) { serve(*halted, evidence.ledger); }},
+          [&](std::unique_ptr<message::Halted>& halted) { serve(*halted, evidence.account); }},
       message);
 }
 
-void Inbox::serve(const message::Halted& halted, const Ledger& ledger) {
+void Inbox::serve(const message::Halted& halted, const Account& account) {
   HaltedMemory memory(channel_);
   std::vector<Address> addresses;
   for (const auto& extension : extensions_) {
-    std::ranges::copy(extension->on_halt(halted, memory, ledger), std::back_inserter(addresses));
+    std::ranges::copy(extension->on_halt(halted, memory, account), std::back_inserter(addresses));
   }
   channel_.resume_halted(addresses);
 }
@@ -126,7 +134,7 @@ void Inbox::serve(const message::Halted& halted, const Ledger& ledger) {
 CheckProgress Inbox::progress() const {
   CheckProgress progress{.processes = process_count_};
   for (const TargetEvidence& evidence : targets_) {
-    progress.instructions_checked += static_cast<std::uint64_t>(evidence.ledger.checks());
+    progress.instructions_checked += evidence.account.progress();
   }
   return progress;
 }
@@ -144,10 +152,11 @@ std::string Inbox::name_of(pid_t process) const {
              : found->second.name;
 }
 
-std::vector<ProcessFarewell> Inbox::farewells(pid_t first) const {
+std::vector<ProcessFarewell> Inbox::farewells() const {
   std::vector<ProcessFarewell> list;
+  list.reserve(farewells_.size());
   for (const auto& [id, farewell] : farewells_) {
-    list.emplace_back(farewell).is_first = id == first;
+    list.push_back(farewell);
   }
   return list;
 }
@@ -158,6 +167,29 @@ std::set<std::string> Inbox::unfollowed() const {
     if (process.exec) {
       sentences.insert(describe_unfollowed(*process.exec));
     }
+  }
+  return sentences;
+}
+
+std::vector<std::string> Inbox::deaths(std::span<const pid_t> known) const {
+  std::vector<Process> dead = earlier_deaths_;
+  for (const auto& [id, process] : processes_) {
+    if (process.has_died() && std::ranges::count(known, id) == 0) {
+      dead.push_back(process);
+    }
+  }
+  std::map<std::string, std::size_t> counts;
+  for (const Process& process : dead) {
+    // QEMU sees only the signals that would dump core.
+    ++counts[fmt::format("the rest of {}: it was killed by {}", process.name,
+                         process.signal != 0
+                             ? remote_signal_name(remote_signal_from_host(process.signal))
+                             : "a signal such as SIGKILL, SIGTERM or SIGPIPE")];
+  }
+  std::vector<std::string> sentences;
+  sentences.reserve(counts.size());
+  for (const auto& [sentence, count] : counts) {
+    sentences.push_back(count == 1 ? sentence : fmt::format("{} ({} processes)", sentence, count));
   }
   return sentences;
 }

@@ -9,20 +9,19 @@ namespace jitrig {
 
 /// What the processes of one target have sent.
 struct TargetEvidence {
-  TargetEvidence(const Target& target, const CheckOptions& options)
-      : ledger(target, options.unwinder, options.advice) {}
+  TargetEvidence(const Target& target, const AccountOptions& options) : account(target, options) {}
 
-  Ledger ledger;
+  Account account;
   std::set<std::string> cpus{};
   std::set<std::string> unchecked{};
 };
 
-/// jitrig's end of the channel. It keeps a ledger for each target, and knows which process is
+/// jitrig's end of the channel. It keeps an account for each target, and knows which process is
 /// which.
 class Inbox {
 public:
-  Inbox(Channel& channel, const CheckOptions& options, const CheckExtensions& extensions)
-      : channel_(channel), options_(options), extensions_(extensions) {}
+  Inbox(Channel& channel, AccountOptions options, const CheckExtensions& extensions)
+      : channel_(channel), options_(std::move(options)), extensions_(extensions) {}
 
   /// Deals with what has been sent so far.
   void receive();
@@ -40,9 +39,11 @@ public:
   bool has_vanished(pid_t process) const;
   std::string name_of(pid_t process) const;
   /// The latest of those that may explain a failure.
-  std::vector<ProcessFarewell> farewells(pid_t first) const;
+  std::vector<ProcessFarewell> farewells() const;
   /// One sentence for each program that was not followed.
   std::set<std::string> unfollowed() const;
+  /// One sentence for each kind of death among the processes, but for those in `known`.
+  std::vector<std::string> deaths(std::span<const pid_t> known) const;
   /// A QEMU_CPU that no process's QEMU knew; empty for none.
   std::string unknown_cpu() const;
   bool has_used_sysroot() const { return has_used_sysroot_; }
@@ -52,23 +53,28 @@ private:
     std::string name{};
     std::optional<message::Executing> exec{};
     bool has_ended = false;
+    int signal = 0;
     std::string cpu{};
+
+    bool has_died() const { return !name.empty() && (signal != 0 || (!has_ended && !exec)); }
   };
 
   void take(const Sender& sender, TargetEvidence& evidence, Message message);
-  void serve(const message::Halted& halted, const Ledger& ledger);
+  void serve(const message::Halted& halted, const Account& account);
   Process& renew(pid_t id);
 
   Channel& channel_;
-  const CheckOptions& options_;
+  AccountOptions options_;
   const CheckExtensions& extensions_;
   MessageReader reader_;
   std::deque<TargetEvidence> targets_;
   std::map<pid_t, Process> processes_;
   std::size_t process_count_ = 0;
+  std::vector<Process> earlier_deaths_; ///< Whose numbers have been used again.
   std::set<std::string> unfollowed_;
   std::map<pid_t, ProcessFarewell> farewells_;
   std::map<std::string, bool> requested_cpus_;
+  bool is_cpu_requested_ = false;
   bool has_used_sysroot_ = false;
   std::optional<message::Failed> failure_;
   std::optional<ProgramEnd> program_end_;

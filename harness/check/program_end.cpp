@@ -15,10 +15,12 @@ std::string describe_end(const ProgramEnd& end) {
                          : "was killed by " + end.signal;
 }
 
-/// Only the first process is known to have died of SIGILL, so another needs the clearer sign of an
-/// instruction from an extension that no QEMU has.
-std::optional<std::string> find_lacking_instruction(const ProcessFarewell& process,
-                                                    const ProgramEnd& end) {
+/// QEMU's own choice of CPU has every instruction but those of a few extensions. So any other that
+/// it refuses is one that a real CPU would refuse too.
+std::optional<std::string> find_lacking_instruction(const ProcessFarewell& process) {
+  if (process.ended.signal != SIGILL || process.ended.is_earned) {
+    return std::nullopt;
+  }
   const std::unique_ptr<Decoder> decoder = process.target->decoder();
   const Bytes& code = process.ended.instruction;
   const std::optional<Instruction> instruction = decoder->decode(code, process.ended.pc);
@@ -27,8 +29,7 @@ std::optional<std::string> find_lacking_instruction(const ProcessFarewell& proce
   }
   const std::string extension = decoder->extension_of(code);
   const std::optional<std::string> text = decoder->disassemble(code, process.ended.pc);
-  const bool is_illegal = process.is_first ? end.signal == "SIGILL" : extension == "AVX-512";
-  if (!is_illegal || (!text && extension.empty())) {
+  if (extension.empty() && !(text && process.is_cpu_requested)) {
     return std::nullopt;
   }
   return fmt::format("QEMU's CPU \"{}\" lacks the {}instruction `{}`, which {} ran at {:#x}",
@@ -71,7 +72,7 @@ void judge_program_end(const ProgramEnd& expected, std::span<const ProcessFarewe
                                                             : "been killed by " + expected.signal);
   }
   for (const ProcessFarewell& process : farewells) {
-    if (std::optional<std::string> lack = find_lacking_instruction(process, end)) {
+    if (std::optional<std::string> lack = find_lacking_instruction(process)) {
       run.status = Status::error;
       run.reason = *std::move(lack);
       return;

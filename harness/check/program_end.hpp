@@ -15,7 +15,7 @@ struct ProcessFarewell {
   std::string program{};
   const Target* target = nullptr;
   std::string cpu{};
-  bool is_first = false;
+  bool is_cpu_requested = false; ///< By QEMU_CPU.
   message::Ended ended{};
 };
 

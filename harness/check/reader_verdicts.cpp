@@ -4,7 +4,7 @@
 
 namespace jitrig {
 
-void judge_readers(const Ledger& ledger, Readers required, Result& result) {
+void judge_readers(const Account& account, Readers required, Result& result) {
   std::set<std::pair<std::string, std::string>> broken;
   for (const Finding& finding : result.findings) {
     for (const std::string& reader :
@@ -23,8 +23,8 @@ void judge_readers(const Ledger& ledger, Readers required, Result& result) {
            .message = fmt::format("--require {} finds no table that this reader uses", report.name),
            .readers = {report.name}});
     };
-    for (const FunctionRecord* function : ledger.functions()) {
-      if (!function->under_test || function->executed.empty()) {
+    for (const FunctionRecord* function : account.functions()) {
+      if (!function->is_chosen || !function->has_run) {
         continue;
       }
       if ((function->tables & reader_bit(reader)) == 0) {
@@ -32,14 +32,16 @@ void judge_readers(const Ledger& ledger, Readers required, Result& result) {
         if (is_required) {
           demand_table(function->name);
         }
+      } else if (broken.contains({report.name, function->name})) {
+        ++report.gets_wrong;
       } else {
-        ++(broken.contains({report.name, function->name}) ? report.gets_wrong : report.crosses);
+        ++((function->judged & reader_bit(reader)) != 0 ? report.crosses : report.unchecked);
       }
     }
-    if (is_required && ledger.has_unpublished_code()) {
+    if (is_required && account.has_unpublished_code()) {
       demand_table("<unpublished>");
     }
-    if (report.crosses + report.gets_wrong + report.has_no_table != 0) {
+    if (report.crosses + report.gets_wrong + report.has_no_table + report.unchecked != 0) {
       result.readers.push_back(std::move(report));
     }
   }

@@ -36,7 +36,7 @@ void step_to_end(const ResolvedProgram& program, const CheckOptions& options,
                            halted.program = program.path;
                            halted.sysroot = program.sysroot;
                          }),
-                         correspondent.selector(), program.path);
+                         program.path);
   correspondent.say(message::Unchecked{
       "only the chosen functions were stepped, so their outer callers are not checked, nor is code "
       "entered past its first instruction, and unregistered code goes unnoticed"});

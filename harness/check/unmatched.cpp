@@ -33,19 +33,27 @@ std::string describe_miss(std::string_view noun, const std::string& glob,
 
 std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& targets,
                                             const CodeChoice& choice) {
+  if (!choice.is_by_name()) {
+    return {};
+  }
   std::vector<std::string> modules = choice.modules;
   std::vector<std::string> functions = choice.functions;
   const auto for_each_function = [&](const auto& visit) {
     for (const TargetEvidence& evidence : targets) {
-      const FunctionSelector selector(evidence.ledger.target().abi, choice);
+      const Chooser& chooser = evidence.account.chooser();
       // Code with no symbol and no FDE has a name only once it has run.
-      for (const FunctionRecord* ran : evidence.ledger.functions()) {
-        if (selector.may_select_from(*ran->unit)) {
+      for (const FunctionRecord* ran : evidence.account.functions()) {
+        if (chooser.may_choose_from(*ran->unit)) {
           visit(CodeFunction{.name = ran->name});
         }
       }
-      for (const std::shared_ptr<CodeUnit>& unit : evidence.ledger.units()) {
-        if (!functions.empty() && selector.may_select_from(*unit)) {
+      for (const CodeFunction& named : evidence.account.named_in_records()) {
+        if (chooser.may_choose_from(*named.unit)) {
+          visit(named);
+        }
+      }
+      for (const std::shared_ptr<CodeUnit>& unit : evidence.account.units()) {
+        if (!functions.empty() && chooser.may_choose_from(*unit)) {
           std::ranges::for_each(unit->functions(), visit);
         }
       }
@@ -53,11 +61,16 @@ std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& ta
   };
   std::set<std::string> names;
   for (const TargetEvidence& evidence : targets) {
-    for (const std::shared_ptr<CodeUnit>& unit : evidence.ledger.units()) {
+    for (const std::shared_ptr<CodeUnit>& unit : evidence.account.units()) {
       names.insert(unit->name);
-      std::erase_if(modules,
-                    [&](const std::string& glob) { return matches_glob(glob, unit->name); });
     }
+    for (const CodeFunction& named :
+         modules.empty() ? std::vector<CodeFunction>{} : evidence.account.named_in_records()) {
+      names.insert(named.unit->name);
+    }
+  }
+  for (const std::string& name : names) {
+    std::erase_if(modules, [&](const std::string& glob) { return matches_glob(glob, name); });
   }
   std::vector<std::string> sentences;
   sentences.reserve(modules.size() + functions.size());

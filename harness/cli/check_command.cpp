@@ -63,7 +63,8 @@ public:
          "Stop the program after this many"},
         {"--save-objects", &objects_, "DIR", "Keep the registered objects and their code"},
         {"--repro", &repro_, "DIR", "Cut each fault out into a scenario that needs no program"},
-        min_coverage_option(min_coverage_),
+        min_coverage_option(gates_),
+        min_proved_option(gates_),
     }));
   }
 
@@ -84,7 +85,7 @@ public:
              std::ranges::count(result.findings, program_failed, &Finding::code) == 0;
     });
     const std::string notes = gate_.settle(results, reach, is_whole);
-    require_coverage(results, min_coverage_);
+    require_coverage(results, gates_);
     for (Result& result : results) {
       if (options_.unwinder == UnwinderKind::descriptors) {
         result.unchecked.emplace_back("the descriptors' live bits, arguments and handlers");
@@ -176,7 +177,7 @@ private:
   DebuggerPrograms debuggers_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;
-  double min_coverage_ = 0;
+  CoverageGates gates_;
   Gate gate_;
   // The program owns standard output.
   Reporter reporter_{stderr};

@@ -1,5 +1,6 @@
 #include "harness/cli/reporter.hpp"
 #include "harness/report/coverage.hpp"
+#include "harness/report/escape.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
@@ -19,7 +20,8 @@ public:
 
   std::vector<Option> options() override {
     return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true},
-                                   min_coverage_option(min_coverage_)});
+                                   min_coverage_option(gates_),
+                                   min_proved_option(gates_)});
   }
 
   int run() override {
@@ -31,8 +33,11 @@ public:
     if (!reporter_.begin()) {
       return exit_status::held;
     }
-    require_coverage(results, min_coverage_);
+    require_coverage(results, gates_);
     reporter_.summarize(results);
+    for (const std::string& line : describe_shares(results)) {
+      reporter_.print(harmless_line(line) + '\n');
+    }
     if (const std::optional<double> coverage = coverage_of(results)) {
       reporter_.print(fmt::format("together, {}% of the chosen code checked\n", *coverage));
     }
@@ -41,7 +46,7 @@ public:
 
 private:
   std::vector<std::string> files_;
-  double min_coverage_ = 0;
+  CoverageGates gates_;
   Reporter reporter_;
 };
 

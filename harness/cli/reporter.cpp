@@ -120,8 +120,14 @@ Option color_option(std::string& color) {
           .choices = {"auto", "always", "never"}};
 }
 
-Option min_coverage_option(double& percent) {
-  return {"--min-coverage", &percent, "PERCENT", "Fail if less of the chosen code was checked"};
+Option min_coverage_option(CoverageGates& gates) {
+  return {"--min-coverage", &gates.coverage, "PERCENT",
+          "Fail if less of the chosen code was checked"};
+}
+
+Option min_proved_option(CoverageGates& gates) {
+  return {"--min-proved", &gates.proved, "PERCENT",
+          "Fail if fewer of the instructions that ran got a verdict"};
 }
 
 std::vector<Option> Reporter::with_options(std::vector<Option> options) {

@@ -2,6 +2,7 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/report/console.hpp"
+#include "harness/report/coverage.hpp"
 
 #include <array>
 #include <cstdio>
@@ -65,6 +66,7 @@ private:
 /// For a stream, from "auto", "always" or "never", NO_COLOR and the terminal's width.
 ConsoleStyle console_style(std::FILE* stream, std::string_view color);
 Option color_option(std::string& color);
-Option min_coverage_option(double& percent);
+Option min_coverage_option(CoverageGates& gates);
+Option min_proved_option(CoverageGates& gates);
 
 } // namespace jitrig

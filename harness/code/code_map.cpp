@@ -6,10 +6,11 @@ namespace jitrig {
 void CodeMap::clear(Origin origin, AddressRange range) {
   Claims& claims = claims_of(origin);
   for (const Address edge : {range.begin, range.end}) {
-    if (auto before = claims.lower_bound(edge);
-        before != claims.begin() && (--before)->second.end > edge) {
-      claims.emplace(edge, before->second);
-      before->second.end = edge;
+    const auto after = claims.lower_bound(edge);
+    if (after != claims.begin() && std::prev(after)->second.end > edge) {
+      Claim& crossing = std::prev(after)->second;
+      claims.emplace(edge, crossing);
+      crossing.end = edge;
     }
   }
   claims.erase(claims.lower_bound(range.begin), claims.lower_bound(range.end));
@@ -23,7 +24,6 @@ void CodeMap::tell(AddressRange range) const {
 
 void CodeMap::add(const std::shared_ptr<CodeUnit>& unit) {
   for (const AddressRange range : unit->claimed_ranges()) {
-    clear(Origin::unpublished, range);
     clear(unit->origin, range);
     claims_of(unit->origin).emplace(range.begin, Claim{range.end, unit});
     tell(range);
@@ -39,15 +39,6 @@ void CodeMap::remove(const CodeUnit& unit) {
       claim = claim->second.unit == kept ? claims.erase(claim) : std::next(claim);
     }
     tell(range);
-  }
-}
-
-void CodeMap::forget_unregistered(AddressRange range) {
-  for (const Origin origin : {Origin::unpublished, Origin::perf_map, Origin::jitdump}) {
-    if (overlap(range, origin) != nullptr) {
-      clear(origin, range);
-      tell(range);
-    }
   }
 }
 
@@ -69,15 +60,6 @@ CodeUnit* CodeMap::overlap(AddressRange range, Origin origin) const {
   return after != claims.begin() && std::prev(after)->second.end > range.begin
              ? std::prev(after)->second.unit.get()
              : nullptr;
-}
-
-bool CodeMap::has_generated_code(AddressRange range) const {
-  for (std::size_t origin = 1; origin < origin_count; ++origin) {
-    if (overlap(range, static_cast<Origin>(origin)) != nullptr) {
-      return true;
-    }
-  }
-  return false;
 }
 
 Address CodeMap::next_claim(Address after) const {

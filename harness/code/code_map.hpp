@@ -7,21 +7,18 @@
 
 namespace jitrig {
 
-/// Which units each address belongs to, as libraries and generated code come and go. An address has
-/// at most one unit of each origin: the latest. Addresses have no mode bit.
+/// Which units each address belongs to, as libraries and registered code come and go. An address
+/// has at most one unit of each origin: the latest. Addresses have no mode bit.
 class CodeMap {
 public:
   void add(const std::shared_ptr<CodeUnit>& unit);
   void remove(const CodeUnit& unit);
-  /// The memory is gone, and with it whatever the program cannot take back itself.
-  void forget_unregistered(AddressRange range);
 
   /// The one that names the code, or null.
   CodeUnit* unit_at(Address address) const;
   CodeUnit* unit_at(Address address, Origin origin) const;
   /// A unit of that origin whose code overlaps `range`, or null.
   CodeUnit* overlap(AddressRange range, Origin origin) const;
-  bool has_generated_code(AddressRange range) const;
   /// Where the next unit's code starts.
   Address next_claim(Address after) const;
 

@@ -44,7 +44,7 @@ struct CodeFunction {
   bool is_resolver = false;      ///< Of an IFUNC.
   bool has_own_convention = false;
   /// All that lies between two functions, so it may hold any number of its own.
-  bool is_gap = false;
+  bool is_nameless = false;
 };
 
 /// Code in the guest's memory that comes and goes as one, with its functions and tables. Addresses
@@ -73,7 +73,7 @@ public:
   std::optional<CodeFunction> function_at(Address address);
   /// A file's code that has neither a symbol nor an FDE, unless the linker or the C runtime made
   /// it.
-  std::optional<CodeFunction> gap_at(Address address);
+  std::optional<CodeFunction> nameless_code_at(Address address);
   /// Whether it is in a function with no FDE that the C runtime adds to every program.
   bool is_start_up_stub(Address address) const;
   /// Its symbols, and the FDEs that start outside them.
@@ -96,10 +96,10 @@ public:
 private:
   const std::vector<AddressRange>& fde_ranges();
 
-  std::vector<AddressRange> find_gaps();
+  std::vector<AddressRange> find_nameless_code();
 
   std::optional<std::vector<AddressRange>> fde_ranges_;
-  std::optional<std::vector<AddressRange>> gaps_;
+  std::optional<std::vector<AddressRange>> nameless_;
   /// For each reader's tables, and then for any other kind.
   std::array<std::unique_ptr<Unwinder>, every_reader.size() + 1> unwinders_;
 };

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/support/machine_state.hpp"
 #include "targets/decoder.hpp"
 
 #include <algorithm>
@@ -36,5 +37,10 @@ Address find_function_end(const Abi& abi, AddressRange room, Decode decode) {
   }
   return std::min(at, room.end);
 }
+
+/// The extent of the generated code that is about to run at `pc`, of which nothing is known. It
+/// ends where no branch leads on, and at `limit` at the latest.
+AddressRange guess_function(const Abi& abi, Decoder& decoder, Address pc, Address limit,
+                            Memory& memory);
 
 } // namespace jitrig

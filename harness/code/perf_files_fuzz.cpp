@@ -10,7 +10,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   PerfMap map(abi, "map", [](const SourceFault&) {});
   for (PerfFile* file : std::array<PerfFile*, 2>{&jitdump, &map}) {
     file->read(bytes.first(size / 2), false);
-    for (const std::shared_ptr<CodeUnit>& unit : file->read(bytes.subspan(file->offset()), true)) {
+    for (const Publication& publication : file->read(bytes.subspan(file->offset()), true)) {
+      const std::shared_ptr<CodeUnit> unit = make_unit(abi, publication);
       unit->claimed_ranges();
       unit->object.lines();
     }

@@ -14,6 +14,56 @@ bool is_checked(const FunctionRecord& function, std::uint64_t offset, View view)
   return found != function.evidence.end() && found->second.checked;
 }
 
+/// Of the instruction from either side; null if neither has any.
+const Evidence* find_doubted(const FunctionRecord& function, std::uint64_t offset) {
+  for (const View view : {View::interrupted, View::from_callee}) {
+    const auto found = function.evidence.find({offset, view});
+    if (found != function.evidence.end() && found->second.doubt != Doubt::none) {
+      return &found->second;
+    }
+  }
+  return nullptr;
+}
+
+/// Whether all its visits were held to a row.
+bool is_judged(const Abi& abi, const FunctionRecord& function, std::uint64_t offset) {
+  // A call's delay slot has the row that its callee sees.
+  const bool is_in_slot_of_call =
+      abi.has_delay_slots &&
+      is_checked(function, offset - abi.instruction_alignment, View::from_callee);
+  return (is_checked(function, offset, View::interrupted) ||
+          is_checked(function, offset, View::from_callee) || is_in_slot_of_call) &&
+         find_doubted(function, offset) == nullptr;
+}
+
+/// The registers whose values are nowhere, and that the function is not known to give up.
+SlotMask lost_registers(const FunctionRecord& function, const Evidence& evidence) {
+  SlotMask lost = 0;
+  for (const Mismatch& mismatch : evidence.mismatches) {
+    lost |= mismatch.kind == Mismatch::Kind::lost ? slot_bit(mismatch.column) : 0;
+  }
+  return lost & ~function.clobbered;
+}
+
+/// Empty for an instruction that is proved.
+std::string why_unproved(const Abi& abi, const FunctionRecord& function, std::uint64_t offset) {
+  if (const Evidence* doubted = find_doubted(function, offset)) {
+    return describe(doubted->doubt);
+  }
+  if (!is_judged(abi, function, offset)) {
+    const auto reason = function.unchecked.find(offset);
+    return std::string(reason != function.unchecked.end() ? reason->second
+                                                          : "no row was held to it");
+  }
+  const auto stop = function.evidence.find({offset, View::interrupted});
+  if (stop != function.evidence.end() && !stop->second.declared) {
+    return "it has no table";
+  }
+  return stop != function.evidence.end() && lost_registers(function, stop->second) != 0
+             ? "it has overwritten a register without saving it, and has not returned"
+             : "";
+}
+
 /// Such as the high word of a double on MIPS o32.
 bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function) {
   const auto is_unread = [&](const RegisterRule& rule) {
@@ -22,7 +72,7 @@ bool has_rule_for_unread_register(const Abi& abi, const FunctionRecord& function
     return reg != nullptr && reg->callee_saved && !reg->whole && !is_read &&
            rule.kind != RegisterRule::Kind::same_value;
   };
-  return function.under_test && std::ranges::any_of(function.evidence, [&](const auto& entry) {
+  return function.is_chosen && std::ranges::any_of(function.evidence, [&](const auto& entry) {
            const auto& row = entry.second.declared;
            return row && std::ranges::any_of(row->row().rules, is_unread);
          });
@@ -48,59 +98,88 @@ std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
       next = offset + (instruction ? instruction->size : abi.instruction_alignment);
     }
     const auto executed = function.executed.upper_bound(offset);
-    offset = executed != function.executed.end() ? std::min(next, *executed) : next;
+    offset = executed != function.executed.end() ? std::min(next, executed->first) : next;
   }
   return offsets;
 }
 
 FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
-  FunctionReport report{
-      .name = function.name, .start = function.range.begin, .size = function.range.size()};
-  bool follows_checked_call = false;
+  FunctionReport report{.name = function.name,
+                        .start = function.range.begin,
+                        .size = function.range.size(),
+                        .is_generated = function.unit->is_generated(),
+                        .published = origin_names(function.origins),
+                        .tables = reader_names(function.tables)};
   for (const std::uint64_t offset : instruction_offsets(abi, decoder, function)) {
-    const bool is_call = is_checked(function, offset, View::from_callee);
-    // A call's delay slot has the row that its callee sees.
-    if (is_call || is_checked(function, offset, View::interrupted) ||
-        (follows_checked_call && abi.has_delay_slots)) {
+    if (is_judged(abi, function, offset)) {
       ++report.instructions;
     } else {
       report.unchecked_offsets.push_back(offset);
     }
-    follows_checked_call = is_call;
+  }
+  // Past what is listed, only the instructions that ran are known.
+  report.unlisted_bytes = report.size - std::min<std::uint64_t>(report.size, function.code.size());
+  for (auto ran = function.executed.lower_bound(function.code.size());
+       ran != function.executed.end(); ++ran) {
+    if (is_judged(abi, function, ran->first)) {
+      ++report.instructions;
+      report.unlisted_bytes -= std::min<std::uint64_t>(report.unlisted_bytes, ran->second);
+    }
   }
   return report;
 }
 
-std::vector<std::string> describe_unchecked(const Abi& abi,
-                                            const std::vector<FunctionRecord*>& functions) {
-  std::map<std::string, std::vector<std::string>> names_by_reason;
-  for (const FunctionRecord* each : functions) {
-    const FunctionRecord& function = *each;
-    SlotMask lost = 0;
-    for (const auto& [where, evidence] : function.evidence) {
-      for (const Mismatch& mismatch : evidence.mismatches) {
-        lost |= mismatch.kind == Mismatch::Kind::lost ? slot_bit(mismatch.column) : 0;
-      }
-    }
-    if (lost != 0) {
-      names_by_reason[fmt::format("it overwrites {} without saving, so no table could be right",
-                                  name_registers(abi, lost))]
-          .push_back(function.name);
-    }
-    if (has_rule_for_unread_register(abi, function)) {
-      names_by_reason["its rules for callee-saved registers that the engines do not read are not "
-                      "checked"]
-          .push_back(function.name);
-    }
-    for (const std::string& reason : function.unchecked) {
-      names_by_reason[reason].push_back(function.name);
+void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const Finding> findings,
+                Shares& shares) {
+  std::set<std::uint64_t> wrong;
+  for (const Finding& finding : findings) {
+    if (finding.severity != Severity::warning) {
+      wrong.insert(finding.offsets.begin(), finding.offsets.end());
     }
   }
-  std::vector<std::string> sentences;
-  for (auto& [reason, names] : names_by_reason) {
-    sentences.push_back(join_first(names) + ": " + reason);
+  for (const auto& [offset, size] : function.executed) {
+    if (wrong.contains(offset)) {
+      ++shares.wrong;
+    } else if (const std::string reason = why_unproved(abi, function, offset); !reason.empty()) {
+      shares.add_unchecked(reason, 1);
+    } else {
+      ++shares.proved;
+    }
   }
-  return sentences;
+}
+
+void UncheckedNotes::add(const Abi& abi, const FunctionRecord& function) {
+  std::set<std::string> reasons;
+  SlotMask lost = 0;
+  for (const auto& [where, evidence] : function.evidence) {
+    lost |= lost_registers(function, evidence);
+    if (evidence.doubt != Doubt::none) {
+      reasons.insert(describe(evidence.doubt));
+    }
+  }
+  if (lost != 0) {
+    reasons.insert(fmt::format("it overwrites {} without saving, so no table could be right",
+                               name_registers(abi, lost)));
+  }
+  if (has_rule_for_unread_register(abi, function)) {
+    reasons.emplace("its rules for callee-saved registers that the engines do not read are not "
+                    "checked");
+  }
+  for (const auto& [offset, reason] : function.unchecked) {
+    reasons.emplace(reason);
+  }
+  for (const std::string& reason : reasons) {
+    names_by_reason_[reason].push_back(function.name);
+  }
+}
+
+std::vector<std::string> UncheckedNotes::sentences() const {
+  std::vector<std::string> list;
+  list.reserve(names_by_reason_.size());
+  for (const auto& [reason, names] : names_by_reason_) {
+    list.push_back(join_first(names) + ": " + reason);
+  }
+  return list;
 }
 
 } // namespace jitrig

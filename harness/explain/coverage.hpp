@@ -13,8 +13,19 @@ std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
 
 FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionRecord& function);
 
-/// One sentence for each reason, with the functions that it applies to.
-std::vector<std::string> describe_unchecked(const Abi& abi,
-                                            const std::vector<FunctionRecord*>& functions);
+/// Counts each of its instructions that ran as proved, wrong or unchecked. `findings` are its own.
+void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const Finding> findings,
+                Shares& shares);
+
+/// Why functions could not be checked in full.
+class UncheckedNotes {
+public:
+  void add(const Abi& abi, const FunctionRecord& function);
+  /// One for each reason, with the functions that it applies to.
+  std::vector<std::string> sentences() const;
+
+private:
+  std::map<std::string, std::vector<std::string>> names_by_reason_;
+};
 
 } // namespace jitrig

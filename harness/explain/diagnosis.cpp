@@ -108,11 +108,13 @@ private:
             is_one ? "rule" : "rules", name_registers(abi_, columns_of(below)),
             is_one ? "reads" : "read", is_one ? "it" : "them"),
         below, Severity::warning);
-    // A function with a convention of its own owes no rule for what it does not preserve.
+    // A function with a convention of its own owes no rule for what it does not preserve. But a
+    // register that it saves, and on some path loads again for its caller, is owed one.
     const Symptoms changed = take_symptoms(symptoms_, [&](const Symptom& symptom) {
       const Mismatch& mismatch = *symptom.mismatch;
+      const SlotMask owed = mismatch.actual ? function_.restored : 0;
       return mismatch.kind == Mismatch::Kind::not_preserved ||
-             ((function_.clobbered & slot_bit(mismatch.column)) != 0 &&
+             ((function_.clobbered & ~owed & slot_bit(mismatch.column)) != 0 &&
               mismatch.declared.kind == RegisterRule::Kind::same_value);
     });
     add("register-not-preserved",
@@ -130,8 +132,8 @@ private:
   bool has_right_instruction(std::uint64_t from, std::uint64_t to,
                              const std::vector<std::uint64_t>& wrong) const {
     for (auto at = function_.evidence.lower_bound({from, View::interrupted});
-         at != function_.evidence.end() && at->first.first < to; ++at) {
-      if (at->second.checked && !std::ranges::binary_search(wrong, at->first.first)) {
+         at != function_.evidence.end() && at->first.offset < to; ++at) {
+      if (at->second.checked && !std::ranges::binary_search(wrong, at->first.offset)) {
         return true;
       }
     }
@@ -278,7 +280,7 @@ Symptoms symptoms_of(const std::map<FunctionRecord::Where, Evidence>& all) {
   Symptoms symptoms;
   for (const auto& [where, evidence] : all) {
     for (const Mismatch& mismatch : evidence.mismatches) {
-      symptoms.push_back({where.first, where.second, &evidence, &mismatch});
+      symptoms.push_back({where.offset, where.view, &evidence, &mismatch});
     }
   }
   return symptoms;
@@ -317,28 +319,54 @@ void add_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& functi
   }
 }
 
+void add_vector_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
+                         std::vector<Finding>& findings) {
+  std::map<std::string, std::vector<const record::VectorFault*>> by_message;
+  for (const record::VectorFault& fault : function.vector_faults) {
+    by_message[fault.message].push_back(&fault);
+  }
+  for (const auto& [message, faults] : by_message) {
+    Finding finding{.code = faults.front()->code, .function = function.name, .message = message};
+    std::set<std::uint64_t> offsets;
+    Readers readers = 0;
+    for (const record::VectorFault* fault : faults) {
+      const bool is_call = fault->spot.view == View::from_callee;
+      offsets.insert(fault->spot.offset);
+      readers |= fault->spot.readers & ~(is_call ? 0 : reader_bit(Reader::exceptions));
+      finding.severity = is_call ? Severity::call_site : finding.severity;
+    }
+    finding.offsets.assign(offsets.begin(), offsets.end());
+    finding.readers = reader_names(readers);
+    finding.listing = make_listing(abi, decoder, function,
+                                   instruction_offsets(abi, decoder, function), finding.offsets);
+    findings.push_back(std::move(finding));
+  }
+}
+
 } // namespace
 
 std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
   std::vector<Finding> findings;
   add_findings(abi, decoder, function, symptoms_of(function.evidence), findings);
+  add_vector_findings(abi, decoder, function, findings);
   for (const auto& [readers, others] : function.other_evidence) {
     if (Symptoms symptoms = symptoms_of(others); !symptoms.empty()) {
       // The function as these readers see it.
       FunctionRecord seen{.unit = function.unit,
                           .name = function.name,
                           .range = function.range,
-                          .under_test = function.under_test,
+                          .is_chosen = function.is_chosen,
                           .replaced = function.replaced,
+                          .mode = function.mode,
                           .preserved = function.preserved,
                           .clobbered = function.clobbered,
-                          .mode = function.mode,
+                          .restored = function.restored,
                           .code = function.code,
                           .evidence = others,
                           .executed = function.executed};
       for (const auto& [where, evidence] : function.evidence) {
-        const auto here = others.lower_bound({where.first, View::interrupted});
-        if (here == others.end() || here->first.first != where.first) {
+        const auto here = others.lower_bound({where.offset, View::interrupted});
+        if (here == others.end() || here->first.offset != where.offset) {
           seen.evidence.emplace(where, evidence).first->second.mismatches.clear();
         }
       }

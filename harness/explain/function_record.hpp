@@ -8,28 +8,51 @@
 
 namespace jitrig {
 
-/// All that is known of one function, from every thread and process that ran it.
+/// All that is known of one function, from every instance of it in every thread and process.
 struct FunctionRecord {
+  /// An offset, and the side that it is seen from.
+  struct Where {
+    std::uint64_t offset = 0;
+    View view = View::interrupted;
+
+    friend auto operator<=>(const Where&, const Where&) = default;
+  };
+
   std::shared_ptr<CodeUnit> unit{};
   std::string name{};
-  AddressRange range{};        ///< As `unit` places it.
-  bool under_test = false;     ///< Others have evidence only as the callers of tested code.
-  bool replaced = false;       ///< Other code ran here before, under the same registration.
-  bool is_provisional = false; ///< It is unpublished, and was watched only in case that changed.
-  Origins origins = 0;         ///< Every way in which it was published.
-  Readers tables = 0;          ///< The readers that have a table for it.
-  SlotMask preserved = 0;
-  SlotMask clobbered = 0; ///< Those of them that it was seen to return with changed.
+  AddressRange range{};   ///< As `unit` places it.
+  bool is_chosen = false; ///< Others have evidence only as the callers of chosen code.
+  bool replaced = false;  ///< Other code ran here before, under the same registration.
+  bool has_run = false;
+  Origins origins = 0; ///< Every way in which it was published.
+  Readers tables = 0;  ///< The readers that have a table for it.
+  Readers judged = 0;  ///< Those whose table was held to execution.
   std::uint8_t mode = 0;
+  SlotMask preserved = 0;
+  /// See `record::Convention`.
+  SlotMask clobbered = 0;
+  SlotMask restored = 0;
   Bytes code{}; ///< As it last ran.
 
-  using Where = std::pair<std::uint64_t, View>; ///< An offset, and the side it is seen from.
   std::map<Where, Evidence> evidence{};
   /// Of the readers whose row at a place is another than the one in `evidence`.
   std::map<Readers, std::map<Where, Evidence>> other_evidence{};
-  std::map<Where, std::vector<std::unique_ptr<record::Sample>>> samples{};
-  std::set<std::uint64_t> executed{};
-  std::set<std::string> unchecked{}; ///< Why some of it could not be checked.
+  std::vector<record::VectorFault> vector_faults{};
+  /// Only where other rows are to be tried.
+  std::map<Where, std::vector<record::Observation>> observations{};
+  std::map<std::uint64_t, std::uint8_t> executed{}; ///< The size of each instruction, by offset.
+  /// Why instructions could not be checked on some visit. The account keeps the texts.
+  std::map<std::uint64_t, std::string_view> unchecked{};
+
+  /// Leaves what says which function it is.
+  void forget_evidence() {
+    code = {};
+    evidence = {};
+    other_evidence = {};
+    observations = {};
+    executed = {};
+    unchecked = {};
+  }
 };
 
 } // namespace jitrig

@@ -19,9 +19,16 @@ Finding finding_of(SourceFault fault) {
 }
 
 void Registrations::add(const record::Unit& unit) {
-  has_units_ |= unit.unit->origin != Origin::unpublished;
-  if (!unit.unit->has_only_names() && !unit.unit->has_only_personality()) {
+  has_units_ = true;
+  if (!unit.unit->has_only_personality()) {
     waiting_[unit.id] = {++count_, unit.unit};
+  }
+}
+
+void Registrations::examine(const CodeUnit& unit, bool has_run) {
+  PieceMemory nothing({}); // Its object holds its code.
+  if (!unit.has_only_names()) {
+    lint(unit, ++count_, has_run ? &nothing : nullptr);
   }
 }
 
@@ -35,14 +42,16 @@ void Registrations::add(const record::RefusedObject& object) {
 void Registrations::add(const record::UnitCode& code) {
   if (const auto found = waiting_.find(code.unit); found != waiting_.end() && code.is_running) {
     PieceMemory memory(code.pieces);
-    lint(found->second, &memory);
+    lint(*found->second.unit, found->second.number, &memory);
     waiting_.erase(found);
   }
 }
 
 void Registrations::add(SourceFault fault) {
-  if (reported_.emplace(fault.code, fault.function.empty() ? fault.message : fault.function)
-          .second) {
+  const std::string key =
+      fault.code + ' ' + (fault.function.empty() ? fault.message : fault.function);
+  if (!reported_.contains(key)) {
+    reported_.insert(key);
     protocol_findings_.push_back(finding_of(std::move(fault)));
   }
 }
@@ -54,29 +63,29 @@ void Registrations::add(const record::InterfaceUsed& used) {
   }
 }
 
-void Registrations::lint(const Waiting& waiting, Memory* code) {
-  const ObjectFile& object = waiting.unit->object;
+void Registrations::lint(const CodeUnit& unit, std::size_t number, Memory* code) {
+  const ObjectFile& object = unit.object;
   std::vector<std::string> unchecked;
   std::vector<Finding> findings =
       lint_object(object, {.abi = &abi_,
                            .code = code,
-                           .is_from_record = waiting.unit->origin != Origin::jit_interface,
+                           .is_from_record = unit.origin != Origin::jit_interface,
                            .unchecked = code != nullptr ? &unchecked : nullptr});
   unchecked_.insert(unchecked.begin(), unchecked.end());
   for (Finding& finding : findings) {
-    finding.readers = reader_names(readers_of(waiting.unit->origin));
+    finding.readers = reader_names(readers_of(unit.origin));
     if (finding.function.empty() && !object.functions().empty()) {
       finding.function = object.functions().front().name;
     }
   }
   if (!findings.empty()) {
-    object_findings_[waiting.number] = std::move(findings);
+    object_findings_[number] = std::move(findings);
   }
 }
 
 void Registrations::report(Result& result) {
   for (const auto& [id, object] : std::exchange(waiting_, {})) {
-    lint(object, nullptr);
+    lint(*object.unit, object.number, nullptr);
   }
   result.findings.insert(result.findings.end(), protocol_findings_.begin(),
                          protocol_findings_.end());

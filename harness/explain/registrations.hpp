@@ -20,6 +20,9 @@ public:
   void add(const record::UnitCode& code);
   void add(SourceFault fault);
   void add(const record::InterfaceUsed& used);
+  /// For what one of perf's files describes.
+  void note_publication() { has_units_ = true; }
+  void examine(const CodeUnit& unit, bool has_run);
 
   void report(Result& result);
   InterfaceUse use() const { return use_; }
@@ -32,7 +35,7 @@ private:
     std::shared_ptr<CodeUnit> unit{};
   };
 
-  void lint(const Waiting& object, Memory* code);
+  void lint(const CodeUnit& unit, std::size_t number, Memory* code);
 
   const Abi& abi_;
   std::size_t count_ = 0;
@@ -41,7 +44,7 @@ private:
   std::map<Id, Waiting> waiting_;
   std::map<std::size_t, std::vector<Finding>> object_findings_;
   std::vector<Finding> protocol_findings_;
-  std::set<std::pair<std::string, std::string>> reported_;
+  std::set<std::string> reported_; ///< Codes, each with its function.
   std::set<std::string> unchecked_;
   InterfaceUse use_ = InterfaceUse::absent;
   std::set<std::string> incomplete_files_;

@@ -13,7 +13,6 @@
 #include <sys/stat.h>
 
 #include <algorithm>
-#include <atomic>
 
 namespace jitrig {
 
@@ -34,12 +33,7 @@ MappedFile map_file(int file) {
     return {};
   }
   const auto size = static_cast<std::size_t>(status.st_size);
-  // Inside QEMU, a program does not see our mappings, and may map over what it takes for a hole
-  // near its own. So ours are asked for far from those.
-  static std::atomic<std::uintptr_t> next_hint = std::uintptr_t{0x3000} << 32U;
-  const std::uintptr_t hint = next_hint.fetch_add(align_up(size, 1U << 16U));
-  // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  void* address = mmap(reinterpret_cast<void*>(hint), size, PROT_READ, MAP_PRIVATE, file, 0);
+  void* address = mmap(nullptr, size, PROT_READ, MAP_PRIVATE, file, 0);
   return {address == MAP_FAILED ? nullptr : static_cast<std::uint8_t*>(address), Unmapper{size}};
 }
 

@@ -1,6 +1,6 @@
 #pragma once
 
-// What one thread saw at one instruction. It is plain data: rows are shared, but never change.
+// What was seen at one instruction. It is plain data: rows are shared, but never change.
 
 #include "harness/unwind/readers.hpp"
 #include "harness/unwind/row_evaluator.hpp"
@@ -20,7 +20,7 @@ struct Mismatch {
     no_rows,      ///< In the CFA's column.
     signed_state, ///< In the return address's column.
     astray, ///< After a switch of stacks, the row gives neither the old caller nor the new one.
-            /// These three have their whole story in `detail`.
+    // These three have their whole story in `detail`.
     ignored_table,
     false_signal_frame,
     wrong_signature,
@@ -47,7 +47,7 @@ struct Mismatch {
   AddressRange stretch{};
   bool previous_rule_fits = false;
   bool next_rule_fits = false;
-  Readers readers = 0; ///< Those for whom the column is wrong; the ledger fills it in.
+  Readers readers = 0; ///< Those for whom the column is wrong; the account fills it in.
 };
 
 /// Whether the table is to blame, and not merely fragile.
@@ -55,26 +55,51 @@ inline bool is_table_fault(const Mismatch& mismatch) {
   return mismatch.kind < Mismatch::Kind::below_stack;
 }
 
+/// Why an instruction is not proved, although nothing was found wrong at it.
+enum class Doubt : std::uint8_t {
+  none,
+  return_address_left,
+  links_own_frames,
+  row_reads_more,
+  switched,
+  too_many_observations,
+};
+
+/// As a report gives the reason.
+std::string describe(Doubt doubt);
+
 struct Evidence {
   std::shared_ptr<const PreparedRow> declared{}; ///< Null where there is no row.
-  std::string missing{};                         ///< Why, unless it is simply absent.
-  /// What execution showed, on the first visit or the latest one that showed a new mismatch. Its
-  /// CFA is on the stack pointer. A value that could not be found is `undefined`.
+  /// What execution showed, on the visit that went most wrong. Its CFA is on the stack pointer. A
+  /// value that could not be found is `undefined`.
   std::shared_ptr<const Row> truth{};
   /// The CFA less the frame pointer, where that pointed into the frame.
   std::optional<std::int64_t> frame_pointer_offset{};
-  bool chain_head_is_callers = false; ///< The register that heads the frame chain is unchanged.
-  bool sp_offset_varies = false;      ///< From visit to visit, as with run-time allocation.
   std::optional<std::int64_t> declared_cfa_error{};
   std::vector<Mismatch> mismatches{};
-  bool checked = false; ///< False while nothing counts: never compared, or withdrawn.
+  bool chain_head_is_callers = false; ///< The register that heads the frame chain is unchanged.
+  bool sp_offset_varies = false;      ///< From visit to visit, as with run-time allocation.
+  bool checked = false;               ///< False while nothing counts: never compared, or withdrawn.
+  Doubt doubt = Doubt::none;
 
-  bool is_clean() const { return checked && mismatches.empty(); }
+  bool is_clean() const { return checked && mismatches.empty() && doubt == Doubt::none; }
 };
 
-/// Adds what another thread saw at the same instruction, which must have a truth. The order of
+/// Adds what another visit showed at the same instruction, which must have a truth. The order of
 /// merging does not change which columns are wrong, or how.
 void merge(Evidence& into, const Evidence& other);
+
+/// How an activation returned.
+struct Return {
+  SlotMask changed = 0; ///< The callee-saved registers that its caller got back changed.
+  SlotMask hold_pc = 0; ///< Those of them that hold the return address, as a thunk's result does.
+};
+
+/// It is then known what became of a value that was nowhere. Returns whether that is news.
+bool settle_lost_value(Mismatch& mismatch, const Return& how);
+
+/// Puts one mismatch in place of those in `columns`, for a row that a switch did not bear out.
+void mark_astray(Evidence& evidence, SlotMask columns);
 
 /// A frame as execution made it.
 struct TrueCaller {

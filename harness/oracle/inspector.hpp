@@ -1,19 +1,25 @@
 #pragma once
 
 #include "harness/oracle/calls/call_tracker.hpp"
+#include "harness/oracle/checks/stack_ends.hpp"
+#include "harness/oracle/checks/throws.hpp"
 #include "harness/oracle/judge/notebook.hpp"
+#include "harness/oracle/judge/witness.hpp"
+#include "harness/oracle/oracle.hpp"
 
 namespace jitrig {
 
-/// The oracle for one thread: it holds the frames of its tracker to its notebook's judge.
+/// The oracle for one thread. It shows the frames of its tracker to whoever must see them: the
+/// notebook where there is a table, the witness where one may come, and the checks of rarer events.
 class Inspector : public FrameKeeper {
 public:
   const CallTracker& tracker() const { return tracker_; }
   /// Tells the journal how many instructions have been checked since it last did. Needs the lock.
   void report_checks();
-  /// As the process ends: if that is in the middle of a throw, says which frame stopped it. Needs
-  /// the lock.
-  void explain_failed_throw(Machine& machine);
+  /// As the process ends. Needs the lock.
+  void explain_failed_throw(Machine& machine) {
+    throws_.explain_failure(tracker_.stack(), machine);
+  }
   /// Settles what depends on activations that never ended.
   void finish();
 
@@ -25,46 +31,50 @@ protected:
   /// Counts a visit to an instruction. Returns whether it is due to be checked.
   bool visit(Site& site, Machine& machine) {
     const std::uint64_t visits = ++site.body().visits;
-    if (visits == 1 && site.under_test) [[unlikely]] {
+    if (site.is_chosen && site.body().versions_told != site.instance->versions) [[unlikely]] {
       first_visit(site, machine);
     }
-    return site.under_test && visits <= visit_limit_;
+    return site.is_chosen && visits <= visit_limit_;
   }
-  /// In the top frame, which must have a truth. Returns false when nothing could be compared.
-  bool check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
-    Activation& frame = tracker_.stack().top();
-    const bool is_compared = check(site, View::interrupted, registers, frame, machine);
-    const unsigned count = is_compared && !site.function->is_provisional ? 1 : 0;
-    frame.checks += count;
-    checks_ += count;
-    return is_compared;
+  static Subject subject_of(const Site& site, View view, const RegisterSet& registers,
+                            Activation& frame, Machine& machine) {
+    return {site.pc,   view,  site.is_chosen,    site.instance->preserved,
+            registers, frame, frame.knowledge(), machine};
   }
-  void note_missing_truth(const Site& site);
+  /// In the top frame, which must have a truth. Returns false when no row could be compared.
+  bool check_instruction(Site& site, const RegisterSet& registers, Machine& machine);
+  void note_missing_truth(const Site& site, Memory& memory);
   void apply_effects(const Site& site, const RegisterSet& before, bool maybe);
   void enter_handler(Address pc, const RegisterSet& interrupted, Site& first, Machine& machine);
 
-  /// Tested code runs in the top frame, so a backtrace must cross the frames above it.
-  void start_testing(const Site& site, Machine& machine) {
-    if (Activation& frame = tracker_.stack().top(); !frame.ran_tested_code) {
-      frame.ran_tested_code = true;
-      if (site.function->uses_vectors && site.starts_function) [[unlikely]] {
-        note_vectors(machine);
-      }
-      on_tested_call(site, machine);
+  // These take it when they need it.
+
+  /// Chosen code runs in the top frame, so a backtrace must cross the frames above it.
+  void note_chosen_code(const Site& site, Machine& machine) {
+    if (Activation& frame = tracker_.stack().top(); !frame.ran_chosen_code) {
+      frame.ran_chosen_code = true;
+      on_chosen_call(site, machine);
     }
   }
-  /// Holds the call that made the frame at `depth` to its caller's truth. Returns false when
-  /// nothing could be compared.
+  /// Before an instruction of a function that uses vectors, or as its callee starts.
+  void inspect_vectors(Site& site, View view, Machine& machine);
+  /// Holds the call that made the frame at `depth` to its caller's truth. Returns false when no row
+  /// could be compared.
   virtual bool check_call_site(std::size_t depth, Machine& machine);
   virtual void on_withdrawn(Site& /*site*/) {}
   void revise(Activation& frame, const Revision& revision) final;
 
   Oracle& oracle_;
   const Abi& abi_;
+  const ProcessLock& lock_;
+  Scribe& scribe_;
   Slot sp_;
+  SlotMask preserved_; ///< By any function.
   std::uint64_t visit_limit_;
   CallTracker tracker_;
+  Judge judge_;
   Notebook notebook_;
+  Witness witness_;
   std::int64_t checks_ = 0;
   std::int64_t reported_checks_ = 0;
 
@@ -75,48 +85,30 @@ private:
     const Shape* after = nullptr;
   };
 
-  void on_tested_call(const Site& tested, Machine& machine) final;
-  void on_tested_return(Machine& machine) final;
-  void on_overrun(Site& last) final;
-  void on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) final;
-  void on_resumed(const Site& through, Machine& machine) final;
-  void with_parked_stacks(const std::function<void(ParkedStacks&)>& work) final;
-  void reject_claims(Activation& frame);
-  SlotMask changed_registers(const Activation& frame, Machine& machine);
-  void report(const char* code, const RunningFunction* function, std::string message,
-              Readers readers, Severity severity = Severity::call_site);
-
-  // In throws.cpp.
-  void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) final;
-  const FoundRow* row_for_exceptions(Site& site, View view, Machine& machine);
-  std::string why_throw_stops(std::size_t depth, Machine& machine);
-
-  // In stack_ends.cpp.
-  void check_stack_end(std::size_t depth, Machine& machine);
-  void check_signal_stub(std::size_t depth, Machine& machine);
-  std::optional<Recovered> recover_caller(const Site& call, const RegisterSet& registers,
-                                          Readers& readers, Machine& machine);
-
-  // In vectors.cpp.
-  void note_vectors(Machine& machine);
-  void check_vectors(Site& call, Activation& caller, Machine& machine);
-  void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
-
   bool check(Site& site, View view, const RegisterSet& registers, Activation& frame,
-             Machine& machine) {
-    const Notebook::Outcome outcome = notebook_.check(site, view, registers, frame, machine);
-    if (outcome == Notebook::Outcome::new_fault) [[unlikely]] {
-      halt(Halt::Reason::fault, site, view, machine);
-    }
-    return outcome != Notebook::Outcome::not_compared;
-  }
+             Machine& machine);
   void first_visit(Site& site, Machine& machine);
   void halt(Halt::Reason reason, Site& site, View view, Machine& machine);
+  void on_chosen_call(const Site& chosen, Machine& machine) final;
+  void check_stack_end(std::size_t depth, Machine& machine);
+  void note_call(Instance& callee, Instance& caller, Memory& memory);
+
+  // How a frame ends; in outcomes.cpp.
+  void on_chosen_return(Machine& machine) final;
+  void on_overrun(Site& last) final;
+  void on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) final;
+  void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) final;
+  void on_resumed(const Site& through, Machine& machine) final;
+  void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
   void settle_registers(Machine& machine);
-  void note_clobbered(RunningFunction& function, SlotMask slots, Memory& memory);
+  void note_convention(const Site* site, SlotMask clobbered, SlotMask restored, Memory& memory);
   void follow_resolver(Machine& machine);
   void inherit_saves(Machine& machine);
 
+  StackEnds stack_ends_;
+  Throws throws_;
+  bool notes_calls_;
+  std::unordered_set<std::size_t> noted_; ///< Hashes of the calls and vector faults told of.
   std::array<RecentRevision, 64> recent_revisions_{};
 };
 

@@ -12,10 +12,10 @@
 #include "harness/code/sources/loaded_files.hpp"
 #include "harness/code/sources/registered_frames.hpp"
 #include "harness/oracle/calls/parked_stacks.hpp"
-#include "harness/oracle/hindsight.hpp"
+#include "harness/oracle/process_lock.hpp"
 #include "harness/oracle/row_finder.hpp"
-#include "harness/oracle/scribe.hpp"
 #include "harness/oracle/site_cache.hpp"
+#include "targets/target.hpp"
 
 namespace jitrig {
 
@@ -35,75 +35,58 @@ struct Halt {
 
 struct OracleOptions {
   UnwinderOptions unwinder{};
-  Selection selection{};
+  InstanceOptions instances{};
   /// How often one instruction is checked; zero for no limit.
   std::uint64_t visit_limit = 0;
-  bool keeps_samples = false;
   bool keeps_snapshots = false;
   bool keeps_text = false;
-  /// The thread waits for it. It returns addresses in tested code, which have yet to run, to halt
+  /// The thread waits for it. It returns addresses in chosen code, which have yet to run, to halt
   /// at.
   std::function<std::vector<Address>(const Halt&, Machine&)> on_halt{};
-  /// Only where threads run in parallel. A thread may take the lock again.
-  void (*lock)() = [] {};
-  void (*unlock)() = [] {};
+  ProcessLock lock{};
 };
 
-/// Its parts are used under its lock.
+/// Makes and joins the parts, which are used under the lock.
 class Oracle {
 public:
   Oracle(const Target& target, Journal& journal, OracleOptions given = {});
   Oracle(const Oracle&) = delete;
   Oracle& operator=(const Oracle&) = delete;
 
-  void lock() const { options.lock(); }
-  void unlock() const { options.unlock(); }
-
-  const FoundRow& row_at(Site& site, View view, Memory& memory) {
-    const FoundRow*& found = site.body().views[static_cast<std::size_t>(view)].found;
-    return *(found != nullptr ? found
-                              : found = &find_rows(abi, options.unwinder, site, view, memory));
-  }
-  /// Takes in what has been added to one of perf's files.
-  void read(PerfFile& file, ByteView bytes, bool is_all, Memory& memory);
-  /// Makes a function of the generated code at `pc`.
-  void add_unpublished(Address pc, Memory& memory);
   /// At the start of a function that has a lender. It takes the lock only if the table has changed.
-  void guard_table(RunningFunction& function, Memory& memory);
+  void guard_table(Instance& instance, Memory& memory);
   std::function<void(SourceFault)> fault_reporter();
   /// Whether an address is in the few instructions to which a signal handler has returned.
   bool is_signal_trampoline(Address address) const;
-  /// Whether ownerless code has run in its page before; it has from now on.
-  bool has_met_page(Address address);
+  /// For code that no unit describes, the first time in its page: its entry may have been linked in
+  /// silence. No other thread may be running.
+  void look_for_silent_entries(Address address, Memory& memory);
   /// Whether the state before every instruction must be the real one, and not just enough to judge.
   bool needs_exact_states() const;
 
   const Abi& abi;
   const OracleOptions options;
-  /// Every register that any function may preserve.
-  const SlotMask preserved;
+  const std::unique_ptr<Decoder> decoder;
   CodeMap code;
   Scribe scribe;
   JitInterface jit;
   RegisteredFrames frames;
   LoadedFiles files;
-  SiteCache sites;
-  ShapeTable shapes;
-  Hindsight hindsight{*this};
+  InstanceMap instances;
+  SiteCache sites{abi, *decoder, instances};
+  const RowFinder rows{abi, options.unwinder};
+  ShapeTable shapes{abi, instances.preserved()};
   ParkedStacks parked{abi};
-  std::set<std::pair<std::string, std::string>> reported; ///< Codes and functions of whole faults.
   std::set<Address> signal_trampolines;
   std::set<Address> requested_halts;
-  /// Of generated code. `is_added` is false just before the unit leaves the code map.
+  /// Of registered code. `is_added` is false just before the unit leaves the code map.
   std::function<void(CodeUnit& unit, bool is_added)> on_generated_unit{};
 
 private:
   SourceListener source_listener();
   JitInterface::Listener jit_listener();
 
-  std::size_t unpublished_ = 0;
-
-  std::set<Address> met_pages_;
+  std::set<Address> searched_pages_;
 };
 
 } // namespace jitrig

@@ -9,15 +9,15 @@ constexpr int max_prologue_instructions = 128;
 /// Visits the instructions that surely run from `pc` on. Returns the flow of the one that ends
 /// them.
 template <typename Visitor>
-Flow walk_straight(Oracle& oracle, Address pc, Memory& memory, Visitor visit) {
+Flow walk_straight(const SiteCache& sites, Address pc, Memory& memory, Visitor visit) {
   for (int count = 0; count < max_prologue_instructions; ++count) {
-    const Instruction instruction = oracle.sites.decode(pc, memory);
+    const Instruction instruction = sites.decode(pc, memory);
     if (!instruction.effects_known || instruction.conditional || instruction.predicates != 0) {
       break;
     }
     visit(instruction);
     if (instruction.delay_slot == DelaySlot::always) {
-      visit(oracle.sites.decode(pc + instruction.size, memory));
+      visit(sites.decode(pc + instruction.size, memory));
     }
     if (instruction.flow != Flow::next && (instruction.flow != Flow::jump || !instruction.target)) {
       return instruction.flow;
@@ -29,29 +29,29 @@ Flow walk_straight(Oracle& oracle, Address pc, Memory& memory, Visitor visit) {
 
 } // namespace
 
-bool saves_for_caller(Oracle& oracle, Address entry, Memory& memory) {
+bool saves_for_caller(const SiteCache& sites, Address entry, Memory& memory) {
   SlotMask stored = 0;
   SlotMask written = 0;
-  const Flow end = walk_straight(oracle, entry, memory, [&](const Instruction& instruction) {
+  const Flow end = walk_straight(sites, entry, memory, [&](const Instruction& instruction) {
     for (const Effect& effect : instruction.effects) {
       stored |= effect.kind == Effect::Kind::store ? slot_bit(effect.from) : 0;
       written |= slot_bit(effect.to);
     }
   });
-  return end == Flow::ret && (stored & ~written & oracle.preserved) != 0;
+  return end == Flow::ret && (stored & ~written & sites.instances().preserved()) != 0;
 }
 
-std::vector<Provenance::Home> opening_saves(Oracle& oracle, const Activation& frame,
+std::vector<Provenance::Home> opening_saves(const SiteCache& sites, const Activation& frame,
                                             Memory& memory) {
-  const Abi& abi = oracle.abi;
+  const Abi& abi = sites.abi();
   const Slot sp = abi.slot_of(abi.stack_pointer);
   const Slot usual_link = abi.link_register ? abi.slot_of(*abi.link_register) : no_slot;
   Knowledge known;
-  known.start(abi, oracle.preserved, frame.has_own_link ? frame.call_site->link : usual_link,
-              frame.caller_sp);
+  known.start(abi, sites.instances().preserved(),
+              frame.has_own_link ? frame.call_site->link : usual_link, frame.caller_sp);
   RegisterSet registers;
   registers.set(sp, frame.caller_sp - static_cast<Address>(abi.pushed_by_call()));
-  walk_straight(oracle, frame.entry_site->pc, memory, [&](const Instruction& instruction) {
+  walk_straight(sites, frame.entry_site->pc, memory, [&](const Instruction& instruction) {
     known.provenance.apply(abi, instruction, registers, false, false);
     advance_registers(abi, instruction, false, registers);
   });

@@ -2,15 +2,15 @@
 
 // What code that ran unobserved must have done, as far as it runs straight from its entry.
 
-#include "harness/oracle/oracle.hpp"
+#include "harness/oracle/site_cache.hpp"
 
 namespace jitrig {
 
 /// Whether the code at `entry` saves a preserved register and returns without restoring it.
-bool saves_for_caller(Oracle& oracle, Address entry, Memory& memory);
+bool saves_for_caller(const SiteCache& sites, Address entry, Memory& memory);
 
 /// The saves with which the frame's code begins. They may have been overwritten since.
-std::vector<Provenance::Home> opening_saves(Oracle& oracle, const Activation& frame,
+std::vector<Provenance::Home> opening_saves(const SiteCache& sites, const Activation& frame,
                                             Memory& memory);
 
 /// Applies an instruction to register values. Those that cannot be worked out lose theirs.

@@ -6,22 +6,30 @@
 
 #include "harness/code/sources/jit_interface.hpp"
 #include "harness/oracle/calls/knowledge.hpp"
-#include "harness/oracle/evidence.hpp"
+#include "harness/oracle/calls/truth.hpp"
 
 namespace jitrig {
 
-/// Of a unit, a function or a thread; unique in a run, and never zero.
+/// Unique in a run, and never zero. A thread's later ones are greater.
 using Id = std::uint64_t;
 
-/// One instruction of one function, from one side.
+/// One instruction of one instance, from one side.
 struct Spot {
-  Id function = 0;
+  Id instance = 0;
   std::uint64_t offset = 0;
   View view = View::interrupted;
   Readers readers = 0; ///< Who use the row in question.
 };
 
 namespace record {
+
+/// A program has started, or has forked.
+struct Process {
+  Id id = 0;
+  Id parent = 0;
+  std::uint32_t pid = 0;
+  Time time = 0;
+};
 
 struct Unit {
   Id id = 0;
@@ -30,10 +38,9 @@ struct Unit {
   Address load_bias = 0;
 };
 
-/// A file that the program maps as code, but that we cannot read.
-struct UnreadableFile {
-  std::string name{};
-  std::string reason{};
+/// Something that the oracle could not read, as a report says it.
+struct Unreadable {
+  std::string sentence{};
 };
 
 /// What was registered is no object that can be read.
@@ -48,47 +55,136 @@ struct UnitCode {
   std::vector<MemoryPiece> pieces{};
 };
 
-struct Function {
+/// Whole records, which every process that shares the file may send.
+struct JitdumpPart {
+  Id file = 0;
+  Id process = 0; ///< That opened it.
+  Time time = 0;
+  std::uint64_t offset = 0;
+  Bytes bytes{};
+  bool is_rest = false; ///< Instead, what followed the last whole one as the process ended.
+};
+
+/// What one write added to a perf map.
+struct MapLines {
+  Id process = 0;
+  Time time = 0;
+  std::vector<Publication> lines{};
+};
+
+struct Instance {
   Id id = 0;
   Id unit = 0;
+  Id process = 0;
+  Time time = 0; ///< When `code` was read.
   std::string name{};
   AddressRange range{};
-  bool under_test = false; ///< Others have evidence only as the callers of tested code.
-  bool replaced = false;   ///< Other code ran here before, under the same registration.
-  bool is_provisional = false;
+  bool is_chosen = false; ///< Others have evidence only as the callers of chosen code.
+  bool replaced = false;  ///< Other code ran here before, under the same registration.
   Origins origins = 0;
   Readers tables = 0;
   SlotMask preserved = 0;
   std::uint8_t mode = 0;
   Bytes code{};
+  std::vector<Address> aliases{}; ///< Where else its start is mapped.
 };
 
-/// An instruction of tested code is about to run for the first time.
+/// Starts the instance's next version.
+struct Patch {
+  Id instance = 0;
+  Time time = 0;
+  std::vector<MemoryPiece> changes{}; ///< By offset.
+};
+
+/// Generated code is gone.
+struct InstanceEnd {
+  Id instance = 0;
+  Time time = 0;
+  bool is_unmapped = false;
+};
+
+/// An instruction is about to run for the first time in this version of its instance.
 struct Instruction {
-  Id function = 0;
+  Id instance = 0;
   std::uint64_t offset = 0;
+  std::uint32_t version = 0;
+  std::uint8_t size = 0;
   std::uint8_t mode = 0;
-  Bytes patched{}; ///< Its bytes, where they are no longer those of `Function::code`.
 };
 
-/// Replaces what the same thread said before of the same spot.
-struct Observation {
-  Id thread = 0;
+/// What one thread has found at one spot. A later one with the same `note` adds to it, or takes
+/// back what was measured against a wrong truth.
+struct Judgement {
+  Id note = 0;
   Spot spot{};
   bool was_clean = false; ///< What it said before.
   Evidence evidence{};
 };
 
-/// Why some of a function could not be checked.
-struct Gap {
-  Id function = 0;
+/// A state that no earlier one at its spot stands for. Any table can be judged by it.
+struct Observation {
+  /// What neighbouring instructions mostly share.
+  struct Frame {
+    Id activation = 0;
+    Truth truth{};
+    std::vector<MemoryPiece> stack{};
+    friend bool operator==(const Frame&, const Frame&) = default;
+  };
+
+  Id id = 0;
+  Spot spot{};
+  std::uint8_t mode = 0;
+  std::uint8_t return_distance = 0;
+  bool links_own_frames = false;
+  TargetRegisters registers{};
+  std::shared_ptr<const Frame> frame{};
+  std::shared_ptr<const Knowledge> knowledge{};
+};
+
+/// What became of an activation, which bears on its observations from `first` to `last`.
+struct Outcome {
+  enum class Kind : std::uint8_t { returned, left_on_same_stack, switched, withdrawn };
+
+  Id activation = 0;
+  Id first = 0;
+  Id last = 0;
+  Kind kind = Kind::returned;
+  Return how{};
+  TargetRegisters next{}; ///< What it was left for, with the pc in the return address's column.
+};
+
+/// Of an instruction that is only observed, since the last of these.
+struct Visits {
+  Id instance = 0;
+  std::uint64_t offset = 0;
+  std::uint64_t count = 0;
+};
+
+/// Why an instruction could not be checked on some visit.
+struct Unchecked {
+  Id instance = 0;
+  std::uint64_t offset = 0;
   std::string reason{};
 };
 
-/// A function has returned with these registers changed, so it does not preserve them.
-struct Clobbered {
-  Id function = 0;
-  SlotMask slots = 0;
+/// What returns have shown of a function's convention.
+struct Convention {
+  Id instance = 0;
+  SlotMask clobbered = 0; ///< It has returned with these changed.
+  SlotMask restored = 0;  ///< It has overwritten these, and returned with them loaded again.
+};
+
+/// A backtrace from the one crosses the other. Only where names choose the code.
+struct Call {
+  Id callee = 0;
+  Id caller = 0;
+};
+
+/// A wrong rule for a register that has no column, as a vector has none.
+struct VectorFault {
+  Spot spot{};
+  std::string code{};
+  std::string message{};
 };
 
 /// Registers that had to be compared, but that the engine cannot read.
@@ -100,31 +196,9 @@ struct Checks {
   std::int64_t count = 0; ///< Since the thread last said.
 };
 
-/// A record has come for code that has run. What was seen in `range` belongs to the function `to`,
-/// which is zero if that is not chosen.
-struct Adopted {
-  Id from = 0;
-  Id to = 0;
-  AddressRange range{};
-  Origins origins = 0;
-  Readers tables = 0;
-  bool keeps_chain = false; ///< Whether perf still walks the frame chain there.
-};
-
 struct InterfaceUsed {
   InterfaceUse use = InterfaceUse::absent;
   std::string detail{};
-};
-
-/// A moment of execution, from which another table can be judged without a second run.
-struct Sample {
-  Spot spot{};
-  std::uint8_t mode = 0;
-  std::uint8_t return_distance = 0;
-  RegisterSet registers{};
-  TrueCaller caller{};
-  Knowledge knowledge{};
-  std::vector<MemoryPiece> stack{};
 };
 
 /// A whole frame at an instruction that has just been seen wrong.
@@ -143,10 +217,12 @@ struct Snapshot {
 } // namespace record
 
 using Record =
-    std::variant<record::Unit, record::UnreadableFile, record::RefusedObject, record::UnitCode,
-                 record::Function, record::Instruction, record::Observation, record::Gap,
-                 record::Clobbered, record::UnreadableRegisters, record::Checks, record::Adopted,
-                 SourceFault, record::InterfaceUsed, std::unique_ptr<record::Sample>,
+    std::variant<record::Process, record::Unit, record::Unreadable, record::RefusedObject,
+                 record::UnitCode, record::JitdumpPart, record::MapLines, record::Instance,
+                 record::Patch, record::InstanceEnd, record::Instruction, record::Judgement,
+                 record::Observation, record::Outcome, record::Visits, record::Unchecked,
+                 record::Convention, record::Call, record::VectorFault, record::UnreadableRegisters,
+                 record::Checks, SourceFault, record::InterfaceUsed,
                  std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.

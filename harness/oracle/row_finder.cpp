@@ -5,17 +5,14 @@
 namespace jitrig {
 namespace {
 
-/// The unit from which the reader learns of the function, or null. Code that has a table is not
-/// held to the frame chain for being named to perf as well.
-CodeUnit* unit_for(const RunningFunction& function, Reader reader) {
-  const auto serves = [&](const std::shared_ptr<CodeUnit>& unit) {
-    return (readers_of(unit->origin) & reader_bit(reader)) != 0 &&
-           !((function.origins & registered_origins) != 0 && unit->has_only_names());
-  };
-  const auto other = std::ranges::find_if(function.other_units, serves);
-  return serves(function.unit)                 ? function.unit.get()
-         : other != function.other_units.end() ? other->get()
-                                               : nullptr;
+/// The unit from which the reader learns of the code, or null.
+CodeUnit* unit_for(const Instance& instance, Reader reader) {
+  for (CodeUnit* unit : {instance.unit.get(), instance.second_unit.get()}) {
+    if (unit != nullptr && (readers_of(unit->origin) & reader_bit(reader)) != 0) {
+      return unit;
+    }
+  }
+  return nullptr;
 }
 
 bool are_alike(const Row& one, const Row& other) {
@@ -34,13 +31,14 @@ bool are_alike(const FoundRow& one, const FoundRow& other) {
 
 class RowSearch {
 public:
-  RowSearch(const Abi& abi, const UnwinderOptions& options, const Site& site, View view,
-            Memory& memory)
-      : abi_(abi), options_(options), function_(*site.function), view_(view),
-        pc_(frame_address(site, view)), address_(lookup_address(abi, pc_)), memory_(memory) {}
+  RowSearch(const Abi& abi, const UnwinderOptions& options, const Instance& instance,
+            FrameAddress pc, Memory& memory)
+      : abi_(abi), options_(options), instance_(instance),
+        view_(std::holds_alternative<InterruptedPc>(pc) ? View::interrupted : View::from_callee),
+        pc_(pc), address_(lookup_address(abi, pc)), memory_(memory) {}
 
   FoundRow run() {
-    CodeUnit& unit = *function_.unit;
+    CodeUnit& unit = *instance_.unit;
     if (options_.kind == UnwinderKind::cfi) {
       for (const Reader reader : {Reader::debugger, Reader::perf, Reader::exceptions}) {
         consult(reader);
@@ -54,7 +52,7 @@ public:
     if (!first_) {
       // Unpublished code then has its truth recorded, from which its table can be written.
       FoundRow none{.range = {address_, address_ + 1}};
-      if (!function_.under_test) {
+      if (!instance_.is_chosen) {
         none.unknowable = no_table;
       }
       add(std::move(none), unit.origin == Origin::unpublished ? 0 : readers_of(unit.origin));
@@ -67,7 +65,7 @@ private:
       "it has no unwind table, so the frames above it are not checked";
 
   void consult(Reader reader) {
-    CodeUnit* unit = unit_for(function_, reader);
+    CodeUnit* unit = unit_for(instance_, reader);
     // An exception starts from a call. Only a table that serves nothing else is checked throughout.
     if (unit == nullptr ||
         (reader == Reader::exceptions && view_ == View::interrupted && !unit->is_generated())) {
@@ -78,13 +76,13 @@ private:
       add({.missing = unit->refusal, .is_ignored = true, .range = here}, reader_bit(reader));
     } else if (unit->has_only_names() && !abi_.frame_chain) {
       add({.unknowable = "it has no table, and the ABI has no frame chain for perf to follow",
-           .range = function_.range},
+           .range = instance_.range},
           reader_bit(reader));
     } else if (unit->has_only_names()) {
       add(ask(*unit, {.kind = UnwinderKind::frame_pointer}), reader_bit(reader));
     } else if (is_read_like_debugger(reader, *unit)) {
       first_->readers |= reader_bit(reader);
-    } else if ((function_.tables & reader_bit(reader)) != 0 ||
+    } else if ((instance_.tables & reader_bit(reader)) != 0 ||
                has_table_for(reader, unit->object, address_) || unit->is_generated() ||
                !unit->object.cfi().problems().empty()) {
       add(ask(*unit, {.reader = reader}), reader_bit(reader));
@@ -105,7 +103,7 @@ private:
                              stop->reason == UnwindStop::Reason::outermost_frame;
       found.is_ignored = stop->reason == UnwindStop::Reason::ignored;
       found.missing = is_absent ? "" : found.is_ignored ? stop->detail : describe(*stop);
-      if (stop->reason == UnwindStop::Reason::not_known || (is_absent && !function_.under_test)) {
+      if (stop->reason == UnwindStop::Reason::not_known || (is_absent && !instance_.is_chosen)) {
         found.unknowable = is_absent ? no_table : stop->detail;
       }
       return found;
@@ -137,7 +135,7 @@ private:
 
   const Abi& abi_;
   const UnwinderOptions& options_;
-  const RunningFunction& function_;
+  const Instance& instance_;
   View view_;
   FrameAddress pc_;
   Address address_;
@@ -153,10 +151,10 @@ bool say_the_same(const FoundRow& one, const FoundRow& other) {
                                                       : one.other == other.other));
 }
 
-Readers find_tables(const RunningFunction& function, Address address) {
+Readers find_tables(const Instance& instance, Address address) {
   Readers tables = 0;
   for (const Reader reader : every_reader) {
-    const CodeUnit* unit = unit_for(function, reader);
+    const CodeUnit* unit = unit_for(instance, reader);
     if (unit != nullptr &&
         (unit->has_only_names() ? unit->object.abi().frame_chain.has_value()
          : unit->is_generated() ? !unit->object.cfi().fdes().empty()
@@ -167,16 +165,14 @@ Readers find_tables(const RunningFunction& function, Address address) {
   return tables;
 }
 
-const FoundRow& find_rows(const Abi& abi, const UnwinderOptions& options, const Site& site,
-                          View view, Memory& memory) {
-  const Address address = lookup_address(abi, frame_address(site, view));
-  std::multimap<Address, FoundRow>& known =
-      site.function->detail().rows[static_cast<std::size_t>(view)];
+const FoundRow& RowFinder::find(Instance& instance, FrameAddress pc, Memory& memory) const {
+  const Address address = lookup_address(abi_, pc);
+  std::multimap<Address, FoundRow>& known = instance.detail().rows.at(pc.index());
   if (const auto near = known.upper_bound(address);
       near != known.end() && near->second.range.contains(address)) {
     return near->second;
   }
-  FoundRow found = RowSearch(abi, options, site, view, memory).run();
+  FoundRow found = RowSearch(abi_, options_, instance, pc, memory).run();
   const Address end = found.range.end;
   return known.emplace(end, std::move(found))->second;
 }

@@ -2,21 +2,46 @@
 // unwinder that was asked for.
 #pragma once
 
-#include "harness/oracle/evidence.hpp"
-#include "harness/oracle/site.hpp"
+#include "harness/oracle/instance.hpp"
 
 namespace jitrig {
 
-inline FrameAddress frame_address(const Site& site, View view) {
-  return view == View::interrupted ? FrameAddress(InterruptedPc{site.pc})
-                                   : FrameAddress(ReturnAddress{site.after()});
+inline FrameAddress frame_address(Address pc, std::uint8_t return_distance, View view) {
+  return view == View::interrupted ? FrameAddress(InterruptedPc{pc})
+                                   : FrameAddress(ReturnAddress{pc + return_distance});
 }
 
-/// The readers that have a table for the code at `address`, which is in the function.
-Readers find_tables(const RunningFunction& function, Address address);
+/// Whether a frame is right by one wherever it is right by the other.
+bool say_the_same(const FoundRow& one, const FoundRow& other);
 
-/// The function keeps the answer.
-const FoundRow& find_rows(const Abi& abi, const UnwinderOptions& options, const Site& site,
-                          View view, Memory& memory);
+/// The readers that have a table for the code at `address`, which is in the instance.
+Readers find_tables(const Instance& instance, Address address);
+
+/// The instance keeps each answer. It is used under the process's lock.
+class RowFinder {
+public:
+  RowFinder(const Abi& abi, UnwinderOptions options) : abi_(abi), options_(std::move(options)) {}
+
+  UnwinderKind kind() const { return options_.kind; }
+  const FoundRow& find(Instance& instance, FrameAddress pc, Memory& memory) const;
+  /// Null for a site that is in no function, or whose table the oracle does not have.
+  const FoundRow* find(const Site& site, View view, Memory& memory) const {
+    return site.instance != nullptr && !site.is_unpublished
+               ? &find(*site.instance, frame_address(site.pc, site.return_distance, view), memory)
+               : nullptr;
+  }
+  /// The same, remembered by the site's body.
+  const FoundRow* at(Site& site, View view, Memory& memory) const {
+    const FoundRow*& found = site.body().from(view).found;
+    if (found == nullptr) {
+      found = find(site, view, memory);
+    }
+    return found;
+  }
+
+private:
+  const Abi& abi_;
+  UnwinderOptions options_;
+};
 
 } // namespace jitrig

@@ -1,15 +1,11 @@
 #include "harness/oracle/site_cache.hpp"
-#include "harness/oracle/row_finder.hpp"
 
 #include <algorithm>
-#include <cstring>
-#include <numeric>
 
 namespace jitrig {
 namespace {
 
 constexpr Address site_page_size = 256;
-constexpr std::uint64_t max_function_bytes = 1U << 20U;
 
 using InstructionBytes = std::array<std::uint8_t, max_instruction_size>;
 
@@ -57,21 +53,15 @@ void summarise_effects(SiteBody& body) {
 
 } // namespace
 
-Bytes read_function_code(const CodeFunction& function, Memory& memory) {
-  const AddressRange range = function.range;
-  return read_readable(memory,
-                       {range.begin, range.begin + std::min(range.size(), max_function_bytes)});
+SiteCache::SiteCache(const Abi& abi, Decoder& decoder, InstanceMap& instances)
+    : abi_(abi), decoder_(decoder), instances_(instances) {
+  instances.on_change = [this](AddressRange range) { retire(range); };
 }
-
-SiteCache::SiteCache(const Target& target, CodeMap& code, Selection selection,
-                     bool checks_unpublished)
-    : abi_(target.abi), code_(code), selection_(std::move(selection)),
-      checks_unpublished_(checks_unpublished), decoder_(target.decoder()) {}
 
 Instruction SiteCache::decode(Address pc, Memory& memory) const {
   InstructionBytes buffer;
   const ByteView code = read_instruction(memory, abi_.without_mode(pc), buffer);
-  std::optional<Instruction> instruction = decoder_->decode(code, pc);
+  std::optional<Instruction> instruction = decoder_.decode(code, pc);
   return instruction ? std::move(*instruction)
                      : Instruction{.size = abi_.instruction_alignment, .effects_known = false};
 }
@@ -83,7 +73,7 @@ std::uint64_t SiteCache::fingerprint(const Site& site, Memory& memory) const {
          mix_hash(0, load_in_place(bytes.data() + 8, 8, ByteOrder::little));
 }
 
-const Site* SiteCache::find(Address pc) const {
+Site* SiteCache::find(Address pc) const {
   if (const auto page = pages_.find(pc / site_page_size); page != pages_.end()) {
     if (const auto found = std::ranges::find(page->second, pc, &Site::pc);
         found != page->second.end()) {
@@ -93,61 +83,100 @@ const Site* SiteCache::find(Address pc) const {
   return nullptr;
 }
 
+std::vector<Site*> SiteCache::all_in(AddressRange range) const {
+  std::vector<Site*> sites;
+  for (auto page = pages_.lower_bound(range.begin / site_page_size);
+       page != pages_.end() && page->first <= range.end / site_page_size; ++page) {
+    std::ranges::copy_if(page->second, std::back_inserter(sites),
+                         [&](const Site* site) { return range.contains(site->pc); });
+  }
+  return sites;
+}
+
+Site& SiteCache::add_site(Address pc, Instance* instance) {
+  Site& site = (instance != nullptr ? instance->sites : ownerless_).emplace_front();
+  site.pc = pc;
+  site.instance = instance;
+  site.is_unpublished = instance != nullptr && instance->is_unpublished();
+  return site;
+}
+
 Site& SiteCache::place(Address pc) {
   Site*& recent = recent_[(pc ^ pc >> 10U) % recent_.size()];
   if (recent != nullptr && recent->pc == pc && !recent->stale) {
     return *recent;
   }
-  std::vector<Site*>& page = pages_[pc / site_page_size];
-  if (const auto found = std::ranges::find(page, pc, &Site::pc); found != page.end()) {
-    return *(recent = *found);
+  recent = find(pc);
+  if (recent != nullptr) {
+    return *recent;
   }
   const Address address = abi_.without_mode(pc);
-  RunningFunction* function = function_at(address);
-  Site& site = sites_.emplace_back();
-  site.pc = pc;
-  site.function = function;
-  const CodeUnit* unit = function != nullptr ? function->unit.get() : code_.unit_at(address);
-  site.may_change = unit == nullptr || unit->is_generated();
-  if (function != nullptr) {
-    const std::uint64_t offset = address - function->range.begin;
-    site.under_test = function->under_test;
-    site.starts_function = offset == 0 || offset == function->local_entry;
-    // Any call into a gap is of a function.
-    site.starts_fde = function->is_gap || function->unit->origin == Origin::unpublished ||
-                      (offset != 0 && function->unit->starts_fde(address));
+  Instance* instance = instances_.at(address);
+  Site& site = add_site(pc, instance);
+  site.may_change = instance == nullptr || instance->unit->is_generated();
+  if (instance != nullptr) {
+    const std::uint64_t offset = address - instance->range.begin;
+    site.is_chosen = instance->is_chosen;
+    site.starts_function = offset == 0 || offset == instance->local_entry;
+    // Where the bounds are a guess, any call is of a function.
+    site.starts_fde = instance->is_nameless || site.is_unpublished ||
+                      (offset != 0 && instance->unit->starts_fde(address));
   }
-  page.push_back(&site);
-  return *(recent = &site);
+  pages_[pc / site_page_size].push_back(&site);
+  recent = &site;
+  return site;
 }
 
 Site& SiteCache::before(Address return_address) {
-  RunningFunction* function = function_at(abi_.without_mode(return_address) - 1);
+  Instance* instance = instances_.at(abi_.without_mode(return_address) - 1);
   Site*& site = before_[return_address];
-  if (site == nullptr || site->function != function) {
-    site = &sites_.emplace_back();
-    site->pc = return_address - abi_.instruction_alignment;
+  if (site == nullptr || site->instance != instance) {
+    site = &add_site(return_address - abi_.instruction_alignment, instance);
     site->return_distance = abi_.instruction_alignment;
-    site->function = function;
-    site->body_ = &bodies_.emplace_back();
+    add_body(*site, {});
   }
   return *site;
 }
 
 /// The site that stands for the bytes which are there now.
 Site& SiteCache::renewed(Address pc, Memory& memory) {
-  Site* site = &place(pc);
-  if (site->size != 0 && !is_current(*site, memory)) {
-    site->stale = true;
-    std::erase(pages_[pc / site_page_size], site);
-    site = &place(pc);
+  if (const Site& old = place(pc); old.size != 0 && !is_current(old, memory)) {
+    retire(range_from(abi_.without_mode(pc), 1));
   }
-  if (site->size == 0 && site->function == nullptr && on_ownerless &&
-      code_.unit_at(abi_.without_mode(pc)) == nullptr) {
-    on_ownerless(pc, memory);
-    site = &place(pc);
+  if (const Site& site = place(pc); site.size == 0 && site.instance == nullptr) {
+    instances_.about_to_run(pc, memory);
   }
-  return *site;
+  return place(pc);
+}
+
+/// The registers that the instructions which lead straight to the site make of the stack pointer,
+/// as `lea rax, [rsp-8200]` does before `mov rsp, rax`.
+SlotMask SiteCache::computed_from_stack_pointer(const Site& site, Memory& memory) const {
+  constexpr Address max_lead = 256; // Bounds the work. What is missed counts as loaded.
+  const SlotMask sp = slot_bit(abi_.slot_of(abi_.stack_pointer));
+  const Address address = abi_.without_mode(site.pc);
+  const Address lead = site.instance != nullptr ? address - site.instance->range.begin : max_lead;
+  SlotMask computed = sp;
+  Address pc = site.pc - std::min({lead, max_lead, address});
+  while (pc < site.pc) {
+    const Instruction instruction = decode(pc, memory);
+    SlotMask next = instruction.flow == Flow::call ? computed & instances_.preserved() : computed;
+    for (const Effect& effect : instruction.effects) {
+      const bool is_arithmetic = effect.kind <= Effect::Kind::set_bits;
+      const SlotMask bases =
+          slot_bit(effect.from) | (effect.kind == Effect::Kind::add ? slot_bit(effect.index) : 0);
+      next &= ~slot_bit(effect.to);
+      next |= is_arithmetic && (computed & bases) != 0 ? slot_bit(effect.to) : 0;
+    }
+    const bool goes_on =
+        instruction.conditional || instruction.flow == Flow::next || instruction.flow == Flow::call;
+    // What was made of the old stack pointer says nothing once that has been loaded.
+    const bool starts_afresh = !instruction.effects_known || !goes_on ||
+                               ((next & sp) == 0 && loads_stack_pointer(abi_, instruction));
+    computed = (starts_afresh ? 0 : next) | sp;
+    pc += instruction.size;
+  }
+  return pc == site.pc ? computed : sp;
 }
 
 void SiteCache::describe(Site& site, const Instruction& instruction, Memory& memory) const {
@@ -157,9 +186,13 @@ void SiteCache::describe(Site& site, const Instruction& instruction, Memory& mem
   site.delay_slot = instruction.delay_slot;
   site.link = instruction.flow == Flow::call ? link_of(abi_, instruction) : no_slot;
   site.is_direct = instruction.target.has_value();
-  site.loads_stack_pointer = jitrig::loads_stack_pointer(abi_, instruction);
-  site.ends_generated_function = site.under_test && site.function->unit->is_registered() &&
-                                 abi_.without_mode(site.after()) >= site.function->range.end;
+  if (const Effect* load = stack_pointer_load(abi_, instruction)) {
+    site.loads_stack_pointer =
+        load->kind != Effect::Kind::add_constant ||
+        (computed_from_stack_pointer(site, memory) & slot_bit(load->from)) == 0;
+  }
+  site.ends_generated_function = site.is_chosen && site.instance->unit->is_registered() &&
+                                 abi_.without_mode(site.after()) >= site.instance->range.end;
   site.fingerprint = fingerprint(site, memory);
 }
 
@@ -172,224 +205,62 @@ Site& SiteCache::described(Address pc, const Instruction& instruction, Memory& m
 }
 
 Site& SiteCache::at(Address pc, Memory& memory) {
-  Site* site = &renewed(pc, memory);
-  if (site->has_body()) {
-    return *site;
+  Site& site = renewed(pc, memory);
+  if (site.has_body()) {
+    return site;
   }
   Instruction instruction = decode(pc, memory);
-  if (site->under_test) {
-    const bool is_replaced =
-        was_replaced(*site->function, abi_.without_mode(pc), instruction, memory);
-    if (drop_outdated_units(*site->function, is_replaced, memory)) {
-      return at(pc, memory);
-    }
-    if (is_replaced) {
-      invalidate(site->function->range, true);
-      site = &place(pc);
-      site->function->replaced = true;
-    }
-    if (Bytes& code = site->function->detail().code; code.empty()) {
-      code = read_function_code(*site->function, memory);
-      site->function->uses_vectors = decoder_->may_use_vectors(code);
-    }
+  const AddressRange range = range_from(abi_.without_mode(pc), instruction.size);
+  if (site.instance != nullptr && !instances_.add_instruction(*site.instance, range, memory)) {
+    return at(pc, memory);
   }
-  if (site->size == 0) {
-    describe(*site, instruction, memory);
+  if (site.size == 0) {
+    describe(site, instruction, memory);
   }
-  add_body(*site, std::move(instruction), memory);
-  return *site;
+  add_body(site, std::move(instruction));
+  return site;
 }
 
 SiteBody& SiteCache::body_of(Site& site, Memory& memory) {
-  return site.has_body() ? site.body() : add_body(site, decode(site.pc, memory), memory);
+  if (!site.has_body() && !site.stale) {
+    at(site.pc, memory);
+  }
+  return site.has_body() ? site.body() : add_body(site, decode(site.pc, memory));
 }
 
-SiteBody& SiteCache::add_body(Site& site, Instruction instruction, Memory& memory) {
-  SiteBody& body = bodies_.emplace_back();
-  read_instruction(memory, abi_.without_mode(site.pc), body.bytes);
-  body.is_plain = instruction.effects_known && !instruction.conditional &&
-                  instruction.predicates == 0 && !instruction.toggles_signature &&
-                  !site.loads_stack_pointer;
-  body.instruction = std::move(instruction);
-  summarise_effects(body);
-  site.body_.store(&body, std::memory_order_release);
-  return body;
+SiteBody& SiteCache::add_body(Site& site, Instruction instruction) {
+  auto body = std::make_unique<SiteBody>();
+  body->is_plain = instruction.effects_known && !instruction.conditional &&
+                   instruction.predicates == 0 && !instruction.toggles_signature &&
+                   !site.loads_stack_pointer;
+  body->instruction = std::move(instruction);
+  body->instruction.effects.shrink_to_fit();
+  summarise_effects(*body);
+  site.body_.store(body.release(), std::memory_order_release);
+  return site.body();
 }
 
-void SiteCache::invalidate(AddressRange range, bool owner_changed) {
+void SiteCache::retire(AddressRange range) {
   const Address first = range.begin - std::min<Address>(range.begin, max_instruction_size);
-  for (auto page = pages_.lower_bound(first / site_page_size);
-       page != pages_.end() && page->first <= range.end / site_page_size; ++page) {
-    std::erase_if(page->second, [&](Site* site) {
+  auto page = pages_.lower_bound(first / site_page_size);
+  while (page != pages_.end() && page->first <= range.end / site_page_size) {
+    for (Site* site : page->second) {
       const Address address = abi_.without_mode(site->pc);
-      return site->stale = range.overlaps({address, address + std::max<Address>(site->size, 1)});
-    });
-  }
-  if (!owner_changed) {
-    return;
-  }
-  auto live = live_functions_.lower_bound(range.begin);
-  if (live != live_functions_.begin() && std::prev(live)->second->range.overlaps(range)) {
-    --live;
-  }
-  while (live != live_functions_.end() && live->first < range.end) {
-    live = live_functions_.erase(live);
+      site->stale = range.overlaps({address, address + std::max<Address>(site->size, 1)});
+    }
+    std::erase_if(page->second, [](const Site* site) { return site->stale; });
+    page = page->second.empty() ? pages_.erase(page) : std::next(page);
   }
   if (on_retired) {
     on_retired(range);
   }
 }
 
-bool SiteCache::is_chosen(const CodeFunction& function) const {
-  return !selection_.under_test || selection_.under_test(function) ||
-         implementations_.contains({function.unit, function.range.begin});
-}
-
-void SiteCache::choose_function_at(Address address) {
-  CodeUnit* unit = code_.unit_at(address);
-  std::optional<CodeFunction> function =
-      unit != nullptr ? unit->function_at(address) : std::nullopt;
-  if (!function && unit != nullptr) {
-    function = unit->gap_at(address);
-  }
-  if (function && !is_chosen(*function)) {
-    implementations_.emplace(function->unit, function->range.begin);
-    invalidate(function->range, true);
-  }
-}
-
-RunningFunction* SiteCache::function_at(Address address) {
-  CodeUnit* unit = code_.unit_at(address);
-  if (unit == nullptr) {
-    return nullptr;
-  }
-  // Most often it is known, and a look at the symbols alone shows that.
-  const FunctionSymbol* symbol = unit->object.function_at(address);
-  if (const auto after = live_functions_.upper_bound(address); after != live_functions_.begin()) {
-    RunningFunction* near = std::prev(after)->second;
-    if (symbol != nullptr && near->unit.get() == unit && near->range == symbol->range) {
-      return near;
-    }
-  }
-  std::optional<CodeFunction> function = unit->function_at(address);
-  if (!function) {
-    function = unit->gap_at(address);
-    if (!function || !is_chosen(*function)) {
-      return nullptr;
-    }
-  }
-  RunningFunction*& live = live_functions_[function->range.begin];
-  if (live == nullptr || live->unit != function->unit || live->range != function->range) {
-    std::vector<std::shared_ptr<CodeUnit>> others;
-    for (const Origin origin : {Origin::jitdump, Origin::perf_map, Origin::registered_frames}) {
-      if (CodeUnit* other = origin < unit->origin ? code_.unit_at(address, origin) : nullptr;
-          other != nullptr && !other->has_only_personality()) {
-        others.push_back(other->shared_from_this());
-      }
-    }
-    live = &add_function(std::move(*function), std::move(others), address);
-  }
-  return live;
-}
-
-RunningFunction& SiteCache::add_function(CodeFunction described,
-                                         std::vector<std::shared_ptr<CodeUnit>> other_units,
-                                         Address address) {
-  RunningFunction& function = functions_.emplace_back();
-  static_cast<CodeFunction&>(function) = std::move(described);
-  const CodeUnit& unit = *function.unit;
-  function.under_test = is_chosen(function);
-  // A program that gives debuggers rows does not mean a table without any to describe its code.
-  const bool is_undescribed = unit.origin == Origin::unpublished ||
-                              (!unit.refusal.empty() && unit.has_only_personality() &&
-                               code_.overlap({0, ~Address{0}}, Origin::jit_interface) != nullptr);
-  if (is_undescribed && !(function.under_test && checks_unpublished_)) {
-    function.is_provisional = true;
-    function.under_test = !selection_.may_be_under_test || selection_.may_be_under_test(unit);
-  }
-  const auto preserved = selection_.preserved ? selection_.preserved(function) : std::nullopt;
-  function.preserved = preserved.value_or(abi_.callee_saved_slots());
-  function.mode = unit.object.mode_at(function.range.begin).value_or(abi_.mode_bits);
-  function.aliases = {};
-  other_units.push_back(function.unit);
-  for (const std::shared_ptr<CodeUnit>& each : other_units) {
-    function.origins |= origin_bit(each->origin);
-    if (const Fde* fde = each->lent.bytes.empty() ? nullptr : each->object.cfi().find(address)) {
-      const CfiSection& section = *fde->cie->section;
-      function.lender = each.get();
-      function.lent_fde = range_from(section.address_of(fde->bytes), fde->bytes.size());
-    }
-  }
-  other_units.pop_back();
-  function.other_units = std::move(other_units);
-  function.tables = function.under_test ? find_tables(function, address) : 0;
-  return function;
-}
-
-/// perf's files never say that code is gone, so its bytes must. Returns whether any unit was
-/// dropped.
-bool SiteCache::drop_outdated_units(RunningFunction& function, bool was_replaced, Memory& memory) {
-  if (!function.unit->is_generated() || (!was_replaced && !function.detail().code.empty())) {
-    return false;
-  }
-  const auto is_unlike_record = [&](const CodeUnit& unit) {
-    const AddressRange range = unit.object.functions().at(0).range;
-    const ByteView recorded = unit.object.bytes_at(range);
-    const Bytes now = read_readable(memory, range_from(range.begin, recorded.size()));
-    const std::size_t same = std::transform_reduce(now.begin(), now.end(), recorded.begin(),
-                                                   std::size_t{0}, std::plus{}, std::equal_to{});
-    return same * 2 < recorded.size();
-  };
-  std::vector<std::shared_ptr<CodeUnit>> outdated = function.other_units;
-  outdated.push_back(function.unit);
-  std::erase_if(outdated, [&](const std::shared_ptr<CodeUnit>& unit) {
-    return unit->is_registered() || !(was_replaced || is_unlike_record(*unit));
-  });
-  for (const std::shared_ptr<CodeUnit>& unit : outdated) {
-    code_.remove(*unit);
-  }
-  // What is still registered must be seen to be stale.
-  return !outdated.empty() && !(was_replaced && function.unit->is_registered());
-}
-
-bool SiteCache::was_replaced(RunningFunction& function, Address address,
-                             const Instruction& instruction, Memory& memory) const {
-  InstructionBytes buffer{};
-  read_instruction(memory, address, buffer);
-  const ByteView now = ByteView(buffer).first(instruction.size);
-  const Bytes& code = function.detail().code;
-  const std::uint64_t offset = address - function.range.begin;
-  if (!function.unit->is_generated() || offset + now.size() > code.size() ||
-      std::ranges::equal(now, ByteView(code).subspan(offset, now.size()))) {
-    return false;
-  }
-  // A patched jump changes a few instructions. Another function changes a good share of them.
-  const Bytes current = read_function_code(function, memory);
-  std::vector<std::uint64_t>& executed = function.detail().executed;
-  std::ranges::sort(executed);
-  executed.erase(std::unique(executed.begin(), executed.end()), executed.end());
-  // Where a record may yet come for the new code, the least change to the frame is enough.
-  const CodeUnit& unit = *function.unit;
-  const bool may_await_table = unit.origin == Origin::unpublished ||
-                               (unit.origin == Origin::jitdump && !unit.has_only_names());
-  if (may_await_table && instruction.flow == Flow::next &&
-      std::ranges::binary_search(executed, offset)) {
-    const Slot sp = abi_.slot_of(abi_.stack_pointer);
-    const auto touches_frame = [&](const Effect& effect) {
-      return effect.to == sp || effect.base == sp;
-    };
-    if (std::ranges::any_of(instruction.effects, touches_frame)) {
-      return true;
-    }
-  }
-  std::size_t changed = 0;
-  std::size_t ran = 0;
-  for (const std::uint64_t at : executed) {
-    const std::size_t end = std::min<std::size_t>({at + 4, current.size(), code.size()});
-    ran += at < end ? 1 : 0;
-    changed += at < end && std::memcmp(&current[at], &code[at], end - at) != 0 ? 1 : 0;
-  }
-  return changed > 2 && changed * 3 > ran;
+void SiteCache::free_ended(const InUse& in_use) {
+  recent_ = {};
+  before_.clear();
+  ownerless_.remove_if([&](const Site& site) { return site.stale && !in_use.contains(&site); });
+  instances_.free_ended(in_use);
 }
 
 } // namespace jitrig

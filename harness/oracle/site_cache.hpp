@@ -1,32 +1,14 @@
 #pragma once
 
-#include "harness/code/code_map.hpp"
-#include "harness/oracle/site.hpp"
-#include "targets/target.hpp"
-
-#include <deque>
+#include "harness/oracle/instance_map.hpp"
 
 namespace jitrig {
 
-/// Decides what is checked.
-struct Selection {
-  /// By default, everything.
-  std::function<bool(const CodeFunction&)> under_test{};
-  /// Whether code that is yet to be named could turn out to be under test. By default it could.
-  std::function<bool(const CodeUnit&)> may_be_under_test{};
-  /// Whether the callers of such code are checked meanwhile.
-  bool checks_callers_of_unpublished = true;
-  /// For a private calling convention; nothing means the ABI's callee-saved registers.
-  std::function<std::optional<SlotMask>(const CodeFunction&)> preserved{};
-  /// All that `preserved` may add to the ABI's, since they must be noted at every call.
-  SlotMask further_preserved = 0;
-};
-
-/// Sites and functions are never moved or freed, so pointers to them stay good.
+/// Finds the site at a pc, and decodes its instruction. A site lasts until `free_ended` finds that
+/// its instance has ended, and that nothing points to it. It is used under the process's lock.
 class SiteCache {
 public:
-  /// Without `checks_unpublished`, such code is only provisional.
-  SiteCache(const Target& target, CodeMap& code, Selection selection, bool checks_unpublished);
+  SiteCache(const Abi& abi, Decoder& decoder, InstanceMap& instances);
 
   /// Enough for control to arrive there.
   Site& place(Address pc);
@@ -46,31 +28,25 @@ public:
     }
     return *site;
   }
-  const Site* find(Address pc) const;
+  Site* find(Address pc) const;
+  std::vector<Site*> all_in(AddressRange range) const;
   /// For a site that may be stale by now, whose instruction is then no longer known.
   SiteBody& body_of(Site& site, Memory& memory);
-  /// With `owner_changed`, the functions there are finished with, too.
-  void invalidate(AddressRange range, bool owner_changed);
-
-  /// Has the function at an address checked, as what a chosen IFUNC stands for.
-  void choose_function_at(Address address);
-
-  /// Null outside every function. The address has no mode bit.
-  RunningFunction* function_at(Address address);
-  /// Stands for the call before a return address to which no call was seen. It has a function,
-  /// unless the code has none.
+  /// Stands for the call before a return address to which no call was seen.
   Site& before(Address return_address);
-  /// One that no site leads to. `address` is where it is entered.
-  RunningFunction& add_function(CodeFunction described,
-                                std::vector<std::shared_ptr<CodeUnit>> other_units,
-                                Address address);
   /// One of unknown effects where it cannot be decoded.
   Instruction decode(Address pc, Memory& memory) const;
-  Decoder& decoder() const { return *decoder_; }
 
-  /// A last chance to add the owner of code that is about to run, and has none.
-  std::function<void(Address pc, Memory&)> on_ownerless{};
-  /// Told when the functions in a range are finished with.
+  /// The code there gets new sites when it next runs.
+  void retire(AddressRange range);
+  /// No thread may be running.
+  void free_ended(const InUse& in_use);
+
+  const Abi& abi() const { return abi_; }
+  Decoder& decoder() const { return decoder_; }
+  InstanceMap& instances() const { return instances_; }
+
+  /// Told of each range whose sites an engine may no longer use.
   std::function<void(AddressRange)> on_retired{};
 
 private:
@@ -83,30 +59,19 @@ private:
            (word != nullptr ? load_in_place(word, 8, ByteOrder::little) & low_bits(8U * site.size)
                             : fingerprint(site, memory));
   }
-  bool is_chosen(const CodeFunction& function) const;
+  Site& add_site(Address pc, Instance* instance);
   Site& renewed(Address pc, Memory& memory);
   void describe(Site& site, const Instruction& instruction, Memory& memory) const;
-  SiteBody& add_body(Site& site, Instruction instruction, Memory& memory);
-  bool was_replaced(RunningFunction& function, Address address, const Instruction& instruction,
-                    Memory& memory) const;
-  bool drop_outdated_units(RunningFunction& function, bool was_replaced, Memory& memory);
+  SlotMask computed_from_stack_pointer(const Site& site, Memory& memory) const;
+  static SiteBody& add_body(Site& site, Instruction instruction);
 
   const Abi& abi_;
-  CodeMap& code_;
-  Selection selection_;
-  bool checks_unpublished_;
-  std::unique_ptr<Decoder> decoder_;
-  std::deque<Site> sites_;
-  std::deque<SiteBody> bodies_;
+  Decoder& decoder_;
+  InstanceMap& instances_;
+  std::forward_list<Site> ownerless_;
   std::map<Address, Site*> before_;
   std::map<Address, std::vector<Site*>> pages_; ///< Without the stale ones.
   std::array<Site*, 1024> recent_{};
-  std::deque<RunningFunction> functions_;
-  std::map<Address, RunningFunction*> live_functions_;
-  std::set<std::pair<std::shared_ptr<CodeUnit>, Address>> implementations_;
 };
-
-/// As much of a function as is listed. A symbol may span a JIT's whole arena.
-Bytes read_function_code(const CodeFunction& function, Memory& memory);
 
 } // namespace jitrig

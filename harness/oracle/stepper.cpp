@@ -3,6 +3,11 @@
 #include <utility>
 
 namespace jitrig {
+namespace {
+
+constexpr std::string_view entered_unseen = "it was entered unseen, so its caller is not known";
+
+} // namespace
 
 const Site& Stepper::observe(Machine& machine, Address pc) {
   Site& site = oracle_.sites.after(previous_, pc, machine);
@@ -15,25 +20,31 @@ const Site& Stepper::observe(Machine& machine, Address pc) {
     arrive(site, machine);
   }
   if (site.starts_function) {
-    oracle_.guard_table(*site.function, machine);
+    oracle_.guard_table(*site.instance, machine);
   }
   const bool is_due = !is_counted && visit(site, machine);
   if (!tracker_.is_located()) {
-    if (site.under_test) {
-      oracle_.scribe.note_gap(*site.function, "it was entered unseen, so its caller is not known");
+    if (site.is_chosen) {
+      scribe_.note_unchecked(site, entered_unseen, machine);
     }
     return site;
   }
   tracker_.follow_stack_pointer(machine);
   if (is_due && tracker_.stack().top().has_truth()) {
-    check_instruction(site, machine.registers(notebook_.inputs(site, machine) | slot_bit(sp_)),
-                      machine);
-    start_testing(site, machine);
-  } else if (is_due && site.body().visits == 1) {
-    note_missing_truth(site);
+    check_instruction(site, machine.registers(inputs(site, machine)), machine);
+    note_chosen_code(site, machine);
+    if (site.instance->uses_vectors) {
+      inspect_vectors(site, View::interrupted, machine);
+    }
+  } else if (is_due) {
+    note_missing_truth(site, machine);
   }
   execute(site, machine);
   return site;
+}
+
+SlotMask Stepper::inputs(Site& site, Memory& memory) {
+  return site.instance->is_observed ? all_slots : notebook_.inputs(site, memory) | slot_bit(sp_);
 }
 
 void Stepper::arrive(Site& site, Machine& machine) {
@@ -46,7 +57,8 @@ void Stepper::arrive(Site& site, Machine& machine) {
         unseen != nullptr && (transfer.delay_slot == DelaySlot::always || is_taken)) {
       apply_effects(*unseen, at_branch_, false);
       if (unseen->loads_stack_pointer) {
-        tracker_.note_stack_load(at_branch_.values[sp_]);
+        MachineAt before(machine, at_branch_);
+        tracker_.note_stack_load(unseen->body().instruction, before);
       }
     }
     predicated_until_ = is_taken ? 0 : predicated_until_;
@@ -67,19 +79,19 @@ void Stepper::locate(Site& site, Machine& machine) {
   Provenance& provenance = tracker_.stack().top().knowledge().provenance;
   const bool is_predicated = site.pc < predicated_until_;
   if (body.is_plain && !is_predicated && (body.copied & provenance.holders()) == 0 &&
-      !(site.under_test && body.moves_data) && transfer_ == nullptr) {
+      !(site.is_chosen && body.moves_data) && transfer_ == nullptr) {
     provenance.overwrite(body.computed, body.loaded);
     if (body.moves_data) {
       provenance.trust_stores_of(0);
     }
   } else {
     const RegisterSet& before =
-        machine.registers(provenance.needs(instruction, site.under_test) | slot_bit(sp_));
+        machine.registers(provenance.needs(instruction, site.is_chosen) | slot_bit(sp_));
     const bool is_annulled_at_times =
         transfer_ != nullptr && transfer_->delay_slot == DelaySlot::if_taken;
     apply_effects(site, before, instruction.conditional || is_predicated || is_annulled_at_times);
     if (site.loads_stack_pointer) {
-      tracker_.note_stack_load(before.values[sp_]);
+      tracker_.note_stack_load(instruction, machine);
     }
     if (instruction.predicates != 0) {
       // The longest that the block can be, since an engine need not show what it skips.
@@ -103,17 +115,18 @@ void Stepper::look_into_delay_slot(const Site& branch, Machine& machine) {
   // No one row can suit both a stop in a call's slot and the callee, which looks up the same
   // address. The callee's view is the one that exceptions need.
   const bool is_of_call = branch.flow == Flow::call;
-  const bool checks_now = slot.under_test && frame.has_truth() && !is_of_call &&
+  const bool checks_now = slot.is_chosen && frame.has_truth() && !is_of_call &&
                           branch.delay_slot == DelaySlot::always &&
                           branch.body().instruction.effects.empty();
   const SlotMask needed =
-      frame.knowledge().provenance.needs(slot.body().instruction, slot.under_test) | slot_bit(sp_) |
-      (checks_now ? notebook_.inputs(slot, machine) : 0);
+      frame.knowledge().provenance.needs(slot.body().instruction, slot.is_chosen) | slot_bit(sp_) |
+      (checks_now ? inputs(slot, machine) : 0) | (slot.loads_stack_pointer ? all_slots : 0);
   at_branch_.known = machine.copy_registers(needed, at_branch_.values);
   is_delay_slot_counted_ = is_of_call || checks_now;
-  if (is_delay_slot_counted_ && visit(slot, machine) && checks_now) {
+  const bool is_due = is_delay_slot_counted_ && visit(slot, machine);
+  if (is_due && checks_now) {
     check_instruction(slot, at_branch_, machine);
-    start_testing(slot, machine);
+    note_chosen_code(slot, machine);
   }
 }
 
@@ -150,20 +163,20 @@ void Stepper::arrive_after_signal(Site& site, Machine& machine) {
   }
   enter_handler(interrupted_pc_, interrupted_, site, machine);
   predicated_until_ = 0;
-  if (site.under_test && !tracker_.stack().top().has_truth()) {
-    oracle_.scribe.note_gap(*site.function, "it was entered unseen, so its caller is not known");
+  if (site.is_chosen && !tracker_.stack().top().has_truth()) {
+    scribe_.note_unchecked(site, entered_unseen, machine);
   }
 }
 
-std::optional<Address> Stepper::next_return_to_tested_code() const {
+std::optional<Address> Stepper::next_return_to_chosen_code() const {
   const CallStack& stack = tracker_.stack();
   for (std::size_t depth = stack.depth() - 1; depth > 0; --depth) {
     const Activation& frame = stack.at(depth);
     const bool is_wanted = frame.kind == Activation::Kind::interrupted
-                               ? stack.at(depth - 1).ran_tested_code
-                               : frame.call_site != nullptr && frame.call_site->under_test;
+                               ? stack.at(depth - 1).ran_chosen_code
+                               : frame.call_site != nullptr && frame.call_site->is_chosen;
     // An activation's return also settles what it showed.
-    if (is_wanted || (frame.has_truth() && frame.ran_tested_code)) {
+    if (is_wanted || (frame.has_truth() && frame.ran_chosen_code)) {
       return abi_.without_mode(frame.return_address);
     }
   }

@@ -17,10 +17,11 @@ public:
   /// A signal is about to be delivered. The next instruction is the handler's first, if there is
   /// one.
   void signal(Machine& machine);
-  /// Where the innermost frame that has tested code to come back to will return.
-  std::optional<Address> next_return_to_tested_code() const;
+  /// Where the innermost frame that has chosen code to come back to will return.
+  std::optional<Address> next_return_to_chosen_code() const;
 
 private:
+  SlotMask inputs(Site& site, Memory& memory);
   void arrive(Site& site, Machine& machine);
   void arrive_after_signal(Site& site, Machine& machine);
   void locate(Site& site, Machine& machine);

@@ -2,11 +2,15 @@
 set(JITRIG_QEMU_SOURCE "" CACHE PATH "An unpacked QEMU 10.0 to build, in place of Debian's source package")
 set(JITRIG_QEMU_TARGETS "" CACHE STRING "The targets to build it for; by default all")
 
+# The parts that call no function of the bridge can be tested without QEMU.
+set(in_qemu "/(entry|guest_process|guest_thread|file_mappings)\\.cpp$")
+jitrig_component(plugin_parts harness/plugin EXCLUDE "${in_qemu}" LINK jitrig_relay)
 file(GLOB plugin_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
+list(FILTER plugin_sources INCLUDE REGEX "${in_qemu}")
 add_library(jitrig_plugin MODULE ${plugin_sources})
 set(plugin_name jitrig-plugin.so)
 set_target_properties(jitrig_plugin PROPERTIES PREFIX "" OUTPUT_NAME jitrig-plugin UNITY_BUILD_BATCH_SIZE 0)
-target_link_libraries(jitrig_plugin PRIVATE jitrig_relay)
+target_link_libraries(jitrig_plugin PRIVATE jitrig_plugin_parts)
 target_link_options(jitrig_plugin PRIVATE LINKER:--as-needed LINKER:-Bsymbolic)
 jitrig_set_warnings(jitrig_plugin)
 

@@ -61,8 +61,12 @@ void on_hook(void* thread, void* site) {
   guarded([&] { process().call_hook(as_thread(thread), *static_cast<Site*>(site)); });
 }
 
-void on_stack_load(void* thread, void* /*nothing*/) {
-  as_thread(thread).inspector.load_stack_pointer();
+void on_stack_load(void* thread, void* site) {
+  guarded([&] { as_thread(thread).inspector.load_stack_pointer(*static_cast<Site*>(site)); });
+}
+
+void on_vectors(void* thread, void* site) {
+  guarded([&] { as_thread(thread).inspector.look_at_vectors(*static_cast<Site*>(site)); });
 }
 
 void on_counted_block(void* thread, void* count) {
@@ -92,6 +96,9 @@ void translate(GuestThread& thread, const jitrig_block& block) {
       break;
     case Probe::Kind::hook:
       jitrig_qemu_call(index, on_hook, data);
+      break;
+    case Probe::Kind::vectors:
+      jitrig_qemu_call(index, on_vectors, data);
       break;
     case Probe::Kind::load_stack_pointer:
       jitrig_qemu_call(index, on_stack_load, data);
@@ -136,12 +143,19 @@ constexpr jitrig_events events{
     .rewound = at_pc<&BlockInspector::rewind>,
     .signal_arriving = at_pc<&BlockInspector::before_signal>,
     .signal_delivered = at_pc<&BlockInspector::after_signal>,
-    .forking = [](void* thread) { process().before_fork(as_thread(thread)); },
+    .forking = [](void* thread) { guarded([&] { process().before_fork(as_thread(thread)); }); },
     .forked = [](void* thread) { guarded([&] { process().after_fork(as_thread(thread)); }); },
     .executing = [](jitrig_exec* call) { guarded([&] { process().before_exec(*call); }); },
     .exec_failed = [] { guarded([] { process().after_failed_exec(); }); },
     .exiting =
-        [](void* thread) { guarded([&] { process().end(static_cast<GuestThread*>(thread)); }); },
+        [](void* thread, const jitrig_end* how) {
+          guarded([&] { process().end(static_cast<GuestThread*>(thread), *how); });
+        },
+    .all_stopped = [] { guarded([] { process().free_ended_instances(); }); },
+    .broken =
+        [](const char* how) {
+          process().fail(std::string("jitrig's bridge does not fit its QEMU: ") + how);
+        },
 };
 
 void install(std::span<char* const> arguments) {

@@ -1,6 +1,6 @@
 #include "harness/plugin/exec_follower.hpp"
 
-#include "harness/plugin/file_mappings.hpp"
+#include "harness/plugin/descriptors.hpp"
 #include "harness/relay/program.hpp"
 #include "harness/support/process.hpp"
 
@@ -57,7 +57,9 @@ FollowedExec::FollowedExec(jitrig_exec& call, Correspondent& correspondent, cons
   ResolvedProgram program;
   std::string obstacle;
   try {
-    program = resolve_program(path, strings_of(call.arguments), settings.sysroot);
+    with_free_descriptors(call.directory, [&] {
+      program = resolve_program(path, strings_of(call.arguments), settings.sysroot);
+    });
     obstacle = find_obstacle(call, program, settings, channel);
   } catch (const Error& error) {
     obstacle = error.what();

@@ -33,11 +33,6 @@ std::optional<Address> find_load_bias(const ObjectFile& object, AddressRange ran
 
 } // namespace
 
-std::string path_of_descriptor(int file) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink(fmt::format("/proc/self/fd/{}", file), ignored);
-}
-
 void FileMappings::add(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
   if (file < 0 || !is_elf(file)) {
     if (struct stat status{}; file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
@@ -47,19 +42,19 @@ void FileMappings::add(AddressRange range, bool is_executable, int file, std::ui
   }
   if (is_executable) {
     load(file, path_of_descriptor(file), range, offset);
-  } else if (oracle_.files.file_at(range.begin) == nullptr) {
+  } else if (files_.file_at(range.begin) == nullptr) {
     deferred_[range.begin] = {range.end, path_of_descriptor(file), offset};
   }
 }
 
 void FileMappings::remove(AddressRange range) {
-  oracle_.files.remove(range);
+  files_.remove(range);
   deferred_.erase(deferred_.lower_bound(range.begin), deferred_.lower_bound(range.end));
   data_.erase(data_.lower_bound(range.begin), data_.lower_bound(range.end));
 }
 
 bool FileMappings::is_past_loader(Address address) const {
-  const CodeUnit* file = oracle_.files.file_at(address);
+  const CodeUnit* file = files_.file_at(address);
   return program_stamp_.empty() || (file != nullptr && file->stamp == program_stamp_);
 }
 
@@ -80,47 +75,52 @@ std::vector<Address> FileMappings::aliases_of(Address address) const {
   return aliases;
 }
 
-bool FileMappings::adopt(Address address) {
+void FileMappings::load_deferred(Address address) {
   const auto after = deferred_.upper_bound(address);
   if (after == deferred_.begin() || address >= std::prev(after)->second.end ||
-      oracle_.files.file_at(address) != nullptr) {
-    return false;
+      files_.file_at(address) != nullptr) {
+    return;
   }
   const auto node = deferred_.extract(std::prev(after));
   const Deferred& mapping = node.mapped();
-  const FileDescriptor file(open(mapping.path.c_str(), O_RDONLY | O_CLOEXEC));
-  load(file.get(), mapping.path, {node.key(), mapping.end}, mapping.offset);
-  return oracle_.code.unit_at(address) != nullptr;
+  load(-1, mapping.path, {node.key(), mapping.end}, mapping.offset);
 }
 
-void FileMappings::load(int file, const std::string& path, AddressRange range,
+void FileMappings::load(int given, const std::string& path, AddressRange range,
                         std::uint64_t offset) {
-  const std::string stamp = file_stamp(file);
+  const std::string stamp = given >= 0 ? file_stamp(given) : file_stamp(path);
   // The executable goes by the name that it was started by, which may be a link's.
   const std::string program = jitrig_qemu_program();
   const bool is_program = stamp == file_stamp(program);
   const std::string name = std::filesystem::path(is_program ? program : path).filename();
+  const CodeUnit* known = files_.file_at(range.begin);
   std::optional<ObjectFile> object;
   try {
-    object = ObjectFile::map(file);
-    const std::optional<Address> bias = find_load_bias(*object, range, offset);
-    const CodeUnit* known = oracle_.files.file_at(range.begin);
-    if (!bias || !is_same_machine(object->abi(), oracle_.abi) ||
-        (known != nullptr && known->stamp == stamp && known->object.load_bias() == *bias)) {
-      return;
-    }
-    object = *bias != 0 ? ObjectFile::map(file, *bias) : *object;
-    object->use_debug_file(path);
+    with_free_descriptors(given, [&] {
+      const auto read = [&](Address bias) {
+        return given >= 0 ? ObjectFile::map(given, bias) : ObjectFile::open(path, bias);
+      };
+      const ObjectFile unplaced = read(0);
+      const std::optional<Address> bias = find_load_bias(unplaced, range, offset);
+      if (bias && is_same_machine(unplaced.abi(), abi_) &&
+          (known == nullptr || known->stamp != stamp || known->object.load_bias() != *bias)) {
+        object = *bias != 0 ? read(*bias) : unplaced;
+        object->use_debug_file(path);
+      }
+    });
   } catch (const Error& error) {
-    oracle_.scribe.journal().write(record::UnreadableFile{name, error.what()});
+    scribe_.write(record::Unreadable{
+        fmt::format("the code of {}, which cannot be read: {}", name, error.what())});
+    return;
+  }
+  if (!object) {
     return;
   }
   const auto unit = std::make_shared<CodeUnit>(std::move(*object), name, Origin::file, path, stamp);
-  oracle_.files.add(unit);
+  files_.add(unit);
   program_stamp_ = is_program ? stamp : program_stamp_;
-  // Those that are not chosen may be what a mistyped --module meant.
-  if (selector_.selects_by_name()) {
-    oracle_.scribe.announce(*unit);
+  if (announces_all_) {
+    scribe_.announce(*unit);
   }
 }
 

@@ -1,23 +1,22 @@
 #pragma once
 
-#include "harness/code/function_selector.hpp"
-#include "harness/oracle/oracle.hpp"
-
-#include <sys/types.h>
+#include "harness/code/sources/loaded_files.hpp"
+#include "harness/oracle/scribe.hpp"
+#include "harness/plugin/descriptors.hpp"
 
 namespace jitrig {
 
 /// Finds the executable and its libraries among what the program maps. It is used under the lock.
 class FileMappings {
 public:
-  FileMappings(Oracle& oracle, const FunctionSelector& selector)
-      : oracle_(oracle), selector_(selector) {}
+  FileMappings(LoadedFiles& files, Scribe& scribe, const Abi& abi, bool announces_all)
+      : files_(files), scribe_(scribe), abi_(abi), announces_all_(announces_all) {}
 
   /// `file` is the program's own descriptor, so none is opened that it could notice.
   void add(AddressRange range, bool is_executable, int file, std::uint64_t offset);
   void remove(AddressRange range);
   /// For code with no owner, which may be in a file that was made executable after it was mapped.
-  bool adopt(Address address);
+  void load_deferred(Address address);
   /// Whether code at this address shows that the loader has done its work.
   bool is_past_loader(Address address) const;
   /// Where else the same byte of the same file is mapped.
@@ -27,7 +26,7 @@ private:
   /// Of a file that is not ELF.
   struct DataMapping {
     Address end = 0;
-    std::pair<dev_t, ino_t> file{};
+    FileIdentity file{};
     std::uint64_t offset = 0;
   };
   struct Deferred {
@@ -36,16 +35,17 @@ private:
     std::uint64_t offset = 0;
   };
 
-  void load(int file, const std::string& path, AddressRange range, std::uint64_t offset);
+  /// `given` is the program's descriptor, or negative once that is gone.
+  void load(int given, const std::string& path, AddressRange range, std::uint64_t offset);
 
-  Oracle& oracle_;
-  const FunctionSelector& selector_;
+  LoadedFiles& files_;
+  Scribe& scribe_;
+  const Abi& abi_;
+  /// Those that are not chosen may be what a mistyped --module meant.
+  bool announces_all_;
   std::map<Address, Deferred> deferred_;
   std::map<Address, DataMapping> data_;
   std::string program_stamp_;
 };
-
-/// What an open descriptor is called; empty where that cannot be told.
-std::string path_of_descriptor(int file);
 
 } // namespace jitrig

@@ -1,15 +1,18 @@
 #include "harness/plugin/guest_process.hpp"
 
+#include "harness/plugin/bridge_fit.hpp"
 #include "harness/relay/program.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
 
 #include <csignal>
-#include <mutex>
 
 namespace jitrig {
 namespace {
+
+/// Stopping every thread is not worth it for fewer.
+constexpr std::size_t least_to_free = 256;
 
 [[gnu::tls_model("initial-exec")]] thread_local unsigned lock_depth = 0;
 [[gnu::tls_model("initial-exec")]] thread_local FollowedExec* pending_exec = nullptr;
@@ -22,10 +25,17 @@ void GuestProcess::install(int channel, const Target& target) {
 
 GuestProcess::GuestProcess(int channel, const Target& target)
     : channel_(channel), correspondent_(channel_, target, true),
-      oracle_(target, correspondent_, oracle_options()), planner_(oracle_),
-      mappings_(oracle_, correspondent_.selector()) {
+      oracle_(target, correspondent_, oracle_options()), lock_(oracle_.options.lock),
+      planner_(oracle_.sites, oracle_.rows, oracle_.code, oracle_.files, oracle_.scribe,
+               oracle_.needs_exact_states()),
+      mappings_(oracle_.files, oracle_.scribe, target.abi,
+                oracle_.instances.chooser().chooses_by_name()),
+      perf_files_(target.abi, oracle_.code, oracle_.scribe), next_freeing_(least_to_free) {
   reserve_.reserve(std::size_t{1} << 20U);
-  oracle_.sites.on_ownerless = [this](Address pc, Memory& memory) { find_owner(pc, memory); };
+  oracle_.instances.is_generated = [this](Address pc, Memory& memory) {
+    return is_generated(pc, memory);
+  };
+  oracle_.instances.aliases_of = [this](Address address) { return mappings_.aliases_of(address); };
   oracle_.sites.on_retired = [](AddressRange range) {
     jitrig_qemu_forget_code(range.begin, range.size());
   };
@@ -38,7 +48,8 @@ void GuestProcess::lock() {
 
 /// Whatever was learnt is sent before the guest goes on, so that no death can lose it.
 void GuestProcess::unlock() {
-  if (--lock_depth == 0) {
+  --lock_depth;
+  if (lock_depth == 0) {
     instance_->correspondent_.flush();
   }
   jitrig_qemu_unlock();
@@ -54,8 +65,7 @@ OracleOptions GuestProcess::oracle_options() {
     halted.program = jitrig_qemu_real_program();
     halted.sysroot = jitrig_qemu_sysroot();
   });
-  options.lock = lock;
-  options.unlock = unlock;
+  options.lock = {lock, unlock};
   return options;
 }
 
@@ -82,90 +92,102 @@ void GuestProcess::fail_for_exception() {
 }
 
 GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
-  const std::lock_guard locked(oracle_);
-  if (layout_.readable == 0) {
+  const Locked locked(lock_);
+  const bool is_first = layout_.readable == 0;
+  if (is_first) {
     QemuMachine::lay_out(oracle_.abi, cpu, layout_);
     const char* requested = std::getenv("QEMU_CPU");
     correspondent_.say(
         message::Started{jitrig_qemu_program(), cpu_, requested != nullptr ? requested : "",
                          correspondent_.settings().sysroot == jitrig_qemu_sysroot()});
   }
-  GuestThread& thread = *new GuestThread(oracle_, layout_, cpu, shortcuts_);
+  GuestThread& thread = *new GuestThread(oracle_, layout_, cpu);
+  if (is_first) {
+    thread.machine.stand_at(jitrig_qemu_pc(cpu));
+    require_fit(oracle_.abi, jitrig_qemu_fit(cpu), thread.machine);
+  }
   threads_.insert(&thread);
   layout_.has_threads = threads_.size() > 1;
   return thread;
 }
 
 void GuestProcess::end_thread(GuestThread& thread) {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   thread.inspector.finish();
   threads_.erase(&thread);
   delete &thread;
 }
 
-const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, const Block& block) {
-  const std::lock_guard locked(oracle_);
-  const auto is_in_file = [&](Address address) {
-    const CodeUnit* unit = oracle_.code.unit_at(address);
-    return unit != nullptr && !unit->is_generated();
-  };
-  if (const Address first = block.bounds.front();
-      !is_in_file(first) || !is_in_file(block.bounds.back() - 1)) {
+const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, Block block) {
+  const Locked locked(lock_);
+  const Address first = block.bounds.front();
+  // Not every way of writing to a file is an event.
+  if (oracle_.code.unit_at(first, Origin::file) == nullptr) {
     perf_files_.catch_up(thread.machine);
-    CodeUnit* unit = oracle_.code.unit_at(first, Origin::unpublished);
-    if (unit != nullptr && unit->object.functions().at(0).range.begin != first &&
-        thread.inspector.is_calling(first | block.mode)) {
-      oracle_.add_unpublished(first | block.mode, thread.machine);
-    }
-    for (const Address address : block.bounds.first(block.bounds.size() - 1)) {
-      if (oracle_.code.unit_at(address) == nullptr) {
-        find_owner(address | block.mode, thread.machine);
-      }
-    }
   }
-  has_left_loader_ = has_left_loader_ || mappings_.is_past_loader(block.bounds.front());
-  return planner_.plan(block, thread.machine);
+  block.is_called = thread.inspector.is_calling(first | block.mode);
+  const std::vector<Probe>& probes = planner_.plan(block, thread.machine);
+  has_left_loader_ = has_left_loader_ || mappings_.is_past_loader(first);
+  offer_to_free();
+  return probes;
 }
 
-void GuestProcess::find_owner(Address pc, Memory& memory) {
+bool GuestProcess::is_generated(Address pc, Memory& memory) {
   const Address first = oracle_.abi.without_mode(pc);
-  if (jitrig_qemu_is_own_code(first) || mappings_.adopt(first) ||
-      oracle_.files.file_at(first) != nullptr || oracle_.is_signal_trampoline(first)) {
-    return;
+  mappings_.load_deferred(first);
+  if (jitrig_qemu_is_own_code(first) || oracle_.files.file_at(first) != nullptr ||
+      oracle_.is_signal_trampoline(first)) {
+    return false;
   }
-  // Its entry may have been linked in silence. Another thread could be editing the list, though.
-  if (!layout_.has_threads && !oracle_.has_met_page(first)) {
-    oracle_.files.audit(memory);
+  if (!layout_.has_threads) {
+    oracle_.look_for_silent_entries(first, memory);
   }
   report_alias(first);
-  if (oracle_.code.unit_at(first) == nullptr) {
-    oracle_.add_unpublished(pc, memory);
-  }
+  return true;
 }
 
-/// A JIT that writes through one mapping and runs through another must register the second.
 void GuestProcess::report_alias(Address running) {
   for (const Address alias : mappings_.aliases_of(running)) {
     CodeUnit* unit = oracle_.code.unit_at(alias);
-    const auto function = unit != nullptr && unit->origin > Origin::unpublished &&
+    const auto function = unit != nullptr && unit->is_generated() && !unit->has_run &&
                                   oracle_.code.unit_at(running) == nullptr
                               ? unit->function_at(alias)
                               : std::nullopt;
-    if (function && !unit->has_run) {
-      correspondent_.write(
-          SourceFault{"wrong-mapping", function->name,
-                      "it is registered in one mapping of its memory, and runs in another",
-                      readers_of(unit->origin)});
+    if (function) {
+      correspondent_.write(wrong_mapping(function->name, unit->origin));
     }
   }
 }
 
+void GuestProcess::offer_to_free() {
+  if (const std::size_t ended = oracle_.instances.ended(); ended >= next_freeing_) {
+    // The thread that asks may end first, so it is asked again after as many more.
+    next_freeing_ = 2 * ended;
+    jitrig_qemu_stop_all();
+  }
+}
+
+void GuestProcess::free_ended_instances() {
+  const Locked locked(lock_);
+  oracle_.scribe.report_visits();
+  InUse in_use;
+  std::size_t frames = oracle_.parked.size();
+  oracle_.parked.keep_sites(in_use);
+  for (GuestThread* thread : threads_) {
+    thread->inspector.keep_sites(in_use);
+    frames += thread->inspector.tracker().stack().depth();
+  }
+  oracle_.sites.free_ended(in_use);
+  // The more there is to look through, the more rarely it is done.
+  next_freeing_ = oracle_.instances.ended() + least_to_free + frames / 8;
+}
+
 void GuestProcess::call_hook(GuestThread& thread, const Site& site) {
-  if (site.function != nullptr && site.function->unit->is_generated()) {
-    oracle_.guard_table(*site.function, thread.machine);
+  if (site.instance != nullptr && site.instance->unit->is_generated()) {
+    oracle_.guard_table(*site.instance, thread.machine);
     return;
   }
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   const Address address = oracle_.abi.without_mode(site.pc);
   thread.machine.stand_at(site.pc);
   if (CodeSource* source = oracle_.files.listener_at(address)) {
@@ -176,14 +198,19 @@ void GuestProcess::call_hook(GuestThread& thread, const Site& site) {
 void GuestProcess::count_instructions(GuestThread& thread, std::uint64_t count) {
   const std::uint64_t limit = correspondent_.settings().instruction_limit;
   // The total is shared, so it is added to in parts that are small beside the limit.
-  if ((thread.uncounted_instructions += count) > std::min<std::uint64_t>(limit >> 10U, 4096) &&
-      channel_.count_instructions(std::exchange(thread.uncounted_instructions, 0)) > limit) {
+  thread.uncounted_instructions += count;
+  if (thread.uncounted_instructions <= std::min<std::uint64_t>(limit >> 10U, 4096)) {
+    return;
+  }
+  const std::uint64_t total =
+      channel_.count_instructions(std::exchange(thread.uncounted_instructions, 0));
+  if (total > limit) {
     fail(fmt::format("the guest ran past the limit of {} instructions", limit), true);
   }
 }
 
 void GuestProcess::map(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   change_protection();
   mappings_.add(range, is_executable, file, offset);
   if (is_executable && file >= 0) {
@@ -192,22 +219,26 @@ void GuestProcess::map(AddressRange range, bool is_executable, int file, std::ui
 }
 
 void GuestProcess::unmap(AddressRange range) {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   change_protection();
   mappings_.remove(range);
-  oracle_.code.forget_unregistered(range);
+  oracle_.instances.unmap(range);
+  oracle_.parked.unmap(range);
+  offer_to_free();
 }
 
 void GuestProcess::open(const char* path, int file) {
   if (PerfFiles::is_perfs_name(path)) {
-    const std::lock_guard locked(oracle_);
-    perf_files_.note_open(file);
+    const Locked locked(lock_);
+    if (const std::optional<Origin> origin = perf_files_.note_open(file)) {
+      oracle_.instances.expect_records(*origin);
+    }
   }
 }
 
 void GuestProcess::after_write(GuestThread& thread, int file) {
   if (perf_files_.may_follow(file)) {
-    const std::lock_guard locked(oracle_);
+    const Locked locked(lock_);
     perf_files_.catch_up(thread.machine);
   }
 }
@@ -218,11 +249,12 @@ void GuestProcess::before_fork(GuestThread& thread) {
 }
 
 void GuestProcess::after_fork(GuestThread& thread) {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   correspondent_.note_fork();
   correspondent_.say(message::Forked{parent_at_fork_});
   threads_ = {&thread};
-  perf_files_.forget_all();
+  oracle_.scribe.start_process();
+  perf_files_.note_fork();
   layout_.has_threads = false;
   thread.inspector.after_fork(thread.sp_at_fork !=
                               thread.machine.value(oracle_.abi.slot_of(oracle_.abi.stack_pointer)));
@@ -232,22 +264,24 @@ void GuestProcess::report_checks() {
   for (GuestThread* thread : threads_) {
     thread->inspector.report_checks();
   }
+  oracle_.scribe.report_visits();
 }
 
 void GuestProcess::before_exec(jitrig_exec& call) {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   report_checks();
+  perf_files_.catch_up((*threads_.begin())->machine);
   pending_exec = new FollowedExec(call, correspondent_, channel_);
 }
 
 void GuestProcess::after_failed_exec() {
-  const std::lock_guard locked(oracle_);
+  const Locked locked(lock_);
   const std::unique_ptr<FollowedExec> failed(std::exchange(pending_exec, nullptr));
   failed->note_failure();
 }
 
-void GuestProcess::end(GuestThread* thread) {
-  const std::lock_guard locked(oracle_);
+void GuestProcess::end(GuestThread* thread, const jitrig_end& how) {
+  const Locked locked(lock_);
   report_checks();
   if (!threads_.empty()) {
     Memory& memory = (thread != nullptr ? thread : *threads_.begin())->machine;
@@ -257,7 +291,7 @@ void GuestProcess::end(GuestThread* thread) {
   if (thread != nullptr) {
     thread->inspector.explain_failed_throw(thread->machine);
   }
-  message::Ended ended{has_left_loader_};
+  message::Ended ended{has_left_loader_, how.signal, how.is_earned};
   if (thread != nullptr && !thread->inspector.is_marked()) {
     ended.pc = jitrig_qemu_pc(thread->machine.cpu());
     const Address address = oracle_.abi.without_mode(ended.pc);

@@ -5,6 +5,8 @@
 #include "harness/plugin/guest_thread.hpp"
 #include "harness/plugin/perf_files.hpp"
 
+#include "harness/relay/correspondent.hpp"
+
 #include <unordered_set>
 
 namespace jitrig {
@@ -25,7 +27,7 @@ public:
   GuestThread& start_thread(jitrig_cpu* cpu);
   void end_thread(GuestThread& thread);
   /// Returns the probes, which are good until the next block.
-  const std::vector<Probe>& translate(GuestThread& thread, const Block& block);
+  const std::vector<Probe>& translate(GuestThread& thread, Block block);
   void call_hook(GuestThread& thread, const Site& site);
   bool limits_instructions() const { return correspondent_.settings().instruction_limit != 0; }
   void count_instructions(GuestThread& thread, std::uint64_t count);
@@ -40,7 +42,9 @@ public:
   void after_fork(GuestThread& thread);
   void before_exec(jitrig_exec& call);
   void after_failed_exec();
-  void end(GuestThread* thread);
+  void end(GuestThread* thread, const jitrig_end& how);
+  /// While no thread is in a block.
+  void free_ended_instances();
 
 private:
   GuestProcess(int channel, const Target& target);
@@ -48,7 +52,8 @@ private:
   static void lock();
   static void unlock();
   OracleOptions oracle_options();
-  void find_owner(Address pc, Memory& memory);
+  bool is_generated(Address pc, Memory& memory);
+  void offer_to_free();
   void report_alias(Address running);
   void report_checks();
 
@@ -59,13 +64,14 @@ private:
   Channel channel_;
   Correspondent correspondent_;
   Oracle oracle_;
+  const ProcessLock& lock_;
   Planner planner_;
   FileMappings mappings_;
-  PerfFiles perf_files_{oracle_};
+  PerfFiles perf_files_;
   FlatMachine::Layout layout_;
-  std::pmr::monotonic_buffer_resource shortcuts_;
   std::unordered_set<GuestThread*> threads_;
   std::string cpu_;
+  std::size_t next_freeing_ = 0; ///< How many instances may have ended before that is asked for.
   bool has_left_loader_ = false;
   std::int32_t parent_at_fork_ = 0;
 };

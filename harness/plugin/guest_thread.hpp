@@ -37,10 +37,8 @@ private:
 };
 
 struct GuestThread {
-  GuestThread(Oracle& oracle, const FlatMachine::Layout& layout, jitrig_cpu* cpu,
-              std::pmr::memory_resource& shared_arena)
-      : machine(oracle.abi, layout, cpu),
-        inspector(oracle, machine, *jitrig_qemu_mark(cpu), shared_arena) {}
+  GuestThread(Oracle& oracle, const FlatMachine::Layout& layout, jitrig_cpu* cpu)
+      : machine(oracle.abi, layout, cpu), inspector(oracle, machine, *jitrig_qemu_mark(cpu)) {}
 
   QemuMachine machine;
   BlockInspector inspector;

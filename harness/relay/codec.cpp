@@ -16,7 +16,7 @@ namespace {
 JITRIG_FIELDS(PrivateConvention, it.functions, it.registers)
 JITRIG_FIELDS(CodeChoice, it.functions, it.modules, it.conventions)
 JITRIG_FIELDS(CheckSettings, it.choice, it.unwinder, it.descriptors, it.has_descriptors,
-              it.visit_limit, it.instruction_limit, it.keeps_samples, it.keeps_snapshots,
+              it.visit_limit, it.instruction_limit, it.observes_all, it.keeps_snapshots,
               it.keeps_text, it.halts, it.traced_categories, it.qemu_folder, it.plugin, it.sysroot,
               it.qemu_variables)
 JITRIG_FIELDS(CfaRule, it.reg, it.offset, it.expression)
@@ -26,32 +26,40 @@ JITRIG_FIELDS(Row, it.cfa, it.rules, it.return_column, it.return_address_signed,
               it.signal_frame, it.follows_chain, it.args_size, it.claims)
 JITRIG_FIELDS(Mismatch, it.column, it.kind, it.declared, it.actual, it.cfa_error, it.detail,
               it.occupant, it.occupies_whole, it.stretch, it.previous_rule_fits, it.next_rule_fits)
-JITRIG_FIELDS(Evidence, it.declared, it.missing, it.truth, it.frame_pointer_offset,
-              it.chain_head_is_callers, it.sp_offset_varies, it.declared_cfa_error, it.mismatches,
-              it.checked)
+JITRIG_FIELDS(Evidence, it.declared, it.truth, it.frame_pointer_offset, it.declared_cfa_error,
+              it.mismatches, it.chain_head_is_callers, it.sp_offset_varies, it.checked, it.doubt)
+JITRIG_FIELDS(Truth, it.kind, it.has_loaded_sp, it.return_address, it.caller_sp, it.departure,
+              it.entry)
+// A map's line has no more.
+JITRIG_FIELDS(Publication, it.origin, it.name, it.address, it.size, it.code)
 JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.signing,
               it.sight)
 JITRIG_FIELDS(MemoryPiece, it.address, it.bytes)
 JITRIG_FIELDS(Halt, it.reason, it.spot, it.columns, it.callers)
 JITRIG_FIELDS(record::Unit, it.id, it.unit, it.load_bias)
-JITRIG_FIELDS(record::UnreadableFile, it.name, it.reason)
+JITRIG_FIELDS(record::Unreadable, it.sentence)
 JITRIG_FIELDS(record::RefusedObject, it.bytes)
 JITRIG_FIELDS(record::UnitCode, it.unit, it.is_running, it.pieces)
-JITRIG_FIELDS(record::Function, it.id, it.unit, it.name, it.range, it.under_test, it.replaced,
-              it.is_provisional, it.origins, it.tables, it.preserved, it.mode, it.code)
-JITRIG_FIELDS(record::Instruction, it.function, it.offset, it.mode, it.patched)
-JITRIG_FIELDS(record::Observation, it.thread, it.spot, it.was_clean, it.evidence)
-JITRIG_FIELDS(record::Gap, it.function, it.reason)
-JITRIG_FIELDS(record::Clobbered, it.function, it.slots)
+JITRIG_FIELDS(record::JitdumpPart, it.file, it.process, it.time, it.offset, it.bytes, it.is_rest)
+JITRIG_FIELDS(record::MapLines, it.process, it.time, it.lines)
+JITRIG_FIELDS(record::Instance, it.id, it.unit, it.process, it.time, it.name, it.range,
+              it.is_chosen, it.replaced, it.origins, it.tables, it.preserved, it.mode, it.code,
+              it.aliases)
+JITRIG_FIELDS(record::Patch, it.instance, it.time, it.changes)
+JITRIG_FIELDS(record::Judgement, it.note, it.spot, it.was_clean, it.evidence)
+JITRIG_FIELDS(record::Outcome, it.activation, it.first, it.last, it.kind, it.how, it.next)
+JITRIG_FIELDS(record::Unchecked, it.instance, it.offset, it.reason)
+JITRIG_FIELDS(record::VectorFault, it.spot, it.code, it.message)
 JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
-JITRIG_FIELDS(record::Sample, it.spot, it.mode, it.return_distance, it.registers, it.caller,
-              it.knowledge, it.stack)
+JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
+JITRIG_FIELDS(record::Observation, it.id, it.spot, it.mode, it.return_distance, it.links_own_frames,
+              it.registers, it.frame, it.knowledge)
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
 JITRIG_FIELDS(message::Started, it.program, it.cpu, it.requested_cpu, it.uses_requested_sysroot)
 JITRIG_FIELDS(message::Executing, it.program, it.why_unfollowed)
-JITRIG_FIELDS(message::Ended, it.has_left_loader, it.pc, it.instruction)
+JITRIG_FIELDS(message::Ended, it.has_left_loader, it.signal, it.is_earned, it.pc, it.instruction)
 JITRIG_FIELDS(message::ProgramEnded, it.exit_status, it.signal)
 JITRIG_FIELDS(message::Failed, it.reason, it.is_limit)
 JITRIG_FIELDS(message::Unchecked, it.sentence)
@@ -61,6 +69,7 @@ JITRIG_FIELDS(message::Halted, it.halt, it.pc, it.registers, it.auxiliary_vector
 #undef JITRIG_FIELDS
 
 void list_fields(Provenance& provenance, auto&& visit) { provenance.visit_fields(visit); }
+void list_fields(TargetRegisters& registers, auto&& visit) { registers.visit_fields(visit); }
 
 template <typename T>
 concept Plain = std::is_trivially_copyable_v<T>;
@@ -71,13 +80,17 @@ concept Sequence = !Plain<T> && requires(T items) {
   items.data();
 };
 
-/// A copy survives the file's being overwritten, but costs memory.
+/// The program may overwrite the file later, so a copy is read. A large one is kept on disk.
 ObjectFile open_loaded_file(const std::string& path, const std::string& stamp, Address bias) {
-  constexpr std::uintmax_t max_copied_size = 16U << 20U;
-  std::error_code ignored;
-  ObjectFile object = std::filesystem::file_size(path, ignored) <= max_copied_size
-                          ? ObjectFile(read_file(path), bias)
-                          : ObjectFile::open(path, bias);
+  constexpr std::uintmax_t max_size_in_memory = 16U << 20U;
+  std::error_code error;
+  std::optional<TemporaryDirectory> folder;
+  if (std::filesystem::file_size(path, error) > max_size_in_memory && !error) {
+    folder.emplace();
+    std::filesystem::copy_file(path, folder->path() / "copy", error);
+  }
+  ObjectFile object = folder && !error ? ObjectFile::open(folder->path() / "copy", bias)
+                                       : ObjectFile(read_file(path), bias);
   if (file_stamp(path) != stamp) {
     throw Error(fmt::format("{} is not the file that the program loaded by that name", path));
   }
@@ -119,6 +132,7 @@ private:
     (*this)(rule.has_value(), rule.value_or(RegisterRule{}));
   }
   template <typename T> void put(const std::unique_ptr<T>& value) { put(*value); }
+  template <typename T> void put(const std::shared_ptr<const T>& value) { put(*value); }
   template <typename... T> void put(const std::variant<T...>& value) {
     put(static_cast<std::uint8_t>(value.index()));
     std::visit([this](const auto& held) { this->put(held); }, value);
@@ -198,13 +212,20 @@ private:
     }
   }
   template <typename T> void get(std::unique_ptr<T>& value) {
-    get(*(value = std::make_unique<T>()));
+    value = std::make_unique<T>();
+    get(*value);
+  }
+  template <typename T> void get(std::shared_ptr<const T>& value) {
+    T read;
+    get(read);
+    value = std::make_shared<T>(std::move(read));
   }
   template <typename... T> void get(std::variant<T...>& value) {
     std::uint8_t wanted = 0;
     get(wanted);
     std::size_t index = 0;
-    if (!((index++ == wanted && (get(value.template emplace<T>()), true)) || ...)) {
+    ((index++ == wanted ? get(value.template emplace<T>()) : void()), ...);
+    if (wanted >= sizeof...(T)) {
       throw Error("the evidence is damaged: a message is of no known kind");
     }
   }
@@ -241,7 +262,7 @@ private:
     bool is_by_name = false;
     Bytes bytes;
     (*this)(name, origin, path, stamp, bias, is_by_name, bytes);
-    std::shared_ptr<CodeUnit>& known = stamp.empty() ? unit : reader_->files_[{stamp, name}];
+    std::shared_ptr<CodeUnit>& known = stamp.empty() ? unit : reader_->files_[stamp + '/' + name];
     if (!known) {
       known = std::make_shared<CodeUnit>(is_by_name ? open_loaded_file(path, stamp, bias)
                                                     : ObjectFile(std::move(bytes), bias),

@@ -41,7 +41,7 @@ private:
   std::map<const Abi*, std::unordered_map<std::string, std::shared_ptr<const PreparedRow>>>
       declared_;
   std::unordered_map<std::string, std::shared_ptr<const Row>> truths_;
-  std::map<std::pair<std::string, std::string>, std::shared_ptr<CodeUnit>> files_;
+  std::map<std::string, std::shared_ptr<CodeUnit>> files_; ///< By stamp and name.
 };
 
 } // namespace jitrig

@@ -10,9 +10,14 @@
 
 namespace jitrig {
 
+UnwinderOptions CheckSettings::unwinder_options() const {
+  return {unwinder,
+          has_descriptors ? std::make_shared<DescriptorFile>(descriptors, "descriptors") : nullptr};
+}
+
 Correspondent::Correspondent(Channel& channel, const Target& target, bool gathers)
     : channel_(channel), target_(target), gathers_(gathers),
-      settings_(decode_settings(channel.settings())), selector_(target.abi, settings_.choice) {
+      settings_(decode_settings(channel.settings())) {
   start_batch();
   traced_categories = settings_.traced_categories;
   // The program may have put anything in place of standard error.
@@ -56,24 +61,11 @@ void Correspondent::send() {
 
 OracleOptions Correspondent::oracle_options(std::function<void(message::Halted&)> describe) {
   OracleOptions options{
-      .unwinder = {settings_.unwinder},
-      .selection = {
-          .under_test =
-              [this](const CodeFunction& function) { return selector_.selects(function); },
-          .may_be_under_test =
-              [this](const CodeUnit& unit) { return selector_.may_select_from(unit); },
-          .checks_callers_of_unpublished = !selector_.selects_by_name(),
-          .preserved =
-              [this](const CodeFunction& function) { return selector_.preserved(function); },
-          .further_preserved = selector_.all_preserved()},
+      .unwinder = settings_.unwinder_options(),
+      .instances = {.choice = settings_.choice, .observes_all = settings_.observes_all},
       .visit_limit = settings_.visit_limit,
-      .keeps_samples = settings_.keeps_samples,
       .keeps_snapshots = settings_.keeps_snapshots,
       .keeps_text = settings_.keeps_text};
-  if (settings_.has_descriptors) {
-    options.unwinder.descriptors =
-        std::make_shared<DescriptorFile>(settings_.descriptors, "descriptors");
-  }
   if (settings_.halts) {
     options.on_halt = [this, describe = std::move(describe)](const Halt& halt, Machine& machine) {
       auto halted = std::make_unique<message::Halted>(

@@ -23,7 +23,6 @@ public:
   void note_fork() { start_batch(); }
 
   const CheckSettings& settings() const { return settings_; }
-  const FunctionSelector& selector() const { return selector_; }
   /// As the settings ask. For a halt, `describe` fills in what only the engine knows.
   OracleOptions oracle_options(std::function<void(message::Halted&)> describe);
 
@@ -35,7 +34,6 @@ private:
   const Target& target_;
   bool gathers_;
   CheckSettings settings_;
-  FunctionSelector selector_;
   MessageWriter writer_;
   Bytes batch_;
   std::size_t whole_size_ = 0; ///< Of the batch, without a message that could not be finished.

@@ -2,7 +2,7 @@
 
 // What jitrig and the processes of a checked program tell each other.
 
-#include "harness/code/function_selector.hpp"
+#include "harness/code/chooser.hpp"
 #include "harness/oracle/oracle.hpp"
 
 namespace jitrig {
@@ -16,7 +16,7 @@ struct CheckSettings {
   /// Zero for no limit, in both.
   std::uint64_t visit_limit = 0;
   std::uint64_t instruction_limit = 0;
-  bool keeps_samples = false;
+  bool observes_all = false;
   bool keeps_snapshots = false;
   bool keeps_text = false;
   bool halts = false; ///< For a debugger.
@@ -27,6 +27,9 @@ struct CheckSettings {
   std::string sysroot{};
   /// The user's own settings for QEMU, as NAME=value.
   std::vector<std::string> qemu_variables{};
+
+  /// Throws `Error` for bad descriptors.
+  UnwinderOptions unwinder_options() const;
 };
 
 namespace message {
@@ -54,6 +57,8 @@ struct ExecFailed {};
 /// By exiting, or by a signal that QEMU delivered. A crash of QEMU itself sends nothing.
 struct Ended {
   bool has_left_loader = true;
+  std::int32_t signal = 0;
+  bool is_earned = false; ///< The signal is for an instruction that the CPU has.
   /// Where the thread that ended it stood, unless that was just after a system call.
   Address pc = 0;
   Bytes instruction{};

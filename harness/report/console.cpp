@@ -64,17 +64,19 @@ std::string format_readers(const Result& result, const ConsoleStyle& style) {
     std::vector<std::string> parts;
     for (const auto& [verb, count] : {std::pair{"gets wrong", reader.gets_wrong},
                                       {"crosses", reader.crosses},
-                                      {"has no table for", reader.has_no_table}}) {
+                                      {"has no table for", reader.has_no_table},
+                                      {"is unchecked in", reader.unchecked}}) {
       if (count != 0) {
         parts.push_back(fmt::format(
             "{} {}", verb, parts.empty() ? counted(count, "function") : std::to_string(count)));
       }
     }
-    table.push_back({{table.empty() ? "readers:" : ""},
-                     {harmless_line(reader.name)},
-                     {join(parts, ", "), reader.gets_wrong != 0     ? Tone::bad
-                                         : reader.has_no_table != 0 ? Tone::caution
-                                                                    : Tone::good}});
+    table.push_back(
+        {{table.empty() ? "readers:" : ""},
+         {harmless_line(reader.name)},
+         {join(parts, ", "), reader.gets_wrong != 0                        ? Tone::bad
+                             : reader.has_no_table + reader.unchecked != 0 ? Tone::caution
+                                                                           : Tone::good}});
   }
   return table.empty() ? "" : format_table(table, style);
 }
@@ -268,7 +270,11 @@ std::string format_tally(std::span<const Result> results) {
   if (const std::optional<double> coverage = coverage_of(results)) {
     parts.push_back(fmt::format("{}% of the chosen code checked", *coverage));
   }
-  return parts.empty() ? "" : fmt::format("summary: {}\n", join(parts, "; "));
+  std::vector<std::string> lines = describe_shares(results);
+  if (!parts.empty()) {
+    lines.push_back(join(parts, "; "));
+  }
+  return lines.empty() ? "" : labelled("summary: ", join(lines, "\n"));
 }
 
 std::string format_faults(const Result& result, const ConsoleStyle& style) {

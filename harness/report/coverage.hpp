@@ -12,7 +12,21 @@ namespace jitrig {
 /// same target, name and size.
 std::optional<double> coverage_of(std::span<const Result> results);
 
-/// Fails those that held, if together they checked less.
-void require_coverage(std::span<Result> results, double percent);
+/// Those of all the results, with the largest reason first.
+Shares total_shares(std::span<const Result> results);
+/// A percentage of the instructions that ran, rounded down likewise; nothing if none did.
+std::optional<double> share_with_verdict(std::span<const Result> results);
+/// "Of 1,200 instructions that ran, 97.5% proved, ..." and a line for each of the largest reasons.
+/// Empty if none ran.
+std::vector<std::string> describe_shares(std::span<const Result> results);
+
+/// The least percentages that pass; zero for any.
+struct CoverageGates {
+  double coverage = 0;
+  double proved = 0;
+};
+
+/// Fails those that held, if together they reach less.
+void require_coverage(std::span<Result> results, const CoverageGates& gates);
 
 } // namespace jitrig

@@ -70,10 +70,22 @@ void visit_fields(FunctionReport& function, auto&& field) {
   field("size", function.size);
   field("instructions", function.instructions);
   field("unchecked_offsets", function.unchecked_offsets);
+  field("unlisted_bytes", function.unlisted_bytes);
   field("suggestion", function.suggestion);
   field("generated", function.is_generated);
   field("published", function.published);
   field("tables", function.tables);
+}
+
+void visit_fields(UncheckedShare& share, auto&& field) {
+  field("reason", share.reason);
+  field("instructions", share.instructions);
+}
+
+void visit_fields(Shares& shares, auto&& field) {
+  field("proved", shares.proved);
+  field("wrong", shares.wrong);
+  field("unchecked", shares.unchecked);
 }
 
 void visit_fields(ReaderReport& reader, auto&& field) {
@@ -81,6 +93,7 @@ void visit_fields(ReaderReport& reader, auto&& field) {
   field("crosses", reader.crosses);
   field("gets_wrong", reader.gets_wrong);
   field("has_no_table", reader.has_no_table);
+  field("unchecked", reader.unchecked);
 }
 
 void visit_fields(Failure& failure, auto&& field) {
@@ -105,6 +118,7 @@ void visit_fields(Result& result, auto&& field) {
   field("status", result.status);
   field("reason", result.reason);
   field("instructions_checked", result.instructions_checked);
+  field("shares", result.shares);
   field("functions", result.functions);
   field("findings", result.findings);
   field("readers", result.readers);
@@ -229,7 +243,8 @@ std::string json_report(std::span<const Result> results) {
     text += &result == results.data() ? "\n" : ",\n";
     text += encode(result).dump();
   }
-  text += fmt::format("\n], \"coverage\": {}, \"causes\": [", encode(coverage_of(results)).dump());
+  text += fmt::format("\n], \"shares\": {}, \"coverage\": {}, \"causes\": [",
+                      encode(total_shares(results)).dump(), encode(coverage_of(results)).dump());
   const char* separator = "\n";
   for (const CommonCause& cause : group_by_cause(results)) {
     const Finding& example = cause.example(results);

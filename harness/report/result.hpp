@@ -66,10 +66,26 @@ struct FunctionReport {
   std::uint64_t size = 0;
   std::uint64_t instructions = 0; ///< How many distinct ones were checked.
   std::vector<std::uint64_t> unchecked_offsets{};
+  /// Of a very large function, those that were not checked and are too far in for that list.
+  std::uint64_t unlisted_bytes = 0;
   std::string suggestion{};             ///< Corrected directives, verified against execution.
   bool is_generated = false;            ///< Set by `check`.
   std::vector<std::string> published{}; ///< How it came to be known, such as "jitdump".
   std::vector<std::string> tables{};    ///< The readers that have a table for it.
+};
+
+struct UncheckedShare {
+  std::string reason{};
+  std::uint64_t instructions = 0;
+};
+
+/// The distinct instructions of generated or chosen code that ran.
+struct Shares {
+  std::uint64_t proved = 0;
+  std::uint64_t wrong = 0;
+  std::vector<UncheckedShare> unchecked{};
+
+  void add_unchecked(std::string_view reason, std::uint64_t instructions);
 };
 
 /// How one reader fares with the chosen functions that ran.
@@ -78,6 +94,7 @@ struct ReaderReport {
   std::uint64_t crosses = 0;
   std::uint64_t gets_wrong = 0;
   std::uint64_t has_no_table = 0;
+  std::uint64_t unchecked = 0; ///< It has a table, which was never held to execution.
 };
 
 /// A scenario's expectation that did not hold.
@@ -104,6 +121,7 @@ struct Result {
   Status status = Status::error;
   std::string reason{};
   std::uint64_t instructions_checked = 0;
+  Shares shares{};
   std::vector<FunctionReport> functions{};
   std::vector<Finding> findings{};
   std::vector<ReaderReport> readers{};

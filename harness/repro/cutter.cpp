@@ -31,10 +31,10 @@ std::string plain_name(std::string name) {
   return name;
 }
 
-bool shows(const Ledger& ledger, const Spot& spot, const Finding& finding) {
+bool shows(const Account& account, const Spot& spot, const Finding& finding) {
   const View wanted =
       finding.severity == Severity::call_site ? View::from_callee : View::interrupted;
-  return spot.view == wanted && ledger.function(spot.function).name == finding.function &&
+  return spot.view == wanted && account.function(spot.instance).name == finding.function &&
          std::ranges::binary_search(finding.offsets, spot.offset);
 }
 
@@ -54,9 +54,9 @@ public:
     qemu_directory_ = options.qemu_directory;
   }
 
-  void finish(const Ledger& ledger, Result& result) override {
-    abi_ = &ledger.target().abi;
-    const auto& snapshots = ledger.snapshots();
+  void finish(const Account& account, Result& result) override {
+    abi_ = &account.target().abi;
+    const auto& snapshots = account.snapshots();
     // A JIT makes the same mistake in every function.
     std::set<std::pair<std::string, std::string>> faults;
     std::map<std::size_t, std::vector<Finding>> by_snapshot;
@@ -66,7 +66,7 @@ public:
         continue;
       }
       const auto found = std::ranges::find_if(
-          snapshots, [&](const auto& snapshot) { return shows(ledger, snapshot->spot, finding); });
+          snapshots, [&](const auto& snapshot) { return shows(account, snapshot->spot, finding); });
       if (faults.size() > max_cut_faults) {
         decline(result, finding, fmt::format("only {} faults are cut out", max_cut_faults));
       } else if (found == snapshots.end()) {
@@ -77,7 +77,7 @@ public:
     }
     for (const auto& [index, findings] : by_snapshot) {
       try {
-        cut({*snapshots[index], &ledger.function(snapshots[index]->spot.function)}, findings,
+        cut({*snapshots[index], &account.function(snapshots[index]->spot.instance)}, findings,
             result);
       } catch (const Error& error) {
         for (const Finding& finding : findings) {

@@ -12,7 +12,8 @@ std::vector<Address> GuestPerfFiles::on_file_loaded(const CodeUnit& file) {
     if (const std::optional<ObjectSymbol> symbol = file.object.find_symbol(name)) {
       hooks.push_back(hook_address(file.object, *symbol));
       write_jitdump_ = name == guest::write_jitdump_name ? hooks.back() : write_jitdump_;
-      oracle_.hindsight.expect_records();
+      oracle_.instances.expect_records(name == guest::write_jitdump_name ? Origin::jitdump
+                                                                         : Origin::perf_map);
     }
   }
   return hooks;
@@ -25,12 +26,17 @@ void GuestPerfFiles::on_hook(Address hook, Machine& machine) {
         .value_or(0);
   };
   const Bytes file = read_readable(machine, range_from(word(0), word(1)));
+  Scribe& scribe = oracle_.scribe;
   if (hook == write_jitdump_) {
-    Jitdump jitdump(abi, "the jitdump", oracle_.fault_reporter());
-    oracle_.read(jitdump, file, true, machine);
+    const Id id = scribe.new_id();
+    const std::size_t whole = Jitdump(abi, "", {}).skip(file);
+    scribe.write(record::JitdumpPart{id, scribe.process(), current_time(), 0, file});
+    scribe.write(record::JitdumpPart{
+        id, scribe.process(), current_time(), whole,
+        Bytes(file.begin() + static_cast<std::ptrdiff_t>(whole), file.end()), true});
   } else {
     PerfMap map(abi, "the perf map", oracle_.fault_reporter());
-    oracle_.read(map, file, true, machine);
+    scribe.note_map_lines(map.read(file, true), machine);
   }
 }
 

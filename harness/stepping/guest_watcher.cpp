@@ -6,10 +6,10 @@ namespace jitrig {
 namespace {
 
 OracleOptions for_guest(const guest::Guest& guest, const GuestWatchOptions& given) {
-  OracleOptions options{.unwinder = given.unwinder, .keeps_samples = given.advice.suggest};
-  options.selection.under_test = [&guest](const CodeFunction& function) {
-    const guest::BuiltFunction* built =
-        function.unit->is_generated() ? nullptr : guest.find_function(function.name);
+  OracleOptions options{.unwinder = given.unwinder,
+                        .instances = {.observes_all = given.advice.suggest}};
+  options.instances.also_chooses = [&guest](const CodeFunction& function) {
+    const guest::BuiltFunction* built = guest.find_function(function.name);
     return built == nullptr || (built->role != guest::Role::signal_return &&
                                 built->role != guest::Role::recorded_caller);
   };
@@ -27,8 +27,8 @@ OracleOptions for_guest(const guest::Guest& guest, const GuestWatchOptions& give
 } // namespace
 
 GuestWatcher::GuestWatcher(Engine& engine, const guest::Guest& guest,
-                           const GuestWatchOptions& options, std::unique_ptr<Ledger> ledger)
-    : Watcher(engine, *ledger, for_guest(guest, options)), ledger_(std::move(ledger)),
+                           const GuestWatchOptions& options, std::unique_ptr<Account> account)
+    : Watcher(engine, *account, for_guest(guest, options)), account_(std::move(account)),
       guest_(guest) {
   oracle().files.add_source(perf_files_);
   add_file(std::make_shared<CodeUnit>(ObjectFile(guest.elf), "guest", Origin::file));
@@ -42,7 +42,7 @@ GuestWatcher::GuestWatcher(Engine& engine, const guest::Guest& guest,
 Pace GuestWatcher::choose_pace(const Site& site, Machine& machine) {
   const bool is_repeated_service = site.body().visits > 1 && services_.contains(site.pc);
   if (is_repeated_service || !tracker().is_located()) {
-    if (const std::optional<Address> back = stepper().next_return_to_tested_code()) {
+    if (const std::optional<Address> back = stepper().next_return_to_chosen_code()) {
       return doze(machine, {*back});
     }
   }
@@ -65,7 +65,12 @@ bool GuestWatcher::is_generated(Address address) const {
 
 void GuestWatcher::report(Result& result) {
   finish();
-  ledger_->report(result);
+  account_->report(result);
+  // The guest knows the real bounds and names of what it did not publish.
+  std::erase_if(result.functions, [](const FunctionReport& function) {
+    return function.instructions == 0 &&
+           function.published == origin_names(origin_bit(Origin::unpublished));
+  });
   std::set<std::string> reported;
   for (const FunctionReport& function : result.functions) {
     reported.insert(function.name);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "emitters/guest/guest.hpp"
-#include "harness/explain/ledger.hpp"
+#include "harness/explain/account/account.hpp"
 #include "harness/stepping/guest_perf_files.hpp"
 #include "harness/stepping/watcher.hpp"
 
@@ -21,9 +21,9 @@ struct GuestWatchOptions {
 class GuestWatcher final : public Watcher {
 public:
   GuestWatcher(Engine& engine, const guest::Guest& guest, const GuestWatchOptions& options = {})
-      : GuestWatcher(
-            engine, guest, options,
-            std::make_unique<Ledger>(engine.target(), options.unwinder.kind, options.advice)) {}
+      : GuestWatcher(engine, guest, options,
+                     std::make_unique<Account>(engine.target(),
+                                               AccountOptions{options.unwinder, options.advice})) {}
 
   /// Adds the findings, the coverage and what was not checked, with the JIT functions that never
   /// ran. Call it once, when the guest has run as far as it will.
@@ -31,13 +31,13 @@ public:
 
 private:
   GuestWatcher(Engine& engine, const guest::Guest& guest, const GuestWatchOptions& options,
-               std::unique_ptr<Ledger> ledger);
+               std::unique_ptr<Account> account);
 
   Pace choose_pace(const Site& site, Machine& machine) override;
   void on_first_visit(const Site& site, Machine& machine) override;
   bool is_generated(Address address) const override;
 
-  std::unique_ptr<Ledger> ledger_;
+  std::unique_ptr<Account> account_;
   const guest::Guest& guest_;
   std::set<Address> services_;
   GuestPerfFiles perf_files_{oracle()};

@@ -12,7 +12,7 @@ constexpr Address guest_page_size = 4096;
 /// A small static program is stepped from its start, so that every caller is known.
 constexpr std::uint64_t opening_step_budget = 2000;
 /// A callee is followed this far in case it is an out-of-line prologue or a stub on the way to
-/// tested code.
+/// chosen code.
 constexpr std::uint64_t callee_step_budget = 40;
 /// A loop that is past the limit on visits is stepped this far before it is left to run.
 constexpr std::uint64_t loop_step_budget = 32;
@@ -20,10 +20,9 @@ constexpr std::uint64_t loop_step_budget = 32;
 } // namespace
 
 ProgramWatcher::ProgramWatcher(Engine& engine, Journal& journal, OracleOptions options,
-                               const FunctionSelector& selector,
                                const std::filesystem::path& executable)
-    : Watcher(engine, journal, std::move(options)), abi_(engine.target().abi), selector_(selector),
-      mapped_(engine, executable),
+    : Watcher(engine, journal, std::move(options)), abi_(engine.target().abi),
+      chooser_(oracle().instances.chooser()), mapped_(engine, executable),
       opening_steps_(ObjectFile::open(executable).interpreter().empty() ? opening_step_budget : 0) {
   oracle().on_generated_unit = [this](CodeUnit& unit, bool is_added) {
     is_added ? watch_entries(unit) : forget_entries(unit);
@@ -58,24 +57,24 @@ void ProgramWatcher::update_files() {
 }
 
 void ProgramWatcher::watch_entries(CodeUnit& unit) {
-  if (!selector_.may_select_from(unit)) {
+  if (!chooser_.may_choose_from(unit)) {
     return;
   }
   oracle().scribe.announce(unit);
   for (const CodeFunction& function : unit.functions()) {
     const Address start = function.range.begin;
-    for (const Address entry : selector_.selects(function)
+    for (const Address entry : chooser_.chooses(function)
                                    ? std::set{start, start + function.local_entry}
                                    : std::set<Address>{}) {
       entries_.insert(entry);
       engine().add_wake_point(entry);
-      selected_[&unit].push_back(entry);
+      chosen_entries_[&unit].push_back(entry);
     }
   }
 }
 
 void ProgramWatcher::forget_entries(const CodeUnit& unit) {
-  const auto watched = selected_.extract(&unit);
+  const auto watched = chosen_entries_.extract(&unit);
   for (const Address entry : watched ? watched.mapped() : std::vector<Address>{}) {
     if (entries_.extract(entry)) {
       engine().remove_wake_point(entry);
@@ -109,30 +108,29 @@ bool ProgramWatcher::on_wake_point(Address address, Machine& /*machine*/) {
   return true;
 }
 
-std::vector<Address> ProgramWatcher::untaken_paths(RunningFunction& function) {
-  const std::set<std::uint64_t> executed(function.detail().executed.begin(),
-                                         function.detail().executed.end());
+std::vector<Address> ProgramWatcher::untaken_paths(const Instance& instance) const {
+  const auto has_run = [](const Site* site) {
+    return site != nullptr && site->has_body() && site->body().visits != 0;
+  };
   std::vector<Address> starts;
-  for (const std::uint64_t offset : executed) {
-    const Site* site = oracle().sites.find((function.range.begin + offset) | function.mode);
-    if (site == nullptr || site->flow == Flow::next) {
+  for (const Site& site : instance.sites) {
+    if (site.stale || !has_run(&site) || site.flow == Flow::next) {
       continue;
     }
-    for (const Address next : {site->body().instruction.target.value_or(0), site->after()}) {
-      const Address address = abi_.without_mode(next);
-      if (function.range.contains(address) && !executed.contains(address - function.range.begin)) {
-        starts.push_back(address);
+    for (const Address next : {site.body().instruction.target.value_or(0), site.after()}) {
+      if (instance.range.contains(abi_.without_mode(next)) && !has_run(oracle().sites.find(next))) {
+        starts.push_back(abi_.without_mode(next));
       }
     }
   }
   return starts;
 }
 
-Pace ProgramWatcher::doze_until_tested_code(Machine& machine, std::vector<Address> wake_points) {
+Pace ProgramWatcher::doze_until_chosen_code(Machine& machine, std::vector<Address> wake_points) {
   if (!std::exchange(has_dozed_, true)) {
     update_files();
   }
-  if (const std::optional<Address> back = stepper().next_return_to_tested_code()) {
+  if (const std::optional<Address> back = stepper().next_return_to_chosen_code()) {
     wake_points.push_back(*back);
   }
   steps_outside_ = steps_over_limit_ = opening_steps_ = 0;
@@ -143,19 +141,19 @@ Pace ProgramWatcher::doze_until_tested_code(Machine& machine, std::vector<Addres
 
 Pace ProgramWatcher::pace_outside(const Site& site, Machine& machine) {
   const Activation& frame = tracker().stack().top();
-  const bool is_callee_of_tested = frame.call_site != nullptr && frame.call_site->under_test;
+  const bool is_callee_of_chosen = frame.call_site != nullptr && frame.call_site->is_chosen;
   if (steps_outside_++ == 0) {
-    callee_ = is_callee_of_tested ? &site : nullptr;
+    callee_ = is_callee_of_chosen ? &site : nullptr;
   }
-  // Code that tested code jumped to may jump back, as an interpreter does to its traces.
+  // Code that chosen code jumped to may jump back, as an interpreter does to its traces.
   const bool is_worth_following = callee_ != nullptr
                                       ? !long_callees_.contains(callee_)
-                                      : frame.ran_tested_code && site.body().visits == 1;
+                                      : frame.ran_chosen_code && site.body().visits == 1;
   if (is_worth_following && steps_outside_ <= callee_step_budget) {
     return Pace::every_instruction;
   }
   long_callees_.insert(callee_);
-  return doze_until_tested_code(machine, {});
+  return doze_until_chosen_code(machine, {});
 }
 
 Pace ProgramWatcher::choose_pace(const Site& site, Machine& machine) {
@@ -167,9 +165,9 @@ Pace ProgramWatcher::choose_pace(const Site& site, Machine& machine) {
     return Pace::every_instruction;
   }
   if (!tracker().is_located()) {
-    return doze_until_tested_code(machine, {});
+    return doze_until_chosen_code(machine, {});
   }
-  if (!site.under_test) {
+  if (!site.is_chosen) {
     return pace_outside(site, machine);
   }
   steps_outside_ = 0;
@@ -184,7 +182,7 @@ Pace ProgramWatcher::choose_pace(const Site& site, Machine& machine) {
   if (++steps_over_limit_ <= loop_step_budget || site.flow != Flow::next) {
     return Pace::every_instruction;
   }
-  return doze_until_tested_code(machine, untaken_paths(*site.function));
+  return doze_until_chosen_code(machine, untaken_paths(*site.instance));
 }
 
 } // namespace jitrig

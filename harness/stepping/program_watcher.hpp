@@ -1,17 +1,17 @@
 #pragma once
 
-#include "harness/code/function_selector.hpp"
+#include "harness/code/chooser.hpp"
 #include "harness/stepping/mapped_files.hpp"
 #include "harness/stepping/watcher.hpp"
 
 namespace jitrig {
 
 /// Follows a real program's libraries and JIT on an engine where each step is dear. It lets the
-/// program run freely between wake points at the tested functions' entries and return sites.
+/// program run freely between wake points at the chosen functions' entries and return sites.
 class ProgramWatcher final : public Watcher {
 public:
   ProgramWatcher(Engine& engine, Journal& journal, OracleOptions options,
-                 const FunctionSelector& selector, const std::filesystem::path& executable);
+                 const std::filesystem::path& executable);
 
 private:
   Pace choose_pace(const Site& site, Machine& machine) override;
@@ -24,16 +24,16 @@ private:
   void watch_entries(CodeUnit& unit);
   void forget_entries(const CodeUnit& unit);
   Pace pace_outside(const Site& site, Machine& machine);
-  Pace doze_until_tested_code(Machine& machine, std::vector<Address> wake_points);
-  std::vector<Address> untaken_paths(RunningFunction& function);
+  Pace doze_until_chosen_code(Machine& machine, std::vector<Address> wake_points);
+  std::vector<Address> untaken_paths(const Instance& instance) const;
 
   const Abi& abi_;
-  const FunctionSelector& selector_;
+  const Chooser& chooser_;
   MappedFiles mapped_;
   std::set<Address> loader_hooks_;
   std::set<Address> searched_pages_;
-  /// The entries of each unit's tested functions, and those of them that still have a wake point.
-  std::map<const CodeUnit*, std::vector<Address>> selected_;
+  /// The entries of each unit's chosen functions, and those of them that still have a wake point.
+  std::map<const CodeUnit*, std::vector<Address>> chosen_entries_;
   std::multiset<Address> entries_;
   std::uint64_t opening_steps_ = 0;
   std::uint64_t steps_outside_ = 0;

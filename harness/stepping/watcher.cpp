@@ -8,7 +8,9 @@ Watcher::Watcher(Engine& engine, Journal& journal, OracleOptions options)
     : engine_(engine), abi_(engine.target().abi),
       oracle_(engine.target(), journal, std::move(options)),
       thread_(&threads_.try_emplace(0, oracle_).first->second) {
-  oracle_.sites.on_ownerless = [this](Address pc, Memory& memory) { look_for_owner(pc, memory); };
+  oracle_.instances.is_generated = [this](Address pc, Memory& memory) {
+    return look_for_owner(abi_.without_mode(pc), memory);
+  };
 }
 
 void Watcher::add_file(const std::shared_ptr<CodeUnit>& file) {
@@ -17,15 +19,13 @@ void Watcher::add_file(const std::shared_ptr<CodeUnit>& file) {
   }
 }
 
-void Watcher::look_for_owner(Address pc, Memory& memory) {
-  const Address address = abi_.without_mode(pc);
-  // Its entry may have been linked in silence. Another thread could be editing the list, though.
-  if (!find_owner(address) && threads_.size() == 1 && !oracle_.has_met_page(address)) {
-    oracle_.files.audit(memory);
+/// Returns whether the code can only have been generated.
+bool Watcher::look_for_owner(Address address, Memory& memory) {
+  const bool has_owner = find_owner(address);
+  if (!has_owner && threads_.size() == 1) {
+    oracle_.look_for_silent_entries(address, memory);
   }
-  if (oracle_.code.unit_at(address) == nullptr && is_generated(address)) {
-    oracle_.add_unpublished(pc, memory);
-  }
+  return !has_owner && is_generated(address);
 }
 
 Pace Watcher::on_instruction(Machine& machine, Address pc) {
@@ -77,7 +77,7 @@ void Watcher::on_thread(ThreadId thread) {
   }
 }
 
-void Watcher::on_code_changed(AddressRange range) { oracle_.sites.invalidate(range, false); }
+void Watcher::on_code_changed(AddressRange range) { oracle_.sites.retire(range); }
 
 void Watcher::finish() {
   for (auto& [id, thread] : threads_) {

@@ -50,7 +50,7 @@ private:
   };
 
   void wake_up();
-  void look_for_owner(Address pc, Memory& memory);
+  bool look_for_owner(Address address, Memory& memory);
 
   Engine& engine_;
   const Abi& abi_;

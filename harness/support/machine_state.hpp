@@ -34,7 +34,7 @@ template <typename Visitor> void for_each_slot(SlotMask mask, Visitor&& visit) {
 /// slot of all, which is no register's, is there too.
 class TargetRegisters {
 public:
-  explicit TargetRegisters(std::size_t count) : words_(count + 1) {}
+  explicit TargetRegisters(std::size_t count = 0) : words_(count + 1) {}
 
   std::uint64_t& operator[](Slot slot) { return words_[(slot + 1U) % max_slots]; }
   std::uint64_t operator[](Slot slot) const { return words_[(slot + 1U) % max_slots]; }
@@ -45,6 +45,8 @@ public:
   }
   void assign(const RegisterSet& registers);
   RegisterSet unpack() const;
+  void visit_fields(auto&& visit) { visit(known, words_); }
+  friend bool operator==(const TargetRegisters&, const TargetRegisters&) = default;
 
   SlotMask known = 0;
 
@@ -111,6 +113,26 @@ public:
   virtual SlotMask copy_registers(SlotMask wanted, std::span<std::uint64_t> into);
   /// Those of `wanted` that can be read, are in `other`, and have another value there.
   virtual SlotMask differing_registers(SlotMask wanted, const TargetRegisters& other);
+};
+
+/// A thread's memory as it is, with the registers that it has at another instruction.
+class MachineAt final : public Machine {
+public:
+  MachineAt(Machine& real, const RegisterSet& registers) : real_(real), registers_(registers) {}
+
+  bool read(Address address, std::span<std::uint8_t> into) override {
+    return real_.read(address, into);
+  }
+  const std::uint8_t* view(AddressRange range) override { return real_.view(range); }
+  Address pc() override { return pc_; }
+  const RegisterSet& registers(SlotMask /*wanted*/) override { return registers_; }
+
+  void stand_at(Address pc) { pc_ = pc; }
+
+private:
+  Machine& real_;
+  const RegisterSet& registers_;
+  Address pc_ = 0;
 };
 
 /// A thread as it once was, as far as that was kept.

@@ -172,8 +172,8 @@ Result replay_with_rows(const Recording& recording, const guest::Guest& guest,
           emit::write_object(guest.target->abi.name, {&described, 1}, {}, object)) {
     throw Error(error.message);
   }
-  Ledger ledger(*guest.target, UnwinderKind::cfi, advice);
-  Oracle oracle(*guest.target, ledger, {.keeps_samples = advice.suggest});
+  Account account(*guest.target, {.advice = advice});
+  Oracle oracle(*guest.target, account, {.instances = {.observes_all = advice.suggest}});
   oracle.code.add(
       std::make_shared<CodeUnit>(ObjectFile(std::move(object)), "object", Origin::jit_interface));
   Stepper stepper(oracle);
@@ -182,7 +182,7 @@ Result replay_with_rows(const Recording& recording, const guest::Guest& guest,
   }
   stepper.finish();
   Result result;
-  ledger.report(result);
+  account.report(result);
   // The object itself is not on trial.
   std::erase_if(result.findings, [](const Finding& finding) { return finding.listing.empty(); });
   return result;

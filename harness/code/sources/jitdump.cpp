@@ -18,10 +18,7 @@ ByteOrder order_of_jitdump(ByteView bytes) {
                                                                               : ByteOrder::little;
 }
 
-ByteView bytes_of_section(const ObjectFile& object, std::string_view name) {
-  const ObjectSection* section = object.find_section(name);
-  return section != nullptr ? section->bytes : ByteView{};
-}
+bool is_blank(ByteView bytes) { return std::ranges::count(bytes, 0) == std::ssize(bytes); }
 
 } // namespace
 
@@ -69,47 +66,68 @@ std::size_t Jitdump::whole_size(ByteView bytes) {
   return size;
 }
 
-PerfFile::Units Jitdump::read(ByteView bytes, bool is_all) {
-  Units units;
+std::size_t Jitdump::skip(ByteView bytes) {
+  std::size_t skipped = 0;
   try {
-    for (std::size_t size = 0; !is_over_ && (size = whole_size(bytes)) != 0 && size <= bytes.size();
-         offset_ += size, bytes = bytes.subspan(size)) {
+    for (std::size_t size = whole_size(bytes); size != 0 && size <= bytes.size() - skipped;
+         size = whole_size(bytes.subspan(skipped))) {
+      skipped += size;
+      offset_ += size;
+    }
+  } catch (const MalformedData&) {
+    is_over_ = true;
+    return bytes.size();
+  }
+  return skipped;
+}
+
+PerfFile::Publications Jitdump::read(ByteView bytes, bool is_all) {
+  Publications publications;
+  try {
+    for (std::size_t size = is_over_ ? 0 : whole_size(bytes); size != 0 && size <= bytes.size();
+         size = whole_size(bytes)) {
       const ByteReader reader(bytes.first(size), order_);
-      offset_ == 0 ? read_header(reader) : read_record(reader, units);
+      offset_ == 0 ? read_header(reader) : read_record(reader, publications);
+      offset_ += size;
+      bytes = bytes.subspan(size);
     }
   } catch (const MalformedData& error) {
     refuse(fmt::format("{}; perf reads no further", error.what()));
     is_over_ = true;
   }
-  if (is_all && !std::exchange(is_over_, true) &&
-      std::ranges::any_of(bytes, [](std::uint8_t byte) { return byte != 0; })) {
+  if (is_all && !is_over_ && !is_blank(bytes)) {
     refuse(fmt::format("the file ends after {} of it", counted(bytes.size(), "byte")), truncation);
   }
-  return units;
+  is_over_ |= is_all;
+  return publications;
 }
 
 void Jitdump::read_header(ByteReader reader) {
-  constexpr std::uint64_t known_flags = 1; // The timestamps are the CPU's own.
+  constexpr std::uint64_t cpu_stamps = 1;
   reader.take(4);
   if (const std::uint64_t version = reader.fixed(4); version > 1) {
     throw MalformedData(fmt::format("its version is {}, not 1", version));
   }
   reader.take(24);
-  if (const std::uint64_t flags = reader.fixed(8); (flags & ~known_flags) != 0) {
+  const std::uint64_t flags = reader.fixed(8);
+  has_cpu_stamps_ = flags == cpu_stamps;
+  if ((flags & ~cpu_stamps) != 0) {
     throw MalformedData(
         fmt::format("its flags are {:#x}, of which only the lowest is defined", flags));
   }
 }
 
-void Jitdump::read_record(ByteReader reader, Units& units) {
+void Jitdump::read_record(ByteReader reader, Publications& publications) {
   const std::uint64_t kind = reader.fixed(4);
-  reader.take(12);
+  reader.take(4);
+  const Time given = reader.fixed(8);
+  const Time stamp = has_cpu_stamps_ ? 0 : given;
   try {
     switch (kind) {
     case code_load:
-      return read_load(reader, units);
+      return read_load(reader, stamp, publications);
     case code_move:
-      return read_move(reader, units);
+      return read_move(reader, stamp, publications);
     case debug_info:
       return read_lines(reader);
     case unwinding_info:
@@ -124,64 +142,59 @@ void Jitdump::read_record(ByteReader reader, Units& units) {
   }
 }
 
-/// perf puts the table at the next multiple of 8 after the code, and the search table after that.
-std::shared_ptr<CodeUnit> Jitdump::place(emit::Function function, ByteView code, ByteView table,
-                                         ByteView header) const {
-  const Address after = abi_.without_mode(function.address) + align_up(code.size(), 8);
-  std::vector<PlacedSection> sections;
-  if (std::ranges::any_of(table, [](std::uint8_t byte) { return byte != 0; })) {
-    sections = {{".eh_frame", after, table}, {".eh_frame_hdr", after + table.size(), header}};
-  }
-  function.size = code.size();
-  return std::make_shared<CodeUnit>(make_object(abi_, std::move(function), code, sections),
-                                    "jitdump", Origin::jitdump);
-}
-
-void Jitdump::read_load(ByteReader& reader, Units& units) {
-  const Unwinding unwinding = std::exchange(unwinding_, {});
-  emit::Function function{.lines = std::exchange(lines_, {})};
-  reader.take(16); // The process, the thread, and an address that perf does not use
-  function.address = abi_.wrap(reader.fixed(8));
-  const std::uint64_t size = reader.fixed(8);
+void Jitdump::read_load(ByteReader& reader, Time stamp, Publications& publications) {
+  Publication load = std::exchange(next_, {});
+  load.stamp = stamp;
+  load.pid = static_cast<std::uint32_t>(reader.fixed(4));
+  reader.take(12); // The thread, and an address that perf does not use
+  load.address = abi_.wrap(reader.fixed(8));
+  load.size = reader.fixed(8);
   const std::uint64_t index = reader.fixed(8);
   const std::string_view name = reader.string();
-  function.name = name.empty() ? "<unnamed>" : name;
-  if (size > reader.remaining()) {
+  load.name = name.empty() ? "<unnamed>" : name.substr(0, max_name_length);
+  if (load.size > reader.remaining()) {
     throw MalformedData(fmt::format("it has room for {} of code, not {}",
-                                    counted(reader.remaining(), "byte"), size));
+                                    counted(reader.remaining(), "byte"), load.size));
   }
-  if (size == 0) {
+  if (load.size == 0) {
     return;
   }
-  for (emit::Line& line : function.lines) {
-    line.at -= abi_.without_mode(function.address);
-  }
+  require_room(load);
   // Any padding must come before the code, since perf takes that from the record's end.
-  units.push_back(place(function, reader.rest().last(size), unwinding.table, unwinding.header));
-  if (!by_index_.insert_or_assign(index, units.back()).second) {
-    report("repeated-code-index", function.name,
+  const ByteView code = reader.rest().last(load.size);
+  load.code.assign(code.begin(), code.end());
+  if (by_index_.contains(index)) {
+    report("repeated-code-index", load.name,
            "its load has the code index of an earlier one, so perf writes one's file over the "
            "other's");
   }
+  std::vector<emit::Line> lines = std::exchange(load.lines, {});
+  for (emit::Line& line : lines) {
+    line.at -= abi_.without_mode(load.address);
+  }
+  by_index_[index] = load;
+  load.lines = std::move(lines);
+  publications.push_back(std::move(load));
 }
 
-void Jitdump::read_move(ByteReader& reader, Units& units) {
+void Jitdump::read_move(ByteReader& reader, Time stamp, Publications& publications) {
   reader.take(24);
   const Address to = abi_.wrap(reader.fixed(8));
   reader.take(8);
   const std::uint64_t index = reader.fixed(8);
-  const auto moved = by_index_.find(index);
-  if (moved == by_index_.end()) {
+  const auto load = by_index_.find(index);
+  if (load == by_index_.end()) {
     throw MalformedData(fmt::format("it moves the code with index {}, which no load has", index));
   }
-  const ObjectFile& object = moved->second->object;
-  units.push_back(place({.name = std::string(object.functions().at(0).name), .address = to},
-                        bytes_of_section(object, ".text"), bytes_of_section(object, ".eh_frame"),
-                        bytes_of_section(object, ".eh_frame_hdr")));
+  Publication moved = load->second;
+  moved.address = to;
+  moved.stamp = stamp;
+  require_room(moved);
+  publications.push_back(std::move(moved));
 }
 
 void Jitdump::read_lines(ByteReader& reader) {
-  lines_.clear();
+  next_.lines.clear();
   reader.take(8);
   std::string_view file;
 
@@ -192,12 +205,12 @@ void Jitdump::read_lines(ByteReader& reader) {
     const std::string_view name = reader.string();
     file = name == "\xff" ? file : name; // That stands for the one before.
     line.file = file.substr(0, max_jitdump_file_name);
-    lines_.push_back(std::move(line));
+    next_.lines.push_back(std::move(line));
   }
 }
 
 void Jitdump::read_unwinding(ByteReader& reader) {
-  unwinding_ = {};
+  next_.table = next_.search_table = {};
   const std::uint64_t size = reader.fixed(8);
   const std::uint64_t header_size = reader.fixed(8);
   reader.take(8);
@@ -208,7 +221,10 @@ void Jitdump::read_unwinding(ByteReader& reader) {
   }
   const ByteView table = reader.take(size - header_size);
   const ByteView header = reader.take(header_size);
-  unwinding_ = {{table.begin(), table.end()}, {header.begin(), header.end()}};
+  if (!is_blank(table)) {
+    next_.table.assign(table.begin(), table.end());
+    next_.search_table.assign(header.begin(), header.end());
+  }
 }
 
 } // namespace jitrig

@@ -4,7 +4,6 @@
 // https://github.com/torvalds/linux/blob/master/tools/perf/Documentation/jitdump-specification.txt
 #pragma once
 
-#include "harness/code/made_object.hpp"
 #include "harness/code/sources/source.hpp"
 #include "harness/object/byte_reader.hpp"
 
@@ -27,34 +26,32 @@ class Jitdump final : public PerfFile {
 public:
   using PerfFile::PerfFile;
 
-  Units read(ByteView bytes, bool is_all) override;
+  Publications read(ByteView bytes, bool is_all) override;
+
+  /// Passes over the whole records at the front, for a reader elsewhere. Returns their size, or
+  /// that of all the bytes if the file makes no sense.
+  std::size_t skip(ByteView bytes);
 
   /// How grave it is that the last record is cut short. A program that ends without flushing its
   /// buffer loses only that record.
   Severity truncation = Severity::object;
 
 private:
-  struct Unwinding {
-    Bytes table{};
-    Bytes header{};
-  };
-
   std::size_t whole_size(ByteView bytes);
   void read_header(ByteReader reader);
-  void read_record(ByteReader reader, Units& units);
-  void read_load(ByteReader& reader, Units& units);
-  void read_move(ByteReader& reader, Units& units);
+  void read_record(ByteReader reader, Publications& publications);
+  void read_load(ByteReader& reader, Time stamp, Publications& publications);
+  void read_move(ByteReader& reader, Time stamp, Publications& publications);
   void read_lines(ByteReader& reader);
   void read_unwinding(ByteReader& reader);
-  std::shared_ptr<CodeUnit> place(emit::Function function, ByteView code, ByteView table,
-                                  ByteView header) const;
   void refuse(std::string_view cause, Severity severity = Severity::object);
 
   ByteOrder order_ = ByteOrder::little;
-  // For the next load. The lines have whole addresses until then.
-  std::vector<emit::Line> lines_;
-  Unwinding unwinding_;
-  std::unordered_map<std::uint64_t, std::shared_ptr<CodeUnit>> by_index_;
+  bool has_cpu_stamps_ = false;
+  /// The lines and the table for the next load. The lines have whole addresses until then.
+  Publication next_;
+  /// What a move needs of each load.
+  std::unordered_map<std::uint64_t, Publication> by_index_;
 };
 
 } // namespace jitrig

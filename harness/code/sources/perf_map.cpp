@@ -1,6 +1,5 @@
 #include "harness/code/sources/perf_map.hpp"
 
-#include "harness/code/made_object.hpp"
 #include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
 
@@ -24,7 +23,7 @@ void PerfMap::refuse_line(std::string_view cause) {
          fmt::format("line {} of {}, at offset {:#x}: {}", lines_, name_, offset_, cause));
 }
 
-void PerfMap::read_line(std::string_view line, Units& units) {
+void PerfMap::read_line(std::string_view line, Publications& publications) {
   constexpr std::string_view byte_order_mark = "\xef\xbb\xbf";
   line.remove_prefix(offset_ == 0 && line.starts_with(byte_order_mark) ? byte_order_mark.size()
                                                                        : 0);
@@ -37,18 +36,20 @@ void PerfMap::read_line(std::string_view line, Units& units) {
     refuse_line("it does not start with an address and a size in hex");
   } else if (*size != 0) {
     try {
-      const std::string name(trim(line).empty() ? "<unnamed>" : trim(line));
-      units.push_back(std::make_shared<CodeUnit>(
-          make_object(abi_, {.name = name, .address = *start, .size = *size}), "perf map",
-          Origin::perf_map));
+      Publication publication{.origin = Origin::perf_map,
+                              .name = std::string(trim(line).empty() ? "<unnamed>" : trim(line)),
+                              .address = *start,
+                              .size = *size};
+      require_room(publication);
+      publications.push_back(std::move(publication));
     } catch (const Error& error) {
       refuse_line(error.what());
     }
   }
 }
 
-PerfFile::Units PerfMap::read(ByteView bytes, bool is_all) {
-  Units units;
+PerfFile::Publications PerfMap::read(ByteView bytes, bool is_all) {
+  Publications publications;
   // A file that is written through a mapping has zeros where the rest will be.
   std::string_view rest = string_at(bytes, 0);
   while (!rest.empty() && !is_over_) {
@@ -57,15 +58,16 @@ PerfFile::Units PerfMap::read(ByteView bytes, bool is_all) {
       break;
     }
     ++lines_;
-    if (is_over_ = size > max_perf_map_line; is_over_) {
+    is_over_ = size > max_perf_map_line;
+    if (is_over_) {
       refuse_line(fmt::format("it is longer than the limit of {} bytes", max_perf_map_line));
     } else {
-      read_line(rest.substr(0, size), units);
+      read_line(rest.substr(0, size), publications);
     }
     offset_ += size;
     rest.remove_prefix(size);
   }
-  return units;
+  return publications;
 }
 
 } // namespace jitrig

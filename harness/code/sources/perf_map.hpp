@@ -11,10 +11,10 @@ class PerfMap final : public PerfFile {
 public:
   using PerfFile::PerfFile;
 
-  Units read(ByteView bytes, bool is_all) override;
+  Publications read(ByteView bytes, bool is_all) override;
 
 private:
-  void read_line(std::string_view line, Units& units);
+  void read_line(std::string_view line, Publications& publications);
   void refuse_line(std::string_view cause);
 
   std::uint64_t lines_ = 0;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/code/code_map.hpp"
+#include "harness/code/publication.hpp"
 #include "harness/object/range_index.hpp"
 #include "harness/report/result.hpp"
 #include <functional>
@@ -15,6 +16,12 @@ struct SourceFault {
   Readers readers = 0;
   Severity severity = Severity::object;
 };
+
+/// A JIT that writes through one mapping and runs through another must publish the second.
+inline SourceFault wrong_mapping(std::string function, Origin origin) {
+  return {"wrong-mapping", std::move(function),
+          "it is registered in one mapping of its memory, and runs in another", readers_of(origin)};
+}
 
 /// What every source tells of its work.
 struct SourceListener {
@@ -64,7 +71,7 @@ inline Address argument_of(const Abi& abi, std::size_t index, Machine& machine) 
 /// is ever taken back.
 class PerfFile {
 public:
-  using Units = std::vector<std::shared_ptr<CodeUnit>>;
+  using Publications = std::vector<Publication>;
 
   PerfFile(const Abi& abi, std::string name, std::function<void(SourceFault)> on_fault)
       : abi_(abi), name_(std::move(name)), on_fault_(std::move(on_fault)) {}
@@ -74,7 +81,7 @@ public:
 
   /// Reads the whole records at the front of `bytes`, which are the file's from `offset` on. With
   /// `is_all`, the file ends there.
-  virtual Units read(ByteView bytes, bool is_all) = 0;
+  virtual Publications read(ByteView bytes, bool is_all) = 0;
   std::uint64_t offset() const { return offset_; }
   /// Whether the rest cannot be read.
   bool is_over() const { return is_over_; }
@@ -83,9 +90,23 @@ protected:
   void report(std::string code, std::string function, const std::string& message,
               Severity severity = Severity::object) {
     constexpr std::size_t max_faults = 100;
-    if (++faults_[severity == Severity::warning ? 1 : 0] <= max_faults) {
+    std::size_t& count = severity == Severity::warning ? warnings_ : errors_;
+    if (count < max_faults) {
+      ++count;
       on_fault_(
           {std::move(code), std::move(function), message, reader_bit(Reader::perf), severity});
+    }
+  }
+
+  /// Throws `Error` for code that no object could hold.
+  void require_room(const Publication& publication) const {
+    constexpr std::uint64_t max_size = (std::uint64_t{1} << 31U) - 1;
+    if (publication.size > max_size) {
+      throw Error("its size must be below 2 GiB");
+    }
+    if (publication.size > abi_.wrap(~abi_.without_mode(publication.address)) ||
+        abi_.wrap(publication.address) != publication.address) {
+      throw Error("its code lies outside the target's address space");
     }
   }
 
@@ -96,7 +117,8 @@ protected:
 
 private:
   std::function<void(SourceFault)> on_fault_;
-  std::array<std::size_t, 2> faults_{};
+  std::size_t errors_ = 0;
+  std::size_t warnings_ = 0;
 };
 
 } // namespace jitrig

@@ -8,12 +8,12 @@ namespace jitrig {
 struct AdviceOptions {
   /// Compare the table with the instructions on the paths that never ran.
   bool check_unexecuted = false;
-  /// Suggest directives for each tested function whose table is faulty or missing. The oracle must
-  /// have kept samples.
+  /// Suggest directives for each chosen function whose table is faulty or missing. The oracle must
+  /// have observed all chosen code.
   bool suggest = false;
 };
 
-/// Adds what reading the code shows of a tested function, whose report is the last in `result`.
+/// Adds what reading the code shows of a chosen function, whose report is the last in `result`.
 void advise(const Abi& abi, const FunctionRecord& function, UnwinderKind unwinder,
             AdviceOptions options, Result& result);
 

@@ -58,7 +58,7 @@ ExecutedProfile::ExecutedProfile(const Abi& abi, const FunctionRecord& function,
 
 std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord& function) {
   // The code of a function that never ran may not have been written yet.
-  if (!function.under_test || function.executed.empty() || function.replaced ||
+  if (!function.is_chosen || function.executed.empty() || function.replaced ||
       function.preserved != abi.callee_saved_slots()) {
     return {};
   }

@@ -113,12 +113,12 @@ void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions
                                    std::vector<Finding>& findings) {
   std::set<std::string> callers;
   for (const FunctionRecord* function : functions) {
-    if (!function->under_test) {
+    if (!function->is_chosen) {
       callers.insert(function->name);
     }
   }
   for (const FunctionRecord* function : functions) {
-    if (function->under_test) {
+    if (function->is_chosen) {
       callers.erase(function->name);
     }
   }

@@ -115,27 +115,27 @@ private:
   }
 
   std::optional<Row> choose_row(std::size_t index, const Row& previous) {
-    Samples samples = samples_of(function_, offsets_[index], View::interrupted);
+    Observations observations = observations_of(function_, offsets_[index], View::interrupted);
     if (serves_callee(index)) {
-      std::ranges::copy(samples_of(function_, call_served_by(index), View::from_callee),
-                        std::back_inserter(samples));
+      std::ranges::copy(observations_of(function_, call_served_by(index), View::from_callee),
+                        std::back_inserter(observations));
     }
     const std::vector<Row> rows = candidates(index);
-    if (samples.empty() && evidence_at(offsets_[index], View::interrupted) != nullptr) {
-      return std::nullopt; // It ran after the limit on samples, so nothing could be verified.
+    if (observations.empty() && evidence_at(offsets_[index], View::interrupted) != nullptr) {
+      return std::nullopt; // It ran after the limit on observations, so nothing could be verified.
     }
-    if (samples.empty()) {
+    if (observations.empty()) {
       ++(rows.empty() ? unknown_ : unexecuted_);
       return rows.empty() ? previous : rows.front();
     }
     ++executed_;
     for (const Row& row : rows) {
-      const auto accepts_it = [&](const record::Sample* sample) {
+      const auto accepts_it = [&](const record::Observation* observation) {
         Row whole = row;
         whole.claims = all_slots;
-        return accepts(abi_, function_, *sample, std::move(whole));
+        return accepts(abi_, function_, *observation, std::move(whole));
       };
-      if (std::ranges::all_of(samples, accepts_it)) {
+      if (std::ranges::all_of(observations, accepts_it)) {
         return row;
       }
     }
@@ -143,9 +143,9 @@ private:
   }
 
   bool uses_second_key() const {
-    return std::ranges::any_of(function_.samples, [](const auto& place) {
+    return std::ranges::any_of(function_.observations, [](const auto& place) {
       return !place.second.empty() &&
-             place.second.front()->knowledge.signing == Signing::second_key;
+             place.second.front().knowledge->signing == Signing::second_key;
     });
   }
 
@@ -165,16 +165,16 @@ private:
     const std::unique_ptr<Unwinder> stopped = make_unwinder({.reader = Reader::debugger}, written);
     const std::unique_ptr<Unwinder> calling = make_unwinder(
         {.reader = elf_facts(abi_).has_exidx ? Reader::debugger : Reader::exceptions}, written);
-    const auto is_accepted = [&](const record::Sample* sample) {
+    const auto is_accepted = [&](const record::Observation* observation) {
       PieceMemory nothing({});
-      Unwinder& table = sample->spot.view == View::interrupted ? *stopped : *calling;
-      auto found = table.find_row(frame_address(function_, *sample), nothing);
+      Unwinder& table = observation->spot.view == View::interrupted ? *stopped : *calling;
+      auto found = table.find_row(frame_address(function_, *observation), nothing);
       Row* row = std::get_if<Row>(&found);
-      return row != nullptr && accepts(abi_, function_, *sample, std::move(*row));
+      return row != nullptr && accepts(abi_, function_, *observation, std::move(*row));
     };
     for (const auto& [where, evidence] : function_.evidence) {
-      if (!std::ranges::all_of(samples_of(function_, where.first, where.second), is_accepted)) {
-        return fmt::format("the oracle refuses the best rows found, at +{:#x}", where.first);
+      if (!std::ranges::all_of(observations_of(function_, where.offset, where.view), is_accepted)) {
+        return fmt::format("the oracle refuses the best rows found, at +{:#x}", where.offset);
       }
     }
     return executed_ != 0 || function_.executed.empty() ? ""

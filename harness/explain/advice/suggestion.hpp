@@ -2,7 +2,7 @@
 
 // What a function's table should have said.
 
-#include "harness/explain/advice/samples.hpp"
+#include "harness/explain/advice/trials.hpp"
 
 namespace jitrig {
 

@@ -73,7 +73,7 @@ private:
   template <typename Entry, typename Visitor>
   void for_each_selected(const std::vector<Entry>& entries, const Visitor& visit) {
     for (const Entry& entry : entries) {
-      if (options_.selects(object_, entry.range.begin)) {
+      if (options_.chooses(object_, entry.range.begin)) {
         visit(entry);
         write("\n");
       }
@@ -83,7 +83,7 @@ private:
   void write_functions() {
     write(fmt::format("Functions ({})\n\n", object_.abi().name));
     for (const FunctionSymbol& function : object_.functions()) {
-      if (options_.selects(object_, function.range.begin)) {
+      if (options_.chooses(object_, function.range.begin)) {
         write(fmt::format("{:#x}..{:#x} {:>8}  {}{}{}\n", function.range.begin, function.range.end,
                           function.range.size(), printable(function.name),
                           function.mode != 0 ? "  (mode bit)" : "",
@@ -196,7 +196,7 @@ private:
     write("Lines\n\n");
     const LineTable& lines = object_.lines();
     for (const LineRow& row : lines.rows) {
-      if (options_.selects(object_, row.address - (row.ends_sequence ? 1 : 0))) {
+      if (options_.chooses(object_, row.address - (row.ends_sequence ? 1 : 0))) {
         write(fmt::format("{:0{}x}", row.address, object_.abi().address_size * 2));
         write(row.ends_sequence
                   ? " end of sequence\n"
@@ -220,7 +220,7 @@ private:
 
 } // namespace
 
-bool DumpOptions::selects(const ObjectFile& object, Address address) const {
+bool DumpOptions::chooses(const ObjectFile& object, Address address) const {
   if (only.empty()) {
     return true;
   }

@@ -16,7 +16,7 @@ struct DumpOptions {
   std::vector<std::string> only{};
 
   /// Whether code at this address, without the mode bit, is selected.
-  bool selects(const ObjectFile& object, Address address) const;
+  bool chooses(const ObjectFile& object, Address address) const;
 };
 
 using TextSink = std::function<void(std::string_view)>;

@@ -98,8 +98,8 @@ private:
                            {.unit = unit,
                             .name = report.name,
                             .range = function.range,
-                            .preserved = object.abi().callee_saved_slots(),
                             .mode = function.mode,
+                            .preserved = object.abi().callee_saved_slots(),
                             .code = assembly::Profiler(object).code_of(function.range, &code)})
                   .text;
         });
@@ -115,7 +115,8 @@ private:
       result.findings.push_back(finding_of(std::move(fault)));
     });
     std::size_t bare = 0;
-    for (const std::shared_ptr<CodeUnit>& unit : jitdump.read(bytes, true)) {
+    for (const Publication& publication : jitdump.read(bytes, true)) {
+      const std::shared_ptr<CodeUnit> unit = make_unit(abi, publication);
       Result load;
       examine(unit->object, &abi, load, true);
       for (Finding& finding : load.findings) {
@@ -139,7 +140,7 @@ private:
                bool is_from_record = false) {
     result.target = (expected != nullptr ? *expected : object.abi()).name;
     for (const FunctionSymbol& function : object.functions()) {
-      if (options_.parts.selects(object, function.range.begin)) {
+      if (options_.parts.chooses(object, function.range.begin)) {
         result.functions.push_back(
             {std::string(function.name), function.range.begin, function.range.size()});
       }
@@ -154,7 +155,7 @@ private:
     result.findings = dump_object(object, options_.parts, print_);
     print_lookups(object, code);
     const auto is_selected = [&](const FunctionSymbol& function) {
-      return options_.parts.selects(object, function.range.begin);
+      return options_.parts.chooses(object, function.range.begin);
     };
     if (options_.profile) {
       assembly::list_profiles(object, &code, is_selected, print_);

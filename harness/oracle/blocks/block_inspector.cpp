@@ -4,7 +4,6 @@
 #include "harness/unwind/trace.hpp"
 
 #include <algorithm>
-#include <mutex>
 
 namespace jitrig {
 namespace {
@@ -29,53 +28,37 @@ unsigned room_for(const Shape& shape) {
 
 unsigned length_of(const Shortcut* newest) { return newest != nullptr ? newest->rank : 0; }
 
-/// The state before an instruction within a segment, as far as it follows from that at the start.
-class WorkedOutMachine final : public Machine {
-public:
-  WorkedOutMachine(Machine& real, const RegisterSet& first) : real_(real), registers_(first) {}
-
-  bool read(Address address, std::span<std::uint8_t> into) override {
-    return real_.read(address, into);
-  }
-  const std::uint8_t* view(AddressRange range) override { return real_.view(range); }
-  Address pc() override { return pc_; }
-  const RegisterSet& registers(SlotMask /*wanted*/) override { return registers_; }
-
-  void stand_at(Address pc) { pc_ = pc; }
-  /// After the step's effects have been applied to the frame. No rule reads a register that cannot
-  /// be worked out, so a preserved one need only differ from every entry value.
-  void advance(const Abi& abi, const Segment::Step& step, Activation& frame) {
-    constexpr std::uint64_t junk = 0xa5a5'a5a5'a5a5'a5a5;
-    const SlotMask readable = registers_.known;
-    advance_registers(abi, step.site->body().instruction, step.maybe, registers_);
-    for_each_slot(readable & ~registers_.known, [&](Slot slot) {
-      const std::optional<Column> origin = frame.knowledge().provenance.origin_of(slot);
-      if (origin || (frame.entry.known & slot_bit(slot)) != 0) {
-        registers_.set(slot, origin ? frame.entry[*origin] : frame.entry[slot] ^ junk);
-      }
-    });
-  }
-
-private:
-  Machine& real_;
-  RegisterSet registers_;
-  Address pc_ = 0;
-};
+/// Works out the state after a step, whose effects have been applied to the frame. No rule reads a
+/// register that cannot be worked out, so a preserved one need only differ from every entry value.
+void advance(const Abi& abi, const Segment::Step& step, Activation& frame, RegisterSet& registers) {
+  constexpr std::uint64_t junk = 0xa5a5'a5a5'a5a5'a5a5;
+  const SlotMask readable = registers.known;
+  advance_registers(abi, step.site->body().instruction, step.maybe, registers);
+  for_each_slot(readable & ~registers.known, [&](Slot slot) {
+    const std::optional<Column> origin = frame.knowledge().provenance.origin_of(slot);
+    if (origin || (frame.entry.known & slot_bit(slot)) != 0) {
+      registers.set(slot, origin ? frame.entry[*origin] : frame.entry[slot] ^ junk);
+    }
+  });
+}
 
 } // namespace
 
-BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
-                               std::pmr::memory_resource& shared_arena)
-    : Inspector(oracle, false), machine_(machine), mark_(mark), tester_(abi_, machine),
-      shared_arena_(shared_arena) {}
+BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark)
+    : Inspector(oracle, false), machine_(machine), mark_(mark), tester_(abi_, machine) {}
+
+void BlockInspector::list(Segment& segment) {
+  const Locked locked(lock_);
+  scribe_.count_visits_of(segment);
+}
 
 void BlockInspector::after_shortcut(const Shortcut& shortcut, const Segment& segment) {
-  if (shortcut.is_testing) {
+  if (shortcut.is_checking) {
     machine_.stand_at(segment.first->pc);
-    start_testing(*segment.first, machine_);
+    note_chosen_code(*segment.first, machine_);
   }
   if (checks_ > next_report_) {
-    const std::lock_guard lock(oracle_);
+    const Locked locked(lock_);
     report_checks();
     next_report_ = checks_ + checks_between_reports;
   }
@@ -83,7 +66,7 @@ void BlockInspector::after_shortcut(const Shortcut& shortcut, const Segment& seg
 
 const Shortcut* BlockInspector::own_shortcuts(const ShortcutList& list) const {
   const auto found = own_lists_.empty() ? own_lists_.end() : own_lists_.find(&list);
-  return found != own_lists_.end() ? found->second : nullptr;
+  return found != own_lists_.end() ? found->second.newest : nullptr;
 }
 
 bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) const {
@@ -95,7 +78,7 @@ template <typename Registers>
 const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& frame,
                                        Registers& registers) {
   if (frame.shape == nullptr) {
-    const std::lock_guard lock(oracle_);
+    const Locked locked(lock_);
     frame.shape = oracle_.shapes.find(*frame.own, frame.caller_sp);
   }
   const Shortcut* own = own_shortcuts(list);
@@ -119,17 +102,18 @@ void BlockInspector::run_otherwise(Segment& segment) {
   machine_.stand_at(segment.first->pc);
   current_ = nullptr;
   if (!frame.has_truth()) {
-    if (!segment.has_run_without_truth.exchange(true, std::memory_order_relaxed)) {
-      const std::lock_guard lock(oracle_);
+    if (!segment.has_run_without_truth.load(std::memory_order_relaxed)) {
+      const Locked locked(lock_);
+      segment.has_run_without_truth = true;
       for (const Segment::Step& step : segment.steps) {
         visit(*step.site, machine_);
+        note_missing_truth(*step.site, machine_);
       }
-      note_missing_truth(*segment.first);
     }
     return;
   }
   if (frame.kind == Activation::Kind::interrupted) {
-    const std::lock_guard lock(oracle_);
+    const Locked locked(lock_);
     judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
     return;
   }
@@ -138,10 +122,10 @@ void BlockInspector::run_otherwise(Segment& segment) {
     return;
   }
 
-  const std::lock_guard lock(oracle_);
+  const Locked locked(lock_);
   const Shape& from = *frame.shape;
   const RegisterSet registers = machine_.registers(all_slots);
-  ShortcutBuilder builder(abi_, notebook_.judge(), frame, from, registers);
+  ShortcutBuilder builder(abi_, judge_, frame, from, registers);
   const bool is_unseen = from.knowledge.sight == Sight::unseen;
   if (is_unseen) {
     regain_sight(*segment.first, registers, builder);
@@ -150,12 +134,9 @@ void BlockInspector::run_otherwise(Segment& segment) {
   builder.conclude(is_unseen || fixes_depth(segment.shortcuts, builder), machine_);
   frame.shape = builder.shortcut().to =
       oracle_.shapes.find(frame.knowledge(), frame.caller_sp, builder.still_held());
-  if (segment.first->function->is_provisional) {
-    builder.shortcut().instructions = 0;
-  }
   if (std::ranges::all_of(segment.steps,
                           [&](const Segment::Step& step) { return is_settled(*step.site); })) {
-    remember(segment.shortcuts, builder, frame, machine_);
+    remember(segment.shortcuts, *segment.first->instance, builder, frame, machine_);
   }
   current_ = &segment;
   shape_before_ = &from;
@@ -165,22 +146,22 @@ void BlockInspector::run_otherwise(Segment& segment) {
 void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& registers,
                                    ShortcutBuilder* builder) {
   Activation& frame = tracker_.stack().top();
-  WorkedOutMachine state(machine_, registers);
+  RegisterSet now = registers;
+  MachineAt state(machine_, now);
   RegisterSet intact = registers;
   for (const Segment::Step& step : segment.steps) {
     Site& site = *step.site;
     state.stand_at(site.pc);
-    if (visit(site, state) && step.is_checked) {
-      const RegisterSet& now = state.registers(all_slots);
-      if (check_instruction(site, now, state) && builder != nullptr) {
-        builder->note_judgement(site,
-                                {site.pc, View::interrupted, true, site.function->preserved, now,
-                                 frame, frame.knowledge(), state},
-                                notebook_.note_of(site, View::interrupted, state));
-      }
-      start_testing(site, machine_);
+    const bool is_due = visit(site, state);
+    if (is_due && step.is_checked) {
+      const bool is_compared = check_instruction(site, now, state);
       if (builder != nullptr) {
-        builder->shortcut().is_testing = true;
+        show_builder(site, subject_of(site, View::interrupted, now, frame, state), is_compared,
+                     *builder);
+      }
+      note_chosen_code(site, machine_);
+      if (builder != nullptr) {
+        builder->shortcut().is_checking = true;
       }
     }
     if (builder != nullptr) {
@@ -189,8 +170,18 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
     apply_effects(site, intact, step.maybe);
     intact.known &= ~(site.body().computed | site.body().loaded);
     if (&step != &segment.steps.back()) {
-      state.advance(abi_, step, frame);
+      advance(abi_, step, frame, now);
     }
+  }
+}
+
+void BlockInspector::show_builder(Site& site, const Subject& subject, bool is_compared,
+                                  ShortcutBuilder& builder) {
+  if (const Invariants* invariants = site.body().from(subject.view).invariants.get()) {
+    builder.note_observation(site, subject, *invariants, witness_.chain_at(site.pc));
+  }
+  if (is_compared) {
+    builder.note_judgement(site, subject, notebook_.note_of(site, subject.view, subject.machine));
   }
 }
 
@@ -198,7 +189,6 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
 void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
                                   ShortcutBuilder& builder) {
   Activation& frame = tracker_.stack().top();
-  Judge& judge = notebook_.judge();
   const Slot link = abi_.link_register ? abi_.slot_of(*abi_.link_register) : no_slot;
   const auto pushed = static_cast<std::int32_t>(abi_.pushed_by_call());
   const auto is_right = [&](const ValueCheck& check) {
@@ -217,36 +207,36 @@ void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
                                      .source = link,
                                      .column = return_address_column,
                                      .size = static_cast<std::uint8_t>(pushed)}};
-  for_each_slot(oracle_.preserved & frame.entry.known,
+  for_each_slot(preserved_ & frame.entry.known,
                 [&](Slot slot) { as_called.push_back(unchanged(abi_, slot)); });
-  const PreparedRow* row = oracle_.row_at(site, View::interrupted, machine_).row.get();
+  const FoundRow* found = oracle_.rows.at(site, View::interrupted, machine_);
+  const PreparedRow* row = found != nullptr ? found->row.get() : nullptr;
   Knowledge& known = frame.knowledge();
   const SlotMask waived = known.waived;
   if (site.starts_function &&
       registers.values[sp_] + static_cast<Address>(pushed) == frame.caller_sp &&
-      (row == nullptr || (row->ruled() & oracle_.preserved) == 0) &&
+      (row == nullptr || (row->ruled() & preserved_) == 0) &&
       std::ranges::all_of(as_called, is_right)) {
     std::ranges::for_each(as_called, assume);
-    known.start(abi_, oracle_.preserved, link, frame.caller_sp);
+    known.start(abi_, preserved_, link, frame.caller_sp);
     known.waived = waived;
     return;
   }
 
   // Otherwise, as in a trace, the saves that its prologue must have made are all that is known.
-  constexpr std::int64_t max_distance = 1 << 13;
   known.provenance.start(0, no_slot);
-  for (const Provenance::Home& home : opening_saves(oracle_, frame, machine_)) {
+  for (const Provenance::Home& home : opening_saves(oracle_.sites, frame, machine_)) {
     const auto offset = static_cast<std::int64_t>(home.address - frame.caller_sp);
     const ValueCheck check{.bits =
                                home.origin == return_address_column
                                    ? abi_.wrap(~(abi_.ignored_return_bits | abi_.signature_bits))
-                                   : judge.preserved_bits(home.origin),
+                                   : judge_.preserved_bits(home.origin),
                            .offset = static_cast<std::int32_t>(offset),
                            .column = home.origin,
                            .size = home.size};
     const Address lowest =
         registers.values[sp_] + static_cast<Address>(abi_.stack_bias) - abi_.red_zone;
-    if (std::abs(offset) <= max_distance && home.address >= lowest && is_right(check)) {
+    if (check.offset == offset && home.address >= lowest && is_right(check)) {
       assume(check);
       known.provenance.add_home(home);
     }
@@ -259,32 +249,31 @@ void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
 /// Whether later visits to the site need nothing but comparisons.
 bool BlockInspector::is_settled(const Site& site) const {
   const SiteBody& body = site.body();
-  const bool is_limited = oracle_.options.visit_limit != 0 && site.under_test;
-  const bool wants_samples = oracle_.options.keeps_samples && site.under_test && body.visits < 2;
-  return (!is_limited || body.visits > visit_limit_) && !wants_samples && !body.needs_judge &&
+  const bool is_limited = oracle_.options.visit_limit != 0 && site.is_chosen;
+  return (!is_limited || body.visits > visit_limit_) && !body.needs_judge &&
          body.withdrawals <= max_withdrawals && traced_categories == 0;
 }
 
-/// The evidence must show that a frame's size varies, and samples must have a few of its sizes.
+/// The evidence must show that a frame's size varies.
 bool BlockInspector::fixes_depth(const ShortcutList& list, const ShortcutBuilder& builder) const {
-  const unsigned length = length_of(list.newest) + length_of(own_shortcuts(list));
-  return length < 12 &&
-         (!builder.has_seen_depths_vary() || (oracle_.options.keeps_samples && length < 3));
+  constexpr unsigned max_fixed_depths = 12;
+  return length_of(list.newest) + length_of(own_shortcuts(list)) < max_fixed_depths &&
+         !builder.has_seen_depths_vary();
 }
 
 template <typename Registers>
-void BlockInspector::remember(ShortcutList& list, ShortcutBuilder& builder, const Activation& frame,
-                              Registers& registers) {
+void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuilder& builder,
+                              const Activation& frame, Registers& registers) {
   if (!builder.is_whole() || !has_room(list, *builder.shortcut().from) ||
       !tester_.passes(builder.shortcut(), frame, registers, true)) {
     return;
   }
   const bool is_private = builder.is_private();
-  Shortcut& kept = builder.keep(is_private ? own_arena_ : shared_arena_);
+  Shortcut& kept = builder.keep(owner.detail().shortcuts);
   kept.older = is_private ? own_shortcuts(list) : list.newest.load();
   kept.rank = static_cast<std::uint8_t>(length_of(kept.older) + 1);
   if (is_private) {
-    own_lists_[&list] = &kept;
+    own_lists_[&list] = {&kept, &owner};
   } else {
     list.newest.store(&kept, std::memory_order_release);
   }
@@ -301,22 +290,19 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   EntryRegisters registers{callee.entry};
   const Shortcut* shortcut =
       find(list.newest.load(std::memory_order_acquire), caller, registers, false);
-  if (shortcut != nullptr || (shortcut = search(list, caller, registers)) != nullptr) {
+  shortcut = shortcut != nullptr ? shortcut : search(list, caller, registers);
+  if (shortcut != nullptr) {
     caller.shape = shortcut->to;
     return shortcut->instructions != 0;
   }
 
-  const std::lock_guard lock(oracle_);
+  const Locked locked(lock_);
   const Shape& from = *caller.shape;
   const RegisterSet at_call = callee.entry.unpack();
-  ShortcutBuilder builder(abi_, notebook_.judge(), caller, from, at_call);
+  ShortcutBuilder builder(abi_, judge_, caller, from, at_call);
   const bool is_compared = Inspector::check_call_site(depth, machine);
-  if (is_compared) {
-    builder.note_judgement(call,
-                           {call.pc, View::from_callee, call.under_test, call.function->preserved,
-                            at_call, caller, caller.knowledge(), machine},
-                           notebook_.note_of(call, View::from_callee, machine));
-  }
+  show_builder(call, subject_of(call, View::from_callee, at_call, caller, machine), is_compared,
+               builder);
   builder.conclude(fixes_depth(list, builder), machine);
   std::vector<ValueCheck> held = builder.still_held();
   std::erase_if(held, [&](const ValueCheck& check) {
@@ -325,7 +311,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   caller.shape = builder.shortcut().to =
       oracle_.shapes.find(from.knowledge, shape_caller_sp, std::move(held));
   if (is_settled(call)) {
-    remember(list, builder, caller, registers);
+    remember(list, *call.instance, builder, caller, registers);
   }
   return is_compared;
 }
@@ -341,11 +327,28 @@ void BlockInspector::on_withdrawn(Site& site) {
     own_lists_.erase(&list);
   };
   clear(body.call_shortcuts);
-  for (Segment* segment : site.function->detail().segments) {
-    if (segment->first->pc <= site.pc && site.pc <= segment->steps.back().site->pc) {
-      clear(segment->shortcuts);
+  // Each segment that holds it starts at the same site, or at one of those just before.
+  constexpr Address max_segment_size = 4096;
+  for (const Site* first : oracle_.sites.all_in(
+           {site.pc - std::min(site.pc - site.instance->range.begin, max_segment_size),
+            site.end()})) {
+    for (Segment* segment = first->has_body() ? first->body().segments.get() : nullptr;
+         segment != nullptr; segment = segment->next_alike.get()) {
+      if (site.pc <= segment->steps.back().site->pc) {
+        clear(segment->shortcuts);
+      }
     }
   }
+}
+
+void BlockInspector::keep_sites(InUse& in_use) {
+  tracker_.stack().keep_sites(in_use);
+  keep_site(reinterpret_cast<const Site*>(mark_ & ~awaits_delay_slot), in_use);
+  for (const CutTransfer& cut : cut_transfers_) {
+    keep_site(cut.from, in_use);
+  }
+  current_ = nullptr;
+  std::erase_if(own_lists_, [](const auto& list) { return list.second.owner->has_ended; });
 }
 
 void BlockInspector::arrive_near_delay_slot(std::uintptr_t mark, Site& to) {
@@ -386,7 +389,7 @@ void BlockInspector::rewind(Address pc) {
 }
 
 void BlockInspector::before_signal(Address pc) {
-  const std::lock_guard lock(oracle_);
+  const Locked locked(lock_);
   if (auto* from = reinterpret_cast<Site*>(mark_ & ~awaits_delay_slot)) {
     const bool awaits_slot = (mark_ & awaits_delay_slot) != 0;
     if (awaits_slot && pc == from->end()) {
@@ -404,7 +407,7 @@ void BlockInspector::before_signal(Address pc) {
 void BlockInspector::after_signal(Address pc) {
   // The stack pointer stays where there was no room for a frame.
   if (machine_.value(sp_) != interrupted_.values[sp_]) {
-    const std::lock_guard lock(oracle_);
+    const Locked locked(lock_);
     machine_.stand_at(pc);
     enter_handler(interrupted_pc_, interrupted_, oracle_.sites.place(pc), machine_);
   }
@@ -412,7 +415,7 @@ void BlockInspector::after_signal(Address pc) {
 
 void BlockInspector::after_fork(bool has_new_stack) {
   tracker_.disown();
-  notebook_.forget_all();
+  notebook_.start_again();
   own_lists_.clear();
   reported_checks_ = checks_;
   if (has_new_stack) {

@@ -12,9 +12,8 @@ namespace jitrig {
 /// what no thread has seen before.
 class BlockInspector final : public Inspector {
 public:
-  /// `mark` is the thread's, and `shared_arena` keeps the shortcuts that all threads may take.
-  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
-                 std::pmr::memory_resource& shared_arena);
+  /// `mark` is the thread's.
+  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark);
 
   // The probes.
 
@@ -42,8 +41,9 @@ public:
     while (shortcut != nullptr && shortcut->from != frame.shape) {
       shortcut = shortcut->older;
     }
-    if (shortcut == nullptr || !shortcut->is_bare || !frame.ran_tested_code ||
-        checks_ > next_report_ || !tester_.is_at_depth(*shortcut, frame) ||
+    if (shortcut == nullptr || !shortcut->is_bare || !frame.ran_chosen_code ||
+        (shortcut->counts_visits && is_unlisted(segment)) || checks_ > next_report_ ||
+        !tester_.is_at_depth(*shortcut, frame) ||
         (starts_block && shortcut->checks_end != 0 && machine_.has_company())) {
       return false;
     }
@@ -63,7 +63,10 @@ public:
       run_otherwise(segment);
     }
   }
-  void load_stack_pointer() { tracker_.note_stack_load(machine_.value(sp_)); }
+  void load_stack_pointer(const Site& site) {
+    tracker_.note_stack_load(site.body().instruction, machine_);
+  }
+  void look_at_vectors(Site& site) { inspect_vectors(site, View::interrupted, machine_); }
 
   // Events.
 
@@ -73,6 +76,8 @@ public:
   void after_signal(Address pc);
   /// In the child. With `has_new_stack`, the frames are the parent's alone.
   void after_fork(bool has_new_stack);
+  /// Before ended instances are freed, while the thread stands between two blocks.
+  void keep_sites(InUse& in_use);
 
 private:
   template <typename Registers>
@@ -89,10 +94,22 @@ private:
     shape_before_ = shortcut.from;
     frame.shape = shortcut.to;
     checks_ += shortcut.instructions;
+    if (shortcut.counts_visits) {
+      std::atomic<std::uint64_t>& visits = segment.unreported_visits;
+      visits.store(visits.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    }
   }
+  /// Whether the scribe has yet to hear that the segment has visits to report.
+  static bool is_unlisted(const Segment& segment) {
+    return segment.unreported_visits.load(std::memory_order_relaxed) == 0;
+  }
+  void list(Segment& segment);
   [[gnu::always_inline]] void take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+    if (shortcut.counts_visits && is_unlisted(segment)) [[unlikely]] {
+      list(segment);
+    }
     follow(shortcut, segment, frame);
-    if ((!frame.ran_tested_code && shortcut.is_testing) || checks_ > next_report_) [[unlikely]] {
+    if ((!frame.ran_chosen_code && shortcut.is_checking) || checks_ > next_report_) [[unlikely]] {
       after_shortcut(shortcut, segment);
     }
   }
@@ -109,8 +126,9 @@ private:
   bool is_settled(const Site& site) const;
   bool fixes_depth(const ShortcutList& list, const ShortcutBuilder& builder) const;
   template <typename Registers>
-  void remember(ShortcutList& list, ShortcutBuilder& builder, const Activation& frame,
-                Registers& registers);
+  void remember(ShortcutList& list, Instance& owner, ShortcutBuilder& builder,
+                const Activation& frame, Registers& registers);
+  void show_builder(Site& site, const Subject& subject, bool is_compared, ShortcutBuilder& builder);
   bool check_call_site(std::size_t depth, Machine& machine) override;
   void on_withdrawn(Site& site) override;
   void arrive_near_delay_slot(std::uintptr_t mark, Site& to);
@@ -121,6 +139,12 @@ private:
     Address sp = 0;
   };
 
+  /// The shortcuts that only this thread may take.
+  struct OwnList {
+    const Shortcut* newest = nullptr;
+    const Instance* owner = nullptr;
+  };
+
   FlatMachine& machine_;
   std::uintptr_t& mark_;
   const Segment* current_ = nullptr;
@@ -128,9 +152,7 @@ private:
   std::int64_t next_report_ = 0;
   std::vector<CutTransfer> cut_transfers_;
   ShortcutTester tester_;
-  std::pmr::memory_resource& shared_arena_;
-  std::pmr::monotonic_buffer_resource own_arena_;
-  std::unordered_map<const ShortcutList*, const Shortcut*> own_lists_;
+  std::unordered_map<const ShortcutList*, OwnList> own_lists_;
   Address interrupted_pc_ = 0;
   RegisterSet interrupted_{};
 };

@@ -20,66 +20,86 @@ bool has_delay_slot(DelaySlot slot) {
 
 } // namespace
 
-Planner::Planner(Oracle& oracle)
-    : oracle_(oracle), abi_(oracle.abi), sp_(abi_.slot_of(abi_.stack_pointer)),
+Planner::Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code,
+                 const LoadedFiles& files, Scribe& scribe, bool splits_all)
+    : abi_(sites.abi()), sites_(sites), instances_(sites.instances()), finder_(rows), code_(code),
+      files_(files), scribe_(scribe), splits_all_(splits_all),
+      sp_(abi_.slot_of(abi_.stack_pointer)),
       link_(abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0) {}
 
 const std::vector<Probe>& Planner::plan(const Block& block, Memory& memory) {
-  // It starts again if it finds that a function has been replaced.
-  while (!try_plan(block, memory)) {
-  }
+  // It starts again if it finds on the way that some of the code has another owner.
+  std::uint64_t generation = 0;
+  do {
+    find_owners(block, memory);
+    generation = instances_.generation();
+    try_plan(block, memory);
+  } while (generation != instances_.generation());
   return probes_;
 }
 
-bool Planner::try_plan(const Block& block, Memory& memory) {
+/// Generated code may be new, or may have changed since it last ran.
+void Planner::find_owners(const Block& block, Memory& memory) {
+  if (code_.unit_at(block.bounds.front(), Origin::file) != nullptr &&
+      code_.unit_at(block.bounds.back() - 1, Origin::file) != nullptr) {
+    return;
+  }
+  const Instance* verified = nullptr;
+  for (const Address address : block.bounds.first(block.bounds.size() - 1)) {
+    Instance* instance = instances_.at(address);
+    if (instance != nullptr && instance != verified) {
+      instances_.verify(*instance, address, memory);
+    }
+    if (block.is_called && address == block.bounds.front()) {
+      instances_.note_callee(address | block.mode, memory);
+    }
+    verified = instances_.about_to_run(address | block.mode, memory);
+  }
+}
+
+void Planner::try_plan(const Block& block, Memory& memory) {
   probes_.clear();
   steps_.clear();
   Progress progress{.predicated_until = block.predicated};
   if (block.returns_at_once) {
-    Site& site =
-        oracle_.sites.described(block.bounds[0] | block.mode,
-                                {.size = abi_.instruction_alignment, .flow = Flow::ret}, memory);
+    Site& site = sites_.described(block.bounds[0] | block.mode,
+                                  {.size = abi_.instruction_alignment, .flow = Flow::ret}, memory);
     plan_arrival(0, site, progress);
     plan_transfer(block, 0, site, progress);
-    return true;
+    return;
   }
   const bool may_be_chosen = may_have_chosen_code(block);
-  const Site* first_chosen = nullptr;
   for (std::size_t index = 0; index + 1 < block.bounds.size(); ++index) {
-    const RunningFunction* function =
-        may_be_chosen ? oracle_.sites.function_at(block.bounds[index]) : nullptr;
-    if (function == nullptr || !function->under_test) {
+    const Instance* instance = may_be_chosen ? instances_.at(block.bounds[index]) : nullptr;
+    Site* site = instance != nullptr && instance->is_chosen
+                     ? &sites_.at(block.bounds[index] | block.mode, memory)
+                     : nullptr;
+    if (site != nullptr && site->is_chosen) {
+      plan_chosen(block, index, *site, progress, memory);
+    } else {
       close_segment();
       plan_unchosen(block, index, progress, memory);
-      continue;
     }
-    Site& site = oracle_.sites.at(block.bounds[index] | block.mode, memory);
-    if (!site.under_test) {
-      return false;
-    }
-    first_chosen = first_chosen != nullptr ? first_chosen : &site;
-    plan_chosen(block, index, site, progress, memory);
   }
   close_segment();
-  return first_chosen == nullptr || !first_chosen->stale;
 }
 
 bool Planner::may_have_chosen_code(const Block& block) {
-  const RunningFunction* first = oracle_.sites.place(block.bounds[0] | block.mode).function;
-  const AddressRange range{block.bounds.front(), block.bounds.back()};
+  const Instance* first = sites_.place(block.bounds[0] | block.mode).instance;
+  const Address end = block.bounds.back();
   if (first != nullptr) {
-    return first->under_test || range.end > first->range.end;
+    return first->is_chosen || end > first->range.end;
   }
-  return oracle_.code.has_generated_code(range) ||
-         oracle_.sites.function_at(range.end - 1) != nullptr;
+  return code_.unit_at(block.bounds[0], Origin::file) == nullptr ||
+         instances_.at(end - 1) != nullptr;
 }
 
 void Planner::plan_arrival(std::size_t index, Site& site, Progress& progress) {
   if (progress.arrival_at == index) {
     probes_.push_back({index, Probe::Kind::arrive, &site});
   }
-  if (oracle_.files.listener_at(abi_.without_mode(site.pc)) != nullptr ||
-      (site.starts_function && site.function->lender != nullptr)) {
+  if (files_.listener_at(abi_.without_mode(site.pc)) != nullptr ||
+      (site.starts_function && site.instance->lender != nullptr)) {
     probes_.push_back({index, Probe::Kind::hook, &site});
   }
 }
@@ -99,46 +119,47 @@ bool Planner::is_observed(const Instruction& transfer, Address pc, const Progres
     return transfer.flow != Flow::next && transfer.flow != Flow::trap;
   }
   const Address target = abi_.without_mode(*transfer.target);
-  if (const RunningFunction* function = oracle_.sites.function_at(abi_.without_mode(pc))) {
-    return !function->range.contains(target);
+  if (const Instance* instance = instances_.at(abi_.without_mode(pc))) {
+    return !instance->range.contains(target);
   }
   // With no function to leave, it matters only as a call made by hand, or as a way into one.
   return (progress.writes_link && !transfer.conditional) ||
-         oracle_.code.unit_at(target) != oracle_.code.unit_at(abi_.without_mode(pc));
+         code_.unit_at(target) != code_.unit_at(abi_.without_mode(pc));
 }
 
 void Planner::plan_unchosen(const Block& block, std::size_t index, Progress& progress,
                             Memory& memory) {
   const AddressRange range{block.bounds[index], block.bounds[index + 1]};
   const Address pc = range.begin | block.mode;
-  if (progress.arrival_at == index || oracle_.files.listener_at(range.begin) != nullptr) {
-    plan_arrival(index, oracle_.sites.place(pc), progress);
+  if (progress.arrival_at == index || files_.listener_at(range.begin) != nullptr) {
+    plan_arrival(index, sites_.place(pc), progress);
   }
   if (index + 2 < block.bounds.size()) {
     const std::uint8_t* code = memory.view(range);
-    if (code != nullptr && !oracle_.sites.decoder().may_load_stack_pointer({code, range.size()})) {
+    if (code != nullptr && !sites_.decoder().may_load_stack_pointer({code, range.size()})) {
       return;
     }
   }
-  const Instruction instruction = oracle_.sites.decode(pc, memory);
+  const Instruction instruction = sites_.decode(pc, memory);
   for (const Effect& effect : instruction.effects) {
     progress.writes_link |= (link_ & slot_bit(effect.to)) != 0;
   }
-  if (loads_stack_pointer(abi_, instruction)) {
-    probes_.push_back({index, Probe::Kind::load_stack_pointer});
+  if (Site* site = loads_stack_pointer(abi_, instruction) ? &sites_.at(pc, memory) : nullptr;
+      site != nullptr && site->loads_stack_pointer) {
+    probes_.push_back({index, Probe::Kind::load_stack_pointer, site});
   }
   if (progress.arrival_at <= index && is_observed(instruction, pc, progress)) {
-    plan_transfer(block, index, oracle_.sites.described(pc, instruction, memory), progress);
+    plan_transfer(block, index, sites_.described(pc, instruction, memory), progress);
   }
 }
 
 /// For a block that starts in what may be a delay slot.
 bool Planner::follows_call(const Site& site, Memory& memory) const {
   return abi_.has_delay_slots && !site.starts_function &&
-         oracle_.sites.decode(site.pc - abi_.instruction_alignment, memory).flow == Flow::call;
+         sites_.decode(site.pc - abi_.instruction_alignment, memory).flow == Flow::call;
 }
 
-bool Planner::must_split_before(const Site& site, const FoundRow& rows) const {
+bool Planner::must_split_before(const Site& site, const FoundRow* rows) const {
   const Instruction& instruction = site.body().instruction;
 
   // An address must follow from the registers at the segment's start.
@@ -150,8 +171,8 @@ bool Planner::must_split_before(const Site& site, const FoundRow& rows) const {
       });
   // A window that overflows is tried again, so the segment must be able to start over from there.
   const bool moves_window = abi_.has_register_windows && instruction.effects.size() > 16;
-  return is_complete_ || !say_the_same(rows, *rows_) || needs_fresh_address || moves_window ||
-         site.function != steps_.back().site->function;
+  return is_complete_ || site.instance != steps_.back().site->instance ||
+         (rows != nullptr && !say_the_same(*rows, *rows_)) || needs_fresh_address || moves_window;
 }
 
 void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Progress& progress,
@@ -163,11 +184,15 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
                                     (is_in_slot && progress.is_annulled_at_times),
                            .is_checked = !(index == 0 ? follows_call(site, memory)
                                                       : is_in_slot && progress.is_after_call)};
-  const FoundRow& rows = oracle_.row_at(site, View::interrupted, memory);
-  const SlotMask preserved = site.function->preserved;
-  SlotMask watched = slot_bit(sp_);
+  const FoundRow* rows = finder_.at(site, View::interrupted, memory);
+  const SlotMask preserved = site.instance->preserved;
+  // A block that is translated again is about to run again, perhaps under another record.
+  if (site.body().visits != 0 && site.instance->is_observed) {
+    scribe_.note_run(site, memory);
+  }
+  SlotMask watched = slot_bit(sp_) | (site.instance->is_observed ? preserved | link_ : 0);
   bool depends_on_pc = false;
-  for (const FoundRow* found = &rows; found != nullptr; found = found->other.get()) {
+  for (const FoundRow* found = rows; found != nullptr; found = found->other.get()) {
     const PreparedRow* row = found->row.get();
     watched |= row != nullptr ? row->inputs() | (preserved & ~row->ruled()) : preserved | link_;
     depends_on_pc |= row != nullptr && row->depends_on_pc();
@@ -185,18 +210,20 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
       probes_.push_back({index, Probe::Kind::run});
     }
     segment_probe_ = probes_.size() - 1;
-    rows_ = &rows;
+    rows_ = rows;
     written_ = 0;
     watched_ = watched;
   }
   steps_.push_back(step);
   written_ |= site.body().computed | site.body().loaded;
   is_complete_ = (written_ & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
-                 instruction.toggles_signature || depends_on_pc || !step.is_checked ||
-                 oracle_.needs_exact_states();
+                 instruction.toggles_signature || depends_on_pc || !step.is_checked || splits_all_;
 
+  if (site.instance->uses_vectors && step.is_checked) {
+    probes_.push_back({index, Probe::Kind::vectors, &site});
+  }
   if (site.loads_stack_pointer) {
-    probes_.push_back({index, Probe::Kind::load_stack_pointer});
+    probes_.push_back({index, Probe::Kind::load_stack_pointer, &site});
   }
   if (instruction.predicates != 0) {
     progress.predicated_until = index + 1 + instruction.predicates;
@@ -206,7 +233,7 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
     progress.is_after_call = site.flow == Flow::call;
     progress.is_annulled_at_times = site.delay_slot == DelaySlot::if_taken;
   }
-  const AddressRange function = site.function->range;
+  const AddressRange function = site.instance->range;
   const bool may_fall_out = abi_.without_mode(site.after()) >= function.end;
   const bool stays = site.flow == Flow::next || site.flow == Flow::trap ||
                      (site.flow == Flow::jump && instruction.target &&
@@ -224,17 +251,18 @@ void Planner::close_segment() {
     return;
   }
   Site& first = *steps_.front().site;
-  Segment* segment = first.body().segments;
+  Segment* segment = first.body().segments.get();
   while (segment != nullptr && segment->steps != steps_) {
-    segment = segment->next_alike;
+    segment = segment->next_alike.get();
   }
   if (segment == nullptr) {
-    segment = &segments_.emplace_back();
+    auto fresh = std::make_unique<Segment>();
+    segment = fresh.get();
     segment->first = &first;
     segment->watched = watched_;
     segment->steps = steps_;
-    segment->next_alike = std::exchange(first.body().segments, segment);
-    first.function->detail().segments.push_back(segment);
+    segment->next_alike = std::move(first.body().segments);
+    first.body().segments = std::move(fresh);
   }
   probes_[segment_probe_].data = segment;
   steps_.clear();

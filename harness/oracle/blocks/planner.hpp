@@ -6,29 +6,11 @@
 //                             stack pointer
 //   Chosen code               also wherever the row, a watched register or a saved slot can change
 
-#include "harness/oracle/oracle.hpp"
+#include "harness/code/sources/loaded_files.hpp"
+#include "harness/oracle/row_finder.hpp"
+#include "harness/oracle/site_cache.hpp"
 
 namespace jitrig {
-
-/// A run of instructions within which nothing changes that a row's verdict depends on. So the real
-/// state at its start serves for all of them.
-struct Segment {
-  struct Step {
-    Site* site = nullptr;
-    bool maybe = false; ///< It may be skipped.
-    /// A call's delay slot has the row that its callee sees, and is judged by that view alone.
-    bool is_checked = true;
-
-    friend bool operator==(const Step&, const Step&) = default;
-  };
-
-  ShortcutList shortcuts{};
-  Site* first = nullptr;
-  std::atomic<bool> has_run_without_truth = false;
-  SlotMask watched = 0;
-  std::vector<Step> steps{};
-  Segment* next_alike = nullptr; ///< Starts at the same site.
-};
 
 /// A thread's mark is the site of a transfer whose destination is yet to be seen, with this bit set
 /// while its delay slot is yet to run in another block.
@@ -40,7 +22,8 @@ struct Probe {
     arrive,         ///< If the thread has a mark.
     arrive_and_run, ///< The same, and then the segment.
     run,
-    hook, ///< A source of code listens here.
+    hook,    ///< A source of code listens here.
+    vectors, ///< Their rules are checked apart.
     load_stack_pointer,
     mark,
   };
@@ -56,12 +39,15 @@ struct Block {
   std::uint8_t mode = 0;
   std::uint8_t predicated = 0;  ///< At most this many of the first may be skipped.
   bool returns_at_once = false; ///< It is no code, but a helper that the engine runs.
+  bool is_called = false;       ///< The thread that asks has just called it.
 };
 
 /// Used under the process's lock.
 class Planner {
 public:
-  explicit Planner(Oracle& oracle);
+  /// With `splits_all`, each instruction is a segment of its own.
+  Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code, const LoadedFiles& files,
+          Scribe& scribe, bool splits_all);
 
   /// In order. Good until the next plan.
   const std::vector<Probe>& plan(const Block& block, Memory& memory);
@@ -77,7 +63,8 @@ private:
     bool writes_link = false;
   };
 
-  bool try_plan(const Block& block, Memory& memory);
+  void find_owners(const Block& block, Memory& memory);
+  void try_plan(const Block& block, Memory& memory);
   bool may_have_chosen_code(const Block& block);
   void plan_unchosen(const Block& block, std::size_t index, Progress& progress, Memory& memory);
   void plan_chosen(const Block& block, std::size_t index, Site& site, Progress& progress,
@@ -85,15 +72,20 @@ private:
   void plan_arrival(std::size_t index, Site& site, Progress& progress);
   void plan_transfer(const Block& block, std::size_t index, Site& site, Progress& progress);
   bool is_observed(const Instruction& transfer, Address pc, const Progress& progress);
-  bool must_split_before(const Site& site, const FoundRow& rows) const;
+  bool must_split_before(const Site& site, const FoundRow* rows) const;
   void close_segment();
   bool follows_call(const Site& site, Memory& memory) const;
 
-  Oracle& oracle_;
   const Abi& abi_;
+  SiteCache& sites_;
+  InstanceMap& instances_;
+  const RowFinder& finder_;
+  const CodeMap& code_;
+  const LoadedFiles& files_;
+  Scribe& scribe_;
+  bool splits_all_;
   Slot sp_;
   SlotMask link_;
-  std::deque<Segment> segments_;
   std::vector<Probe> probes_;
 
   // The segment that is being gathered.

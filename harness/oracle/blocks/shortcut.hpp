@@ -2,7 +2,7 @@
 
 // Judging a row is slow, and mostly gives what it gave last time. A shortcut is what remains to be
 // done when a frame of the same shape comes to the same segment: every value that could have
-// changed is compared again, and every assumption of the first judgement is tested. If anything
+// changed is compared again, and every assumption of the first judgement is chosen. If anything
 // differs, the judge is asked after all.
 
 #include "harness/oracle/blocks/flat_machine.hpp"
@@ -36,21 +36,22 @@ struct Shortcut {
   const Shortcut* older = nullptr;
   const Shape* to = nullptr;
   /// Where the frame must have been entered, when that is how its saves are known.
-  const Site* entry = nullptr;
+  Address entry = 0;
   const RowCheck* row_check = nullptr;
   const Guard* guards = nullptr;
   /// Of registers, then of slots, then of the slots that `from` holds to be right.
   const ValueCheck* checks = nullptr;
   Guard stack_pointer{};
   std::int32_t slots_begin = 0;
-  std::uint16_t slots_size = 0;
+  std::uint32_t slots_size = 0;
   std::uint16_t instructions = 0; ///< How many it checks.
   std::uint8_t guard_count = 0;
   std::uint8_t register_checks_end = 0;
   std::uint8_t fresh_checks_end = 0;
   std::uint8_t checks_end = 0;
   std::uint8_t rank = 0; ///< How many the list has, with it.
-  bool is_testing = false;
+  bool is_checking = false;
+  bool counts_visits = false; ///< For code that is only observed.
   bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
 };
 
@@ -112,8 +113,8 @@ public:
         difference |= (value << check->shift ^ expected[check->column]) & check->bits;
       }
     }
-    if (shortcut.entry != nullptr || shortcut.row_check != nullptr) [[unlikely]] {
-      return difference == 0 && (shortcut.entry == nullptr || shortcut.entry == frame.entry_site) &&
+    if (shortcut.entry != 0 || shortcut.row_check != nullptr) [[unlikely]] {
+      return difference == 0 && (shortcut.entry == 0 || shortcut.entry == frame.entry_site->pc) &&
              (shortcut.row_check == nullptr ||
               passes(*shortcut.row_check, frame,
                      registers.registers(shortcut.row_check->row->inputs() | slot_bit(sp_))));

@@ -31,21 +31,47 @@ void ShortcutBuilder::add_check(const ValueCheck& check) {
   }
 }
 
-void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, const Note& note) {
-  const bool is_first = shortcut_.instructions++ == 0;
-  if (is_first) {
+void ShortcutBuilder::note_first(const Site& site, const Subject& subject) {
+  if (judged_ == nullptr) {
     judged_ = &site;
     lowest_safe_ = judge_.lowest_safe_address(subject);
   }
+}
+
+void ShortcutBuilder::note_observation(const Site& site, const Subject& subject,
+                                       const Invariants& invariants, const PreparedRow* chain) {
+  note_first(site, subject);
+  shortcut_.counts_visits = site.is_unpublished && subject.view == View::interrupted;
+  for (const Invariants::Pointer& pointer : invariants.pointers) {
+    guard_exactly(pointer.slot);
+  }
+  // A register that the segment has written is a copy of one that is looked at.
+  for (const ValueCheck& place : invariants.places) {
+    const SlotMask waived = place.source == place.column ? subject.known.waived : 0;
+    if (((written_ | waived) & slot_bit(place.source)) == 0) {
+      add_check(place);
+    }
+  }
+  if (invariants.is_chain_right) {
+    chain_ = {chain, judge_.comparable_slots(subject, *chain), 0};
+    is_chain_fixed_ =
+        invariants.has_pointer(static_cast<Slot>(std::countr_zero(chain->row().claims)));
+  }
+}
+
+void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, const Note& note) {
+  const bool is_first = shortcut_.instructions == 0;
+  ++shortcut_.instructions;
+  note_first(site, subject);
   auto held = held_.begin();
   for (const Note* each = &note; each != nullptr; each = each->other.get(), ++held) {
-    if (is_first && each->evidence.declared) {
-      held->row = each->evidence.declared.get();
+    if (is_first && each->found->row) {
+      held->row = each->found->row.get();
       held->comparable = judge_.comparable_slots(subject, *held->row);
     }
-    held->recorded &= each->recorded;
+    held->recorded &= each->said.wrong;
     is_whole_ &= !each->acquitted;
-    is_private_ |= (each->recorded | each->warned) != 0;
+    is_private_ |= (each->said.wrong | each->said.warned) != 0;
   }
   depth_varies_ &= note.evidence.sp_offset_varies;
 }
@@ -198,10 +224,9 @@ void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory
   const PreparedRow& row = *held.row;
   Recovered recovered;
   row.evaluate(registers_, judged_->pc, memory, recovered);
-  const bool ends_walk = (!judged_->under_test || frame_.starts_stack(registers_.values[sp_])) &&
-                         recovered.stop &&
+  const bool ends_walk = (!judged_->is_chosen || frame_.starts_stack()) && recovered.stop &&
                          recovered.stop->reason == UnwindStop::Reason::outermost_frame;
-  is_whole_ &= !ends_walk || !judged_->under_test; // The same code may yet be called.
+  is_whole_ &= !ends_walk || !judged_->is_chosen; // The same code may yet be called.
   const SlotMask frame_columns =
       slot_bit(cfa_column) | slot_bit(return_address_column) | (row.row().claims & slot_bit(sp_));
   // A rule that lacks a register, and is not recorded for that, was excused.
@@ -226,8 +251,7 @@ void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory
     }
     shortcut_.row_check = &row_check_;
   }
-  for_each_slot(judged_->under_test && has_cfa ? held.comparable & ~row.ruled() & ~held.recorded
-                                               : 0,
+  for_each_slot(judged_->is_chosen && has_cfa ? held.comparable & ~row.ruled() & ~held.recorded : 0,
                 [&](Slot slot) { add_check(unchanged(abi_, slot)); });
 }
 
@@ -236,6 +260,9 @@ void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
     if (held.row != nullptr) {
       hold_to(held, fixes_depth, memory);
     }
+  }
+  if (chain_.row != nullptr) {
+    hold_to(chain_, is_chain_fixed_, memory);
   }
   for (const Access& access : accesses_) {
     guard_access(access);
@@ -263,17 +290,20 @@ std::vector<ValueCheck> ShortcutBuilder::still_held() const {
 }
 
 void ShortcutBuilder::lay_out_checks() {
-  // Registers that are held need no look at all, and go last.
-  const auto group = [&](const ValueCheck& check) {
-    const bool is_held = std::ranges::find(from_.held, check) != from_.held.end();
-    return check.source != no_slot ? (is_held ? 3 : 0) : (is_held ? 2 : 1);
-  };
-  std::array<std::vector<ValueCheck>, 4> groups;
+  // What the frame's shape holds to be right needs a look only if another thread may have written
+  // to it, and so none if it is in a register.
+  std::vector<ValueCheck> fresh_registers;
+  std::vector<ValueCheck> fresh_slots;
+  std::vector<ValueCheck> held_slots;
+  std::vector<ValueCheck> held_registers;
   std::int32_t begin = std::numeric_limits<std::int32_t>::max();
   std::int32_t end = std::numeric_limits<std::int32_t>::min();
   for (const ValueCheck& check : std::exchange(checks_, {})) {
-    groups[group(check)].push_back(check);
-    if (check.source == no_slot) {
+    const bool is_held = std::ranges::find(from_.held, check) != from_.held.end();
+    if (check.source != no_slot) {
+      (is_held ? held_registers : fresh_registers).push_back(check);
+    } else {
+      (is_held ? held_slots : fresh_slots).push_back(check);
       begin = std::min(begin, check.offset);
       end = std::max(end, check.offset + check.size);
     }
@@ -282,19 +312,20 @@ void ShortcutBuilder::lay_out_checks() {
     checks_.insert(checks_.end(), more.begin(), more.end());
     return static_cast<std::uint8_t>(checks_.size());
   };
-  shortcut_.register_checks_end = append(groups[0]);
-  shortcut_.fresh_checks_end = append(groups[1]);
-  shortcut_.checks_end = append(groups[2]);
-  append(groups[3]);
+  shortcut_.register_checks_end = append(fresh_registers);
+  shortcut_.fresh_checks_end = append(fresh_slots);
+  shortcut_.checks_end = append(held_slots);
+  is_whole_ &= checks_.size() <= std::numeric_limits<std::uint8_t>::max();
+  append(held_registers);
   if (begin < end) {
     shortcut_.slots_begin = begin;
-    shortcut_.slots_size = static_cast<std::uint16_t>(end - begin);
+    shortcut_.slots_size = static_cast<std::uint32_t>(end) - static_cast<std::uint32_t>(begin);
   }
   shortcut_.checks = checks_.data();
   shortcut_.guards = guards_.data();
   shortcut_.guard_count = static_cast<std::uint8_t>(guards_.size());
-  shortcut_.is_bare = guards_.empty() && shortcut_.fresh_checks_end == 0 &&
-                      shortcut_.entry == nullptr && shortcut_.row_check == nullptr;
+  shortcut_.is_bare = guards_.empty() && shortcut_.fresh_checks_end == 0 && shortcut_.entry == 0 &&
+                      shortcut_.row_check == nullptr;
 }
 
 Shortcut& ShortcutBuilder::keep(std::pmr::memory_resource& arena) const {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/oracle/blocks/shortcut.hpp"
-#include "harness/oracle/judge/notebook.hpp"
+#include "harness/oracle/judge/invariants.hpp"
 
 #include <memory_resource>
 
@@ -17,9 +17,12 @@ public:
 
   /// The frame's knowledge rests on this.
   void assume(const ValueCheck& check);
-  void assume_entry(const Site& entry) { shortcut_.entry = &entry; }
+  void assume_entry(const Site& entry) { shortcut_.entry = entry.pc; }
   /// The judge has just compared the row of `site`.
   void note_judgement(const Site& site, const Subject& subject, const Note& note);
+  /// The witness has just seen `site`. `chain` may be null.
+  void note_observation(const Site& site, const Subject& subject, const Invariants& invariants,
+                        const PreparedRow* chain);
   /// Before an instruction's effects are applied. `known` has the registers that still hold what
   /// they did at first.
   void note_effects(const SiteBody& body, const RegisterSet& known, const Provenance& provenance,
@@ -54,6 +57,7 @@ private:
     SlotMask recorded = all_slots; ///< At every instruction.
   };
 
+  void note_first(const Site& site, const Subject& subject);
   void hold_to(const Held& held, bool fixes_depth, Memory& memory);
   bool add_row_checks(const PreparedRow& row, SlotMask due, const Recovered& recovered);
   void add_check(const ValueCheck& check);
@@ -74,6 +78,8 @@ private:
 
   const Site* judged_ = nullptr;
   std::array<Held, every_reader.size()> held_{};
+  Held chain_{};
+  bool is_chain_fixed_ = false; ///< Its head is always at the same place in the frame.
   bool is_whole_ = true;
   Address lowest_safe_ = 0;
   bool is_private_ = false;

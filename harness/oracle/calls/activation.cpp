@@ -16,6 +16,13 @@ void Activation::unfold_shape() {
   own->provenance.move_homes(caller_sp - shape_caller_sp);
 }
 
+void Activation::drop_changes(std::size_t first) {
+  changes.resize(std::min(first, changes.size()));
+  for (PossibleCall& call : possible_calls) {
+    call.first_change = std::min(call.first_change, first);
+  }
+}
+
 void CallStack::move_above(std::size_t index, CallStack& other) {
   other.trim();
   trim();
@@ -32,8 +39,24 @@ void CallStack::grow() {
   if (depth_ == max_call_depth) {
     throw Error(fmt::format("calls are nested deeper than the limit of {}", max_call_depth));
   }
-  frames_.push_back(
-      std::make_unique<Activation>(Activation{.entry = TargetRegisters(register_count_)}));
+  frames_.push_back(std::make_unique<Activation>());
+  frames_.back()->entry = TargetRegisters(register_count_);
+}
+
+void CallStack::keep_sites(InUse& in_use) const {
+  for (const auto& frame : std::span(frames_).first(depth_)) {
+    keep_site(frame->call_site, in_use);
+    keep_site(frame->entry_site, in_use);
+    for (const Activation::PossibleCall& call : frame->possible_calls) {
+      keep_site(call.from, in_use);
+    }
+    for (const Activation::Change& change : frame->changes) {
+      keep_site(change.site, in_use);
+    }
+    for (const Claim& claim : frame->rare ? frame->rare->claims : std::span<const Claim>()) {
+      keep_site(claim.site, in_use);
+    }
+  }
 }
 
 } // namespace jitrig

@@ -1,28 +1,25 @@
 #pragma once
 
 #include "harness/oracle/calls/shape.hpp"
-#include "harness/oracle/site.hpp"
+#include "harness/oracle/instance.hpp"
+
+#include <unordered_set>
 
 namespace jitrig {
 
-/// A stack pointer that is loaded with less than this below its old value may be on the same stack.
-constexpr Address least_stack_distance = 4096;
+/// The caller that a row gave, where that was not the true one. It may be where a switch leads.
+struct Claim {
+  const Site* site = nullptr;
+  Note* note = nullptr;
+  SlotMask columns = 0; ///< That were wrong.
+  bool ends_walk = false;
+  bool is_after_load = false; ///< Of the stack pointer.
+  SlotMask checked = 0;       ///< The registers that the row is held to.
+  RegisterSet caller{};       ///< With the address at which it resumes, in that column.
+};
 
-/// One call in progress, and what its caller had when it was made.
-struct Activation {
-  enum class Kind : std::uint8_t {
-    called,
-    /// Found at a function's first instruction after a stretch that ran unseen. It may have been
-    /// jumped to, so what it shows counts only once it returns as a call would.
-    assumed,
-    /// A fiber's first function, whose return address is whatever it was given.
-    started,
-    /// A signal: the "caller" is the interrupted state, and the code is the return trampoline.
-    interrupted,
-    /// No caller is known: the outermost frame, or code that switched stacks.
-    unknown,
-  };
-
+/// One call in progress.
+struct Activation : Truth {
   /// A transfer that did not look like a call, but will have been one if it is returned to.
   struct PossibleCall {
     Site* from = nullptr;
@@ -31,21 +28,13 @@ struct Activation {
     std::size_t first_change = 0;
   };
 
-  /// Something that this activation added to its thread's evidence, in case it must be withdrawn.
+  /// A note that this activation added to, or an observation of it, in case that must be withdrawn.
   struct Change {
     Site* site = nullptr;
     Note* note = nullptr;
     Column column = no_slot; ///< `no_slot` for a first check.
-  };
-
-  /// The caller that a row gave, where that was not the true one. It may be where a switch leads.
-  struct Claim {
-    Note* note = nullptr;
-    SlotMask columns = 0; ///< That were wrong.
-    bool ends_walk = false;
-    bool is_after_load = false; ///< Of the stack pointer.
-    SlotMask checked = 0;       ///< The registers that the row is held to.
-    RegisterSet caller{};       ///< With the address at which it resumes, in that column.
+    View view = View::interrupted;
+    Id observation = 0;
   };
 
   /// What few frames have.
@@ -54,43 +43,53 @@ struct Activation {
     Bytes vectors{};             ///< The callee-saved ones on entry.
   };
 
-  Kind kind = Kind::unknown;
-  bool is_first = false;       ///< Nothing lies above it on its stack.
-  bool is_away = false;        ///< It has loaded the stack pointer while that was on another stack.
+  bool is_first = false; ///< Nothing lies above it on its stack.
+  /// While away, it has loaded a stack pointer that is on neither of its two stacks.
+  bool is_adrift = false;
   bool caller_checked = false; ///< Whether `call_site` has been held to `entry`.
-  bool ran_tested_code = false;
-  bool after_gap = false;    ///< The frames between it and the next one on the stack are not known.
+  bool ran_chosen_code = false;
+  bool after_doze = false;   ///< The frames between it and the next one on the stack are not known.
   bool has_own_link = false; ///< Called through another register than the link register.
   /// Stands for its knowledge, unless it is null.
   const Shape* shape = nullptr;
-  Address return_address = 0; ///< Where execution resumes, with the mode bit.
-  Address caller_sp = 0;
   Site* call_site = nullptr;
   Site* entry_site = nullptr; ///< Where it was called, or last tail-called, to.
-  /// The stack pointer before the latest instruction that loaded it from elsewhere.
-  Address sp_before_switch = 0;
-  /// The same, but for the latest time that it was still on its own stack.
-  Address departure = 0;
-  /// The highest stack pointer at which it has called, or jumped to another function.
+  /// The stack pointers at which it has called, jumped to another function or left its stack lie
+  /// between these two.
+  Address lowest_level = 0;
   Address highest_level = 0;
+  Address arrival = 0; ///< The stack pointer that it loaded when it went away.
+  /// Of its `changes`, the first since then. There is none once it has called there, as no switch
+  /// does.
+  std::size_t first_change_away = 0;
   std::uint64_t checks = 0;
-  PossibleCall possible_call{};
+  Id id = 0;                                  ///< Zero until it is observed.
+  std::vector<PossibleCall> possible_calls{}; ///< The outermost first.
   std::vector<Change> changes{};
   std::unique_ptr<Knowledge> own{};
   std::unique_ptr<Rarities> rare{};
-  /// As the caller had them, its stack pointer included. The return address's column has what the
-  /// call left, and is not counted as known.
-  TargetRegisters entry;
 
-  bool has_truth() const { return kind != Kind::unknown; }
-  /// Whether its rows may end the walk, as they do where a stack starts.
-  bool starts_stack(Address sp) const {
-    return kind == Kind::started ||
-           (departure != 0 && (sp > caller_sp || sp + least_stack_distance < departure));
+  /// Whether it has been at this depth of its own stack, or could be.
+  bool spans(Address sp) const { return has_truth() && lowest_level <= sp && sp <= caller_sp; }
+  void come_home() {
+    departure = 0;
+    is_adrift = false;
   }
-  /// Its earlier loads of the stack pointer say nothing of where it is now.
-  void forget_loads() { sp_before_switch = departure = 0; }
-  Rarities& rarities() { return rare ? *rare : *(rare = std::make_unique<Rarities>()); }
+  /// Control has come to it, at `sp`, by another way than a return.
+  void land(Address sp) {
+    has_loaded_sp = is_adrift = false;
+    if (spans(sp)) {
+      come_home();
+    }
+  }
+  /// Forgets the changes from this one on.
+  void drop_changes(std::size_t first);
+  Rarities& rarities() {
+    if (!rare) {
+      rare = std::make_unique<Rarities>();
+    }
+    return *rare;
+  }
   /// To be read or changed. It then has no shape.
   Knowledge& knowledge() {
     if (shape != nullptr) [[unlikely]] {
@@ -104,13 +103,19 @@ struct Activation {
   void doubt_held_checks() { shape = shape != nullptr ? shape->unverified : nullptr; }
   /// A callee has run, which may have written to the frame.
   void doubt_held_slots() { shape = shape != nullptr ? shape->across_call : nullptr; }
-  TrueCaller caller() const {
-    return {return_address, caller_sp, entry.unpack(), kind == Kind::interrupted};
-  }
 
 private:
   void unfold_shape();
 };
+
+/// The instances, and the sites with none, that some frame still points to.
+using InUse = std::unordered_set<const void*>;
+
+inline void keep_site(const Site* site, InUse& in_use) {
+  if (site != nullptr) {
+    in_use.insert(site->instance != nullptr ? static_cast<const void*>(site->instance) : site);
+  }
+}
 
 /// An 8 MiB stack cannot hold this many frames that make calls.
 constexpr std::size_t max_call_depth = 600'000;
@@ -131,18 +136,20 @@ public:
     if (depth_ == frames_.size()) [[unlikely]] {
       grow();
     }
-    Activation& frame = *(top_ = frames_[depth_++].get());
+    top_ = frames_[depth_++].get();
+    Activation& frame = *top_;
     frame.kind = kind;
     // The frames under an unknown one may be long gone.
     frame.caller_checked = kind == Activation::Kind::unknown;
-    frame.ran_tested_code = frame.after_gap = frame.has_own_link = frame.is_first = frame.is_away =
-        false;
-    frame.departure = 0;
+    frame.ran_chosen_code = frame.after_doze = frame.has_own_link = frame.is_first = false;
+    frame.has_loaded_sp = false;
+    frame.come_home();
     frame.rare.reset();
     frame.shape = shape;
-    frame.return_address = frame.caller_sp = frame.sp_before_switch = frame.highest_level = 0;
-    frame.call_site = frame.entry_site = frame.possible_call.from = nullptr;
-    frame.checks = frame.entry.known = 0;
+    frame.return_address = frame.caller_sp = frame.highest_level = 0;
+    frame.call_site = frame.entry_site = nullptr;
+    frame.checks = frame.entry.known = frame.id = 0;
+    frame.possible_calls.clear();
     frame.changes.clear();
     return frame;
   }
@@ -151,6 +158,7 @@ public:
   void trim() { frames_.resize(depth_); }
   /// Moves the frames above `index` to the top of `other`.
   void move_above(std::size_t index, CallStack& other);
+  void keep_sites(InUse& in_use) const;
 
 private:
   void grow();

@@ -8,8 +8,14 @@
 namespace jitrig {
 
 CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved,
-                         FrameKeeper& keeper, bool sees_unchosen_code)
-    : abi_(abi), shapes_(shapes), keeper_(keeper), stack_(abi), classifier_(abi, stack_),
+                         ParkedStacks& parked, const ProcessLock& lock, FrameKeeper& keeper,
+                         bool sees_unchosen_code)
+    : abi_(abi), shapes_(shapes), parked_(parked), lock_(lock), keeper_(keeper), stack_(abi),
+      classifier_(abi, stack_,
+                  [this](Address pc, Address sp) {
+                    const Locked locked(lock_);
+                    return parked_.returns_to(pc, sp);
+                  }),
       sp_(abi.slot_of(abi.stack_pointer)),
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
@@ -23,15 +29,47 @@ void CallTracker::push_unknown() {
   stack_.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen);
 }
 
+void CallTracker::follow_otherwise(Site& from, Site& to, Address sp, Machine& machine) {
+  if (Activation& frame = stack_.top(); frame.is_away() && frame.spans(sp)) {
+    frame.come_home();
+  }
+  const Transfer transfer = classifier_.classify(from, to, sp, machine);
+  const bool is_first_since_switch = transfer.kind != Transfer::Kind::none && has_just_switched_;
+  has_just_switched_ &= !is_first_since_switch;
+  if (is_first_since_switch && stack_.depth() == 1 && from.flow == Flow::jump && !from.is_direct &&
+      to.starts_function && !to.instance->unit->is_generated()) {
+    start_stack(to, sp, machine);
+  } else {
+    act(transfer, from, to, sp, machine);
+  }
+}
+
+void CallTracker::add_possible_call(Site& from, Address return_address, Address caller_sp) {
+  Activation& frame = stack_.top();
+  std::vector<Activation::PossibleCall>& calls = frame.possible_calls;
+  const auto is_same = [&] {
+    return calls.back().caller_sp == caller_sp && calls.back().return_address == return_address;
+  };
+  while (!calls.empty() && calls.back().caller_sp <= caller_sp && !is_same()) {
+    calls.pop_back();
+  }
+  // A second jump with the same return address is the callee's tail call.
+  if (calls.empty() || !is_same()) {
+    calls.push_back({&from, return_address, caller_sp, frame.changes.size()});
+  }
+}
+
 void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp,
                       Machine& machine) {
   Activation& frame = stack_.top();
-  if (transfer.kind != Transfer::Kind::none && std::exchange(has_just_switched_, false) &&
-      stack_.depth() == 1 && from.flow == Flow::jump && !from.is_direct && to.starts_function &&
-      !to.function->unit->is_generated()) {
-    start_stack(to, sp, machine);
-    return;
-  }
+  const auto note_jump = [&] {
+    // A switch may go through a stub on its way.
+    frame.has_loaded_sp &= frame.is_away() && from.is_direct;
+    if (!frame.is_away() && sp + pushed_ != frame.caller_sp) {
+      frame.lowest_level = std::min(frame.lowest_level, sp);
+      frame.highest_level = std::max(frame.highest_level, sp);
+    }
+  };
   if ((transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::possible_call) &&
       frame.peek().sight == Sight::exact) {
     revise_top(Revision::Kind::handed_over);
@@ -46,37 +84,38 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     }
     break;
   case Transfer::Kind::jump:
-    frame.sp_before_switch = frame.is_away ? frame.sp_before_switch : 0;
-    frame.highest_level =
-        sp + pushed_ != frame.caller_sp ? std::max(frame.highest_level, sp) : frame.highest_level;
+    note_jump();
     break;
   case Transfer::Kind::call:
   case Transfer::Kind::linked_jump:
-    frame.sp_before_switch = from.flow == Flow::call ? frame.sp_before_switch : 0;
+    frame.has_loaded_sp &= from.flow == Flow::call;
     call(transfer.kind == Transfer::Kind::call ? &from : nullptr, to,
          from.flow == Flow::call ? from.link : link_, transfer.return_address, sp, machine);
     break;
   case Transfer::Kind::possible_call:
     if (from.flow != Flow::call) {
-      frame.sp_before_switch = 0;
-      frame.highest_level = std::max(frame.highest_level, sp);
+      note_jump();
     }
-    frame.possible_call = {&from, transfer.return_address, sp + pushed_, frame.changes.size()};
+    add_possible_call(from, transfer.return_address, sp + pushed_);
     break;
-  case Transfer::Kind::proved_call:
-    std::exchange(frame.possible_call.from, nullptr)->acts_as_call = true;
-    keeper_.withdraw(frame, frame.possible_call.first_change,
-                     "its first call did not look like one");
+  case Transfer::Kind::proved_call: {
+    const Activation::PossibleCall call = frame.possible_calls.at(transfer.depth);
+    frame.possible_calls.resize(transfer.depth);
+    call.from->acts_as_call = true;
+    keeper_.withdraw(frame, call.first_change, "its first call did not look like one");
     revise_top(Revision::Kind::registers_lost);
     break;
+  }
   case Transfer::Kind::tail_call:
-    frame.forget_loads();
-    frame.is_away = false;
+    frame.land(sp);
     start_tail_call(to, machine);
     break;
   case Transfer::Kind::moving_tail_call:
     // The callee cannot know that, so its table is held to where its return address now is.
-    frame.sp_before_switch = frame.highest_level = 0;
+    frame.has_loaded_sp = false;
+    frame.come_home();
+    frame.lowest_level = sp;
+    frame.highest_level = 0;
     frame.caller_sp = sp + pushed_;
     frame.entry_site = &to;
     frame.shape = shapes_.on_entry(link_);
@@ -89,7 +128,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
   default:
     leave_frame(transfer, from, to, machine);
   }
-  if (link_ == no_slot && to.under_test && !from.under_test &&
+  if (link_ == no_slot && to.is_chosen && (!from.is_chosen || from.is_unpublished) &&
       (transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::landing ||
        transfer.kind == Transfer::Kind::possible_call)) {
     follow_moved_return_address(sp, machine);
@@ -106,14 +145,16 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
 /// Code that ran earlier in the frame may have pushed arguments under its return address. What is
 /// jumped to later cannot know that, and is held to where the address now is.
 void CallTracker::follow_moved_return_address(Address sp, Machine& machine) {
-  constexpr Address max_pushed = 4096;
   Activation& frame = stack_.top();
-  if (frame.kind != Activation::Kind::called) {
+  if (frame.kind != Activation::Kind::called || frame.is_away()) {
     return;
   }
-  for (Address slot = frame.caller_sp - pushed_; slot >= sp && frame.caller_sp - slot < max_pushed;
-       slot -= pushed_) {
-    if (classifier_.entry_return_address(no_slot, slot, machine) == frame.return_address) {
+  for (Address slot = frame.caller_sp - pushed_; slot >= sp; slot -= pushed_) {
+    const std::optional<Address> stored = classifier_.entry_return_address(no_slot, slot, machine);
+    if (!stored) {
+      return;
+    }
+    if (stored == frame.return_address) {
       if (slot + pushed_ != frame.caller_sp) {
         frame.knowledge().lose_sight(Sight::blind);
         frame.caller_sp = slot + pushed_;
@@ -154,15 +195,18 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   case Transfer::Kind::outer_tail_call:
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().forget_loads();
+    stack_.top().land(machine.value(sp_));
     start_tail_call(to, machine);
     break;
   case Transfer::Kind::landing: {
     const bool knows_destination = stack_.at(transfer.depth + 1).call_site != nullptr;
     keeper_.on_landing(transfer.depth, from, to, machine);
+    if (stack_.at(transfer.depth).spans(machine.value(sp_))) {
+      park_fiber_above(transfer.depth, machine);
+    }
     abandon_above(transfer.depth);
     revise_top(Revision::Kind::registers_lost);
-    stack_.top().forget_loads();
+    stack_.top().land(machine.value(sp_));
     if (!knows_destination) {
       push_unknown();
     }
@@ -221,13 +265,15 @@ void CallTracker::finish() { abandon_above(0); }
 void CallTracker::restart() {
   finish();
   stack_.top().is_first = true;
-  stack_.top().forget_loads();
+  stack_.top().has_loaded_sp = false;
+  stack_.top().come_home();
 }
 
 std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,
                                                   const RegisterSet& interrupted, Site& first,
                                                   Machine& machine) {
-  if (!std::exchange(is_located_, true)) {
+  if (!is_located_) {
+    is_located_ = true;
     push_unknown();
   }
   Activation& frame = stack_.push(Activation::Kind::interrupted, shapes_.on_entry(link_));
@@ -237,13 +283,13 @@ std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,
   frame.knowledge().provenance.start(0, no_slot);
   frame.knowledge().provenance.give_up();
   // On 64-bit PowerPC it may be the trampoline that runs first, and calls the handler.
-  const Fde* fde = first.function != nullptr
-                       ? first.function->unit->object.cfi().find(abi_.without_mode(first.pc))
+  const Fde* fde = first.instance != nullptr
+                       ? first.instance->unit->object.cfi().find(abi_.without_mode(first.pc))
                        : nullptr;
   if (fde != nullptr && fde->cie->signal_frame) {
     return std::nullopt;
   }
-  if (first.function != nullptr && !first.starts_function) {
+  if (first.instance != nullptr && !first.starts_function && !first.is_unpublished) {
     push_unknown(); // The engine stopped late, so the state on entry is gone.
     return std::nullopt;
   }

@@ -2,6 +2,7 @@
 
 #include "harness/oracle/calls/parked_stacks.hpp"
 #include "harness/oracle/calls/transfer.hpp"
+#include "harness/oracle/process_lock.hpp"
 
 namespace jitrig {
 
@@ -13,11 +14,11 @@ public:
   FrameKeeper& operator=(const FrameKeeper&) = delete;
   virtual ~FrameKeeper() = default;
 
-  /// Tested code has called, and the callee is now on top.
-  virtual void on_tested_call(const Site& tested, Machine& machine) = 0;
-  /// The top frame is returning, and it or its caller is tested. The caller's frame must be left
+  /// Chosen code has called, and the callee is now on top.
+  virtual void on_chosen_call(const Site& chosen, Machine& machine) = 0;
+  /// The top frame is returning, and it or its caller is chosen. The caller's frame must be left
   /// holding only what is still true.
-  virtual void on_tested_return(Machine& machine) = 0;
+  virtual void on_chosen_return(Machine& machine) = 0;
   /// Execution has gone on from the last instruction of a generated function.
   virtual void on_overrun(Site& last) = 0;
   /// The top frame is left for `to`, by a switch or a non-local exit. Its rows may have led there.
@@ -26,8 +27,6 @@ public:
   virtual void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) = 0;
   /// The top frame has waited, and `through` has switched to it. It is about to return.
   virtual void on_resumed(const Site& through, Machine& machine) = 0;
-  /// Runs the work under the process's lock.
-  virtual void with_parked_stacks(const std::function<void(ParkedStacks&)>& work) = 0;
   /// What the frame showed from this change on was measured against the wrong truth.
   virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
   virtual void revise(Activation& frame, const Revision& revision) = 0;
@@ -38,8 +37,8 @@ public:
 class CallTracker {
 public:
   /// With `sees_unchosen_code` false, only the transfers of such code are shown to it.
-  CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved, FrameKeeper& keeper,
-              bool sees_unchosen_code);
+  CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved, ParkedStacks& parked,
+              const ProcessLock& lock, FrameKeeper& keeper, bool sees_unchosen_code);
 
   /// Control has gone from one site to the other.
   template <typename AnyMachine> void follow(Site& from, Site& to, AnyMachine& machine) {
@@ -50,19 +49,19 @@ public:
          machine.value(from.link) + abi_.return_address_offset == from.after())) {
       call(&from, to, from.link, from.after(), sp, machine);
     } else if (from.flow == Flow::ret &&
-               TransferClassifier::is_return_to(stack_.top(), to.pc, sp)) {
+               TransferClassifier::is_exact_return(stack_.top(), to.pc, sp)) {
       return_from_top(machine);
     } else {
-      act(classifier_.classify(from, to, sp, machine), from, to, sp, machine);
+      follow_otherwise(from, to, sp, machine);
     }
   }
-  /// Before an instruction that loads the stack pointer from elsewhere.
-  void note_stack_load(Address sp);
-  /// Before the top frame is used. One that comes back from another stack to neither of the two has
-  /// been moved or switched.
+  /// Before an instruction whose site loads the stack pointer.
+  void note_stack_load(const Instruction& instruction, Machine& machine);
+  /// Before the top frame is used. One that has gone on to a third stack has been moved or
+  /// switched.
   void follow_stack_pointer(Machine& machine) {
-    if (stack_.top().is_away) [[unlikely]] {
-      come_back(machine);
+    if (stack_.top().is_away()) [[unlikely]] {
+      look_while_away(machine.value(sp_), machine);
     }
   }
   /// The kernel has built a frame for a signal, and `first` is about to run. Returns the address of
@@ -76,7 +75,7 @@ public:
   /// Drops the frames that never returned.
   void finish();
 
-  // For an engine that lets stretches run unseen; in gaps.cpp.
+  // For an engine that lets stretches run unseen; in dozes.cpp.
   bool is_located() const { return is_located_; }
   void lose_sight(const Site* last, Machine& machine);
   /// Tries to tell which activation `site` runs in. `decode` gives the instruction at a pc.
@@ -95,6 +94,7 @@ private:
     Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
     frame.entry.known = machine.copy_registers(carried_, frame.entry.values()) | slot_bit(sp_);
     frame.entry.values()[sp_] = frame.caller_sp = sp + pushed_;
+    frame.lowest_level = sp;
     frame.return_address = return_address;
     frame.entry[return_address_column] = return_address - abi_.return_address_offset;
     frame.entry_site = &entry;
@@ -105,36 +105,40 @@ private:
   template <typename AnyMachine>
   void call(Site* site, Site& to, Slot link, Address return_address, Address sp,
             AnyMachine& machine) {
-    if (stack_.top().is_away) [[unlikely]] {
-      come_back(machine, pushed_);
+    if (stack_.top().is_away()) [[unlikely]] {
+      look_while_away(sp + pushed_, machine);
+      stack_.top().first_change_away = ~std::size_t{0};
     }
-    if (Activation& caller = stack_.top(); caller.sp_before_switch == 0) {
+    if (Activation& caller = stack_.top(); !caller.is_away()) {
+      caller.lowest_level = std::min(caller.lowest_level, sp);
       caller.highest_level = std::max(caller.highest_level, sp + pushed_);
     }
     enter(Activation::Kind::called, to, link, return_address, sp, machine).call_site = site;
-    if (site != nullptr && site->under_test) {
-      keeper_.on_tested_call(*site, machine);
+    if (site != nullptr && site->is_chosen) {
+      keeper_.on_chosen_call(*site, machine);
     }
   }
   void return_from_top(Machine& machine) {
     const Activation& frame = stack_.top();
     if (frame.kind != Activation::Kind::interrupted &&
-        (frame.ran_tested_code || (frame.call_site != nullptr && frame.call_site->under_test))) {
-      keeper_.on_tested_return(machine);
+        (frame.ran_chosen_code || (frame.call_site != nullptr && frame.call_site->is_chosen))) {
+      keeper_.on_chosen_return(machine);
     } else {
       stack_.at(stack_.depth() - 2).doubt_held_checks();
     }
-    if (frame.after_gap) {
+    if (frame.after_doze) {
       is_located_ = false;
-      depth_at_gap_ = 0;
+      depth_at_doze_ = 0;
     }
     stack_.pop();
     if (stack_.depth() < unverified_below_) [[unlikely]] {
       verify_top(machine);
     }
   }
-  bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.under_test; }
+  bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.is_chosen; }
 
+  void follow_otherwise(Site& from, Site& to, Address sp, Machine& machine);
+  void add_possible_call(Site& from, Address return_address, Address caller_sp);
   void act(const Transfer& transfer, Site& from, Site& to, Address sp, Machine& machine);
   void leave_frame(const Transfer& transfer, const Site& from, Site& to, Machine& machine);
   void return_past(std::size_t depth, Machine& machine);
@@ -142,13 +146,14 @@ private:
   void follow_moved_return_address(Address sp, Machine& machine);
   void push_unknown();
   // Switches; in switches.cpp.
-  void come_back(Machine& machine, Address pushed = 0);
+  void look_while_away(Address sp, Machine& machine);
+  Address top_of_frame_left_at(Address sp) const;
   void switch_stacks(const Site& from, Site& to, Address sp, Machine& machine);
-  bool returns_into_callers_frame(const Site& from, const Site& to, Address sp) const;
   bool resume(ParkedStacks::Parked& parked, const Site* through, Site& to, Address sp,
               Machine& machine);
   void start_stack(Site& to, Address sp, Machine& machine);
-  void park(ParkedStacks& parked, Machine& machine);
+  void park(CallStack stack, Machine& machine);
+  void park_all(Machine& machine);
   void park_fiber_above(std::size_t depth, Machine& machine);
   void verify_top(Machine& machine);
   void abandon_above(std::size_t depth);
@@ -160,6 +165,8 @@ private:
 
   const Abi& abi_;
   const ShapeTable& shapes_;
+  ParkedStacks& parked_;
+  const ProcessLock& lock_;
   FrameKeeper& keeper_;
   CallStack stack_;
   TransferClassifier classifier_;
@@ -176,9 +183,9 @@ private:
   std::size_t unverified_below_ = 0;
   bool has_just_switched_ = false;
   bool is_located_ = true;
-  Address sp_at_gap_ = 0;
-  std::size_t depth_at_gap_ = 0;
-  const RunningFunction* function_at_gap_ = nullptr;
+  Address sp_at_doze_ = 0;
+  std::size_t depth_at_doze_ = 0;
+  const Instance* instance_at_doze_ = nullptr;
 };
 
 } // namespace jitrig

@@ -1,12 +1,11 @@
 #include "harness/oracle/calls/parked_stacks.hpp"
 
-#include "harness/support/error.hpp"
-
-#include <fmt/core.h>
+#include <algorithm>
 
 namespace jitrig {
 namespace {
 
+constexpr Address stack_page_size = 4096;
 /// A stack resumes at the call of its switch, or of a wrapper around that.
 constexpr std::size_t resumable_frames = 4;
 /// A runtime may go this deep on a stack of its own before it switches to the next fiber.
@@ -22,65 +21,114 @@ std::size_t ParkedStacks::hash_contents(const CallStack& stack, Address sp, Memo
   return std::hash<std::string_view>{}({reinterpret_cast<const char*>(bytes.data()), bytes.size()});
 }
 
-void ParkedStacks::drop(const Entry& entry) {
-  for (const Address key : entry.keys) {
-    keys_.erase(key);
+const ParkedStacks::Key* ParkedStacks::find(Address sp) const {
+  const auto page = pages_.find(sp / stack_page_size);
+  if (page == pages_.end()) {
+    return nullptr;
   }
-  --count_;
+  const auto key = std::ranges::find(page->second.keys, sp, &Key::sp);
+  return key != page->second.keys.end() ? &*key : nullptr;
+}
+
+void ParkedStacks::drop(Entries::iterator entry) {
+  for (const Address sp : entry->keys) {
+    const auto page = pages_.find(sp / stack_page_size);
+    std::erase_if(page->second.keys, [&](const Key& key) { return key.sp == sp; });
+    if (page->second.keys.empty() && page->second.contested.empty()) {
+      pages_.erase(page);
+    }
+  }
+  entries_.erase(entry);
+}
+
+void ParkedStacks::add_key(Entries::iterator entry, Address sp, std::size_t depth, Memory& memory) {
+  const Key* rival = find(sp);
+  if (rival != nullptr && rival->entry == entry) {
+    return;
+  }
+  Page& page = pages_[sp / stack_page_size];
+  const bool was_contested = std::ranges::count(page.contested, sp) != 0;
+  if (rival != nullptr) {
+    page.contested.insert(page.contested.end(), was_contested ? 0 : 1, sp);
+    drop(rival->entry);
+  }
+  page.keys.push_back({sp, entry, depth});
+  if (was_contested || rival != nullptr) {
+    page.keys.back().contents = hash_contents(entry->parked.stack, sp, memory);
+  }
+  entry->keys.push_back(sp);
 }
 
 void ParkedStacks::park(CallStack stack, std::uint64_t thread, Memory& memory) {
-  if (count_ == max_parked_stacks) {
-    throw Error(fmt::format("more stacks are waiting to be resumed than the limit of {}",
-                            max_parked_stacks));
+  if (entries_.size() == max_parked_stacks) {
+    drop(entries_.begin());
   }
   stack.trim();
-  const auto entry = std::make_shared<Entry>(Entry{{std::move(stack), thread}});
+  const auto entry = entries_.insert(entries_.end(), Entry{{std::move(stack), thread}});
   const CallStack& parked = entry->parked.stack;
-  const auto add_key = [&](Address sp, std::size_t depth) {
-    if (const auto rival = keys_.find(sp); rival != keys_.end()) {
-      if (rival->second.entry == entry) {
-        return;
-      }
-      contested_.insert(sp);
-      drop(*std::shared_ptr(rival->second.entry));
-    }
-    keys_[sp] = {entry, depth,
-                 contested_.contains(sp) ? std::optional(hash_contents(parked, sp, memory))
-                                         : std::nullopt};
-    entry->keys.push_back(sp);
-  };
   for (std::size_t above = 0; above < searched_frames && above + 1 < parked.depth(); ++above) {
     const std::size_t depth = parked.depth() - 1 - above;
     const Activation& frame = parked.at(depth);
-    if (frame.has_truth() && (above < resumable_frames || frame.departure != 0)) {
-      add_key(frame.caller_sp, depth);
+    if (frame.has_truth() && (above < resumable_frames || frame.is_away())) {
+      add_key(entry, frame.caller_sp, depth, memory);
     }
-    if (frame.has_truth() && frame.departure != 0) {
-      add_key(frame.departure, depth);
+    if (frame.has_truth() && frame.is_away()) {
+      add_key(entry, frame.departure, depth, memory);
     }
   }
-  count_ += entry->keys.empty() ? 0 : 1;
+  if (entry->keys.empty()) {
+    entries_.erase(entry);
+  } else if (parked.at(0).is_first && parked.at(1).has_truth()) {
+    // A fiber that starts where an earlier one did has taken over its memory.
+    add_key(entry, parked.at(1).caller_sp, 1, memory);
+  }
 }
 
 std::optional<ParkedStacks::Parked> ParkedStacks::take(Address sp, Memory& memory) {
-  const auto found = keys_.find(sp);
-  if (found == keys_.end()) {
+  const Key* key = find(sp);
+  if (key == nullptr ||
+      (key->contents && *key->contents != hash_contents(key->entry->parked.stack, sp, memory))) {
     return std::nullopt;
   }
-  const Key key = found->second;
-  if (key.contents && *key.contents != hash_contents(key.entry->parked.stack, sp, memory)) {
-    return std::nullopt;
-  }
-  drop(*key.entry);
-  key.entry->parked.depth = key.depth;
-  return std::move(key.entry->parked);
+  Parked parked = std::move(key->entry->parked);
+  parked.depth = key->depth;
+  drop(key->entry);
+  return parked;
 }
 
-bool ParkedStacks::returns_to(Address pc, Address sp) const {
-  const auto found = keys_.find(sp);
-  return found != keys_.end() &&
-         found->second.entry->parked.stack.at(found->second.depth).return_address == pc;
+const Activation* ParkedStacks::frame_at(Address sp) const {
+  const Key* key = find(sp);
+  return key != nullptr ? &key->entry->parked.stack.at(key->depth) : nullptr;
+}
+
+void ParkedStacks::unmap(AddressRange range) {
+  const AddressRange numbers{range.begin / stack_page_size,
+                             align_up(range.end, stack_page_size) / stack_page_size};
+  std::vector<Address> gone;
+  if (numbers.size() < pages_.size()) {
+    for (Address number = numbers.begin; number < numbers.end; ++number) {
+      gone.push_back(number);
+    }
+  } else {
+    for (const auto& [number, page] : pages_) {
+      gone.push_back(number);
+    }
+  }
+  for (const Address number : gone) {
+    if (const auto page = pages_.find(number); numbers.contains(number) && page != pages_.end()) {
+      page->second.contested = {0}; // So that it outlasts its keys.
+      while (!page->second.keys.empty()) {
+        drop(page->second.keys.back().entry);
+      }
+      pages_.erase(page);
+    }
+  }
+}
+
+void ParkedStacks::keep_sites(InUse& in_use) const {
+  for (const Entry& entry : entries_) {
+    entry.parked.stack.keep_sites(in_use);
+  }
 }
 
 } // namespace jitrig

@@ -1,14 +1,15 @@
 // Stacks belong to the process. One that execution has left waits here until any thread comes back
-// to it.
+// to it, or until its memory is unmapped or put to other use.
 #pragma once
 
 #include "harness/oracle/calls/activation.hpp"
 
+#include <list>
 #include <unordered_map>
-#include <unordered_set>
 
 namespace jitrig {
 
+/// Past this, the one that has waited longest is forgotten, and is unchecked if it resumes.
 constexpr std::size_t max_parked_stacks = 1'000'000;
 
 /// Used under the process's lock.
@@ -22,13 +23,19 @@ public:
 
   explicit ParkedStacks(const Abi& abi) : abi_(abi) {}
 
-  /// Throws `Error` past the limit.
   void park(CallStack stack, std::uint64_t thread, Memory& memory);
   /// Takes the stack that has a frame which was called at `sp`, or which left from there.
   std::optional<Parked> take(Address sp, Memory& memory);
-  /// Whether a frame that waits would return there.
-  bool returns_to(Address pc, Address sp) const;
+  /// That frame, or null.
+  const Activation* frame_at(Address sp) const;
+  bool returns_to(Address pc, Address sp) const {
+    const Activation* frame = frame_at(sp);
+    return frame != nullptr && frame->return_address == pc;
+  }
+  void unmap(AddressRange range);
+  void keep_sites(InUse& in_use) const;
 
+  std::size_t size() const { return entries_.size(); }
   std::uint64_t new_thread() { return ++threads_; }
 
 private:
@@ -36,21 +43,28 @@ private:
     Parked parked;
     std::vector<Address> keys{};
   };
+  using Entries = std::list<Entry>;
   struct Key {
-    std::shared_ptr<Entry> entry{};
+    Address sp = 0;
+    Entries::iterator entry{};
     std::size_t depth = 0;
-    std::optional<std::size_t> contents{}; ///< A hash, where the key is contested.
+    std::optional<std::size_t> contents{}; ///< A hash, where it is contested.
+  };
+  struct Page {
+    std::vector<Key> keys{};
+    /// Where one stack has been left while another was waiting. The memory was reused, or stacks
+    /// are copied in and out of it, so only its contents tell which is there.
+    std::vector<Address> contested{};
   };
 
+  const Key* find(Address sp) const;
+  void add_key(Entries::iterator entry, Address sp, std::size_t depth, Memory& memory);
   std::size_t hash_contents(const CallStack& stack, Address sp, Memory& memory) const;
-  void drop(const Entry& entry);
+  void drop(Entries::iterator entry);
 
   const Abi& abi_;
-  std::unordered_map<Address, Key> keys_;
-  /// Where one stack has been left while another was waiting. The memory was reused, or stacks are
-  /// copied in and out of it, so only its contents tell which is there.
-  std::unordered_set<Address> contested_;
-  std::size_t count_ = 0;
+  Entries entries_; ///< The oldest first.
+  std::unordered_map<Address, Page> pages_;
   std::uint64_t threads_ = 0;
 };
 

@@ -11,14 +11,15 @@ constexpr std::size_t max_homes = 160;
 
 } // namespace
 
-bool loads_stack_pointer(const Abi& abi, const Instruction& instruction) {
+const Effect* stack_pointer_load(const Abi& abi, const Instruction& instruction) {
   const Slot sp = abi.slot_of(abi.stack_pointer);
-  return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
+  const auto load = std::ranges::find_if(instruction.effects, [&](const Effect& effect) {
     return effect.to == sp &&
            (effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque ||
             (effect.kind == Effect::Kind::add_constant && effect.from != sp &&
              effect.from != abi.slot_of(abi.frame_pointer)));
   });
+  return load != instruction.effects.end() ? &*load : nullptr;
 }
 
 void Provenance::start(SlotMask preserved, Slot link) {
@@ -115,9 +116,10 @@ void Provenance::erase_homes(AddressRange range) {
   const auto is_hit = [&](const Home& home) {
     return range.overlaps({home.address, home.address + home.size});
   };
-  if (!range.overlaps(home_span_) || std::erase_if(homes_, is_hit) == 0) {
+  if (!range.overlaps(home_span_) || std::ranges::none_of(homes_, is_hit)) {
     return;
   }
+  std::erase_if(homes_, is_hit);
   homed_ = 0;
   for (std::size_t index = homes_.size(); index-- != 0;) {
     homed_ |= slot_bit(homes_[index].origin);

@@ -24,7 +24,12 @@ inline std::optional<Address> effect_address(const Abi& abi, const Effect& effec
   return abi.wrap(before.values[effect.base] + index + static_cast<Address>(effect.value));
 }
 
-bool loads_stack_pointer(const Abi& abi, const Instruction& instruction);
+/// The effect that sets the stack pointer from anything but itself and the frame pointer, or null.
+const Effect* stack_pointer_load(const Abi& abi, const Instruction& instruction);
+
+inline bool loads_stack_pointer(const Abi& abi, const Instruction& instruction) {
+  return stack_pointer_load(abi, instruction) != nullptr;
+}
 
 /// An origin is the column whose value on entry is meant.
 class Provenance {
@@ -84,6 +89,8 @@ public:
   SlotMask saved_for_caller() const {
     return homed_ & ~touched_ & ~slot_bit(return_address_column);
   }
+  /// The registers that it saved, overwrote and loaded again.
+  SlotMask restored() const { return homed_ & touched_ & holders_ & ~moved_; }
   /// Takes over what an out-of-line prologue saved at or above `lowest`, and did not restore.
   void inherit(const Provenance& callee, Address lowest);
 
@@ -100,6 +107,10 @@ public:
     }
     return !(place.kind == Place::Kind::in_register && holds(place.slot, origin)) &&
            refutes_slowly(origin, place);
+  }
+  bool may_be_saved_unseen(Column origin) const {
+    return (homed_ & slot_bit(origin)) == 0 &&
+           ((escaped_ & slot_bit(origin)) != 0 || holder_of(origin) == no_slot);
   }
   bool holds(Slot slot, Column origin) const {
     return (holders_ & slot_bit(slot)) != 0 && origin_in(slot) == origin;

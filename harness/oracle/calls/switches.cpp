@@ -6,74 +6,109 @@
 namespace jitrig {
 namespace {
 
-/// How far a frame may grow between two loads of the stack pointer, and still be on its own stack.
-constexpr Address max_growth = 1U << 16U;
-
-bool is_near(Address one, Address other, Address distance) {
-  return one - other + distance <= 2 * distance;
+/// Nothing where the instruction does not tell.
+std::optional<Address> loaded_value(const Abi& abi, const Instruction& instruction,
+                                    Machine& machine) {
+  const Effect& load = *stack_pointer_load(abi, instruction);
+  const auto offset = static_cast<Address>(load.value);
+  if (load.kind == Effect::Kind::add_constant) {
+    return abi.wrap(machine.value(load.from) + offset);
+  }
+  if (load.kind != Effect::Kind::load || load.base == no_slot) {
+    return std::nullopt;
+  }
+  const Address index = load.index != no_slot ? machine.value(load.index) : 0;
+  return machine.read_unsigned(abi.wrap(machine.value(load.base) + index + offset),
+                               abi.address_size, abi.byte_order);
 }
 
 } // namespace
 
-void CallTracker::note_stack_load(Address sp) {
+void CallTracker::note_stack_load(const Instruction& instruction, Machine& machine) {
   Activation& frame = stack_.top();
-  const bool is_home = frame.departure == 0 || !frame.has_truth() ||
-                       (sp <= frame.caller_sp && sp + max_growth >= frame.departure);
-  frame.sp_before_switch = sp;
-  frame.departure = is_home ? sp : frame.departure;
-  frame.is_away = !is_home;
+  const Address from = machine.value(sp_);
+  frame.has_loaded_sp = true;
+  if (frame.spans(from)) {
+    frame.come_home();
+  } else if (!frame.is_away()) {
+    frame.lowest_level = std::min(frame.lowest_level, from);
+  }
+  const std::optional<Address> to = loaded_value(abi_, instruction, machine);
+  if (to && frame.spans(*to) && !instruction.conditional) {
+    frame.come_home();
+  } else if (!frame.is_away()) {
+    frame.departure = from;
+    frame.arrival = to.value_or(0);
+    frame.first_change_away = frame.changes.size();
+  } else {
+    // On the other stack, it has been between where it arrived and where it is. A switch also pops
+    // the frame that was left there.
+    const bool stays =
+        to && from <= *to && (*to <= frame.arrival || *to <= top_of_frame_left_at(frame.arrival));
+    frame.is_adrift |= frame.has_truth() && !stays;
+  }
 }
 
-void CallTracker::come_back(Machine& machine, Address pushed) {
-  constexpr Address slack = 256;
-  Activation& frame = stack_.top();
-  const Address sp = machine.value(sp_) + pushed;
-  if (sp <= frame.caller_sp && sp >= frame.departure) {
-    frame.is_away = false;
-    frame.sp_before_switch = std::exchange(frame.departure, 0);
-  } else if (!is_near(sp, frame.sp_before_switch, slack)) {
-    const Address left = frame.sp_before_switch;
-    frame.is_away = false;
-    keeper_.with_parked_stacks([&](ParkedStacks& parked) { park(parked, machine); });
-    stack_.top().sp_before_switch = left;
+/// Zero if no frame that waits left its stack from `sp`.
+Address CallTracker::top_of_frame_left_at(Address sp) const {
+  for (std::size_t depth = stack_.depth() - 1; depth > 0; --depth) {
+    if (stack_.at(depth).departure == sp) {
+      return stack_.at(depth).caller_sp;
+    }
   }
+  const Locked locked(lock_);
+  const Activation* frame = parked_.frame_at(sp);
+  return frame != nullptr ? frame->caller_sp : 0;
+}
+
+void CallTracker::look_while_away(Address sp, Machine& machine) {
+  if (Activation& frame = stack_.top(); frame.spans(sp)) {
+    frame.come_home();
+  } else if (frame.is_adrift) {
+    frame.is_adrift = false;
+    // Its rows may have described where a switch leads, and that will not be seen.
+    keeper_.withdraw(frame, frame.first_change_away, "it goes on to a third stack");
+    park_all(machine);
+    stack_.top().has_loaded_sp = true;
+  }
+}
+
+void CallTracker::park(CallStack stack, Machine& machine) {
+  const Locked locked(lock_);
+  thread_ = thread_ != 0 ? thread_ : parked_.new_thread();
+  parked_.park(std::move(stack), thread_, machine);
 }
 
 /// Leaves the thread with one frame, of which nothing is known.
-void CallTracker::park(ParkedStacks& parked, Machine& machine) {
-  thread_ = thread_ != 0 ? thread_ : parked.new_thread();
+void CallTracker::park_all(Machine& machine) {
   if (stack_.depth() > 1) {
-    parked.park(std::exchange(stack_, CallStack(abi_)), thread_, machine);
+    park(std::exchange(stack_, CallStack(abi_)), machine);
     push_unknown();
   }
   Activation& frame = stack_.top();
-  frame.is_first = frame.is_away = false;
-  frame.forget_loads();
+  frame.is_first = frame.has_loaded_sp = false;
+  frame.highest_level = 0;
+  frame.come_home();
 }
 
 /// A frame that went to another stack and called there has started a fiber. A switch back to that
 /// frame leaves the fiber waiting.
 void CallTracker::park_fiber_above(std::size_t depth, Machine& machine) {
-  const Address departure = stack_.at(depth).departure;
-  if (departure == 0 || depth + 1 == stack_.depth() || stack_.top().sp_before_switch == 0 ||
-      departure - stack_.at(depth + 1).caller_sp < least_stack_distance) {
-    return;
+  const Activation& starter = stack_.at(depth);
+  if (starter.has_truth() && starter.is_away() && depth + 1 < stack_.depth() &&
+      stack_.top().has_loaded_sp) {
+    CallStack fiber(abi_);
+    fiber.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen).is_first = true;
+    stack_.move_above(depth, fiber);
+    park(std::move(fiber), machine);
   }
-  CallStack fiber(abi_);
-  fiber.push(Activation::Kind::unknown, shapes_.on_entry(link_)->unseen).is_first = true;
-  stack_.move_above(depth, fiber);
-  keeper_.with_parked_stacks([&](ParkedStacks& parked) {
-    thread_ = thread_ != 0 ? thread_ : parked.new_thread();
-    parked.park(std::move(fiber), thread_, machine);
-  });
 }
 
 void CallTracker::disown() {
   thread_ = 0;
   for (std::size_t depth = 0; depth < stack_.depth(); ++depth) {
     Activation& frame = stack_.at(depth);
-    frame.changes.clear();
-    frame.possible_call.first_change = 0;
+    frame.drop_changes(0);
     if (frame.rare) {
       frame.rare->claims.clear();
     }
@@ -82,30 +117,22 @@ void CallTracker::disown() {
 
 void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine& machine) {
   // An unknown frame may also return to one that waits, with no switch of its own.
-  const bool is_switch = stack_.top().has_truth() || stack_.top().sp_before_switch != 0;
+  const bool is_switch = stack_.top().has_truth() || stack_.top().has_loaded_sp;
   std::optional<ParkedStacks::Parked> found;
-  bool stays = false;
-  keeper_.with_parked_stacks([&](ParkedStacks& parked) {
-    found = parked.take(sp, machine);
-    stays = !found && returns_into_callers_frame(from, to, sp);
-    if (!stays) {
-      park(parked, machine);
-    }
-  });
-  if (stays) {
-    stack_.pop();
-    revise_top(Revision::Kind::registers_lost);
-    return;
+  {
+    const Locked locked(lock_);
+    found = parked_.take(sp, machine);
+    park_all(machine);
   }
-  if (found && resume(*found, is_switch ? &from : nullptr, to, sp, machine)) {
+  const bool is_resumed = found && resume(*found, is_switch ? &from : nullptr, to, sp, machine);
+  if (is_resumed) {
     return;
   }
   // The kernel resumes a context inside the switch, a little before that returns.
   if (found && from.flow == Flow::system_call) {
     const bool is_in_switch = found->stack.at(found->depth).kind == Activation::Kind::called;
-    keeper_.with_parked_stacks([&](ParkedStacks& parked) {
-      parked.park(std::move(found->stack), found->thread, machine);
-    });
+    const Locked locked(lock_);
+    parked_.park(std::move(found->stack), found->thread, machine);
     if (is_in_switch) {
       return;
     }
@@ -114,28 +141,21 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
   start_stack(to, sp, machine);
 }
 
-/// As a stub does that builds its callee's arguments in memory that its caller allocated.
-bool CallTracker::returns_into_callers_frame(const Site& from, const Site& to, Address sp) const {
-  const Activation& frame = stack_.top();
-  return from.flow == Flow::ret && frame.has_truth() && frame.return_address == to.pc &&
-         sp > frame.caller_sp && sp < stack_.at(stack_.depth() - 2).caller_sp;
-}
-
 /// False if the frames turn out to be gone.
 bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site& to, Address sp,
                          Machine& machine) {
   const Activation& frame = parked.stack.at(parked.depth);
   const bool returns = frame.caller_sp == sp && frame.return_address == to.pc;
   const bool lands = frame.caller_sp == sp && frame.call_site != nullptr &&
-                     to.function != nullptr && frame.call_site->function == to.function &&
+                     to.instance != nullptr && frame.call_site->instance == to.instance &&
                      !to.starts_function;
   const bool goes_on = frame.departure == sp && sp < frame.caller_sp && link_ == no_slot &&
                        classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_,
                                                         machine) == frame.return_address;
   // A switch with no frame of its own may have itself resumed at a label, and return from there.
   const bool is_at_own_label = frame.caller_sp == sp && link_ != no_slot &&
-                               frame.entry_site != nullptr && to.function != nullptr &&
-                               frame.entry_site->function == to.function && !to.starts_function;
+                               frame.entry_site != nullptr && to.instance != nullptr &&
+                               frame.entry_site->instance == to.instance && !to.starts_function;
   if (!returns && !lands && !goes_on && !is_at_own_label) {
     return false;
   }
@@ -158,7 +178,7 @@ bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site
     verify_top(machine);
   }
   revise_top(Revision::Kind::registers_lost);
-  stack_.top().forget_loads();
+  stack_.top().land(sp);
   return true;
 }
 
@@ -166,7 +186,7 @@ bool CallTracker::resume(ParkedStacks::Parked& parked, const Site* through, Site
 void CallTracker::verify_top(Machine& machine) {
   const Activation& frame = stack_.top();
   unverified_below_ = link_ == no_slot ? stack_.depth() : 0;
-  if (link_ == no_slot && frame.kind == Activation::Kind::called && frame.departure == 0 &&
+  if (link_ == no_slot && frame.kind == Activation::Kind::called && !frame.is_away() &&
       (machine.value(sp_) + pushed_ > frame.caller_sp ||
        classifier_.entry_return_address(no_slot, frame.caller_sp - pushed_, machine) !=
            frame.return_address)) {
@@ -180,7 +200,7 @@ void CallTracker::verify_top(Machine& machine) {
 /// Otherwise it has frames that are not known, as one does that was moved.
 void CallTracker::start_stack(Site& to, Address sp, Machine& machine) {
   const std::optional<Address> given = classifier_.entry_return_address(link_, sp, machine);
-  if (to.starts_function && to.function->unit->origin != Origin::unpublished && given) {
+  if (to.starts_function && !to.is_unpublished && given) {
     has_just_switched_ = false;
     stack_.top().is_first = true;
     enter(Activation::Kind::started, to, link_, *given, sp, machine);

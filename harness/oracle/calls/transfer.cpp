@@ -7,18 +7,14 @@ namespace {
 
 using TransferKind = Transfer::Kind;
 
-/// How far above a call a landing may be, in a frame whose own caller is not known.
-constexpr Address max_landing_distance = 4096;
-constexpr Address max_pushed_arguments = 64;
-
-bool share_function(const Site& one, const Site& other) {
-  return one.function != nullptr && one.function == other.function;
+bool share_instance(const Site& one, const Site& other) {
+  return one.instance != nullptr && one.instance == other.instance;
 }
 
 } // namespace
 
-TransferClassifier::TransferClassifier(const Abi& abi, CallStack& stack)
-    : abi_(abi), stack_(stack),
+TransferClassifier::TransferClassifier(const Abi& abi, CallStack& stack, ParkedTest is_parked)
+    : abi_(abi), stack_(stack), is_parked_(std::move(is_parked)),
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       pushed_(static_cast<Address>(abi.pushed_by_call())) {}
 
@@ -49,7 +45,7 @@ Transfer TransferClassifier::classify(const Site& from, const Site& to, Address 
     return abi_.has_register_windows && to.pc == from.pc ? Transfer{}
                                                          : after_jump(from, to, sp, machine);
   default:
-    return falls_through || (from.is_direct && share_function(from, to) && !from.acts_as_call)
+    return falls_through || (from.is_direct && share_instance(from, to) && !from.acts_as_call)
                ? Transfer{}
                : after_jump(from, to, sp, machine);
   }
@@ -66,7 +62,7 @@ Transfer TransferClassifier::after_call(const Site& call, const Site& to, Addres
     return {};
   }
   const bool is_within_function =
-      share_function(call, to) && !to.starts_function && !to.starts_fde && !call.acts_as_call;
+      share_instance(call, to) && !to.starts_function && !to.starts_fde && !call.acts_as_call;
   return {is_within_function ? TransferKind::possible_call : TransferKind::call, 0, return_address};
 }
 
@@ -80,8 +76,37 @@ Transfer TransferClassifier::after_system_call(const Site& call, const Site& to,
     return {TransferKind::outer_return, depth};
   }
   // A handler that changed where to return may have changed anything else.
-  return stack_.top().kind == Activation::Kind::interrupted ? Transfer{TransferKind::stack_switch}
-                                                            : out_of_frame(to, sp, machine);
+  return stack_.top().kind == Truth::Kind::interrupted ? Transfer{TransferKind::stack_switch}
+                                                       : out_of_frame(to, sp, machine);
+}
+
+/// A callee may pop its arguments, but no more than its caller's frame holds.
+bool TransferClassifier::returns_to(std::size_t depth, Address pc, Address sp) const {
+  const Activation& frame = stack_.at(depth);
+  if (!frame.has_truth() || frame.return_address != pc || sp < frame.caller_sp) {
+    return false;
+  }
+  const Activation& caller = stack_.at(depth - 1);
+  const bool is_loaded = stack_.top().is_away();
+  if (sp == frame.caller_sp) {
+    return true;
+  }
+  return caller.has_truth() && !caller.is_away()
+             ? sp < caller.caller_sp && !(is_loaded && is_parked_(pc, sp))
+             : !is_loaded;
+}
+
+std::optional<std::size_t> TransferClassifier::find_proved_call(const Site& jump, Address pc,
+                                                                Address sp) const {
+  const std::vector<Activation::PossibleCall>& calls = stack_.top().possible_calls;
+  for (std::size_t count = calls.size(); count != 0 && calls[count - 1].caller_sp <= sp; --count) {
+    const Activation::PossibleCall& call = calls[count - 1];
+    if (call.return_address == pc && call.caller_sp == sp &&
+        (jump.flow == Flow::ret || call.from->flow == Flow::call)) {
+      return count - 1;
+    }
+  }
+  return std::nullopt;
 }
 
 Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Address sp,
@@ -91,49 +116,71 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
   // A helper that builds its caller's frame returns with the stack lower than it found it.
   const bool is_helpers_return = frame.has_truth() && frame.return_address == to.pc &&
                                  sp < frame.caller_sp && (is_return || frame.has_own_link) &&
-                                 frame.sp_before_switch == 0;
-  if (is_return_to(frame, to.pc, sp) || is_helpers_return) {
-    return {TransferKind::plain_return};
+                                 !frame.is_away();
+  if (returns_to(stack_.depth() - 1, to.pc, sp) || is_helpers_return) {
+    // One that has moved into its caller's frame, as libffi's does, may have described this return.
+    return frame.is_away() && sp != frame.caller_sp
+               ? Transfer{TransferKind::outer_return, stack_.depth() - 1}
+               : Transfer{TransferKind::plain_return};
   }
-  if (const Activation::PossibleCall& call = frame.possible_call;
-      call.from != nullptr && call.return_address == to.pc && call.caller_sp == sp &&
-      (is_return || call.from->flow == Flow::call)) {
-    return {TransferKind::proved_call};
+  if (const std::optional<std::size_t> call = find_proved_call(jump, to.pc, sp)) {
+    return {TransferKind::proved_call, *call};
   }
   // A function may move its return address up into its caller's frame, and go on there.
-  if (!is_return && link_ == no_slot && sp > frame.caller_sp && frame.has_truth() &&
-      share_function(jump, to) && !to.starts_function &&
-      entry_return_address(no_slot, sp, machine) == frame.return_address) {
+  const bool keeps_moved_address =
+      !is_return && link_ == no_slot && sp > frame.caller_sp && frame.has_truth() &&
+      share_instance(jump, to) && !to.starts_function &&
+      entry_return_address(no_slot, sp, machine) == frame.return_address;
+  // A switch may resume at the very next instruction, of another activation.
+  const bool is_not_taken = to.pc == jump.after() && !to.starts_function && !frame.is_adrift;
+  if (keeps_moved_address || is_not_taken) {
     return {};
   }
-  if (frame.is_away && !jump.is_direct && (sp > frame.caller_sp || sp < frame.departure)) {
-    return out_of_frame(to, sp, machine);
-  }
-  const bool is_not_taken = to.pc == jump.after() && !to.starts_function;
-  const bool is_branch =
-      share_function(jump, to) && !is_return && !jump.acts_as_call && sp <= frame.caller_sp;
-  if (is_not_taken || is_branch) {
-    return {};
-  }
-  if (to.starts_function && to.under_test && !is_return && has_moved_return_address(sp, machine)) {
+  if (to.starts_function && to.is_chosen && !is_return && has_moved_return_address(sp, machine)) {
     return {TransferKind::moving_tail_call};
+  }
+  if (frame.has_truth() && frame.is_away()) {
+    return while_away(jump, to, sp, machine);
+  }
+  const bool is_branch =
+      share_instance(jump, to) && !is_return && !jump.acts_as_call && sp <= frame.caller_sp;
+  if (is_branch) {
+    return {};
   }
   return stays_in_frame(jump, to, sp, machine) ? within_frame(jump, to, sp, machine)
                                                : out_of_frame(to, sp, machine);
 }
 
+/// The frame has loaded a stack pointer that is none of its own. It goes on with that, unless the
+/// transfer leads to a frame that we hold, or to code that it would not share its frame with.
+Transfer TransferClassifier::while_away(const Site& jump, const Site& to, Address sp,
+                                        Machine& machine) const {
+  const Activation& frame = stack_.top();
+  const bool is_return = jump.flow == Flow::ret;
+  if (frame.has_loaded_sp || is_return) {
+    const Transfer transfer = out_of_frame(to, sp, machine);
+    const bool is_own_code =
+        share_instance(jump, to) || (jump.is_direct && (!to.starts_function || to.is_unpublished));
+    if (transfer.kind != TransferKind::stack_switch || is_return || !is_own_code ||
+        frame.is_adrift || is_parked_(to.pc, sp)) {
+      return transfer;
+    }
+  }
+  return within_frame(jump, to, sp, machine);
+}
+
 bool TransferClassifier::has_moved_return_address(Address sp, Machine& machine) const {
-  constexpr Address max_arguments = 1U << 20U;
   const Activation& frame = stack_.top();
   const Address entry_sp = frame.caller_sp - pushed_;
   const auto holds_it = [&](Address slot) {
     return entry_return_address(no_slot, slot, machine) == frame.return_address;
   };
+  if (link_ != no_slot || frame.kind != Truth::Kind::called || sp == entry_sp || !holds_it(sp)) {
+    return false;
+  }
   // Higher up may lie an outer call from the same place.
-  const Activation& outer = stack_.at(std::max<std::size_t>(stack_.depth(), 2) - 2);
-  return link_ == no_slot && frame.kind == Activation::Kind::called && sp != entry_sp &&
-         sp - entry_sp + max_arguments < 2 * max_arguments && holds_it(sp) &&
-         (sp > entry_sp ? sp + pushed_ < outer.caller_sp : !holds_it(entry_sp));
+  const Activation& caller = stack_.at(stack_.depth() - 2);
+  return sp > entry_sp ? !caller.is_away() && sp + pushed_ < caller.caller_sp : !holds_it(entry_sp);
 }
 
 bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Address sp,
@@ -141,22 +188,17 @@ bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Addres
   const Activation& frame = stack_.top();
   const bool is_return = jump.flow == Flow::ret;
   if (!frame.has_truth()) {
-    return !is_return && frame.sp_before_switch == 0;
+    return !is_return && !frame.has_loaded_sp;
   }
   const Address entry_sp = frame.caller_sp - pushed_;
   if (sp >= entry_sp) {
     // A runtime may land in a handler with the callee's return address still on the stack.
-    const bool lands = link_ == no_slot && frame.sp_before_switch != 0 && !jump.is_direct &&
+    const bool lands = link_ == no_slot && frame.has_loaded_sp && !jump.is_direct &&
                        !to.starts_function && frame.call_site != nullptr &&
-                       share_function(*frame.call_site, to);
+                       share_instance(*frame.call_site, to);
     return sp == entry_sp && !lands && keeps_return_address(jump, machine);
   }
-  if (is_return) {
-    return share_function(jump, to);
-  }
-  const bool switched_down =
-      sp < frame.sp_before_switch && !share_function(jump, to) && !jump.is_direct;
-  return !switched_down;
+  return !is_return || share_instance(jump, to);
 }
 
 /// With the stack as it was on entry, it is a tail call unless the return address is gone.
@@ -186,12 +228,12 @@ bool TransferClassifier::keeps_return_address(const Site& jump, Machine& machine
     const bool is_outer_link =
         stack_.at(outer).has_truth() && stack_.at(outer).caller_sp == frame.caller_sp &&
         stack_.at(outer).return_address == entry_return_address(link_, frame.caller_sp, machine);
-    return is_somewhere && jump.flow != Flow::ret && frame.sp_before_switch == 0 && !is_outer_link;
+    return is_somewhere && jump.flow != Flow::ret && !frame.has_loaded_sp && !is_outer_link;
   }
   const Provenance& provenance = frame.knowledge().provenance;
   const Slot holder = provenance.holder_of(return_address_column);
   return (holder != no_slot && is_it(machine.value(holder))) ||
-         (frame.sp_before_switch == 0 &&
+         (!frame.has_loaded_sp &&
           std::ranges::any_of(provenance.homes(), [&](const Provenance::Home& home) {
             return home.origin == return_address_column && home.address >= lowest;
           }));
@@ -201,7 +243,7 @@ Transfer TransferClassifier::within_frame(const Site& jump, const Site& to, Addr
                                           Machine& machine) const {
   const Activation& frame = stack_.top();
   const bool is_at_entry_level = sp + pushed_ == frame.caller_sp;
-  const bool may_be_call = to.starts_function && (is_at_entry_level || to.under_test);
+  const bool may_be_call = to.starts_function && (is_at_entry_level || to.is_chosen);
   if (link_ == no_slot && !may_be_call && !jump.acts_as_call) {
     return {TransferKind::jump};
   }
@@ -215,7 +257,7 @@ Transfer TransferClassifier::within_frame(const Site& jump, const Site& to, Addr
   if (may_be_call && is_at_entry_level && return_address == frame.return_address) {
     return {TransferKind::tail_call};
   }
-  if (may_be_call && return_address && to.under_test && frame.possible_call.from == nullptr) {
+  if (may_be_call && return_address && to.is_chosen) {
     return {TransferKind::possible_call, 0, *return_address};
   }
   return {TransferKind::jump};
@@ -224,7 +266,7 @@ Transfer TransferClassifier::within_frame(const Site& jump, const Site& to, Addr
 std::size_t TransferClassifier::find_returning_frame(Address pc, Address sp) const {
   for (std::size_t depth = stack_.depth() - 1; depth > 0; --depth) {
     // A recursion has one return address at many depths; only the last may have popped arguments.
-    if (is_return_to(stack_.at(depth), pc, sp) && !is_return_to(stack_.at(depth - 1), pc, sp)) {
+    if (returns_to(depth, pc, sp) && !is_exact_return(stack_.at(depth - 1), pc, sp)) {
       return depth;
     }
   }
@@ -235,54 +277,47 @@ Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& m
   if (const std::size_t depth = find_returning_frame(to.pc, sp)) {
     return {TransferKind::outer_return, depth};
   }
-  const bool may_be_entry = to.starts_function || to.function == nullptr;
+  const bool may_be_entry = to.starts_function || to.instance == nullptr;
   const std::optional<Address> link =
       may_be_entry ? entry_return_address(link_, sp, machine) : std::nullopt;
   Transfer transfer{TransferKind::stack_switch};
-  bool is_function_found =
-      link_ != no_slot; // Arguments are pushed only where return addresses are.
+  // Arguments are pushed only where return addresses are. They then lie where a callee had been.
+  bool may_have_pushed_more =
+      link_ == no_slot && stack_.top().has_truth() && stack_.top().lowest_level <= sp;
   for (std::size_t depth = stack_.depth() - 1; depth > 0; --depth) {
     const Activation& frame = stack_.at(depth);
+    const Activation& caller = stack_.at(depth - 1);
     if (!frame.has_truth()) {
+      may_have_pushed_more = false;
       continue;
     }
-    if (frame.kind == Activation::Kind::called && frame.caller_sp == sp + pushed_ &&
+    if (frame.kind == Truth::Kind::called && frame.caller_sp == sp + pushed_ &&
         frame.return_address == link) {
       return {TransferKind::outer_tail_call, depth};
     }
     const bool is_from_function =
-        frame.call_site != nullptr && share_function(*frame.call_site, to) && !to.starts_function;
-    // The landing may have more arguments pushed than its frame's latest call had.
-    const bool has_more_pushed =
-        frame.caller_sp - sp - 1 < max_pushed_arguments && !is_function_found;
-    if (is_from_function && (frame.caller_sp == sp + pushed_ || has_more_pushed)) {
+        frame.call_site != nullptr && share_instance(*frame.call_site, to) && !to.starts_function;
+    if (is_from_function &&
+        (frame.caller_sp == sp + pushed_ || (may_have_pushed_more && sp < frame.caller_sp))) {
       return {TransferKind::landing, depth - 1};
     }
-    is_function_found |= is_from_function;
-    if (has_more_pushed) {
-      continue;
-    }
-    // A frame that has left its stack has its callees on the other one.
-    if (frame.caller_sp > sp) {
-      if (stack_.at(depth - 1).departure == 0 ||
-          sp - stack_.at(depth - 1).departure > max_landing_distance) {
-        break;
-      }
-      continue;
-    }
-    const Activation& caller = stack_.at(depth - 1);
+    may_have_pushed_more &= !is_from_function && !caller.is_away();
+
+    // A caller that went to another stack made the call there, and has its own frame where it left.
+    const Address bottom = caller.is_away() ? caller.departure : frame.caller_sp;
     // Anything above the level at which a frame has called or jumped is its data, perhaps another
     // stack.
-    const bool is_callers_level =
-        frame.caller_sp == sp || (sp <= caller.highest_level && sp < caller.caller_sp);
-    const bool is_in_caller =
-        is_from_function && (caller.has_truth() ? sp <= caller.caller_sp
-                                                : sp - frame.caller_sp <= max_landing_distance);
-    if (is_callers_level || is_in_caller) {
+    const bool is_at_level = sp <= caller.highest_level && sp < caller.caller_sp;
+    const bool is_in_own_code =
+        is_from_function && sp <= (caller.has_truth() ? caller.caller_sp : caller.highest_level);
+    if (sp == frame.caller_sp || (sp >= bottom && (is_at_level || is_in_own_code))) {
       transfer = {TransferKind::landing, depth - 1};
     }
   }
-  return transfer;
+  // A stack may lie in a live frame's data.
+  const bool is_to_parked = transfer.kind == TransferKind::landing &&
+                            sp != stack_.at(transfer.depth + 1).caller_sp && is_parked_(to.pc, sp);
+  return is_to_parked ? Transfer{TransferKind::stack_switch} : transfer;
 }
 
 } // namespace jitrig

@@ -6,6 +6,8 @@
 
 #include "harness/oracle/calls/activation.hpp"
 
+#include <functional>
+
 namespace jitrig {
 
 struct Transfer {
@@ -16,7 +18,7 @@ struct Transfer {
     linked_jump, ///< A call made of a jump and a return address that was set by hand.
     /// It will have been a call if `return_address` is returned to.
     possible_call,
-    proved_call, ///< The return from one of those.
+    proved_call, ///< The return from the one of those at `depth` in the frame's list.
     tail_call,
     /// A tail call that has moved the return address, to pass more or fewer arguments on the stack.
     moving_tail_call,
@@ -33,27 +35,24 @@ struct Transfer {
   Address return_address = 0;
 };
 
-/// Names transfers, and changes nothing.
+/// Whether a frame on a parked stack would return to this pc with this stack pointer.
+using ParkedTest = std::function<bool(Address pc, Address sp)>;
+
+/// Names transfers, and changes nothing. It asks where the frames that it holds are, and what the
+/// program did to the stack pointer, but never how far that has moved.
 class TransferClassifier {
 public:
-  TransferClassifier(const Abi& abi, CallStack& stack);
+  TransferClassifier(const Abi& abi, CallStack& stack, ParkedTest is_parked);
 
   Transfer classify(const Site& from, const Site& to, Address sp, Machine& machine) const;
 
   /// The commonest two, which need no more thought.
   static bool is_plain_call(const Site& from, const Site& to) {
     return from.flow == Flow::call && to.pc != from.after() &&
-           (to.starts_function || to.function != from.function);
+           (to.starts_function || to.instance != from.instance);
   }
-  static bool is_return_to(const Activation& frame, Address pc, Address sp) {
-    /// The most that a callee may pop of its caller's arguments.
-    constexpr Address max_popped_arguments = 4096;
-    /// After a load of the stack pointer, more than this is another stack.
-    constexpr Address max_popped_after_load = 128;
-    return frame.return_address == pc && frame.has_truth() &&
-           sp - frame.caller_sp <= (frame.sp_before_switch == 0 ? max_popped_arguments
-                                    : frame.is_away             ? 0
-                                                                : max_popped_after_load);
+  static bool is_exact_return(const Activation& frame, Address pc, Address sp) {
+    return frame.return_address == pc && frame.caller_sp == sp && frame.has_truth();
   }
 
   /// The depth of the frame that would return to here; zero for none.
@@ -65,14 +64,18 @@ private:
   Transfer after_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
   Transfer after_jump(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer after_system_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
+  Transfer while_away(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer within_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer out_of_frame(const Site& to, Address sp, Machine& machine) const;
+  bool returns_to(std::size_t depth, Address pc, Address sp) const;
+  std::optional<std::size_t> find_proved_call(const Site& jump, Address pc, Address sp) const;
   bool has_moved_return_address(Address sp, Machine& machine) const;
   bool stays_in_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   bool keeps_return_address(const Site& jump, Machine& machine) const;
 
   const Abi& abi_;
   CallStack& stack_;
+  ParkedTest is_parked_;
   Slot link_;
   Address pushed_;
 };

@@ -24,19 +24,19 @@ Address Judge::lowest_safe_address(const Subject& subject) const {
 
 bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& row,
                                     std::uint64_t stored, const Place& place) const {
-  const Activation& frame = subject.frame;
+  const Truth& frame = subject.frame;
   // An interrupted pc is stored without its mode bit.
-  const Address ignored = frame.kind == Activation::Kind::interrupted ? abi_.mode_mask : 0;
+  const Address ignored = frame.kind == Truth::Kind::interrupted ? abi_.mode_mask : 0;
   const bool is_equal = ((row.resume_address(stored) ^ frame.return_address) & ~ignored) == 0;
   const Row& said = row.row();
   const Knowledge& known = subject.known;
   if (said.follows_chain || !is_equal) {
     return is_equal;
   }
-  return !(said.signal_frame && frame.kind == Activation::Kind::called) &&
+  return !(said.signal_frame && frame.kind == Truth::Kind::called) &&
          (!known.signed_known || (known.is_signed == said.return_address_signed &&
                                   said.authentication.value_or(known.signing) == known.signing)) &&
-         !(subject.under_test && known.provenance.refutes(return_address_column, place));
+         !(subject.is_chosen && known.provenance.refutes(return_address_column, place));
 }
 
 bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) {
@@ -64,23 +64,22 @@ bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& 
 bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value,
                           const Place& place) const {
   return ((value ^ subject.frame.entry[slot]) & preserved_bits_[slot]) == 0 &&
-         !(subject.under_test && subject.known.provenance.refutes(slot, place));
+         !(subject.is_chosen && subject.known.provenance.refutes(slot, place));
 }
 
-bool Judge::has_lost_pushed_address(const Subject& subject) const {
-  const Activation& frame = subject.frame;
-  const Address slot = frame.caller_sp - abi_.address_size;
-  const Address sp = subject.registers.values[sp_];
-  const Address own_sp = frame.departure != 0 && frame.starts_stack(sp) ? frame.departure : sp;
-  return !abi_.link_register && frame.kind == Activation::Kind::called &&
-         (own_sp - slot - 1 < least_stack_distance ||
-          subject.machine.read_unsigned(slot, abi_.address_size, abi_.byte_order) !=
-              frame.return_address);
+SlotMask Judge::changed_registers(SlotMask preserved, const Truth& frame, Machine& machine) const {
+  SlotMask changed = machine.differing_registers(preserved, frame.entry);
+  for_each_slot(changed, [&](Slot slot) {
+    if (((machine.value(slot) ^ frame.entry[slot]) & preserved_bits_[slot]) == 0) {
+      changed &= ~slot_bit(slot);
+    }
+  });
+  return changed;
 }
 
 SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
   // A caller that was not asked about may well have a convention of its own.
-  if (!subject.under_test) {
+  if (!subject.is_chosen) {
     return 0;
   }
   const RegisterSet& now = subject.registers;
@@ -104,14 +103,14 @@ SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row)
 SlotMask Judge::spared_scratch(const Subject& subject, const PreparedRow& row) {
   const SlotMask scratch = row.inputs() & ~subject.registers.known;
   const SlotMask link = abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0;
-  if (subject.view != View::from_callee || !subject.under_test || scratch == 0 ||
+  if (subject.view != View::from_callee || !subject.is_chosen || scratch == 0 ||
       (scratch & link) != 0) {
     return 0;
   }
   RegisterSet registers = subject.registers;
   for_each_slot(scratch, [&](Slot slot) { registers.set(slot, subject.machine.value(slot)); });
-  const Subject lent{subject.pc, subject.view,  subject.under_test, subject.preserved,
-                     registers,  subject.frame, subject.known,      subject.machine};
+  const Subject lent{subject.pc, subject.view,  subject.is_chosen, subject.preserved,
+                     registers,  subject.frame, subject.known,     subject.machine};
   Recovered recovered;
   row.evaluate(registers, subject.pc, subject.machine, recovered);
   return wrong_columns(lent, row, recovered) == 0 ? scratch : 0;
@@ -124,7 +123,7 @@ SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
   const SlotMask missing = row.inputs() & ~subject.registers.known;
   const SlotMask unread = missing & ~subject.machine.registers(missing).known;
   unreadable |= unread;
-  if (unread != 0 || !subject.under_test) {
+  if (unread != 0 || !subject.is_chosen) {
     return recovered.lack_register;
   }
   SlotMask excused = 0;
@@ -144,12 +143,12 @@ SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
 
 SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
                               const Recovered& recovered) {
-  const Activation& frame = subject.frame;
+  const Truth& frame = subject.frame;
   const SlotMask claims = row.row().claims;
   const SlotMask excused =
       recovered.lack_register != 0 ? excused_columns(subject, row, recovered) : 0;
   if (recovered.stop && recovered.stop->reason == UnwindStop::Reason::outermost_frame &&
-      (!subject.under_test || frame.starts_stack(subject.registers.values[sp_]))) {
+      (!subject.is_chosen || frame.starts_stack())) {
     return 0; // It says that the walk ends here, as the first function on a new stack does.
   }
   if (!recovered.values.has(cfa_column)) {
@@ -168,7 +167,7 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
   }
 
   if ((row.ruled() & claims & slot_bit(sp_)) != 0 && recovered.values.has(sp_) &&
-      subject.under_test && subject.known.provenance.refutes(sp_, recovered.places[sp_])) {
+      subject.is_chosen && subject.known.provenance.refutes(sp_, recovered.places[sp_])) {
     wrong |= slot_bit(sp_);
   }
   // A stack pointer that is left as it is does not show a wrong CFA.

@@ -10,8 +10,6 @@ namespace {
 
 /// How many rows away a column's rule is looked for.
 constexpr int max_neighbour_rows = 96;
-/// Anything further below the stack pointer is on another stack.
-constexpr Address max_depth_below_stack = 1U << 20U;
 
 RegisterRule rule_or_unchanged(const PreparedRow& row, Column column, DwarfRegister reg) {
   const RegisterRule* rule = row.rule_for(column);
@@ -32,7 +30,7 @@ bool have_same_rule(const PreparedRow& one, const PreparedRow& other, const Mism
 std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
                                           const PreparedRow* declared) const {
   using Kind = RegisterRule::Kind;
-  const Activation& frame = subject.frame;
+  const Truth& frame = subject.frame;
   const bool is_return_address = column == return_address_column;
   const DwarfRegister reg = is_return_address ? abi_.return_column : abi_.registers[column].dwarf;
   const std::uint8_t size = is_return_address ? abi_.address_size : abi_.registers[column].size;
@@ -108,28 +106,13 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
   return std::nullopt;
 }
 
-Activation::Claim Judge::describe_claim(const Subject& subject, const PreparedRow& row) {
-  Activation::Claim claim{.ends_walk = recovered_.stop && recovered_.stop->reason ==
-                                                              UnwindStop::Reason::outermost_frame,
-                          .is_after_load = subject.frame.sp_before_switch != 0,
-                          .checked =
-                              comparable_slots(subject, row) | (row.row().claims & slot_bit(sp_)),
-                          .caller = recovered_.values};
-  for_each_slot(claim.checked & ~row.ruled() & ~slot_bit(sp_),
-                [&](Slot slot) { claim.caller.set(slot, subject.machine.value(slot)); });
-  claim.caller.values[return_address_column] =
-      row.resume_address(claim.caller.values[return_address_column]);
-  return claim;
-}
-
 void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
-  const Activation& frame = subject.frame;
+  const Truth& frame = subject.frame;
   const Address cfa = true_cfa(frame);
   const Address sp = subject.registers.values[sp_];
   const auto distance = [&](Address from) {
     return sign_extend(cfa - from, abi_.address_size * 8U);
   };
-  evidence.sp_offset_varies |= evidence.checked && evidence.truth->cfa.offset != distance(sp);
   Row truth{.cfa = {abi_.stack_pointer, distance(sp)},
             .return_column = abi_.return_column,
             .return_address_signed = subject.known.is_signed};
@@ -166,7 +149,7 @@ void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
 Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found, Column column,
                                   const Recovered& at_true_cfa) const {
   Mismatch mismatch{.column = column};
-  const Activation& frame = subject.frame;
+  const Truth& frame = subject.frame;
   if (column == cfa_column) {
     if (found.row == nullptr) {
       mismatch.kind = found.is_ignored        ? Mismatch::Kind::ignored_table
@@ -192,7 +175,7 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
   const Place& place = at_true_cfa.places[column];
   const Row& row = found.row->row();
   const Knowledge& known = subject.known;
-  if (is_return_address && row.signal_frame && frame.kind == Activation::Kind::called) {
+  if (is_return_address && row.signal_frame && frame.kind == Truth::Kind::called) {
     mismatch.kind = Mismatch::Kind::false_signal_frame;
     mismatch.detail = "its CIE has the augmentation S, but it was called and not signalled, so its "
                       "caller is looked up after the call";
@@ -215,7 +198,7 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
              (mismatch.declared.kind == RegisterRule::Kind::same_value ||
               mismatch.declared.kind == RegisterRule::Kind::undefined ||
               // A caller ran unseen, and may have been jumped to with the register changed.
-              (!subject.under_test && !is_return_address))) {
+              (!subject.is_chosen && !is_return_address))) {
     mismatch.kind = Mismatch::Kind::lost;
   } else if (at_true_cfa.values.has(column) && (found.row->rule_for(column) != nullptr) &&
              place.kind == Place::Kind::memory) {
@@ -311,8 +294,7 @@ std::vector<Mismatch> Judge::describe_reads_below_stack(const Subject& subject,
   const SlotMask columns = (subject.preserved & row.ruled()) | slot_bit(return_address_column);
   for_each_slot(columns & recovered_.values.known & ~ignored, [&](Column column) {
     const Place& place = recovered_.places[column];
-    if (place.kind == Place::Kind::memory && place.address < lowest &&
-        lowest - place.address < max_depth_below_stack) {
+    if (place.kind == Place::Kind::memory && place.address < lowest) {
       mismatches.push_back({.column = column,
                             .kind = Mismatch::Kind::below_stack,
                             .declared = *row.rule_for(column)});

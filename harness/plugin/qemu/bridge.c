@@ -14,6 +14,7 @@
 #include "qemu/accel.h"
 #include "qemu/envlist.h"
 #include "qemu/plugin.h"
+#include "qemu/selfmap.h"
 #include "plugins/plugin.h"
 #include "tcg/tcg-op.h"
 #include "tcg/tcg-temp-internal.h"
@@ -22,6 +23,9 @@
 #include "bridge.h"
 
 #include <sys/syscall.h>
+
+_Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
+               "the bridge is written for QEMU 10.0");
 
 // The families' qemu_cpu.h files, of which one applies. It defines
 //   const void* register_place(CPUArchState*, unsigned number)    null unless it is simply stored
@@ -71,6 +75,11 @@ static size_t early_mapping_count;
 static uint64_t vdso_address;
 static bool has_started;
 static const char* sysroot;
+static bool has_copied_environment, has_chosen_cpu, has_mapped;
+
+/// Of the latest fault in this thread.
+static __thread bool was_rewound;
+static __thread struct jitrig_end end;
 
 static CPUArchState* state_of(struct jitrig_cpu* cpu) { return (CPUArchState*)cpu; }
 
@@ -89,6 +98,10 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
       instruction_ops[index++] = QTAILQ_NEXT(op, link);
     }
   }
+  if (index != count) {
+    events->broken("a block has fewer marks than instructions");
+  }
+  was_rewound = false;
   // A temporary that was freed may still be live where we insert.
   tcg_temp_ebb_reset_freed(tcg_ctx);
   events->translating(this_thread,
@@ -144,6 +157,12 @@ void jitrig_qemu_forget_code(uint64_t start, uint64_t size) {
 void jitrig_qemu_lock(void) { mmap_lock(); }
 void jitrig_qemu_unlock(void) { mmap_unlock(); }
 
+static void on_all_stopped(CPUState* cpu, run_on_cpu_data unused) { events->all_stopped(); }
+
+void jitrig_qemu_stop_all(void) {
+  async_safe_run_on_cpu(thread_cpu, on_all_stopped, RUN_ON_CPU_NULL);
+}
+
 // Threads and processes.
 
 static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
@@ -159,7 +178,21 @@ static void on_thread_end(qemu_plugin_id_t id, unsigned index) {
   this_thread = NULL;
 }
 
-static void on_process_end(qemu_plugin_id_t id, void* unused) { events->exiting(this_thread); }
+static void on_process_end(qemu_plugin_id_t id, void* unused) {
+  events->exiting(this_thread, &end);
+}
+
+struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu) {
+  const struct image_info* image = get_task_state(env_cpu(state_of(cpu)))->info;
+  return (struct jitrig_fit){.events_size = sizeof(struct jitrig_events),
+                             .unwrapped = !has_copied_environment ? "envlist_to_environ"
+                                          : !has_chosen_cpu       ? "parse_cpu_option"
+                                          : !sysroot              ? "init_paths"
+                                          : !has_mapped           ? "target_mmap"
+                                                                  : NULL,
+                             .entry = image->entry,
+                             .stack = image->start_stack};
+}
 
 void jitrig_qemu_connect(uint64_t id, const struct jitrig_events* given) {
   events = given;
@@ -241,6 +274,7 @@ void jitrig_qemu_restore_variables(void (*restore)(char*)) {
 
 // QEMU copied the environment before it loaded the plugin.
 WRAP(char**, envlist_to_environ, const envlist_t* list, size_t* count) {
+  has_copied_environment = true;
   char** variables = __real_envlist_to_environ(list, count);
   for (char** variable = variables; restore_variable && *variable; ++variable) {
     restore_variable(*variable);
@@ -272,6 +306,7 @@ static bool knows_cpu(const char* option) {
 
 // One run may have programs for several targets, and QEMU_CPU can suit only some.
 WRAP(const char*, parse_cpu_option, const char* usual) {
+  has_chosen_cpu = true;
   const char* requested = events ? getenv("QEMU_CPU") : NULL;
   const char* option = requested && knows_cpu(requested) ? requested : usual;
   if (events) {
@@ -296,6 +331,19 @@ uint64_t jitrig_qemu_auxiliary_vector(struct jitrig_cpu* cpu, size_t* size) {
 }
 
 // Signals and faults.
+
+// QEMU refuses an instruction that it lacks as it translates it, so nothing has to be rewound.
+WRAP(void, force_sig_fault, int signal, int code, abi_ulong address) {
+  end.is_earned = signal == TARGET_SIGILL &&
+                  (was_rewound || code == TARGET_ILL_PRVOPC || code == TARGET_ILL_PRVREG);
+  was_rewound = false;
+  __real_force_sig_fault(signal, code, address);
+}
+
+WRAP(void, gdb_signalled, CPUArchState* env, int signal) {
+  end.signal = signal == TARGET_SIGABRT ? SIGABRT : target_to_host_signal(signal);
+  __real_gdb_signalled(env, signal);
+}
 
 WRAP(void, setup_rt_frame, int signal, struct target_sigaction* action, target_siginfo_t* info,
      target_sigset_t* mask, CPUArchState* env) {
@@ -323,6 +371,7 @@ WRAP(void, setup_frame, int signal, struct target_sigaction* action, target_sigs
 
 WRAP(bool, cpu_restore_state, CPUState* cpu, uintptr_t host_pc) {
   const bool was_in_block = __real_cpu_restore_state(cpu, host_pc);
+  was_rewound = was_in_block;
   if (was_in_block && this_thread) {
     events->rewound(this_thread);
   }
@@ -338,10 +387,69 @@ WRAP(void, cpu_restore_state_from_tb, CPUState* cpu, TranslationBlock* block, ui
 
 // Memory. Each change and its event happen under the lock, so that no translation comes between.
 
+/// Whether QEMU or the plugin has memory in the range. The program takes that for a hole.
+static bool has_host_memory(IntervalTreeRoot* host, uint64_t start, uint64_t size) {
+  const uint64_t first = start + guest_base, last = first + size - 1;
+  for (IntervalTreeNode* node = interval_tree_iter_first(host, first, last); node;
+       node = interval_tree_iter_next(node, first, last)) {
+    const uint64_t from = MAX(node->start, first);
+    if (!page_check_range(from - guest_base, MIN(node->last, last) - from + 1, PAGE_VALID)) {
+      return true;
+    }
+  }
+  return false;
+}
+
+/// The host's mappings if it has any memory in the range, and otherwise null.
+static IntervalTreeRoot* find_host_memory(abi_ulong start, abi_ulong size) {
+  if (!events || !has_started || reserved_va || size == 0 || start % TARGET_PAGE_SIZE != 0 ||
+      !guest_range_valid_untagged(start, size) || page_check_range(start, size, PAGE_VALID)) {
+    return NULL;
+  }
+  IntervalTreeRoot* host = read_self_maps();
+  if (host && !has_host_memory(host, start, size)) {
+    free_self_maps(host);
+    return NULL;
+  }
+  return host;
+}
+
+abi_long __real_target_mmap(abi_ulong, abi_ulong, int, int, int, off_t);
+int __real_target_munmap(abi_ulong, abi_ulong);
+
+/// Reserves the pages of the range that are not the host's, or with no `flags` unmaps them.
+static void go_around(IntervalTreeRoot* host, abi_ulong start, abi_ulong size, int flags) {
+  const abi_ulong half = QEMU_ALIGN_DOWN(size / 2, TARGET_PAGE_SIZE);
+  if (!has_host_memory(host, start, size)) {
+    flags ? __real_target_mmap(start, size, PROT_NONE, flags, -1, 0)
+          : __real_target_munmap(start, size);
+  } else if (half != 0) {
+    go_around(host, start, half, flags);
+    go_around(host, start + half, size - half, flags);
+  }
+}
+
+/// A sanitizer reserves all that it sees no use of. Any other mapping over the host's memory fails.
+static abi_long map_beside_host(abi_ulong start, abi_ulong size, int protection, int flags,
+                                int file, off_t offset) {
+  IntervalTreeRoot* host = flags & MAP_FIXED ? find_host_memory(start, size) : NULL;
+  if (!host) {
+    return __real_target_mmap(start, size, protection, flags, file, offset);
+  }
+  const bool only_reserves = protection == PROT_NONE && (flags & MAP_ANONYMOUS);
+  if (only_reserves) {
+    go_around(host, start, TARGET_PAGE_ALIGN(size), flags);
+  }
+  free_self_maps(host);
+  errno = ENOMEM;
+  return only_reserves ? start : -1;
+}
+
 WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int flags, int file,
      off_t offset) {
   mmap_lock();
-  const abi_long address = __real_target_mmap(start, size, protection, flags, file, offset);
+  has_mapped = true;
+  const abi_long address = map_beside_host(start, size, protection, flags, file, offset);
   if (events && address != -1) {
     const bool is_anonymous = flags & MAP_ANONYMOUS;
     if (is_anonymous && !has_started && early_mapping_count < ARRAY_SIZE(early_mappings)) {
@@ -357,7 +465,12 @@ WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int
 
 WRAP(int, target_munmap, abi_ulong start, abi_ulong size) {
   mmap_lock();
-  const int result = __real_target_munmap(start, size);
+  IntervalTreeRoot* host = find_host_memory(start, size);
+  const int result = host ? 0 : __real_target_munmap(start, size);
+  if (host) {
+    go_around(host, start, TARGET_PAGE_ALIGN(size), 0);
+    free_self_maps(host);
+  }
   if (events && result == 0) {
     events->unmapped(start, size);
   }
@@ -387,13 +500,25 @@ WRAP(abi_long, target_shmdt, abi_ulong start) {
 
 uintptr_t jitrig_qemu_memory_base(void) { return guest_base; }
 
+/// A page past the end of a mapped file raises SIGBUS. The kernel reads a signal mask before it
+/// looks at what is to be done with it, so a call that can only fail tells without any effect.
+static bool is_backed(const void* page) {
+  const int cause = errno;
+  syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t));
+  const bool was_read = errno != EFAULT;
+  errno = cause;
+  return was_read;
+}
+
 bool jitrig_qemu_is_readable(uint64_t start, uint64_t size) {
   const uint64_t last = start + size - 1;
   if (size == 0 || last < start || last > GUEST_ADDR_MAX) {
     return size == 0;
   }
   for (uint64_t page = start >> TARGET_PAGE_BITS; page <= last >> TARGET_PAGE_BITS; ++page) {
-    if (!(page_get_flags(page << TARGET_PAGE_BITS) & PAGE_RWX)) {
+    const int flags = page_get_flags(page << TARGET_PAGE_BITS);
+    if (!(flags & PAGE_RWX) ||
+        (!(flags & PAGE_ANON) && !is_backed(g2h_untagged(page << TARGET_PAGE_BITS)))) {
       return false;
     }
   }

@@ -31,6 +31,12 @@ struct jitrig_exec {
   char* const* environment;
 };
 
+struct jitrig_end {
+  int signal; ///< As the host numbers it; zero for an exit.
+  /// It is for an instruction that the CPU has, but that failed or that a program may not use.
+  bool is_earned;
+};
+
 /// `thread` is what `thread_started` returned.
 struct jitrig_events {
   /// It is QEMU_CPU if this QEMU knows that, and otherwise the default.
@@ -58,8 +64,24 @@ struct jitrig_events {
   void (*executing)(struct jitrig_exec* call);
   void (*exec_failed)(void);
   /// By a system call, or by a signal that QEMU handles.
-  void (*exiting)(void* thread);
+  void (*exiting)(void* thread, const struct jitrig_end* how);
+  /// See `jitrig_qemu_stop_all`.
+  void (*all_stopped)(void);
+  /// What QEMU has given the bridge makes no sense.
+  void (*broken)(const char* how);
 };
+
+/// What the bridge has seen by the time that the first thread starts.
+struct jitrig_fit {
+  size_t events_size; ///< As the bridge was compiled.
+  /// The first function that QEMU must have called by now and did not call through the bridge, or
+  /// null. A linker wraps only the calls between files, and says nothing of the others.
+  const char* unwrapped;
+  uint64_t entry; ///< Where QEMU's loader says that the program starts.
+  uint64_t stack; ///< Likewise.
+};
+
+struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu);
 
 /// Call it from `qemu_plugin_install`. `events` must last.
 void jitrig_qemu_connect(uint64_t plugin, const struct jitrig_events* events);
@@ -71,6 +93,8 @@ void jitrig_qemu_restore_variables(void (*restore)(char* variable));
 /// again.
 void jitrig_qemu_lock(void);
 void jitrig_qemu_unlock(void);
+/// Has `all_stopped` called soon, at a time when no thread is in a block.
+void jitrig_qemu_stop_all(void);
 
 // While a block is translated. Each acts before the instruction at `index`, in the order of asking.
 

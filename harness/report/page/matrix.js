@@ -1,7 +1,7 @@
 // The filters, the matrix and the disagreements. The address's fragment holds the state.
 
 const readData = (id) => JSON.parse(document.getElementById(id).textContent);
-const { results, causes, coverage } = readData("report");
+const { results, causes, shares, coverage } = readData("report");
 const overview = readData("overview");
 const state = new URLSearchParams(location.hash.slice(1));
 const axes = ["status", "target", "engine", "debugger", "host"];
@@ -102,6 +102,7 @@ function drawTotals() {
       return count > 0 && badge(tone, `${sign} ${count} ${status}`);
     }),
     faint(`${counted(instructions, "instruction")} checked`),
+    describeShares(shares) && faint(`· ${describeShares(shares)}`),
     coverage !== null && faint(`· ${coverage}% of the chosen code`));
 }
 

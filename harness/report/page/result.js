@@ -112,10 +112,25 @@ function showCauses(causes, results) {
 
 function showReaders(readers) {
   const row = (reader) => element("tr", {}, element("th", {}, reader.name),
-    [[reader.crosses, "good"], [reader.gets_wrong, "bad"], [reader.has_no_table, "caution"]]
+    [[reader.crosses, "good"], [reader.gets_wrong, "bad"], [reader.has_no_table, "caution"], [reader.unchecked, "caution"]]
       .map(([count, tone]) => element("td", {}, badge(count > 0 ? tone : "", String(count)))));
   return element("table", { class: "readers" },
-    headings(["reader", "functions that it crosses", "gets wrong", "has no table for"]), readers.map(row));
+    headings(["reader", "functions that it crosses", "gets wrong", "has no table for", "unchecked"]), readers.map(row));
+}
+
+/** Empty where nothing ran. Rounding goes down, so that only the whole is 100%. */
+function describeShares({ proved, wrong, unchecked }) {
+  const left = unchecked.reduce((sum, share) => sum + share.instructions, 0);
+  const all = proved + wrong + left;
+  const percent = (part) => part > 0 && 1000 * part < all ? "under 0.1%" : `${Math.floor((1000 * part) / all) / 10}%`;
+  return all === 0 ? "" :
+    `of ${counted(all, "instruction")} that ran, ${percent(proved)} proved, ${percent(wrong)} wrong, ${percent(left)} unchecked`;
+}
+
+function showShares(shares) {
+  return describeShares(shares) && element("div", { class: "shares" }, element("p", {}, describeShares(shares)),
+    shares.unchecked.map(({ reason, instructions }) =>
+      element("p", {}, badge("caution", "unchecked"), ` ${counted(instructions, "instruction")}: ${reason}`)));
 }
 
 function showFailure(failure) {
@@ -163,6 +178,7 @@ function showResult(result) {
     result.cpu && element("p", {}, `QEMU emulated the CPU ${result.cpu}.`),
     result.program && element("p", {}, programEnd(result.program)),
     result.failures.map(showFailure),
+    showShares(result.shares),
     result.readers.length > 0 && showReaders(result.readers),
     results.length > 1 && inParts(element("div"), result.findings, showFinding, 25),
     result.functions.map((func) => titledText(`Suggested directives for ${func.name}`, func.suggestion)),

@@ -1,0 +1,390 @@
+// What the account does after the last record: it gives each of perf's records the code that it
+// describes, and has each function judged and reported in turn.
+
+#include "harness/explain/account/account.hpp"
+#include "harness/explain/advice/frame_chain.hpp"
+#include "harness/explain/coverage.hpp"
+#include "harness/explain/diagnosis.hpp"
+#include "harness/support/text.hpp"
+#include "harness/unwind/descriptors/descriptor_unwinder.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <utility>
+
+namespace jitrig {
+namespace {
+
+void locate_finding(const FunctionRecord& function, Finding& finding) {
+  const CodeUnit& unit = *function.unit;
+  finding.place = unit.is_generated() ? "" : unit.name_by_offset(function.range.begin);
+  // Reading a library's lines takes long, and is not worth it for a warning.
+  if (!finding.offsets.empty() && finding.severity != Severity::warning) {
+    std::tie(finding.source, finding.line) =
+        unit.object.source_at(function.range.begin + finding.offsets.front());
+  }
+}
+
+/// Generated units are numbered, so a shorter name comes first.
+auto place_in_report(const FunctionRecord& function) {
+  const CodeUnit& unit = *function.unit;
+  return std::tuple<bool, const std::string&, std::size_t, const std::string&, Address>(
+      !unit.is_generated(), unit.path, unit.name.size(), unit.name, function.range.begin);
+}
+
+} // namespace
+
+CodeFunction Account::describe(const Publication& publication) const {
+  return {.unit = empty_units_.at(publication.origin),
+          .name = publication.name,
+          .range = publication.range(target_.abi)};
+}
+
+std::vector<CodeFunction> Account::named_in_records(bool only_idle) const {
+  std::vector<CodeFunction> named;
+  for (const PerfRecord& record : records_.all()) {
+    if (!record.is_unmapping && !(only_idle && record.has_run)) {
+      named.push_back(describe(record.publication));
+    }
+  }
+  return named;
+}
+
+void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>& entries) {
+  const Publication& publication = attachment.record->publication;
+  const CodeFunction described = describe(publication);
+  Entry* entry = find_entry(attachment.history->instance.id);
+  // A table with no rows only marks an arena, and says nothing of the functions in it.
+  const bool has_table = entry != nullptr && !entry->function.unit->has_only_personality();
+  if (has_table && entry->function.range.begin == described.range.begin) {
+    if (publication.origin > entry->function.unit->origin) {
+      entry->function.name = publication.name;
+      entry->function.is_chosen |= chooser_.chooses(described);
+    }
+  } else if (has_table && publication.table.empty()) {
+    return;
+  } else {
+    Entry*& own = entries[attachment.record];
+    if (own == nullptr) {
+      own = &entries_.emplace_back();
+      own->function = {
+          .unit = described.unit,
+          .name = described.name,
+          .range = described.range,
+          .is_chosen = chooser_.chooses(described),
+          .mode = attachment.history->instance.mode,
+          .preserved = chooser_.preserved(described).value_or(target_.abi.callee_saved_slots())};
+    }
+    entry = own;
+    entry->instances.push_back(attachment.history->instance.id);
+  }
+  entry->function.origins |= origin_bit(publication.origin);
+  entry->function.origins |= attachment.is_also_in_map ? origin_bit(Origin::perf_map) : 0;
+  // Code that has a table is not held to the frame chain for being named to perf as well.
+  if (!has_table || !publication.table.empty()) {
+    entry->attachments.push_back(std::move(attachment));
+  }
+}
+
+/// For instructions that no record describes. `unchecked` gathers their addresses.
+void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
+                                std::set<Address>& unchecked, Result& result) {
+  const History& history = *attachment.history;
+  const record::Instance& instance = history.instance;
+  for (const Address alias : instance.aliases) {
+    if (const PerfRecord* record = timeline.latest_at(history, alias); record && !record->has_run) {
+      registrations_.add(wrong_mapping(record->publication.name, record->publication.origin));
+    }
+  }
+  Publication own{.origin = Origin::unpublished,
+                  .name = instance.name,
+                  .address = instance.range.begin | instance.mode,
+                  .size = instance.range.size()};
+  const UnwinderKind kind = options_.unwinder.kind;
+  if (kind == UnwinderKind::frame_pointer ||
+      (kind == UnwinderKind::assembly && options_.advice.suggest)) {
+    own.code = history.last_code();
+    attachment.record = &own_records_.emplace_back(PerfRecord{std::move(own)});
+    std::map<const PerfRecord*, Entry*> entries;
+    attach(std::move(attachment), entries);
+    return;
+  }
+  std::uint64_t size = 0;
+  for (const std::uint32_t offset : attachment.offsets) {
+    unchecked.insert(instance.range.begin + offset);
+    size += history.sizes[offset];
+  }
+  if (chooser_.chooses(describe(own))) {
+    // Where a record has some of the instance, the guess at its bounds says nothing of the rest.
+    const bool is_whole = std::ssize(attachment.offsets) ==
+                          std::ssize(history.sizes) - std::ranges::count(history.sizes, 0);
+    result.functions.push_back({.name = instance.name,
+                                .start = instance.range.begin,
+                                .size = is_whole ? own.size : size,
+                                .is_generated = true,
+                                .published = origin_names(origin_bit(Origin::unpublished))});
+    result.shares.add_unchecked("it was never published", attachment.offsets.size());
+  }
+}
+
+void Account::attach_records(Decoder& decoder, Result& result) {
+  histories_.close();
+  records_.close();
+  // The oracle could not know what a record would call these.
+  for (Entry& entry : entries_) {
+    FunctionRecord& function = entry.function;
+    if (function.unit->origin == Origin::registered_frames) {
+      function.is_chosen = chooser_.chooses({.unit = function.unit, .name = function.name});
+    }
+  }
+  Timeline timeline(target_.abi, decoder,
+                    target_.abi.callee_saved_slots() | chooser_.all_preserved(), records_);
+  std::map<const PerfRecord*, Entry*> entries;
+  std::vector<Attachment> unpublished;
+  for (History& history : histories_.all()) {
+    const Entry* entry = find_entry(history.instance.id);
+    for (Attachment& attachment : entry == nullptr || entry->function.unit->is_generated()
+                                      ? timeline.attach(history)
+                                      : std::vector<Attachment>{}) {
+      if (attachment.record != nullptr) {
+        attach(std::move(attachment), entries);
+      } else if (history.is_unpublished && history.instance.is_chosen) {
+        unpublished.push_back(std::move(attachment));
+      }
+    }
+  }
+  std::set<Address> unchecked;
+  for (Attachment& attachment : unpublished) {
+    leave_unpublished(std::move(attachment), timeline, unchecked, result);
+  }
+  has_unpublished_code_ = !unchecked.empty();
+  if (has_unpublished_code_) {
+    result.findings.push_back(
+        {.code = "unregistered-code",
+         .severity = Severity::warning,
+         .message = fmt::format(
+             "{} of generated code ran without being registered, between {:#x} and {:#x}",
+             counted(unchecked.size(), "instruction"), *unchecked.begin(), *unchecked.rbegin())});
+  }
+}
+
+/// The chosen functions, and those that a backtrace from one of them would cross.
+std::vector<Account::Entry*> Account::entries_that_count() {
+  std::unordered_multimap<Id, Entry*> of_instance;
+  std::vector<Entry*> list;
+  std::unordered_set<const Entry*> listed;
+  const auto count = [&](Entry* entry) {
+    if (!listed.contains(entry)) {
+      listed.insert(entry);
+      list.push_back(entry);
+    }
+  };
+  for (Entry& entry : entries_) {
+    if (entry.function.is_chosen || !chooser_.chooses_by_name()) {
+      count(&entry);
+      continue;
+    }
+    for (const Id instance : entry.instances) {
+      of_instance.emplace(instance, &entry);
+    }
+  }
+  std::unordered_set<Id> reached;
+  std::vector<Id> callees;
+  for (std::size_t next = 0; !callers_.empty() && (next < list.size() || !callees.empty());) {
+    if (callees.empty()) {
+      callees = list[next++]->instances;
+      continue;
+    }
+    const Id callee = callees.back();
+    callees.pop_back();
+    if (reached.contains(callee)) {
+      continue;
+    }
+    reached.insert(callee);
+    for (auto [call, end] = callers_.equal_range(callee); call != end; ++call) {
+      callees.push_back(call->second);
+    }
+    for (auto [entry, end] = of_instance.equal_range(callee); entry != end; ++entry) {
+      count(entry->second);
+    }
+  }
+  std::ranges::stable_sort(list, {}, [](const Entry* entry) { return entry->instances.front(); });
+  if (options_.sorts_functions) {
+    std::ranges::stable_sort(list, {},
+                             [](const Entry* entry) { return place_in_report(entry->function); });
+  }
+  return list;
+}
+
+/// `start` is the function's, in the history's process.
+void Account::keep_observations(const History& history, Address start,
+                                FunctionRecord& function) const {
+  for (record::Observation observation : history.observations) {
+    observation.spot.offset += history.instance.range.begin - start;
+    if (observation.spot.offset < function.range.size()) {
+      function.observations[{observation.spot.offset, observation.spot.view}].push_back(
+          std::move(observation));
+    }
+  }
+}
+
+/// Gives a function what is known of its part of an instance, beside the observations.
+void Account::take_history(const Attachment& attachment, FunctionRecord& function) {
+  const History& history = *attachment.history;
+  const Bytes code = history.last_code();
+  function.clobbered |= history.convention.clobbered;
+  function.restored |= history.convention.restored;
+  for (const std::uint32_t own_offset : attachment.offsets) {
+    const std::uint64_t offset = history.instance.range.begin + own_offset - function.range.begin;
+    const ByteView bytes = clipped(code, own_offset, history.sizes[own_offset]);
+    function.executed[offset] = history.sizes[own_offset];
+    History::patch(function.code, {{offset, {bytes.begin(), bytes.end()}}});
+    if (const auto reason = history.unchecked.find(own_offset); reason != history.unchecked.end()) {
+      function.unchecked.emplace(offset, reason->second);
+    }
+  }
+  if (options_.advice.suggest) {
+    keep_observations(history, function.range.begin, function);
+  }
+}
+
+void Account::judge_late(Entry& entry, LateJudge& judge) {
+  FunctionRecord& function = entry.function;
+  const bool is_registered = function.unit->is_registered();
+  std::map<const PerfRecord*, Instance> described;
+  for (const Attachment& attachment : entry.attachments) {
+    History& history = *attachment.history;
+    const Publication& publication = attachment.record->publication;
+    Instance& instance = described[attachment.record];
+    if (!instance.unit) {
+      instance.unit = make_unit(target_.abi, publication);
+      instance.range = publication.range(target_.abi);
+      instance.is_chosen = function.is_chosen;
+      instance.preserved = function.preserved;
+      instance.tables = find_tables(instance, instance.range.begin);
+      function.tables |= publication.origin != Origin::unpublished ? instance.tables : 0;
+      registrations_.examine(*instance.unit, true);
+    }
+    if (!is_registered && function.code.empty()) {
+      function.unit = instance.unit;
+      const ByteView listed = clipped(publication.code, 0, max_listed_code);
+      function.code.assign(listed.begin(), listed.end());
+    }
+    if (!is_registered) {
+      take_history(attachment, function);
+    }
+    LateJudge::Findings findings;
+    judge.judge(instance, attachment, findings);
+    for (record::Judgement& judgement : findings.judgements) {
+      // An instruction's visits count once, however many records describe it.
+      const std::uint64_t own_offset =
+          instance.range.begin + judgement.spot.offset - history.instance.range.begin;
+      const bool counts = history.is_unpublished && judgement.spot.view == View::interrupted;
+      const auto visits =
+          std::ranges::equal_range(history.visits, own_offset, {}, &record::Visits::offset);
+      checks_ += counts && visits.empty() ? 1 : 0;
+      for (record::Visits& some : counts ? std::span(visits) : std::span<record::Visits>()) {
+        checks_ += static_cast<std::int64_t>(std::exchange(some.count, 0));
+      }
+      entry.tally.add(std::move(judgement));
+    }
+    for (record::Unchecked& unchecked : findings.unchecked) {
+      function.unchecked.emplace(unchecked.offset, keep_text(std::move(unchecked.reason)));
+    }
+    for (std::unique_ptr<record::Snapshot>& snapshot : findings.snapshots) {
+      if (snapshot) {
+        snapshot->spot.instance = ~Id{0} - snapshots_.size();
+        by_instance_[snapshot->spot.instance] = &entry;
+        snapshots_.push_back(std::move(snapshot));
+      }
+    }
+  }
+  entry.attachments = {};
+}
+
+void Account::report(Result& result) {
+  const Abi& abi = target_.abi;
+  const UnwinderKind unwinder = options_.unwinder.kind;
+  const std::unique_ptr<Decoder> decoder = target_.decoder();
+  Result unpublished;
+  attach_records(*decoder, unpublished);
+  result.shares = unpublished.shares;
+  LateJudge judge(abi, options_.unwinder, histories_, options_.takes_snapshots);
+  UncheckedNotes notes;
+  std::vector<std::string> stubs;
+  for (Entry* entry : entries_that_count()) {
+    FunctionRecord& function = entry->function;
+    const std::shared_ptr<CodeUnit> unit = function.unit;
+    judge_late(*entry, judge);
+    if (!function.is_chosen) {
+      entry->tally.drop_stops();
+    }
+    entry->tally.settle(function);
+    for (const Id instance : options_.advice.suggest ? entry->instances : std::vector<Id>{}) {
+      if (const History* history = histories_.find(instance); history && !history->is_unpublished) {
+        keep_observations(*history, history->instance.range.begin, function);
+      }
+    }
+    function.has_run = !function.executed.empty();
+    functions_.push_back(&function);
+    if (function.is_chosen && unit->is_start_up_stub(function.range.begin)) {
+      stubs.push_back(function.name);
+      result.shares.add_unchecked("it is one of the C runtime's start-up stubs",
+                                  function.executed.size());
+      continue;
+    }
+
+    const std::size_t earlier = result.findings.size();
+    // Its truth was recorded only so that its table can be written.
+    if (unit->origin != Origin::unpublished || unwinder == UnwinderKind::frame_pointer) {
+      std::ranges::move(diagnose(abi, *decoder, function), std::back_inserter(result.findings));
+    }
+    if (function.is_chosen) {
+      add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares);
+      result.functions.push_back(report_coverage(abi, *decoder, function));
+      advise(abi, function, unwinder, options_.advice, result);
+    }
+    notes.add(abi, function);
+    for (Finding& finding : std::span(result.findings).subspan(earlier)) {
+      locate_finding(function, finding);
+    }
+    if (result.findings.size() == earlier) {
+      function.unit = unit;
+      function.forget_evidence();
+    }
+  }
+  result.instructions_checked += static_cast<std::uint64_t>(checks_);
+  for (const PerfRecord& record : records_.all()) {
+    if (!record.is_unmapping) {
+      registrations_.note_publication();
+    }
+    if (!record.has_run && !record.publication.table.empty()) {
+      registrations_.examine(*make_unit(abi, record.publication), false);
+    }
+  }
+
+  if (!stubs.empty()) {
+    result.findings.push_back(
+        {.code = "start-up-stubs",
+         .severity = Severity::warning,
+         .message = "the C runtime's start-up stubs have no rows, as in any program"});
+    result.unchecked.push_back("the start-up stubs " + join_first(stubs));
+  }
+  warn_of_callers_without_chain(functions_, result.findings);
+  std::ranges::move(notes.sentences(), std::back_inserter(result.unchecked));
+  result.unchecked.insert(result.unchecked.end(), unreadable_things_.begin(),
+                          unreadable_things_.end());
+  if (unreadable_ != 0) {
+    result.unchecked.push_back("the engine cannot read " + name_registers(abi, unreadable_) +
+                               ", so rules for them are not checked");
+  }
+  if (unwinder == UnwinderKind::descriptors) {
+    restate_for_descriptors(result.findings);
+  }
+  registrations_.report(result);
+  std::ranges::move(unpublished.findings, std::back_inserter(result.findings));
+  std::ranges::move(unpublished.functions, std::back_inserter(result.functions));
+}
+
+} // namespace jitrig

@@ -1,0 +1,69 @@
+#pragma once
+
+#include "harness/oracle/records.hpp"
+
+#include <deque>
+#include <map>
+#include <set>
+#include <unordered_map>
+
+namespace jitrig {
+
+/// All that has been heard of one instance that a record may name, or whose rows may be replaced.
+struct History {
+  struct Version {
+    Time time = 0;
+    std::vector<MemoryPiece> changes{}; ///< To the one before, by offset.
+    std::vector<std::uint32_t> ran{};   ///< Offsets.
+  };
+
+  record::Instance instance{}; ///< With the code of its first version.
+  bool is_unpublished = false; ///< As far as its own process knew.
+  Time end = end_of_time;
+  std::vector<Version> versions{};
+  Bytes sizes{}; ///< Of the instructions that ran, by offset.
+  std::vector<record::Observation> observations{};
+  /// The offsets at which an observation was dropped for the limit.
+  std::set<std::uint64_t> overflowed{};
+
+  // Of unpublished code, which has no other place for them.
+  std::vector<record::Visits> visits{};
+  std::map<std::uint64_t, std::string_view> unchecked{};
+  record::Convention convention{};
+
+  /// Makes the code of one version that of the next.
+  static void patch(Bytes& code, const std::vector<MemoryPiece>& changes);
+  Bytes last_code() const;
+};
+
+/// About 1 GB.
+constexpr std::size_t max_observations = 2'000'000;
+
+/// The histories of one target, and what became of the activations that were observed.
+class Histories {
+public:
+  void start(record::Instance instance, bool is_unpublished);
+  /// Null for an instance that has none.
+  History* find(Id instance);
+  void add(record::Observation observation);
+  void add(record::Outcome outcome) { outcomes_.emplace(outcome.activation, std::move(outcome)); }
+
+  /// After the last record. Sorts each history's observations by spot, and drops those that were
+  /// measured against a wrong truth.
+  void close();
+  /// In the order of starting.
+  std::deque<History>& all() { return histories_; }
+  /// Null while its activation has not ended.
+  const record::Outcome* outcome_of(const record::Observation& observation) const;
+  std::size_t observations() const { return observations_; }
+
+private:
+  std::deque<History> histories_;
+  std::unordered_map<Id, History*> by_id_;
+  std::multimap<Id, record::Outcome> outcomes_;
+  std::size_t observations_ = 0;
+  std::shared_ptr<const record::Observation::Frame> latest_frame_;
+  std::shared_ptr<const Knowledge> latest_knowledge_;
+};
+
+} // namespace jitrig

@@ -1,0 +1,150 @@
+#include "harness/explain/account/late_judge.hpp"
+
+#include "harness/oracle/judge/invariants.hpp"
+#include "harness/oracle/judge/witness.hpp"
+
+namespace jitrig {
+
+Replay::Replay(const Abi& abi, const record::Observation& observation, Address pc, bool is_chosen,
+               SlotMask preserved)
+    : registers_(observation.registers.unpack()), readable_(registers_),
+      machine_(pc | observation.mode, readable_, observation.frame->stack),
+      subject_{.pc = pc | observation.mode,
+               .view = observation.spot.view,
+               .is_chosen = is_chosen,
+               .preserved = preserved,
+               .registers = registers_,
+               .frame = observation.frame->truth,
+               .known = *observation.knowledge,
+               .machine = machine_,
+               .links_own_frames = observation.links_own_frames} {
+  // A callee has its caller's scratch registers no longer, which is not for want of reading them.
+  if (observation.spot.view == View::from_callee) {
+    readable_.known = low_bits(static_cast<unsigned>(abi.registers.size()));
+  }
+}
+
+/// Those whose rule, in the latest comparison, read a slot of the frame that may hold their value,
+/// but that was not kept.
+SlotMask LateJudge::columns_not_kept(const Subject& subject) const {
+  const Recovered& recovered = judge_.recovered();
+  const AddressRange frame{judge_.lowest_safe_address(subject), top_of_frame(abi_, subject).end};
+  SlotMask columns = 0;
+  for_each_slot(recovered.lack_memory & ~slot_bit(cfa_column), [&](Column column) {
+    const Place& place = recovered.places[column];
+    if (frame.contains(place.address) && !subject.known.provenance.refutes(column, place)) {
+      columns |= slot_bit(column);
+    }
+  });
+  return columns;
+}
+
+Evidence LateJudge::judge_visit(const Instance& described, const FoundRow& found,
+                                const Subject& subject, const record::Outcome* outcome) {
+  Judgement judgement = judge_.judge(subject, found, described.range, {}, true);
+  Evidence& evidence = judgement.evidence;
+  if (judgement.wrong == 0 || !found.row) {
+    return evidence;
+  }
+  const auto doubt = [&](SlotMask columns, Doubt why) {
+    std::erase_if(evidence.mismatches, [&](const Mismatch& mismatch) {
+      return (columns & slot_bit(mismatch.column)) != 0;
+    });
+    evidence.doubt = why;
+  };
+  const bool lacks_cfa = (judge_.recovered().lack_memory & slot_bit(cfa_column)) != 0;
+  if (const SlotMask columns = lacks_cfa ? all_slots : columns_not_kept(subject);
+      columns != 0 && !found.row->row().follows_chain) {
+    doubt(columns, Doubt::row_reads_more);
+  }
+  if (outcome != nullptr && outcome->kind == record::Outcome::Kind::returned) {
+    for (Mismatch& mismatch : evidence.mismatches) {
+      settle_lost_value(mismatch, outcome->how);
+    }
+  } else if (outcome != nullptr && subject.is_chosen) {
+    const Claim claim = judge_.describe_claim(subject, *found.row, judgement.wrong);
+    if (judge_.is_borne_out(claim, outcome->next.unpack(),
+                            outcome->kind == record::Outcome::Kind::left_on_same_stack)) {
+      doubt(claim.columns, Doubt::switched);
+    } else if (claim.is_after_load) {
+      mark_astray(evidence, claim.columns);
+    }
+  }
+  return evidence;
+}
+
+Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found, Spot spot,
+                               Observations observations, Findings& findings) {
+  const bool is_table = found.row && !found.row->row().follows_chain;
+  Evidence all;
+  std::optional<Invariants> invariants;
+  SlotMask compared = slot_bit(return_address_column) | slot_bit(abi_.slot_of(abi_.stack_pointer));
+  for (const record::Observation& observation : observations) {
+    const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
+                        described.preserved);
+    const Subject& subject = replay.subject();
+    const Evidence evidence =
+        judge_visit(described, found, subject, histories_.outcome_of(observation));
+    merge(all, evidence);
+    if (takes_snapshots_ && (is_table || rows_.kind() != UnwinderKind::cfi) &&
+        std::ranges::any_of(evidence.mismatches, is_table_fault)) {
+      findings.snapshots.push_back(take_snapshot(abi_, spot, subject, evidence));
+    }
+    if (is_table) {
+      compared |= judge_.comparable_slots(subject, *found.row);
+      invariants = invariants ? std::move(invariants) : Invariants::of(abi_, subject);
+      invariants->narrow(abi_, subject);
+    }
+  }
+  // A wrong CFA is the whole verdict: all that the row reads from there is wrong with it.
+  if (std::ranges::any_of(all.mismatches, [](const Mismatch& mismatch) {
+        return mismatch.column == cfa_column && is_table_fault(mismatch);
+      })) {
+    all.doubt = all.doubt == Doubt::row_reads_more ? Doubt::none : all.doubt;
+    return all;
+  }
+  for (const Mismatch& mismatch : all.mismatches) {
+    compared &= is_table_fault(mismatch) ? ~slot_bit(mismatch.column) : all_slots;
+  }
+  if (is_table && !invariants->cover(abi_, *found.row, compared)) {
+    all.doubt = std::max(all.doubt, Doubt::row_reads_more);
+  }
+  return all;
+}
+
+void LateJudge::judge(Instance& described, const Attachment& attachment, Findings& findings) {
+  const History& history = *attachment.history;
+  const std::array code{MemoryPiece{described.range.begin, attachment.record->publication.code}};
+  PieceMemory memory(code);
+  for (const std::uint32_t own_offset : attachment.offsets) {
+    const Address address = history.instance.range.begin + own_offset;
+    const std::uint64_t offset = address - described.range.begin;
+    const bool has_overflowed = history.overflowed.contains(own_offset);
+    if (has_overflowed) {
+      findings.unchecked.push_back({0, offset, describe(Doubt::too_many_observations)});
+    }
+    for (const View view : {View::interrupted, View::from_callee}) {
+      const Observations observations =
+          std::ranges::equal_range(history.observations, FunctionRecord::Where{own_offset, view},
+                                   {}, [](const record::Observation& each) {
+                                     return FunctionRecord::Where{each.spot.offset, each.spot.view};
+                                   });
+      if (observations.empty() || (view == View::interrupted && !described.is_chosen)) {
+        continue;
+      }
+      const record::Observation& first = observations.front();
+      const FoundRow& found = rows_.find(
+          described, frame_address(address | first.mode, first.return_distance, view), memory);
+      if (found.unknowable) {
+        findings.unchecked.push_back({0, offset, *found.unknowable});
+        continue;
+      }
+      const Spot spot{.offset = offset, .view = view, .readers = found.readers};
+      Evidence evidence = judge_spot(described, found, spot, observations, findings);
+      evidence.doubt = has_overflowed ? Doubt::too_many_observations : evidence.doubt;
+      findings.judgements.push_back({first.id, spot, false, std::move(evidence)});
+    }
+  }
+}
+
+} // namespace jitrig

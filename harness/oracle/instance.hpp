@@ -1,0 +1,65 @@
+#pragma once
+
+#include "harness/oracle/site.hpp"
+
+#include <forward_list>
+#include <memory_resource>
+
+namespace jitrig {
+
+/// One function's bytes in one process, from when they are first seen until they are overwritten or
+/// unmapped, or their registration changes. It owns all that the oracle has made for them.
+struct Instance : CodeFunction {
+  Id id = 0; ///< Zero until the journal has announced it.
+  /// For code that a later record may name: whether it could turn out to be.
+  bool is_chosen = false;
+  /// Its true states are sent, so that a table that the oracle does not have can be judged.
+  bool is_observed = false;
+  bool has_ended = false;
+  bool replaced = false;     ///< Other code ran here before, under the same registration.
+  bool uses_vectors = false; ///< Of which some may be callee-saved.
+  Readers tables = 0;        ///< The readers that have a table for it, if it is chosen.
+  std::uint8_t mode = 0;
+  std::uint32_t versions = 1; ///< Each patch starts another.
+  /// The table that was given to the program's unwinder, where `unit` is a debugger's.
+  std::shared_ptr<CodeUnit> second_unit{};
+  /// The one whose table an unwinder reads in place, until that is seen to change.
+  std::atomic<const CodeUnit*> lender = nullptr;
+  AddressRange lent_fde{};
+  SlotMask preserved = 0;
+  /// See `record::Convention`.
+  std::atomic<SlotMask> clobbered = 0;
+  std::atomic<SlotMask> restored = 0;
+  std::forward_list<Site> sites{};
+
+  struct NoteKey {
+    Id thread = 0;
+    Address pc = 0;
+    View view = View::interrupted;
+
+    friend auto operator<=>(const NoteKey&, const NoteKey&) = default;
+  };
+  struct Detail {
+    Id process = 0; ///< That read `code`, and when.
+    Time time = 0;
+    Bytes code{};
+    Bytes sizes{}; ///< Of the instructions that were decoded, by offset.
+    bool has_run = false;
+    /// For each view, by the end of the addresses that they hold for.
+    std::array<std::multimap<Address, FoundRow>, 2> rows{};
+    std::map<NoteKey, Note> notes{};
+    std::pmr::monotonic_buffer_resource shortcuts{256, std::pmr::new_delete_resource()};
+  };
+  /// Most functions only ever call and return, and need none.
+  Detail& detail() {
+    if (!detail_) {
+      detail_ = std::make_unique<Detail>();
+    }
+    return *detail_;
+  }
+  std::unique_ptr<Detail> detail_{};
+
+  bool is_unpublished() const { return unit->origin == Origin::unpublished; }
+};
+
+} // namespace jitrig

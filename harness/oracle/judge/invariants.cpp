@@ -1,0 +1,135 @@
+#include "harness/oracle/judge/invariants.hpp"
+
+#include <algorithm>
+
+namespace jitrig {
+namespace {
+
+/// That `column` is in a register, or with `no_slot` at `offset`.
+ValueCheck place_of(const Abi& abi, Column column, Slot source, std::int64_t offset) {
+  const bool is_return_address = column == return_address_column;
+  const std::uint8_t size = is_return_address ? abi.address_size : abi.registers[column].size;
+  return {.bits = is_return_address ? abi.wrap(~(abi.ignored_return_bits | abi.signature_bits))
+                                    : unchanged(abi, column).bits,
+          .offset = static_cast<std::int32_t>(offset),
+          .source = source,
+          .column = column,
+          .size = source == no_slot ? size : std::uint8_t{0}};
+}
+
+bool holds(const Abi& abi, const Subject& subject, const ValueCheck& place) {
+  // What a callee changed under the frame is no fault of its table.
+  if (place.source == place.column && (subject.known.waived & slot_bit(place.column)) != 0) {
+    return true;
+  }
+  const Address address = abi.wrap(subject.frame.caller_sp + static_cast<Address>(place.offset));
+  const bool is_saved = place.source == no_slot;
+  const std::optional<std::uint64_t> value =
+      is_saved ? subject.machine.read_unsigned(address, place.size, abi.byte_order)
+               : subject.registers.get(place.source);
+  const Place where{is_saved ? Place::Kind::memory : Place::Kind::in_register, place.source,
+                    address};
+  return value && ((*value ^ subject.frame.entry[place.column]) & place.bits) == 0 &&
+         !subject.known.provenance.refutes(place.column, where);
+}
+
+std::optional<bool> signed_state(const Knowledge& known) {
+  return known.signed_known ? std::optional(known.is_signed) : std::nullopt;
+}
+
+} // namespace
+
+AddressRange top_of_frame(const Abi& abi, const Subject& subject) {
+  constexpr Address max_size = 512;
+  const Truth& frame = subject.frame;
+  const Address sp =
+      frame.is_away() ? frame.departure : subject.registers.values[abi.slot_of(abi.stack_pointer)];
+  const Address top = frame.caller_sp + static_cast<Address>(abi.stack_bias);
+  const Address size = frame.caller_sp - std::min(sp, frame.caller_sp) + abi.red_zone;
+  return {top - std::min(size, max_size), top + abi.linkage_size};
+}
+
+Invariants Invariants::of(const Abi& abi, const Subject& subject) {
+  const Truth& frame = subject.frame;
+  const RegisterSet& registers = subject.registers;
+  const Provenance& provenance = subject.known.provenance;
+  const Slot sp = abi.slot_of(abi.stack_pointer);
+  const Address lowest = frame.is_away() ? frame.departure : registers.values[sp];
+  Invariants all{.is_signed = signed_state(subject.known)};
+  for_each_slot((subject.preserved | slot_bit(sp)) & registers.known, [&](Slot slot) {
+    const Address value = registers.values[slot];
+    if (slot == sp || (lowest <= value && value <= frame.caller_sp)) {
+      all.pointers.push_back({slot, abi.wrap(frame.caller_sp - value)});
+    }
+  });
+
+  const auto add = [&](Column column, Slot source, std::int64_t offset) {
+    const ValueCheck place = place_of(abi, column, source, offset);
+    if (place.offset == offset && holds(abi, subject, place)) {
+      all.places.push_back(place);
+    }
+  };
+  const auto add_slot = [&](Column column, Address address) {
+    add(column, no_slot, sign_extend(address - frame.caller_sp, abi.address_size * 8U));
+  };
+  const Slot link = abi.link_register ? abi.slot_of(*abi.link_register) : no_slot;
+  const SlotMask columns =
+      (subject.preserved & frame.entry.known) | slot_bit(return_address_column);
+  const AddressRange top = top_of_frame(abi, subject);
+  for_each_slot(columns, [&](Column column) {
+    const Slot own = column == return_address_column ? link : column;
+    for_each_slot((provenance.holders() | slot_bit(own)) & registers.known, [&](Slot slot) {
+      if (slot == own || provenance.holds(slot, column)) {
+        add(column, slot, 0);
+      }
+    });
+    // A value as common as zero could be anywhere, so that is not looked for.
+    if (provenance.may_be_saved_unseen(column) && frame.entry[column] != 0) {
+      const Address first = std::max(top.begin, lowest + static_cast<Address>(abi.stack_bias));
+      for (Address at = first; at + abi.address_size <= top.end; at += abi.address_size) {
+        add_slot(column, at);
+      }
+    }
+  });
+  for (const Provenance::Home& home : provenance.homes()) {
+    if ((columns & slot_bit(home.origin)) != 0) {
+      add_slot(home.origin, home.address);
+    }
+  }
+  return all;
+}
+
+void Invariants::narrow(const Abi& abi, const Subject& subject) {
+  std::erase_if(pointers, [&](const Pointer& pointer) {
+    return subject.registers.get(pointer.slot) != abi.wrap(subject.frame.caller_sp - pointer.depth);
+  });
+  std::erase_if(places, [&](const ValueCheck& place) { return !holds(abi, subject, place); });
+  if (subject.known.signed_known && is_signed != subject.known.is_signed) {
+    is_signed.reset();
+  }
+}
+
+bool Invariants::has_pointer(Slot slot) const {
+  return std::ranges::count(pointers, slot, &Pointer::slot) != 0;
+}
+
+bool Invariants::cover(const Abi& abi, const PreparedRow& row, SlotMask columns) const {
+  const auto base = std::ranges::find(pointers, row.cfa_slot(), &Pointer::slot);
+  if (base == pointers.end() || !row.row().cfa.expression.empty()) {
+    return false;
+  }
+  const std::int64_t cfa = row.row().cfa.offset - sign_extend(base->depth, abi.address_size * 8U);
+  const auto is_covered = [&](const PreparedRow::Step& step) {
+    const bool is_saved = step.kind == RegisterRule::Kind::offset;
+    if ((columns & slot_bit(step.column)) == 0 || step.kind == RegisterRule::Kind::val_offset) {
+      return true;
+    }
+    return !step.is_part && (is_saved || step.kind == RegisterRule::Kind::in_register) &&
+           std::ranges::count(places, place_of(abi, step.column, is_saved ? no_slot : step.source,
+                                               is_saved ? cfa + step.offset : 0)) != 0;
+  };
+  return std::ranges::all_of(row.saves().steps, is_covered) &&
+         std::ranges::all_of(row.other_steps(), is_covered);
+}
+
+} // namespace jitrig

@@ -1,0 +1,25 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <functional>
+#include <string>
+
+namespace jitrig {
+
+struct FileIdentity {
+  dev_t device = 0;
+  ino_t inode = 0;
+
+  friend bool operator==(const FileIdentity&, const FileIdentity&) = default;
+};
+
+/// What an open descriptor is called; empty where that cannot be told.
+std::string path_of_descriptor(int file);
+
+/// Runs work that opens files and closes them again, even if the program has used up its
+/// descriptors. It is then given a table of its own, in which only `needed` is sure to be open, so
+/// it runs on another thread and may not call QEMU.
+void with_free_descriptors(int needed, const std::function<void()>& work);
+
+} // namespace jitrig
