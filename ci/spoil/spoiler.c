@@ -10,6 +10,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 static uint32_t u32(const uint8_t* at) {
@@ -123,9 +124,9 @@ static int takes_for_jitdump(int file, const void* bytes, size_t size) {
     }
     if (table != NULL) {
       uint8_t* fde = table + 4 + u32(table);
-      spoil_rows(fde + 17, fde + 4 + u32(fde), u64(record + 32), u64(record + 40));
+      spoil_rows(fde + 17 + fde[16], fde + 4 + u32(fde), u64(record + 32), u64(record + 40));
     }
-    if (syscall(1, file, pending, at) < 0) {
+    if (syscall(SYS_write, file, pending, at) < 0) {
       abort();
     }
     memmove(pending, pending + at, pending_size -= at);
@@ -135,7 +136,8 @@ static int takes_for_jitdump(int file, const void* bytes, size_t size) {
 }
 
 ssize_t write(int file, const void* bytes, size_t size) {
-  return takes_for_jitdump(file, bytes, size) ? (ssize_t)size : syscall(1, file, bytes, size);
+  return takes_for_jitdump(file, bytes, size) ? (ssize_t)size
+                                              : syscall(SYS_write, file, bytes, size);
 }
 
 size_t fwrite(const void* bytes, size_t size, size_t count, FILE* file) {
@@ -148,15 +150,21 @@ size_t fwrite(const void* bytes, size_t size, size_t count, FILE* file) {
   return count;
 }
 
+int fputc(int byte, FILE* file) {
+  return fwrite(&(char){(char)byte}, 1, 1, file) == 1 ? byte : EOF;
+}
+
 #ifdef FOR_JAVA
 #include <jvmti.h>
 
-/// OpenJDK never reads the frame pointer of its compiled code, so the link can go.
+/// OpenJDK never reads the frame pointer of a compiled method, so the link can go.
 static void JNICALL unlink_frame(jvmtiEnv* agent, jmethodID method, jint size, const void* code,
                                  jint map_size, const jvmtiAddrLocationMap* map, const void* more) {
   // push rbp; mov rbp, rsp; and the start of sub rsp
   uint8_t* push = memmem(code, size < 96 ? size : 96, "\x55\x48\x8b\xec\x48", 5);
-  if (push != NULL && !is_spared()) {
+  jboolean is_native;
+  (*agent)->IsMethodNative(agent, method, &is_native);
+  if (push != NULL && !is_native && !is_spared()) {
     spoil(push + 1, "\x0f\x1f\x00", 3);
     note((uint64_t)code, size, (uint64_t)push + 4, getenv("SPOIL_NOTHING") ? "488bec" : "0f1f00");
   }

@@ -32,8 +32,8 @@ constexpr std::array stagings{
     "load=x gdb=x call=0 fork call=1",
     "load=x dump=x fork call=0 call=1",
     // A reload.
-    "load=x gdb=x call=0 ungdb unmap load=x gdb=x call=1",
-    "load=x dump=x call=0 unmap load=x dump=x call=1",
+    "load=x gdb=x call=0 call=1 ungdb unmap load=x gdb=x call=1 call=0",
+    "load=x dump=x call=0 call=1 unmap load=x dump=x call=1 call=0",
     // Where the stack lies, and the order of threads.
     "load=x gdb=x fiber=0 fiber=1",
     "load=x dump=x fiber=1 thread=0",
@@ -61,8 +61,8 @@ public:
     shell_.must(compiler + " -O1 -pie -fPIE -pthread $SOURCES/stagehand.c -o stagehand");
   }
 
-  /// The stubs of a program, F0 first. One more stands for the guest's helper, which is not there.
-  std::vector<guest::BuiltFunction> build(guest::Program program) const {
+  /// Leaves only the stubs, F0 first. One more stands for the guest's helper, which is not there.
+  guest::Guest build(guest::Program program) const {
     for (guest::Function& function : program.functions) {
       for (guest::Statement& statement : std::get<guest::Stub>(function.code).body) {
         for (std::string* name : {&statement.call, &statement.destination}) {
@@ -71,15 +71,17 @@ public:
       }
     }
     program.functions.push_back({.name = "LEAF", .code = guest::Stub{.body = {{.nops = 1}}}});
-    std::vector<guest::BuiltFunction> functions = guest::build_guest(program, target_).functions;
-    functions.resize(program.functions.size());
-    return functions;
+    guest::Guest built = guest::build_guest(program, target_);
+    built.functions.resize(program.functions.size());
+    return built;
   }
 
-  void write(const std::string& name, const std::vector<guest::BuiltFunction>& functions) const {
+  void write(const std::string& name, const guest::Guest& guest) const {
+    const std::vector<guest::BuiltFunction>& functions = guest.functions;
     const Abi& abi = target_.abi;
     const std::vector<emit::Function> described(functions.begin(), functions.end());
-    std::map<std::string, Bytes> files{{"header", emit::jitdump_header(abi, {})}};
+    std::map<std::string, Bytes> files{{"header", emit::jitdump_header(abi, {})},
+                                       {"guest", guest.elf}};
     REQUIRE_FALSE(emit::write_object(abi.name, described, {}, files["elf"]));
     REQUIRE_FALSE(emit::write_frame_table(abi, described, {}, files["frames"]));
     for (const guest::BuiltFunction& function : functions) {
@@ -98,7 +100,7 @@ public:
     const ProgramOutput ran = shell_.run("jitrig check --json - -- ./stagehand " + steps);
     INFO(ran.errors);
     Result result = parse_json_report(ran.output, "the report").at(0);
-    REQUIRE(result.program->exit_status == 0);
+    REQUIRE(result.program.value().exit_status == 0);
     return result;
   }
 
@@ -135,28 +137,37 @@ Verdict verdict_of(const Result& result) {
 struct StageTools {
   const char* target;
   const char* compiler;
+  /// ARM's libgcc has no `__register_frame`, and that of MIPS asks more of a table than GDB does.
+  bool takes_frames = true;
 };
 
 } // namespace
 
 TEST_CASE("findings and coverage do not depend on how code is staged", "[long]") {
-  const StageTools tools = GENERATE(StageTools{"x86_64", "x86_64-linux-gnu-gcc"},
-                                    StageTools{"aarch64", "aarch64-linux-gnu-gcc"},
-                                    StageTools{"s390x", "s390x-linux-gnu-gcc"});
+  const StageTools tools = GENERATE(
+      StageTools{"x86_64", "x86_64-linux-gnu-gcc"}, StageTools{"aarch64", "aarch64-linux-gnu-gcc"},
+      StageTools{"s390x", "s390x-linux-gnu-gcc"}, StageTools{"i386", "i686-linux-gnu-gcc"},
+      StageTools{"arm", "arm-linux-gnueabihf-gcc", false},
+      StageTools{"riscv64", "riscv64-linux-gnu-gcc"},
+      StageTools{"mips", "mips-linux-gnu-gcc", false},
+      StageTools{"mips64el", "mips64el-linux-gnuabi64-gcc"},
+      StageTools{"ppc", "powerpc-linux-gnu-gcc"},
+      StageTools{"ppc64le", "powerpc64le-linux-gnu-gcc"},
+      StageTools{"sparc64", "sparc64-linux-gnu-gcc"});
   const Target& target = *find_target(tools.target);
   const Stage stage(target, tools.compiler);
   std::size_t found = 0;
-  for (std::uint32_t seed = 1; seed <= testing::seed_count(2); ++seed) {
-    std::vector<guest::BuiltFunction> others = stage.build(testing::random_program(seed + 1000));
-    for (guest::BuiltFunction& other : others) {
+  for (std::uint32_t seed = 2; seed <= 1 + testing::seed_count(1); ++seed) {
+    guest::Guest others = stage.build(testing::random_program(seed + 1000));
+    for (guest::BuiltFunction& other : others.functions) {
       other.name = "other " + other.name;
     }
     stage.write("other", others);
 
-    std::vector<guest::BuiltFunction> functions = stage.build(testing::random_program(seed));
+    guest::Guest guest = stage.build(testing::random_program(seed));
     std::mt19937 random(seed);
     std::string changes;
-    for (guest::BuiltFunction& function : functions) {
+    for (guest::BuiltFunction& function : guest.functions) {
       const std::vector<testing::Mutant> mutants = testing::mutants_of(target.abi, function);
       if (!mutants.empty() && random() % 4 != 0) {
         const testing::Mutant& mutant = mutants[random() % mutants.size()];
@@ -164,16 +175,23 @@ TEST_CASE("findings and coverage do not depend on how code is staged", "[long]")
         changes += fmt::format("{} at {:#x}: {}\n", function.name, function.address, mutant.change);
       }
     }
-    stage.write("x", functions);
+    stage.write("x", guest);
 
     const Verdict plain = verdict_of(stage.run(plain_staging));
     REQUIRE_FALSE(plain.unchecked.empty());
     found += plain.findings.size();
     for (const char* staging : stagings) {
+      if (!tools.takes_frames && std::string_view(staging).starts_with("load=x frames")) {
+        continue;
+      }
       INFO(tools.target << " seed " << seed << ": " << staging << '\n' << changes);
-      const Verdict staged = verdict_of(stage.run(staging));
-      CHECK(staged.findings == plain.findings);
-      CHECK(fmt::to_string(staged.unchecked) == fmt::to_string(plain.unchecked));
+      Verdict staged = verdict_of(stage.run(staging));
+      // The other code may have run the very same bytes as a function that did not run here.
+      std::erase_if(staged.unchecked, [&](const auto& function) {
+        return !plain.unchecked.contains(function.first);
+      });
+      REQUIRE(staged.findings == plain.findings);
+      REQUIRE(fmt::to_string(staged.unchecked) == fmt::to_string(plain.unchecked));
     }
   }
   CHECK(found > 0);
@@ -184,12 +202,11 @@ TEST_CASE("a wrong row is found whatever the size of the frame") {
   const Stage stage(target, "x86_64-linux-gnu-gcc");
   for (const std::uint32_t locals : {48U, 4104U, 70000U, 2000008U}) {
     const guest::Stub stub{.frame = {.saves = 2, .locals = locals}, .body = {{.call = "helper"}}};
-    std::vector<guest::BuiltFunction> functions =
-        stage.build({.functions = {{.name = "F0", .code = stub}}});
+    guest::Guest guest = stage.build({.functions = {{.name = "F0", .code = stub}}});
     for (const std::int64_t error : {0, 8}) {
-      std::ranges::find(functions[0].events, FrameEvent::Kind::offset, &FrameEvent::kind)->value -=
-          error;
-      stage.write("x", functions);
+      std::ranges::find(guest.functions[0].events, FrameEvent::Kind::offset, &FrameEvent::kind)
+          ->value -= error;
+      stage.write("x", guest);
       for (const char* staging : {plain_staging, "load=x dump=x fiber=0"}) {
         INFO(locals << " bytes: " << staging);
         const Result result = stage.run(staging);

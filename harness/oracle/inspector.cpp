@@ -14,7 +14,7 @@ Inspector::Inspector(Oracle& oracle, bool sees_unchosen_code)
       tracker_(abi_, oracle.shapes, preserved_, oracle.parked, lock_, *this, sees_unchosen_code),
       judge_(abi_),
       notebook_(abi_, oracle.code, oracle.rows, scribe_, judge_, oracle.options.keeps_snapshots),
-      witness_(abi_, scribe_, judge_, oracle.options.keeps_snapshots),
+      witness_(abi_, oracle.rows, scribe_, judge_, oracle.options.keeps_snapshots),
       stack_ends_(oracle.sites, oracle.rows, oracle.files, oracle.parked, scribe_, judge_),
       throws_(oracle.code, oracle.instances, oracle.rows, scribe_, judge_, abi_),
       notes_calls_(oracle.instances.chooser().chooses_by_name()) {}

@@ -133,6 +133,8 @@ struct Observation {
 
   Id id = 0;
   Spot spot{};
+  std::uint32_t version = 0;
+  bool is_first = false; ///< No earlier one stands for any later visit.
   std::uint8_t mode = 0;
   std::uint8_t return_distance = 0;
   bool links_own_frames = false;

@@ -1,6 +1,7 @@
 #include "harness/oracle/row_finder.hpp"
 
 #include "harness/unwind/cfi/cfi_unwinder.hpp"
+#include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
 
 namespace jitrig {
 namespace {
@@ -163,6 +164,15 @@ Readers find_tables(const Instance& instance, Address address) {
     }
   }
   return tables;
+}
+
+RowFinder::RowFinder(const Abi& abi, UnwinderOptions options)
+    : abi_(abi), options_(std::move(options)) {
+  PieceMemory nothing({});
+  for (Address mode = 0; abi.frame_chain && mode <= abi.mode_mask; ++mode) {
+    chains_.at(mode) = std::make_unique<PreparedRow>(
+        abi, std::get<Row>(FramePointerUnwinder(abi).find_row(InterruptedPc{mode}, nothing)));
+  }
 }
 
 const FoundRow& RowFinder::find(Instance& instance, FrameAddress pc, Memory& memory) const {

@@ -20,7 +20,7 @@ Readers find_tables(const Instance& instance, Address address);
 /// The instance keeps each answer. It is used under the process's lock.
 class RowFinder {
 public:
-  RowFinder(const Abi& abi, UnwinderOptions options) : abi_(abi), options_(std::move(options)) {}
+  RowFinder(const Abi& abi, UnwinderOptions options);
 
   UnwinderKind kind() const { return options_.kind; }
   const FoundRow& find(Instance& instance, FrameAddress pc, Memory& memory) const;
@@ -38,10 +38,13 @@ public:
     }
     return found;
   }
+  /// The frame chain for code at `pc`; null where the ABI has none. It needs no lock.
+  const PreparedRow* chain_at(Address pc) const { return chains_.at(pc & abi_.mode_mask).get(); }
 
 private:
   const Abi& abi_;
   UnwinderOptions options_;
+  std::array<std::unique_ptr<const PreparedRow>, 2> chains_{}; ///< By the mode bit.
 };
 
 } // namespace jitrig

@@ -53,8 +53,8 @@ JITRIG_FIELDS(record::VectorFault, it.spot, it.code, it.message)
 JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
-JITRIG_FIELDS(record::Observation, it.id, it.spot, it.mode, it.return_distance, it.links_own_frames,
-              it.registers, it.frame, it.knowledge)
+JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.mode,
+              it.return_distance, it.links_own_frames, it.registers, it.frame, it.knowledge)
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
 JITRIG_FIELDS(message::Started, it.program, it.cpu, it.requested_cpu, it.uses_requested_sysroot)

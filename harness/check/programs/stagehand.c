@@ -1,6 +1,7 @@
 // A JIT that takes its code and tables from files, and what to do with them from its arguments:
 //
-//   load=X      copy X.code into place: pieces of an address, a size and the bytes
+//   load=X      copy X.code into place, as pieces of an address, a size and the bytes; and the
+//               segments of X.guest, which hold its constants
 //   unmap       give up the memory of all code
 //   gdb=X       register X.elf with GDB; ungdb takes it back
 //   frames=X    give X.frames to __register_frame; unframes takes it back
@@ -10,6 +11,7 @@
 //   race        call it with 0 and with 1, on two threads at once
 #define _GNU_SOURCE
 #include <fcntl.h>
+#include <link.h>
 #include <pthread.h>
 #include <stdint.h>
 #include <stdio.h>
@@ -33,8 +35,13 @@ struct {
 __attribute__((noinline)) void __jit_debug_register_code(void) {
   __asm__ volatile("" ::: "memory");
 }
+#ifdef __arm__ // Its libgcc reads another kind of table.
+#define __register_frame(table) abort()
+#define __deregister_frame(table) abort()
+#else
 void __register_frame(void*);
 void __deregister_frame(void*);
+#endif
 
 enum { page = 1 << 16, capacity = 1 << 20 };
 static void (*first_function)(long);
@@ -64,19 +71,31 @@ static void map_page(char* start) {
                              MAP_PRIVATE | MAP_ANONYMOUS | MAP_FIXED, -1, 0);
 }
 
+static char* place(uintptr_t address, const char* bytes, size_t size) {
+  for (uintptr_t start = address & -page; start < address + size; start += page) {
+    map_page((char*)start);
+  }
+  memcpy((char*)address, bytes, size);
+  __builtin___clear_cache((char*)address, (char*)address + size);
+  return (char*)address;
+}
+
 static void load(const char* name) {
   size_t size;
+  const char* guest = read_input(name, "guest", &size);
+  const ElfW(Ehdr)* header = (const void*)guest;
+  for (int index = 0; index < header->e_phnum; ++index) {
+    const ElfW(Phdr)* segment = (const ElfW(Phdr)*)(guest + header->e_phoff) + index;
+    if (segment->p_type == PT_LOAD) {
+      place(segment->p_vaddr, guest + segment->p_offset, segment->p_filesz);
+    }
+  }
   const char* pieces = read_input(name, "code", &size);
-  for (size_t at = 0; at < size;) {
-    uint64_t header[2];
-    memcpy(header, pieces + at, sizeof header);
-    char* start = (char*)(uintptr_t)header[0];
-    map_page((char*)(uintptr_t)(header[0] & -page));
-    map_page((char*)(uintptr_t)((header[0] + header[1]) & -page));
-    memcpy(start, pieces + at + sizeof header, header[1]);
-    __builtin___clear_cache(start, start + header[1]);
+  uint64_t range[2];
+  for (size_t at = 0; at < size; at += sizeof range + range[1]) {
+    memcpy(range, pieces + at, sizeof range);
+    char* start = place(range[0], pieces + at + sizeof range, range[1]);
     first_function = at == 0 ? (void (*)(long))start : first_function;
-    at += sizeof header + header[1];
   }
 }
 
@@ -135,12 +154,16 @@ static void* call(void* argument) {
   return NULL;
 }
 
+static long fiber_argument;
+static void start_fiber(void) { call((void*)fiber_argument); }
+
 static void call_on_fiber(long argument) {
   ucontext_t here, fiber;
   getcontext(&fiber);
   fiber.uc_stack = (stack_t){.ss_sp = malloc(8 << 20), .ss_size = 8 << 20};
   fiber.uc_link = &here;
-  makecontext(&fiber, (void (*)(void))call, 1, argument);
+  fiber_argument = argument;
+  makecontext(&fiber, start_fiber, 0);
   swapcontext(&here, &fiber);
 }
 

@@ -104,7 +104,7 @@ void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
   const UnwinderKind kind = options_.unwinder.kind;
   if (kind == UnwinderKind::frame_pointer ||
       (kind == UnwinderKind::assembly && options_.advice.suggest)) {
-    own.code = history.last_code();
+    own.code = history.code_of(attachment.last_version);
     attachment.record = &own_records_.emplace_back(PerfRecord{std::move(own)});
     std::map<const PerfRecord*, Entry*> entries;
     attach(std::move(attachment), entries);
@@ -232,7 +232,7 @@ void Account::keep_observations(const History& history, Address start,
 /// Gives a function what is known of its part of an instance, beside the observations.
 void Account::take_history(const Attachment& attachment, FunctionRecord& function) {
   const History& history = *attachment.history;
-  const Bytes code = history.last_code();
+  const Bytes code = history.code_of(attachment.last_version);
   function.clobbered |= history.convention.clobbered;
   function.restored |= history.convention.restored;
   for (const std::uint32_t own_offset : attachment.offsets) {

@@ -26,10 +26,10 @@ void History::patch(Bytes& code, const std::vector<MemoryPiece>& changes) {
   }
 }
 
-Bytes History::last_code() const {
+Bytes History::code_of(std::uint32_t version) const {
   Bytes code = instance.code;
-  for (const Version& version : versions) {
-    patch(code, version.changes);
+  for (const Version& each : std::span(versions).first(version + 1)) {
+    patch(code, each.changes);
   }
   return code;
 }
@@ -78,7 +78,8 @@ void Histories::close() {
       return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;
     });
     std::ranges::sort(history.observations, {}, [](const record::Observation& observation) {
-      return std::tuple(observation.spot.offset, observation.spot.view, observation.id);
+      return std::tuple(observation.spot.offset, observation.spot.view, observation.version,
+                        observation.id);
     });
     std::ranges::sort(history.visits, {}, &record::Visits::offset);
   }

@@ -33,7 +33,7 @@ struct History {
 
   /// Makes the code of one version that of the next.
   static void patch(Bytes& code, const std::vector<MemoryPiece>& changes);
-  Bytes last_code() const;
+  Bytes code_of(std::uint32_t version) const;
 };
 
 /// About 1 GB.

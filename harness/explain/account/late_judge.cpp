@@ -4,6 +4,32 @@
 #include "harness/oracle/judge/witness.hpp"
 
 namespace jitrig {
+namespace {
+
+/// Those of the instruction that was at `offset` under the attachment's record, up to its end.
+std::span<const record::Observation> observations_for(const Attachment& attachment,
+                                                      std::uint32_t offset, View view) {
+  const auto all_from = [&](View side) -> std::span<const record::Observation> {
+    return std::ranges::equal_range(
+        attachment.history->observations, FunctionRecord::Where{offset, side}, {},
+        [](const record::Observation& each) {
+          return FunctionRecord::Where{each.spot.offset, each.spot.view};
+        });
+  };
+  std::uint32_t since = 0;
+  for (const record::Observation& each : all_from(View::interrupted)) {
+    since = each.is_first && each.version <= attachment.last_version ? each.version : since;
+    if (each.version >= attachment.first_version) {
+      break;
+    }
+  }
+  const std::span<const record::Observation> all = all_from(view);
+  return {
+      std::ranges::lower_bound(all, since, {}, &record::Observation::version),
+      std::ranges::upper_bound(all, attachment.last_version, {}, &record::Observation::version)};
+}
+
+} // namespace
 
 Replay::Replay(const Abi& abi, const record::Observation& observation, Address pc, bool is_chosen,
                SlotMask preserved)
@@ -74,7 +100,11 @@ Evidence LateJudge::judge_visit(const Instance& described, const FoundRow& found
 }
 
 Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found, Spot spot,
-                               Observations observations, Findings& findings) {
+                               Observations observations, std::uint32_t first_version,
+                               Findings& findings) {
+  // Those of an earlier record stand in only where no later visit differed from them.
+  const bool has_own = std::ranges::any_of(
+      observations, [&](const record::Observation& each) { return each.version >= first_version; });
   const bool is_table = found.row && !found.row->row().follows_chain;
   Evidence all;
   std::optional<Invariants> invariants;
@@ -83,6 +113,13 @@ Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found,
     const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
                         described.preserved);
     const Subject& subject = replay.subject();
+    if (is_table) {
+      invariants = invariants ? std::move(invariants) : Invariants::of(abi_, subject);
+      invariants->narrow(abi_, subject);
+    }
+    if (has_own && observation.version < first_version) {
+      continue;
+    }
     const Evidence evidence =
         judge_visit(described, found, subject, histories_.outcome_of(observation));
     merge(all, evidence);
@@ -90,11 +127,7 @@ Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found,
         std::ranges::any_of(evidence.mismatches, is_table_fault)) {
       findings.snapshots.push_back(take_snapshot(abi_, spot, subject, evidence));
     }
-    if (is_table) {
-      compared |= judge_.comparable_slots(subject, *found.row);
-      invariants = invariants ? std::move(invariants) : Invariants::of(abi_, subject);
-      invariants->narrow(abi_, subject);
-    }
+    compared |= is_table ? judge_.comparable_slots(subject, *found.row) : 0;
   }
   // A wrong CFA is the whole verdict: all that the row reads from there is wrong with it.
   if (std::ranges::any_of(all.mismatches, [](const Mismatch& mismatch) {
@@ -124,11 +157,7 @@ void LateJudge::judge(Instance& described, const Attachment& attachment, Finding
       findings.unchecked.push_back({0, offset, describe(Doubt::too_many_observations)});
     }
     for (const View view : {View::interrupted, View::from_callee}) {
-      const Observations observations =
-          std::ranges::equal_range(history.observations, FunctionRecord::Where{own_offset, view},
-                                   {}, [](const record::Observation& each) {
-                                     return FunctionRecord::Where{each.spot.offset, each.spot.view};
-                                   });
+      const Observations observations = observations_for(attachment, own_offset, view);
       if (observations.empty() || (view == View::interrupted && !described.is_chosen)) {
         continue;
       }
@@ -140,7 +169,8 @@ void LateJudge::judge(Instance& described, const Attachment& attachment, Finding
         continue;
       }
       const Spot spot{.offset = offset, .view = view, .readers = found.readers};
-      Evidence evidence = judge_spot(described, found, spot, observations, findings);
+      Evidence evidence =
+          judge_spot(described, found, spot, observations, attachment.first_version, findings);
       evidence.doubt = has_overflowed ? Doubt::too_many_observations : evidence.doubt;
       findings.judgements.push_back({first.id, spot, false, std::move(evidence)});
     }

@@ -47,7 +47,7 @@ private:
   using Observations = std::span<const record::Observation>;
 
   Evidence judge_spot(const Instance& described, const FoundRow& found, Spot spot,
-                      Observations observations, Findings& findings);
+                      Observations observations, std::uint32_t first_version, Findings& findings);
   Evidence judge_visit(const Instance& described, const FoundRow& found, const Subject& subject,
                        const record::Outcome* outcome);
   SlotMask columns_not_kept(const Subject& subject) const;

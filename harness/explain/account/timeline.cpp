@@ -138,10 +138,13 @@ std::vector<Attachment> Timeline::attach(History& history) {
   const Files& files = family != by_family_.end() ? family->second : none;
   std::vector<Attachment> attachments;
   std::map<const PerfRecord*, std::size_t> places;
-  const auto attachment_of = [&](PerfRecord* record) -> Attachment& {
+  const auto attachment_of = [&](PerfRecord* record, std::uint32_t version) -> Attachment& {
     const auto [place, is_new] = places.try_emplace(record, attachments.size());
-    return is_new ? attachments.emplace_back(Attachment{record, &history})
-                  : attachments[place->second];
+    if (is_new) {
+      attachments.push_back({.record = record, .history = &history, .first_version = version});
+    }
+    attachments[place->second].last_version = version;
+    return attachments[place->second];
   };
 
   Bytes bytes = history.instance.code;
@@ -149,6 +152,7 @@ std::vector<Attachment> Timeline::attach(History& history) {
   for (auto version = history.versions.begin(); version != history.versions.end(); ++version) {
     History::patch(bytes, version->changes);
     const auto next = std::next(version);
+    const auto number = static_cast<std::uint32_t>(version - history.versions.begin());
     Code code{history, bytes, version->time,
               next != history.versions.end() ? next->time : history.end};
     std::map<const Rivals*, std::vector<PerfRecord*>> choices;
@@ -165,12 +169,12 @@ std::vector<Attachment> Timeline::attach(History& history) {
       const std::vector<PerfRecord*>& loads = records_at(files.jitdump, offset);
       const std::vector<PerfRecord*>& lines = records_at(files.map, offset);
       for (PerfRecord* record : loads.empty() ? lines : loads) {
-        Attachment& attachment = attachment_of(record);
+        Attachment& attachment = attachment_of(record, number);
         attachment.offsets.push_back(offset);
         attachment.is_also_in_map |= !loads.empty() && !lines.empty();
       }
       if (loads.empty() && lines.empty()) {
-        attachment_of(nullptr).offsets.push_back(offset);
+        attachment_of(nullptr, number).offsets.push_back(offset);
       }
     }
   }

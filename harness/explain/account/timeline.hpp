@@ -18,7 +18,10 @@ struct Attachment {
   PerfRecord* record = nullptr; ///< Null for those that none does.
   History* history = nullptr;
   std::vector<std::uint32_t> offsets{}; ///< Ascending, in the instance.
-  bool is_also_in_map = false;          ///< For a jitdump's record, which perf prefers.
+  /// The instance's first and last version that ran under the record.
+  std::uint32_t first_version = 0;
+  std::uint32_t last_version = 0;
+  bool is_also_in_map = false; ///< For a jitdump's record, which perf prefers.
 };
 
 class Timeline {

@@ -9,6 +9,27 @@
 namespace jitrig {
 namespace {
 
+/// From just after the function saves the head of the chain to where it last restores it; or empty.
+AddressRange find_saved_stretch(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
+  const Slot head = abi.slot_of(abi.frame_chain->head);
+  AddressRange stretch;
+  for (const auto& [offset, size] : function.executed) {
+    const auto instruction = decoder.decode(clipped(function.code, offset),
+                                            (function.range.begin + offset) | function.mode);
+    for (const Effect& effect : instruction ? instruction->effects : std::vector<Effect>{}) {
+      const bool is_on_stack = effect.base == abi.slot_of(abi.stack_pointer);
+      if (is_on_stack && effect.kind == Effect::Kind::store && effect.from == head &&
+          stretch.begin == 0) {
+        stretch.begin = stretch.end = offset + size;
+      } else if (is_on_stack && effect.kind == Effect::Kind::load && effect.to == head &&
+                 stretch.begin != 0) {
+        stretch.end = offset;
+      }
+    }
+  }
+  return stretch;
+}
+
 /// Finds the instructions of prologues and epilogues. At those the frame is not yet linked, or no
 /// longer, and no loop keeps the program there.
 std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
@@ -46,6 +67,11 @@ std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
     }
   }
   std::set<std::uint64_t> unavoidable = unlinked;
+  // What follows the save is a prologue only if it does link the frame.
+  if (!is_back_chain && unlinked.size() == function.executed.size()) {
+    const AddressRange saved = find_saved_stretch(abi, decoder, function);
+    unavoidable.erase(unavoidable.lower_bound(saved.begin), unavoidable.lower_bound(saved.end));
+  }
   for (const std::uint64_t offset : unlinked) {
     const auto branch = decoder.decode(clipped(function.code, offset),
                                        (function.range.begin + offset) | function.mode);

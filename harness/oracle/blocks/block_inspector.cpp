@@ -178,7 +178,7 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
 void BlockInspector::show_builder(Site& site, const Subject& subject, bool is_compared,
                                   ShortcutBuilder& builder) {
   if (const Invariants* invariants = site.body().from(subject.view).invariants.get()) {
-    builder.note_observation(site, subject, *invariants, witness_.chain_at(site.pc));
+    builder.note_observation(site, subject, *invariants, oracle_.rows.chain_at(site.pc));
   }
   if (is_compared) {
     builder.note_judgement(site, subject, notebook_.note_of(site, subject.view, subject.machine));

@@ -42,10 +42,12 @@ void ShortcutBuilder::note_observation(const Site& site, const Subject& subject,
                                        const Invariants& invariants, const PreparedRow* chain) {
   note_first(site, subject);
   shortcut_.counts_visits = site.is_unpublished && subject.view == View::interrupted;
-  for (const Invariants::Pointer& pointer : invariants.pointers) {
-    guard_exactly(pointer.slot);
-  }
   // A register that the segment has written is a copy of one that is looked at.
+  for (const Invariants::Pointer& pointer : invariants.pointers) {
+    if ((written_ & slot_bit(pointer.slot)) == 0) {
+      guard_exactly(pointer.slot);
+    }
+  }
   for (const ValueCheck& place : invariants.places) {
     const SlotMask waived = place.source == place.column ? subject.known.waived : 0;
     if (((written_ | waived) & slot_bit(place.source)) == 0) {

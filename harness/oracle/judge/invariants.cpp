@@ -1,5 +1,7 @@
 #include "harness/oracle/judge/invariants.hpp"
 
+#include "harness/unwind/expression.hpp"
+
 #include <algorithm>
 
 namespace jitrig {
@@ -56,9 +58,11 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
   const Slot sp = abi.slot_of(abi.stack_pointer);
   const Address lowest = frame.is_away() ? frame.departure : registers.values[sp];
   Invariants all{.is_signed = signed_state(subject.known)};
-  for_each_slot((subject.preserved | slot_bit(sp)) & registers.known, [&](Slot slot) {
+  for_each_slot(registers.known, [&](Slot slot) {
+    // A scratch register stands for the CFA only while a prologue or an epilogue moves the stack.
     const Address value = registers.values[slot];
-    if (slot == sp || (lowest <= value && value <= frame.caller_sp)) {
+    const Address low = (subject.preserved & slot_bit(slot)) != 0 ? lowest : frame.caller_sp;
+    if (slot == sp || (low <= value && value <= frame.caller_sp)) {
       all.pointers.push_back({slot, abi.wrap(frame.caller_sp - value)});
     }
   });
@@ -73,8 +77,10 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
     add(column, no_slot, sign_extend(address - frame.caller_sp, abi.address_size * 8U));
   };
   const Slot link = abi.link_register ? abi.slot_of(*abi.link_register) : no_slot;
+  const SlotMask if_ruled =
+      slot_bit(sp) | slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)));
   const SlotMask columns =
-      (subject.preserved & frame.entry.known) | slot_bit(return_address_column);
+      ((subject.preserved | if_ruled) & frame.entry.known) | slot_bit(return_address_column);
   const AddressRange top = top_of_frame(abi, subject);
   for_each_slot(columns, [&](Column column) {
     const Slot own = column == return_address_column ? link : column;
@@ -91,8 +97,12 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
       }
     }
   });
+  // A rule may still name a slot that has been popped. A copy in the heap is at no lasting
+  // distance.
+  constexpr Address max_popped = 4096;
+  const AddressRange whole{lowest + static_cast<Address>(abi.stack_bias) - max_popped, top.end};
   for (const Provenance::Home& home : provenance.homes()) {
-    if ((columns & slot_bit(home.origin)) != 0) {
+    if ((columns & slot_bit(home.origin)) != 0 && whole.contains(home.address)) {
       add_slot(home.origin, home.address);
     }
   }
@@ -123,6 +133,12 @@ bool Invariants::cover(const Abi& abi, const PreparedRow& row, SlotMask columns)
     const bool is_saved = step.kind == RegisterRule::Kind::offset;
     if ((columns & slot_bit(step.column)) == 0 || step.kind == RegisterRule::Kind::val_offset) {
       return true;
+    }
+    if (step.kind == RegisterRule::Kind::val_expression) {
+      // It may be sums on the CFA alone, as for SPARC's biased stack pointer.
+      PieceMemory nothing({});
+      return std::holds_alternative<std::uint64_t>(
+          evaluate_expression(abi, row.rule_for(step.column)->expression, {}, 0, nothing, 0));
     }
     return !step.is_part && (is_saved || step.kind == RegisterRule::Kind::in_register) &&
            std::ranges::count(places, place_of(abi, step.column, is_saved ? no_slot : step.source,

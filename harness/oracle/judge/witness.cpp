@@ -1,7 +1,5 @@
 #include "harness/oracle/judge/witness.hpp"
 
-#include "harness/unwind/frame_pointer/frame_pointer_unwinder.hpp"
-
 #include <algorithm>
 
 namespace jitrig {
@@ -21,15 +19,6 @@ AddressRange whole_frame(const Abi& abi, const Subject& subject) {
 }
 
 } // namespace
-
-Witness::Witness(const Abi& abi, Scribe& scribe, Judge& judge, bool keeps_whole_frames)
-    : abi_(abi), scribe_(scribe), judge_(judge), keeps_whole_frames_(keeps_whole_frames) {
-  PieceMemory nothing({});
-  for (Address mode = 0; abi.frame_chain && mode <= abi.mode_mask; ++mode) {
-    chains_.at(mode) = std::make_unique<PreparedRow>(
-        abi, std::get<Row>(FramePointerUnwinder(abi).find_row(InterruptedPc{mode}, nothing)));
-  }
-}
 
 /// The parts of a frame that a right row could read.
 std::vector<MemoryPiece> Witness::read_frame(const Subject& subject,
@@ -64,7 +53,7 @@ std::vector<MemoryPiece> Witness::read_frame(const Subject& subject,
       fp < subject.frame.caller_sp) {
     keep_near(abi_.frame_pointer, 4 * link_size, link_size);
   }
-  if (const PreparedRow* chain = chain_at(subject.pc)) {
+  if (const PreparedRow* chain = rows_.chain_at(subject.pc)) {
     Recovered link;
     chain->evaluate(subject.registers, subject.pc, subject.machine, link);
     keep(link.lowest_read != ~Address{0} ? range_from(link.lowest_read, 2 * link_size)
@@ -80,7 +69,7 @@ void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   if (kept) {
     now.narrow(abi_, subject);
   }
-  const PreparedRow* chain = chain_at(site.pc);
+  const PreparedRow* chain = rows_.chain_at(site.pc);
   now.is_chain_right =
       chain != nullptr && (!kept || kept->is_chain_right) && judge_.compare(subject, chain) == 0;
   if (kept && now == *kept) {
@@ -93,6 +82,8 @@ void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   record::Observation observation{
       .id = id,
       .spot = scribe_.spot_of(site, subject.view, subject.machine),
+      .version = site.instance->versions - 1,
+      .is_first = !kept,
       .mode = static_cast<std::uint8_t>(site.pc & abi_.mode_mask),
       .return_distance = site.return_distance,
       .links_own_frames = chain != nullptr && !now.is_chain_right &&

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/oracle/judge/invariants.hpp"
+#include "harness/oracle/row_finder.hpp"
 #include "harness/oracle/scribe.hpp"
 
 namespace jitrig {
@@ -11,22 +12,23 @@ namespace jitrig {
 class Witness {
 public:
   /// With `keeps_whole_frames`, a snapshot can be made of any observation.
-  Witness(const Abi& abi, Scribe& scribe, Judge& judge, bool keeps_whole_frames);
+  Witness(const Abi& abi, const RowFinder& rows, Scribe& scribe, Judge& judge,
+          bool keeps_whole_frames)
+      : abi_(abi), rows_(rows), scribe_(scribe), judge_(judge),
+        keeps_whole_frames_(keeps_whole_frames) {}
 
   void observe(Site& site, const Subject& subject, Activation& frame);
   /// Says what became of the frame's observations among its changes from `first_change` on.
   void tell_outcome(const Activation& frame, std::size_t first_change, record::Outcome outcome);
-  /// The frame chain for code at `pc`; null where the ABI has none.
-  const PreparedRow* chain_at(Address pc) const { return chains_.at(pc & abi_.mode_mask).get(); }
 
 private:
   std::vector<MemoryPiece> read_frame(const Subject& subject, const Invariants* earlier) const;
 
   const Abi& abi_;
+  const RowFinder& rows_;
   Scribe& scribe_;
   Judge& judge_;
   bool keeps_whole_frames_;
-  std::array<std::unique_ptr<const PreparedRow>, 2> chains_{}; ///< By the mode bit.
   std::shared_ptr<const Invariants> latest_; ///< Consecutive instructions mostly share them.
 };
 
