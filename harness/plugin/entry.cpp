@@ -6,6 +6,10 @@
 
 #include <cstdio>
 
+#ifdef __SANITIZE_THREAD__
+#include <sanitizer/tsan_interface.h>
+#endif
+
 namespace jitrig {
 namespace {
 
@@ -75,6 +79,29 @@ void on_counted_block(void* thread, void* count) {
   });
 }
 
+// ThreadSanitizer cannot see how QEMU hands a block to other threads, or how it stops them all.
+#ifdef __SANITIZE_THREAD__
+char to_blocks, from_blocks;
+void hand_to_blocks() { __tsan_release(&to_blocks); }
+void take_from_blocks() { __tsan_acquire(&from_blocks); }
+template <auto callback>
+constexpr auto in_block = [](void* thread, void* data) {
+  __tsan_acquire(&to_blocks);
+  callback(thread, data);
+  __tsan_release(&from_blocks);
+};
+#else
+void hand_to_blocks() {}
+void take_from_blocks() {}
+template <auto callback> constexpr auto in_block = callback;
+#endif
+
+void on_all_stopped() {
+  take_from_blocks();
+  guarded([] { process().free_ended_instances(); });
+  hand_to_blocks();
+}
+
 void translate(GuestThread& thread, const jitrig_block& block) {
   if (process().limits_instructions()) {
     jitrig_qemu_call(0, on_counted_block, reinterpret_cast<void*>(block.count));
@@ -86,28 +113,29 @@ void translate(GuestThread& thread, const jitrig_block& block) {
                                     block.returns_at_once})) {
     switch (kind) {
     case Probe::Kind::arrive:
-      jitrig_qemu_call_if_marked(index, on_arrive, data);
+      jitrig_qemu_call_if_marked(index, in_block<on_arrive>, data);
       break;
     case Probe::Kind::arrive_and_run:
-      jitrig_qemu_call(index, on_arrive_and_run, data);
+      jitrig_qemu_call(index, in_block<on_arrive_and_run>, data);
       break;
     case Probe::Kind::run:
-      jitrig_qemu_call(index, on_run, data);
+      jitrig_qemu_call(index, in_block<on_run>, data);
       break;
     case Probe::Kind::hook:
-      jitrig_qemu_call(index, on_hook, data);
+      jitrig_qemu_call(index, in_block<on_hook>, data);
       break;
     case Probe::Kind::vectors:
-      jitrig_qemu_call(index, on_vectors, data);
+      jitrig_qemu_call(index, in_block<on_vectors>, data);
       break;
     case Probe::Kind::load_stack_pointer:
-      jitrig_qemu_call(index, on_stack_load, data);
+      jitrig_qemu_call(index, in_block<on_stack_load>, data);
       break;
     case Probe::Kind::mark:
       jitrig_qemu_set_mark(index, reinterpret_cast<std::uintptr_t>(data));
       break;
     }
   }
+  hand_to_blocks();
 }
 
 /// For an event that concerns the instruction at which a thread stands.
@@ -151,7 +179,7 @@ constexpr jitrig_events events{
         [](void* thread, const jitrig_end* how) {
           guarded([&] { process().end(static_cast<GuestThread*>(thread), *how); });
         },
-    .all_stopped = [] { guarded([] { process().free_ended_instances(); }); },
+    .all_stopped = on_all_stopped,
     .broken =
         [](const char* how) {
           process().fail(std::string("jitrig's bridge does not fit its QEMU: ") + how);
