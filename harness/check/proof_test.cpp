@@ -35,6 +35,12 @@ TEST_CASE("what comes later erases no finding") {
   shell.expect(1, "jitrig check --function two_paths -- ./p paths", "error[missing-rule]: r12");
 }
 
+TEST_CASE("a jitdump may describe code that is built into the program") {
+  const AwkwardShell shell;
+  shell.expect(1, "jitrig check -- ./p builtin", "--> Builtin:Go+0x1");
+  shell.expect(1, "jitrig check -- ./p builtin", "of 4 instructions that ran");
+}
+
 TEST_CASE("a vast frame is no new stack, and a leaf that saves its link must set it") {
   const AwkwardShell shell;
   shell.expect(1, "jitrig check --function vast -- ./p vast", "--> vast+0x7");

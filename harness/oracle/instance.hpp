@@ -15,6 +15,7 @@ struct Instance : CodeFunction {
   bool is_chosen = false;
   /// Its true states are sent, so that a table that the oracle does not have can be judged.
   bool is_observed = false;
+  bool is_in_file = false; ///< Though unpublished, it is generated code only if a record says so.
   bool has_ended = false;
   bool replaced = false;     ///< Other code ran here before, under the same registration.
   bool uses_vectors = false; ///< Of which some may be callee-saved.

@@ -4,6 +4,7 @@
 #include "harness/code/likeness.hpp"
 #include "harness/object/byte_reader.hpp"
 #include "harness/object/tables/cfi_table.hpp"
+#include "harness/object/tables/exidx_table.hpp"
 #include "harness/oracle/row_finder.hpp"
 
 #include <fmt/core.h>
@@ -19,6 +20,11 @@ bool is_intact(Instance& instance, AddressRange part, Memory& memory) {
   const std::uint8_t* now = memory.view(range);
   return now != nullptr ? std::ranges::equal(kept, ByteView(now, kept.size()))
                         : std::ranges::equal(kept, read_readable(memory, range));
+}
+
+std::optional<CodeFunction> any_code_at(CodeUnit& unit, Address address) {
+  std::optional<CodeFunction> function = unit.function_at(address);
+  return function ? function : unit.nameless_code_at(address);
 }
 
 } // namespace
@@ -39,9 +45,23 @@ bool InstanceMap::is_chosen(const CodeFunction& function) const {
          implementations_.contains(function.range.begin);
 }
 
+/// A runtime may have built some of its generated code into its own file, as V8 has its builtins.
+/// That has no table there, and a jitdump is free to describe it.
+bool InstanceMap::awaits_jitdump(CodeUnit& file, Address address) const {
+  if (!expects_records(Origin::jitdump) || !chooser_.may_choose_unnamed_code() ||
+      file.object.cfi().find(address) != nullptr || file.object.exidx().find(address) != nullptr) {
+    return false;
+  }
+  std::optional<CodeFunction> function = any_code_at(file, address);
+  return function && !is_chosen(*function);
+}
+
 /// A program that gives debuggers rows does not mean a table without any to describe its code.
 CodeUnit* InstanceMap::describing_unit(Address address) const {
   CodeUnit* unit = code_.unit_at(address);
+  if (unit != nullptr && !unit->is_generated()) {
+    return awaits_jitdump(*unit, address) ? nullptr : unit;
+  }
   const bool is_mere_arena = unit != nullptr && !unit->refusal.empty() &&
                              unit->has_only_personality() &&
                              code_.overlap({0, ~Address{0}}, Origin::jit_interface) != nullptr;
@@ -74,8 +94,7 @@ Instance* InstanceMap::at(Address address, CodeUnit& unit) {
   if (known != described_.end()) {
     return known->second.instance.get();
   }
-  std::optional<CodeFunction> function = unit.function_at(address);
-  function = function ? function : unit.nameless_code_at(address);
+  std::optional<CodeFunction> function = any_code_at(unit, address);
   if (!function || (function->is_nameless && !is_chosen(*function))) {
     return nullptr;
   }
@@ -94,8 +113,8 @@ Instance* InstanceMap::at(Address address, CodeUnit& unit) {
     instance.lent_fde = range_from(fde->cie->section->address_of(fde->bytes), fde->bytes.size());
   }
   // perf reads a jitdump's table whatever else there is, but a chain matters only for want of one.
-  const bool awaits_record = (perf_files_ & origin_bit(Origin::jitdump)) != 0 ||
-                             (perf_files_ != 0 && unit.has_only_personality());
+  const bool awaits_record =
+      expects_records(Origin::jitdump) || (perf_files_ != 0 && unit.has_only_personality());
   instance.is_observed =
       instance.is_chosen && (options_.observes_all || (unit.is_generated() && awaits_record));
   instance.tables = instance.is_chosen ? find_tables(instance, address) : 0;
@@ -120,7 +139,8 @@ Instance* InstanceMap::about_to_run(Address pc, Memory& memory) {
     return known;
   }
   const bool may_be_unpublished =
-      describing_unit(address) == nullptr && is_generated && is_generated(pc, memory);
+      describing_unit(address) == nullptr && (code_.unit_at(address, Origin::file) != nullptr ||
+                                              (is_generated && is_generated(pc, memory)));
   return may_be_unpublished && describing_unit(address) == nullptr ? &start_unpublished(pc, memory)
                                                                    : at(address);
 }
@@ -138,13 +158,19 @@ void InstanceMap::note_callee(Address pc, Memory& memory) {
 Instance& InstanceMap::start_unpublished(Address pc, Memory& memory) {
   const Address address = abi_.without_mode(pc);
   const auto next = unpublished_.upper_bound(address);
-  const Address limit =
+  Address limit =
       std::min(code_.next_claim(address), next != unpublished_.end() ? next->first : ~Address{0});
+  CodeUnit* file = code_.unit_at(address, Origin::file);
+  if (file != nullptr) {
+    std::optional<CodeFunction> function = any_code_at(*file, address);
+    limit = std::min(limit, function ? function->range.end : limit);
+  }
   Instance& instance =
       start(unpublished_, {.unit = no_unit_,
                            .name = fmt::format("generated_{}", ++unpublished_count_),
                            .range = guess_function(abi_, decoder_, pc, limit, memory)});
   instance.is_observed = true;
+  instance.is_in_file = file != nullptr;
   instance.preserved = preserved_;
   instance.mode = static_cast<std::uint8_t>(pc & abi_.mode_mask);
   read_code(instance, memory);
@@ -195,8 +221,7 @@ bool InstanceMap::follow_change(Instance& instance, Memory& memory) {
   const Address start = instance.range.begin;
   Bytes now = detail.code;
   std::ranges::copy(read_readable(memory, range_from(start, now.size())), now.begin());
-  const bool has_only_chain =
-      instance.is_unpublished() && (perf_files_ & origin_bit(Origin::jitdump)) == 0;
+  const bool has_only_chain = instance.is_unpublished() && !expects_records(Origin::jitdump);
   const Likeness likeness =
       compare_code(decoder_, chain_registers(abi_) | (has_only_chain ? 0 : preserved_),
                    {start | instance.mode, detail.code, detail.sizes}, now);
@@ -257,8 +282,7 @@ void InstanceMap::choose_function_at(Address address) {
   if (unit == nullptr) {
     return;
   }
-  std::optional<CodeFunction> function = unit->function_at(address);
-  function = function ? function : unit->nameless_code_at(address);
+  std::optional<CodeFunction> function = any_code_at(*unit, address);
   if (function && !is_chosen(*function)) {
     end_all(function->range);
     implementations_.insert(function->range.begin);

@@ -41,6 +41,7 @@ public:
   void choose_function_at(Address address);
   /// The process writes one of perf's files, which may also describe registered code.
   void expect_records(Origin origin) { perf_files_ |= origin_bit(origin); }
+  bool expects_records(Origin origin) const { return (perf_files_ & origin_bit(origin)) != 0; }
 
   const Chooser& chooser() const { return chooser_; }
   /// Every register that any function may preserve.
@@ -66,6 +67,7 @@ private:
   using Owners = std::multimap<Address, Owner>; ///< By their start.
 
   bool is_chosen(const CodeFunction& function) const;
+  bool awaits_jitdump(CodeUnit& file, Address address) const;
   CodeUnit* describing_unit(Address address) const;
   static Owners::iterator find(Owners& owners, const CodeUnit& unit, AddressRange range);
   Instance* at(Address address, CodeUnit& unit);

@@ -79,8 +79,9 @@ struct Instance {
   Time time = 0; ///< When `code` was read.
   std::string name{};
   AddressRange range{};
-  bool is_chosen = false; ///< Others have evidence only as the callers of chosen code.
-  bool replaced = false;  ///< Other code ran here before, under the same registration.
+  bool is_chosen = false;  ///< Others have evidence only as the callers of chosen code.
+  bool replaced = false;   ///< Other code ran here before, under the same registration.
+  bool is_in_file = false; ///< Though unpublished, it is generated code only if a record says so.
   Origins origins = 0;
   Readers tables = 0;
   SlotMask preserved = 0;

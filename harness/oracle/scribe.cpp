@@ -56,6 +56,7 @@ Id Scribe::announce(Instance& instance, Memory& memory, std::vector<Address> ali
                        .range = instance.range,
                        .is_chosen = instance.is_chosen,
                        .replaced = instance.replaced,
+                       .is_in_file = instance.is_in_file,
                        .origins = static_cast<Origins>(origin_bit(instance.unit->origin) | second),
                        .tables = instance.tables,
                        .preserved = instance.preserved,

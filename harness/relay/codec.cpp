@@ -43,8 +43,8 @@ JITRIG_FIELDS(record::UnitCode, it.unit, it.is_running, it.pieces)
 JITRIG_FIELDS(record::JitdumpPart, it.file, it.process, it.time, it.offset, it.bytes, it.is_rest)
 JITRIG_FIELDS(record::MapLines, it.process, it.time, it.lines)
 JITRIG_FIELDS(record::Instance, it.id, it.unit, it.process, it.time, it.name, it.range,
-              it.is_chosen, it.replaced, it.origins, it.tables, it.preserved, it.mode, it.code,
-              it.aliases)
+              it.is_chosen, it.replaced, it.is_in_file, it.origins, it.tables, it.preserved,
+              it.mode, it.code, it.aliases)
 JITRIG_FIELDS(record::Patch, it.instance, it.time, it.changes)
 JITRIG_FIELDS(record::Judgement, it.note, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Outcome, it.activation, it.first, it.last, it.kind, it.how, it.next)

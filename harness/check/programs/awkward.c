@@ -26,6 +26,11 @@ FUNCTION(two_paths, "test %rdi, %rdi; jz 1f; inc %r12; ret; 1: push %r12; .cfi_d
 FUNCTION(vast, "sub $0x300000, %rsp; .cfi_undefined rip; nop; add $0x300000, %rsp;"
                ".cfi_offset rip, -8; ret");
 
+// It has no table, and keeps no chain.
+void builtin(void (*)(long));
+__asm__(".text; .type builtin, @function; builtin: push %rax; call *%rdi; pop %rax; ret;"
+        ".size builtin, .-builtin");
+
 typedef void Code(long);
 enum { page = 4096, code_rights = PROT_READ | PROT_WRITE | PROT_EXEC };
 // push rbp; then mov rbp, rsp, a nop or xor rbp, rbp; pop rbp; ret
@@ -48,6 +53,25 @@ static char* name_in_map(char* code, const char* name) {
   }
   dprintf(map, "%lx 8 %s\n", (unsigned long)code, name);
   return code;
+}
+
+/// The record is written only after the code has run.
+static void run_builtin(void) {
+  char path[32];
+  snprintf(path, sizeof path, "jit-%d.dump", getpid());
+  const int dump = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
+  mmap(NULL, page, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0);
+  builtin(right);
+  struct {
+    unsigned magic, version, header_size, machine, unused, pid;
+    unsigned long stamp_and_flags[2];
+    unsigned kind, record_size;
+    unsigned long stamp, thread, address, code_address, code_size, index;
+    char name[11], code[5];
+  } file = {0x4a695444, 1, 40, 62, .record_size = 72, .code_size = 5, .name = "Builtin:Go"};
+  file.address = file.code_address = (unsigned long)builtin;
+  memcpy(file.code, builtin, 5);
+  write(dump, &file, sizeof file);
 }
 
 static void call_in_library(long argument) {
@@ -90,6 +114,8 @@ int main(int count, char** words) {
       char* code = name_in_map(generate(NULL, astray), "first");
       ((Code*)code)(0);
       ((Code*)name_in_map(generate(code, linked), "second"))(0);
+    } else if (!strcmp(word, "builtin")) {
+      run_builtin();
     } else if (!strcmp(word, "reloaded")) {
       call_in_library(1);
       call_in_library(0);

@@ -149,7 +149,8 @@ void Account::attach_records(Decoder& decoder, Result& result) {
                                       : std::vector<Attachment>{}) {
       if (attachment.record != nullptr) {
         attach(std::move(attachment), entries);
-      } else if (history.is_unpublished && history.instance.is_chosen) {
+      } else if (history.is_unpublished && history.instance.is_chosen &&
+                 !history.instance.is_in_file) {
         unpublished.push_back(std::move(attachment));
       }
     }

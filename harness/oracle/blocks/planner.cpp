@@ -40,8 +40,11 @@ const std::vector<Probe>& Planner::plan(const Block& block, Memory& memory) {
 
 /// Generated code may be new, or may have changed since it last ran.
 void Planner::find_owners(const Block& block, Memory& memory) {
+  const Instance* first =
+      instances_.expects_records(Origin::jitdump) ? instances_.at(block.bounds.front()) : nullptr;
   if (code_.unit_at(block.bounds.front(), Origin::file) != nullptr &&
-      code_.unit_at(block.bounds.back() - 1, Origin::file) != nullptr) {
+      code_.unit_at(block.bounds.back() - 1, Origin::file) != nullptr &&
+      (!instances_.expects_records(Origin::jitdump) || (first != nullptr && !first->is_in_file))) {
     return;
   }
   const Instance* verified = nullptr;
