@@ -156,8 +156,9 @@ TEST_CASE("findings and coverage do not depend on how code is staged", "[long]")
       StageTools{"sparc64", "sparc64-linux-gnu-gcc"});
   const Target& target = *find_target(tools.target);
   const Stage stage(target, tools.compiler);
-  std::size_t found = 0;
-  for (std::uint32_t seed = 2; seed <= 1 + testing::seed_count(1); ++seed) {
+  std::size_t found = 0; // Some mutants change nothing that runs, so it goes on until one does.
+  for (std::uint32_t seed = 2; seed <= 1 + testing::seed_count(1) || (found == 0 && seed < 9);
+       ++seed) {
     guest::Guest others = stage.build(testing::random_program(seed + 1000));
     for (guest::BuiltFunction& other : others.functions) {
       other.name = "other " + other.name;

@@ -39,6 +39,7 @@ TEST_CASE("a jitdump may describe code that is built into the program") {
   const AwkwardShell shell;
   shell.expect(1, "jitrig check -- ./p builtin", "--> Builtin:Go+0x1");
   shell.expect(1, "jitrig check -- ./p builtin", "of 4 instructions that ran");
+  shell.expect(1, "jitrig check -v -- ./p builtin 2>&1 | grep bystander");
 }
 
 TEST_CASE("a vast frame is no new stack, and a leaf that saves its link must set it") {

@@ -182,7 +182,9 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
     if (call == nullptr || call->instance == nullptr || !caller.has_truth()) {
       continue;
     }
-    if (notes_calls_ && (!call->is_chosen || call->is_unpublished)) {
+    // Only at the end is it known whether a name or a jitdump makes the callee chosen.
+    if ((notes_calls_ || oracle_.instances.expects_records(Origin::jitdump)) &&
+        (!call->is_chosen || call->is_unpublished)) {
       note_call(*inner->instance, *call->instance, machine);
     }
     inner = call;

@@ -41,6 +41,7 @@ public:
   void choose_function_at(Address address);
   /// The process writes one of perf's files, which may also describe registered code.
   void expect_records(Origin origin) { perf_files_ |= origin_bit(origin); }
+  /// It needs no lock.
   bool expects_records(Origin origin) const { return (perf_files_ & origin_bit(origin)) != 0; }
 
   const Chooser& chooser() const { return chooser_; }
@@ -87,7 +88,7 @@ private:
   Chooser chooser_;
   SlotMask preserved_;
   std::shared_ptr<CodeUnit> no_unit_;
-  Origins perf_files_ = 0;
+  std::atomic<Origins> perf_files_ = 0;
   Owners described_;
   Owners unpublished_;
   std::vector<std::unique_ptr<Instance>> ended_;

@@ -177,7 +177,7 @@ struct Convention {
   SlotMask restored = 0;  ///< It has overwritten these, and returned with them loaded again.
 };
 
-/// A backtrace from the one crosses the other. Only where names choose the code.
+/// A backtrace from the one crosses the other. Only where names or a jitdump choose the code.
 struct Call {
   Id callee = 0;
   Id caller = 0;

@@ -31,6 +31,10 @@ void builtin(void (*)(long));
 __asm__(".text; .type builtin, @function; builtin: push %rax; call *%rdi; pop %rax; ret;"
         ".size builtin, .-builtin");
 
+// No record is about the callee, so the caller's wrong row is nobody's business.
+__asm__(".type bare, @function; bare: push %rax; call right; pop %rax; ret; .size bare, .-bare");
+FUNCTION(bystander, "push %rax; call bare; pop %rax; ret");
+
 typedef void Code(long);
 enum { page = 4096, code_rights = PROT_READ | PROT_WRITE | PROT_EXEC };
 // push rbp; then mov rbp, rsp, a nop or xor rbp, rbp; pop rbp; ret
@@ -62,6 +66,7 @@ static void run_builtin(void) {
   const int dump = open(path, O_RDWR | O_CREAT | O_TRUNC, 0600);
   mmap(NULL, page, PROT_READ | PROT_EXEC, MAP_PRIVATE, dump, 0);
   builtin(right);
+  bystander(0);
   struct {
     unsigned magic, version, header_size, machine, unused, pid;
     unsigned long stamp_and_flags[2];

@@ -181,8 +181,13 @@ std::vector<Account::Entry*> Account::entries_that_count() {
       list.push_back(entry);
     }
   };
+  std::unordered_set<const Entry*> noted_callers;
+  for (const auto& [callee, caller] : callers_) {
+    noted_callers.insert(find_entry(caller));
+  }
   for (Entry& entry : entries_) {
-    if (entry.function.is_chosen || !chooser_.chooses_by_name()) {
+    if (entry.function.is_chosen ||
+        (!chooser_.chooses_by_name() && !noted_callers.contains(&entry))) {
       count(&entry);
       continue;
     }

@@ -62,6 +62,7 @@ struct Activation : Truth {
   /// Of its `changes`, the first since then. There is none once it has called there, as no switch
   /// does.
   std::size_t first_change_away = 0;
+  static constexpr std::size_t no_change = ~std::size_t{0};
   std::uint64_t checks = 0;
   Id id = 0;                                  ///< Zero until it is observed.
   std::vector<PossibleCall> possible_calls{}; ///< The outermost first.
@@ -71,6 +72,7 @@ struct Activation : Truth {
 
   /// Whether it has been at this depth of its own stack, or could be.
   bool spans(Address sp) const { return has_truth() && lowest_level <= sp && sp <= caller_sp; }
+  bool has_called_away() const { return is_away() && first_change_away == no_change; }
   void come_home() {
     departure = 0;
     is_adrift = false;

@@ -107,7 +107,7 @@ private:
             AnyMachine& machine) {
     if (stack_.top().is_away()) [[unlikely]] {
       look_while_away(sp + pushed_, machine);
-      stack_.top().first_change_away = ~std::size_t{0};
+      stack_.top().first_change_away = Activation::no_change;
     }
     if (Activation& caller = stack_.top(); !caller.is_away()) {
       caller.lowest_level = std::min(caller.lowest_level, sp);

@@ -118,8 +118,8 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
                                  sp < frame.caller_sp && (is_return || frame.has_own_link) &&
                                  !frame.is_away();
   if (returns_to(stack_.depth() - 1, to.pc, sp) || is_helpers_return) {
-    // One that has moved into its caller's frame, as libffi's does, may have described this return.
-    return frame.is_away() && sp != frame.caller_sp
+    // One that has worked in its caller's frame, as libffi's does, may have described this return.
+    return frame.has_called_away() && sp != frame.caller_sp
                ? Transfer{TransferKind::outer_return, stack_.depth() - 1}
                : Transfer{TransferKind::plain_return};
   }

@@ -10,6 +10,7 @@
 #include "user-internals.h"
 #include "user-mmap.h"
 #include "user/page-protection.h"
+#include "user/signal.h"
 #include "signal-common.h"
 #include "qemu/accel.h"
 #include "qemu/envlist.h"
