@@ -155,16 +155,20 @@ static void* call(void* argument) {
 }
 
 static long fiber_argument;
-static void start_fiber(void) { call((void*)fiber_argument); }
+static ucontext_t home, fiber;
+
+/// Under QEMU for SPARC, a return to `uc_link` ends the process.
+static void start_fiber(void) {
+  call((void*)fiber_argument);
+  swapcontext(&fiber, &home);
+}
 
 static void call_on_fiber(long argument) {
-  ucontext_t here, fiber;
   getcontext(&fiber);
   fiber.uc_stack = (stack_t){.ss_sp = malloc(8 << 20), .ss_size = 8 << 20};
-  fiber.uc_link = &here;
   fiber_argument = argument;
   makecontext(&fiber, start_fiber, 0);
-  swapcontext(&here, &fiber);
+  swapcontext(&home, &fiber);
 }
 
 static void call_on_threads(long first, long last) {
