@@ -12,10 +12,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#define FUNCTION(name, body)                                                                       \
-  void name(long);                                                                                 \
-  __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc; " body  \
-          "; .cfi_endproc; .size " #name ", .-" #name)
+#include "function.h"
 
 FUNCTION(right, "ret");
 FUNCTION(wrong_at_times, "test %rdi, %rdi; jz 1f; push %rax; pop %rax; 1: ret");

@@ -5,10 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#define FUNCTION(name, body)                                                                       \
-  void name(long);                                                                                 \
-  __asm__(".text; .globl " #name "; .type " #name ", @function; " #name ": .cfi_startproc; " body  \
-          "; .cfi_endproc; .size " #name ", .-" #name)
+#include "function.h"
 
 FUNCTION(right, "ret");
 #ifdef MENDED
