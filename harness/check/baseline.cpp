@@ -1,112 +1,118 @@
 #include "harness/check/baseline.hpp"
 
-#include "harness/check/lasting_text.hpp"
+#include "harness/check/baseline_file.hpp"
 #include "harness/report/verdict.hpp"
-#include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
-#include "targets/abi.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <nlohmann/json.hpp>
 #include <sys/file.h>
 
 #include <algorithm>
+#include <map>
+#include <set>
 
 namespace jitrig {
 namespace {
 
-using BaselineJson = nlohmann::ordered_json;
-
-constexpr int baseline_version = 1;
-
-/// Without the folder, which may move. That of "lib/x.a(y.o)" is "x.a(y.o)".
-std::string file_name_of(const Result& result) {
-  return std::filesystem::path(result.scenario).filename();
-}
-
-class EntryReader {
+/// Tells which faults of a file are its compiler's, as Go's lack of rules for rbp is. Which of the
+/// functions run then varies as a JIT's do. Any other fault is known by its function's name, so
+/// that one more function with it is news.
+class CompilerFaults {
 public:
-  EntryReader(const BaselineJson& json, std::string place) : json_(json), place_(std::move(place)) {
-    const std::vector<std::string> keys{"target",    "function", "code", "severity",
-                                        "registers", "message",  "note", "file"};
-    if (!json.is_object()) {
-      fail("it is not an object");
+  explicit CompilerFaults(const Result& result) {
+    for (const Finding& finding : result.findings) {
+      faulty_[key_of(finding)].insert(finding.function);
     }
-    for (const auto& item : json.items()) {
-      if (std::ranges::count(keys, item.key()) == 0) {
-        fail(fmt::format("unknown key \"{}\"; the nearest is \"{}\"", printable(item.key()),
-                         nearest(item.key(), keys)));
-      }
+    for (const FunctionReport& function : result.functions) {
+      checked_[function.producer] += function.instructions != 0 ? 1 : 0;
     }
   }
 
-  [[noreturn]] void fail(const std::string& cause) const { throw Error(place_ + ": " + cause); }
-
-  std::string text(const char* key, bool required = true) const {
-    if (json_.contains(key) ? !json_[key].is_string() : required) {
-      fail(fmt::format("\"{}\" must be a string", key));
-    }
-    return json_.value(key, "");
-  }
-
-  std::vector<std::string> registers(const Abi& abi) const {
-    const BaselineJson list = json_.value("registers", BaselineJson::array());
-    if (!list.is_array() || !std::all_of(list.begin(), list.end(), [](const BaselineJson& name) {
-          return name.is_string();
-        })) {
-      fail("\"registers\" must be a list of strings");
-    }
-    std::vector<std::string> names;
-    for (const BaselineJson& item : list) {
-      const std::string name = to_lower(item.get<std::string>());
-      const std::optional<DwarfRegister> reg =
-          name == "ra" ? std::nullopt : abi.find_register(name);
-      names.push_back(reg ? abi.register_name(*reg) : name);
-    }
-    return names;
+  bool has(const Finding& finding) {
+    constexpr std::size_t fewest = 20;
+    const std::size_t faulty = faulty_[key_of(finding)].size();
+    return !finding.producer.empty() && faulty >= fewest && 2 * faulty > checked_[finding.producer];
   }
 
 private:
-  const BaselineJson& json_;
-  std::string place_;
+  static std::string key_of(const Finding& finding) {
+    return finding.producer + ' ' + finding.code;
+  }
+
+  std::map<std::string, std::set<std::string_view>> faulty_;
+  std::map<std::string_view, std::size_t> checked_;
 };
+
+std::uint64_t widest_spread(const KnownFault& fault, std::span<const Result> results) {
+  std::uint64_t widest = 0;
+  for (const Result& result : results) {
+    widest = std::max(widest, fault.spread_in(result));
+  }
+  return widest;
+}
+
+bool is_absent(const KnownFault& fault, std::span<const Result> results) {
+  const auto is_concerned = [&](const Result& result) { return fault.concerns(result); };
+  return std::ranges::any_of(results, is_concerned) && widest_spread(fault, results) == 0;
+}
+
+bool is_mended(const KnownFault& fault, std::span<const Result> results, Reach reach) {
+  return is_absent(fault, results) && std::ranges::any_of(results, [&](const Result& result) {
+           return fault.was_checked_by(result, reach);
+         });
+}
+
+/// In the words of the first finding that it covers.
+Change change_of(Change::Kind kind, const KnownFault& fault, std::span<const Result> results) {
+  Change change{kind, fault.target, fault.code, fault.severity, fault.place()};
+  for (const Result& result : results) {
+    const auto finding = std::ranges::find_if(
+        result.findings, [&](const Finding& each) { return fault.covers(each); });
+    if (fault.concerns(result) && finding != result.findings.end()) {
+      change.example = demangled(finding->function);
+      change.message = finding->message;
+      break;
+    }
+  }
+  return change;
+}
+
+/// A cell may also fail with no finding to show for it, as by a time-out.
+void compare_statuses(std::span<const Result> before, std::span<const Result> after,
+                      std::vector<Change>& changes) {
+  const auto add_unshared = [&](Change::Kind kind, std::span<const Result> results,
+                                std::span<const Result> others) {
+    const auto trouble_of = [](const Result& result) {
+      const auto failed = std::ranges::find(result.findings, program_failed, &Finding::code);
+      return failed != result.findings.end() ? failed->message
+             : result.status != Status::pass && (!result.reason.empty() || !result.failures.empty())
+                 ? headline(result)
+                 : "";
+    };
+    for (const Result& result : results) {
+      const std::string trouble = trouble_of(result);
+      const auto other =
+          trouble.empty() ? others.end() : std::ranges::find(others, cell_name(result), cell_name);
+      const bool is_news = other != others.end()
+                               ? trouble_of(*other).empty()
+                               : kind == Change::Kind::added && fails_run(result.status);
+      if (!trouble.empty() && is_news) {
+        changes.push_back({kind, result.target, std::string(status_name(result.status)),
+                           Severity::object, "in " + cell_name(result), "", trouble});
+      }
+    }
+  };
+  add_unshared(Change::Kind::added, after, before);
+  add_unshared(Change::Kind::mended, before, after);
+}
 
 } // namespace
 
 Baseline Baseline::load(const std::filesystem::path& path) {
-  BaselineJson json;
-  try {
-    json = BaselineJson::parse(read_text_file(path));
-  } catch (const BaselineJson::exception& error) {
-    const std::string_view what = error.what();
-    throw Error(fmt::format("{} is not JSON in UTF-8: {}", path.string(),
-                            printable(what.substr(what.find("] ") + 2))));
-  }
-  if (!json.is_object() || !json.contains("findings") || !json["findings"].is_array()) {
-    throw Error(fmt::format("{} is not a baseline: it has no list \"findings\"", path.string()));
-  }
-  if (json["version"] != baseline_version) {
-    throw Error(fmt::format("{} has the version {}, and this jitrig reads {}", path.string(),
-                            json["version"].dump(), baseline_version));
-  }
   Baseline baseline;
-  for (const BaselineJson& item : json["findings"]) {
-    const EntryReader reader(
-        item, fmt::format("{}: finding {}", path.string(), baseline.entries_.size() + 1));
-    const Abi* abi = find_abi(reader.text("target"));
-    const std::optional<Severity> severity = find_severity(to_lower(reader.text("severity")));
-    if (abi == nullptr || !severity) {
-      reader.fail(abi == nullptr
-                      ? fmt::format("unknown target \"{}\"", printable(reader.text("target")))
-                      : "the severity must be call-site, async, object or warning");
-    }
-    baseline.entries_.push_back({abi->name, reader.text("function"),
-                                 to_lower(trim(reader.text("code"))), *severity,
-                                 reader.registers(*abi), reader.text("message", false),
-                                 reader.text("note", false), reader.text("file", false)});
-  }
+  baseline.faults_ = read_baseline(path);
   return baseline;
 }
 
@@ -117,166 +123,142 @@ Baseline Baseline::load_if_any(const std::filesystem::path& path) {
   return is_blank && !std::filesystem::is_directory(path, ignored) ? Baseline() : load(path);
 }
 
-void Baseline::save(const std::filesystem::path& path) const {
-  BaselineJson list = BaselineJson::array();
-  for (const Entry& entry : entries_) {
-    BaselineJson& item = list.emplace_back(BaselineJson{{"target", entry.target},
-                                                        {"function", entry.function},
-                                                        {"code", entry.code},
-                                                        {"severity", severity_name(entry.severity)},
-                                                        {"registers", entry.registers}});
-    for (const auto& [key, value] :
-         {std::pair{"message", entry.message}, std::pair{"note", entry.note},
-          std::pair{"file", entry.file}}) {
-      if (!value.empty()) {
-        item[key] = value;
+void Baseline::apply(std::span<Result> results) const {
+  for (Result& result : results) {
+    for (const KnownFault& fault : faults_) {
+      const std::uint64_t spread = fault.is_by_cause() ? fault.spread_in(result) : 0;
+      for (Finding& finding : fault.concerns(result) ? result.findings : std::span<Finding>{}) {
+        if (!fault.covers(finding)) {
+          continue;
+        }
+        if (spread <= fault.max_spread()) {
+          finding.expected = true;
+        } else {
+          finding.advice = fmt::format(
+              "this has spread: the baseline has it in {} and allows {}, but it is now in {}. Mend "
+              "it, or accept that with --update-baseline",
+              counted(fault.functions, "function"), fault.max_spread(), spread);
+        }
       }
     }
   }
-  const BaselineJson json{{"version", baseline_version}, {"findings", list}};
-  write_file(path, json.dump(2, ' ', false, BaselineJson::error_handler_t::replace) + '\n');
 }
 
-bool Baseline::Entry::concerns(const Result& result) const {
-  return target == result.target && (file.empty() || matches_glob(file, file_name_of(result)));
-}
-
-bool Baseline::Entry::names(const std::string& name) const {
-  return function == name || matches_glob(function, name);
-}
-
-bool Baseline::Entry::covers(const Finding& finding) const {
-  // Which instructions ran decides whether a known fault is seen from a callee this time.
-  const bool is_no_graver = finding.severity == severity || (severity == Severity::call_site &&
-                                                             finding.severity == Severity::async);
-  const auto is_listed = [&](const std::string& name) {
-    return std::ranges::count(registers, name) != 0;
-  };
-  const auto has_message = [&] {
-    const std::string lasting = lasting_message(finding.message);
-    return message.empty() || matches_glob(message, finding.message) || message == lasting ||
-           matches_glob(message, lasting);
-  };
-  // A function goes by its place where its debug file is not installed.
-  const bool is_named =
-      names(finding.function) || (!finding.place.empty() && function == finding.place);
-  return code == finding.code && is_no_graver && is_named &&
-         (registers.empty() || std::ranges::all_of(finding.registers, is_listed)) && has_message();
-}
-
-bool Baseline::Entry::recurs_in(const Result& result) const {
-  return concerns(result) && std::ranges::any_of(result.findings, [&](const Finding& finding) {
-           return covers(finding);
-         });
-}
-
-/// An entry does not say which instructions were wrong, so all of them must have been checked.
-bool Baseline::Entry::was_checked_by(const Result& result, Reach reach) const {
-  if (!concerns(result) || result.status == Status::error || reach.is_sampled ||
-      (reach.is_narrowed && (function.empty() || has_wildcard(function)))) {
-    return false;
+std::string Baseline::describe_stale(std::span<const Result> results, Reach reach) const {
+  std::string lines;
+  std::size_t count = 0;
+  for (const KnownFault& fault : faults_) {
+    if (is_mended(fault, results, reach)) {
+      lines += "baseline: stale " + fault.describe() + '\n';
+      ++count;
+    }
   }
-  bool has_any = function.empty();
-  for (const FunctionReport& report : result.functions) {
-    if (names(report.name)) {
-      if (report.instructions == 0 || !report.unchecked_offsets.empty()) {
-        return false;
+  return count == 0 ? ""
+                    : fmt::format("{}{} of the baseline did not recur; --update-baseline drops "
+                                  "them.\n",
+                                  lines, counted(count, "finding"));
+}
+
+void Baseline::add(std::span<const Result> results) {
+  for (const Result& result : results) {
+    CompilerFaults compiler_faults(result);
+    // What execution proves names a cause better than what reading finds.
+    for (const bool is_static : {false, true}) {
+      for (const Finding& finding : result.findings) {
+        const auto is_known = [&](const KnownFault& fault) {
+          return fault.concerns(result) && fault.covers(finding);
+        };
+        if (finding.is_static != is_static || finding.code == program_failed ||
+            std::ranges::any_of(faults_, is_known)) {
+          continue;
+        }
+        const auto same_bug = std::ranges::find_if(faults_, [&](const KnownFault& fault) {
+          return fault.concerns(result) && fault.is_same_bug(finding);
+        });
+        if (same_bug != faults_.end()) {
+          same_bug->widen_to(finding);
+        } else if (finding.is_generated || compiler_faults.has(finding)) {
+          faults_.push_back(KnownFault::by_cause(result, finding));
+        } else {
+          faults_.push_back(KnownFault::by_name(result, finding));
+        }
       }
-      has_any = true;
+    }
+    for (KnownFault& fault : faults_) {
+      if (const std::uint64_t spread = fault.is_by_cause() ? fault.spread_in(result) : 0;
+          spread > fault.functions) {
+        fault.functions = spread;
+        fault.out_of = fault.checked_functions_in(result);
+      }
     }
   }
-  return has_any;
-}
-
-std::string Baseline::Entry::describe() const {
-  return printable(
-      fmt::format("{} {}{}: {}", target, code, function.empty() ? "" : " in " + function, message));
-}
-
-std::size_t Baseline::apply(Result& result, Reach reach) const {
-  std::size_t mended = 0;
-  for (const Entry& entry : entries_) {
-    for (Finding& finding : entry.concerns(result) ? result.findings : std::span<Finding>{}) {
-      finding.expected |= finding.code != program_failed && entry.covers(finding);
-    }
-    mended += !entry.recurs_in(result) && entry.was_checked_by(result, reach) ? 1 : 0;
-  }
-  return mended;
-}
-
-Baseline::Entry Baseline::entry_for(const Result& result, const Finding& finding) {
-  const auto function =
-      std::ranges::find(result.functions, finding.function, &FunctionReport::name);
-  const bool is_numbered = function == result.functions.end() ? finding.severity == Severity::object
-                                                              : function->is_generated;
-  Entry entry{result.target,     escape_glob(finding.function),
-              finding.code,      finding.severity,
-              finding.registers, lasting_message(escape_glob(finding.message))};
-  if (result.engine.empty()) {
-    const std::string name = file_name_of(result);
-    const std::size_t version = name.find(".so.");
-    entry.file =
-        escape_glob(name.substr(0, version)) + (version == std::string::npos ? "" : ".so.*");
-  }
-  if (is_numbered) {
-    entry.function = without_numbering(entry.function);
-    // These may name a second function.
-    entry.message =
-        finding.severity == Severity::object ? without_numbering(entry.message) : entry.message;
-  }
-  return entry;
-}
-
-std::string Baseline::drop_mended(const Result& result, Reach reach) {
-  std::string changes;
-  std::erase_if(entries_, [&](const Entry& entry) {
-    if (!entry.concerns(result) || entry.recurs_in(result)) {
-      return false;
-    }
-    const bool is_mended = entry.was_checked_by(result, reach);
-    changes += fmt::format("baseline: {} {}\n",
-                           is_mended ? "dropped" : "kept, since not all of its code was checked,",
-                           entry.describe());
-    return is_mended;
-  });
-  return changes;
-}
-
-std::string Baseline::add_new(const Result& result) {
-  std::string changes;
-  for (const Finding& finding : result.findings) {
-    if (std::ranges::none_of(entries_, [&](const Entry& entry) {
-          return entry.concerns(result) && entry.covers(finding);
-        })) {
-      changes +=
-          "baseline: added " + entries_.emplace_back(entry_for(result, finding)).describe() + '\n';
-    }
-  }
-  return changes;
 }
 
 std::string Baseline::update(const std::filesystem::path& path, std::span<const Result> results,
                              Reach reach) {
   // The folder is what is locked, since saving replaces the file.
-  const std::filesystem::path folder =
-      std::filesystem::weakly_canonical(std::filesystem::absolute(path)).parent_path();
+  const std::filesystem::path folder = std::filesystem::absolute(past_links(path)).parent_path();
   const FileDescriptor lock(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC));
   if (!lock.is_open() || flock(lock.get(), LOCK_EX) != 0) {
     throw_system_error(fmt::format("cannot update {}", path.string()));
   }
   Baseline baseline = load_if_any(path);
+  const std::vector<KnownFault> before = baseline.faults_;
+  baseline.add(results);
   std::string changes;
-  for (const Result& result : results) {
-    changes += baseline.drop_mended(result, reach);
+  std::vector<KnownFault> kept;
+  for (std::size_t index = 0; index < baseline.faults_.size(); ++index) {
+    const KnownFault& fault = baseline.faults_[index];
+    const bool is_dropped = is_mended(fault, results, reach);
+    const std::string_view verb = index >= before.size()   ? "added"
+                                  : is_dropped             ? "dropped"
+                                  : fault != before[index] ? "widened"
+                                  : is_absent(fault, results)
+                                      ? "kept, since not all of its code was checked,"
+                                      : "";
+    changes += verb.empty() ? "" : fmt::format("baseline: {} {}\n", verb, fault.describe());
+    if (!is_dropped) {
+      kept.push_back(fault);
+    }
   }
-  for (const Result& result : results) {
-    changes += baseline.add_new(result);
-  }
-  std::ranges::sort(baseline.entries_, {}, [](const Entry& entry) {
-    return std::tie(entry.target, entry.file, entry.function, entry.code, entry.message);
+  std::ranges::stable_sort(kept, {}, [](const KnownFault& fault) {
+    return std::tie(fault.target, fault.file, fault.producer, fault.function, fault.code,
+                    fault.pattern, fault.message);
   });
-  baseline.save(path);
+  write_baseline(path, kept);
   return changes.empty() ? "baseline: unchanged\n" : changes;
+}
+
+std::vector<Change> Baseline::compare(std::span<const Result> before,
+                                      std::span<const Result> after) {
+  Baseline recorded;
+  recorded.add(before);
+  Baseline both = recorded;
+  both.add(after);
+  std::vector<Change> changes;
+  compare_statuses(before, after, changes);
+  for (std::size_t index = 0; index < both.faults_.size(); ++index) {
+    const KnownFault& fault = both.faults_[index];
+    const KnownFault* old = index < recorded.faults_.size() ? &recorded.faults_[index] : nullptr;
+    std::optional<Change::Kind> kind;
+    if (old == nullptr) {
+      kind = Change::Kind::added;
+    } else if (fault.functions > old->max_spread() || fault.registers != old->registers ||
+               fault.severity != old->severity) {
+      kind = Change::Kind::spreading;
+    } else if (is_absent(fault, after)) {
+      kind = is_mended(fault, after, {}) ? Change::Kind::mended : Change::Kind::unseen;
+    }
+    if (kind) {
+      Change& change =
+          changes.emplace_back(change_of(*kind, fault, is_absent(fault, after) ? before : after));
+      change.functions_before = old != nullptr ? widest_spread(*old, before) : 0;
+      change.functions_after = widest_spread(fault, after);
+    }
+  }
+  std::ranges::stable_sort(
+      changes, {}, [](const Change& change) { return std::pair(change.kind, change.severity); });
+  return changes;
 }
 
 } // namespace jitrig

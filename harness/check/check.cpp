@@ -279,12 +279,14 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
   return results;
 }
 
-void judge(Result& result, const std::vector<Severity>& fail_on) {
+bool fails_gate(const Finding& finding, const std::vector<Severity>& fail_on) {
+  return finding.code == program_failed ||
+         (!finding.expected && std::ranges::count(fail_on, finding.severity) != 0);
+}
 
-  const bool fails = std::ranges::any_of(result.findings, [&](const Finding& finding) {
-    return finding.code == program_failed ||
-           (!finding.expected && std::ranges::count(fail_on, finding.severity) != 0);
-  });
+void judge(Result& result, const std::vector<Severity>& fail_on) {
+  const bool fails = std::ranges::any_of(
+      result.findings, [&](const Finding& finding) { return fails_gate(finding, fail_on); });
   if (fails && (result.status == Status::pass || result.status == Status::unsupported)) {
     if (result.status == Status::unsupported) {
       result.unchecked.push_back(std::exchange(result.reason, ""));

@@ -75,8 +75,9 @@ using CheckExtensions = std::vector<std::unique_ptr<CheckExtension>>;
 std::vector<Result> check_program(const CheckOptions& options,
                                   const CheckExtensions& extensions = {});
 
-/// Makes it FAIL for a finding of one of these severities that is not expected, and for a program
-/// that failed.
+/// Whether it is of one of these severities and not expected, or says that the program failed.
+bool fails_gate(const Finding& finding, const std::vector<Severity>& fail_on);
+/// Makes it FAIL for any such finding.
 void judge(Result& result, const std::vector<Severity>& fail_on);
 
 } // namespace jitrig

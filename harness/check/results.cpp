@@ -34,14 +34,19 @@ struct Draft {
 
 /// Processes that each generate the same function each show its faults.
 void drop_repeats(std::vector<Finding>& findings) {
-  std::set<std::tuple<std::string, std::string, std::string, Severity, std::vector<std::uint64_t>>>
-      seen;
+  using Identity = std::tuple<std::string, std::string, std::string, std::string, Severity,
+                              std::vector<std::uint64_t>>;
+  std::map<Identity, std::size_t> places;
   std::vector<Finding> distinct;
   for (Finding& finding : findings) {
-    const auto [place, is_new] = seen.emplace(finding.function, finding.code, finding.message,
-                                              finding.severity, finding.offsets);
+    const auto [place, is_new] =
+        places.try_emplace({finding.producer, finding.function, finding.code, finding.message,
+                            finding.severity, finding.offsets},
+                           distinct.size());
     if (is_new) {
       distinct.push_back(std::move(finding));
+    } else {
+      ++distinct[place->second].repeats;
     }
   }
   findings = std::move(distinct);

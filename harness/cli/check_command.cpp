@@ -30,6 +30,8 @@ public:
          "Check these functions, and not the registered code"},
         {"--module", &options_.choice.modules, "GLOB",
          "Check only functions in files of this name"},
+        {"--no-system-libraries", &options_.choice.leaves_out_system_libraries, "",
+         "Leave out the faults of the system's libraries"},
         {"--preserves", &conventions_, "GLOB=REGISTERS",
          "These functions preserve just these registers"},
         {"--unwinder", &unwinder_, "NAME", "The unwinder to hold to execution", false,
@@ -77,7 +79,7 @@ public:
     const CheckExtensions extensions = make_extensions();
     reporter_.remove_old_reports();
     complete_options();
-    const Baseline::Reach reach{options_.choice.is_by_name(), options_.visit_limit != 0};
+    const Reach reach{options_.choice.is_by_name(), options_.visit_limit != 0};
 
     std::vector<Result> results = run_program(extensions);
     const bool is_whole = std::ranges::all_of(results, [](const Result& result) {

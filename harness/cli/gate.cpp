@@ -8,6 +8,29 @@
 #include <fmt/core.h>
 
 namespace jitrig {
+namespace {
+
+/// Empty unless they alone fail the run.
+std::string advise_on_system_libraries(std::span<const Result> results,
+                                       const std::vector<Severity>& failing) {
+  std::set<std::string> libraries;
+  for (const Result& result : results) {
+    for (const Finding& finding : result.findings) {
+      if (fails_gate(finding, failing) && !finding.is_in_system_library) {
+        return "";
+      }
+      if (fails_gate(finding, failing)) {
+        libraries.insert(printable(finding.producer));
+      }
+    }
+  }
+  return libraries.empty() ? ""
+                           : fmt::format("Only the system's libraries fail this run: {}. "
+                                         "--no-system-libraries leaves them out.\n",
+                                         join_first({libraries.begin(), libraries.end()}));
+}
+
+} // namespace
 
 std::vector<Option> Gate::with_options(std::vector<Option> options) {
   options.insert(options.end(), {{"--fail-on",
@@ -33,13 +56,15 @@ void Gate::prepare(const Reporter& reporter) {
   }
 }
 
-std::string Gate::settle(std::span<Result> results, Baseline::Reach reach, bool is_whole) {
+std::string Gate::settle(std::span<Result> results, Reach reach, bool is_whole) {
   std::string notes;
   if (updates_ && is_whole) {
     notes = Baseline::update(path_, results, reach);
     baseline_ = Baseline::load(path_);
   } else if (updates_) {
     notes = "The baseline is unchanged, since the run was not a whole one.\n";
+  } else if (is_whole) {
+    notes = baseline_.describe_stale(results, reach);
   }
   std::vector<Severity> failing;
   for (const std::string& name : fail_on_) {
@@ -47,15 +72,11 @@ std::string Gate::settle(std::span<Result> results, Baseline::Reach reach, bool 
       failing.push_back(*severity);
     }
   }
-  std::size_t mended = 0;
+  baseline_.apply(results);
   for (Result& result : results) {
-    mended += baseline_.apply(result, reach);
     judge(result, failing);
   }
-  return is_whole && mended != 0 && !updates_
-             ? fmt::format("{} of the baseline did not recur; --update-baseline drops them.\n",
-                           counted(mended, "finding"))
-             : notes;
+  return notes + advise_on_system_libraries(results, failing);
 }
 
 } // namespace jitrig

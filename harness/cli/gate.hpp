@@ -14,7 +14,7 @@ public:
   bool has_baseline() const { return !path_.empty(); }
   /// Updates the baseline if that was asked for and the run `is_whole`, and settles each status.
   /// Returns what there is to say of the baseline.
-  std::string settle(std::span<Result> results, Baseline::Reach reach, bool is_whole);
+  std::string settle(std::span<Result> results, Reach reach, bool is_whole);
 
 private:
   std::vector<std::string> fail_on_{"call-site", "async", "object"};

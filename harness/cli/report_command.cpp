@@ -1,8 +1,10 @@
+#include "harness/check/baseline.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
+#include "harness/support/error.hpp"
 #include "harness/support/files.hpp"
 
 #include <algorithm>
@@ -14,24 +16,44 @@ namespace {
 
 class ReportCommand final : public Command {
 public:
+  ReportCommand() {
+    reporter_.add({"--markdown", "Write what has changed as a job summary", "a job summary",
+                   is_markdown_report, [this](std::span<const Result> results) {
+                     return markdown_report(changes_, results);
+                   }});
+  }
+
   std::string summary() const override {
-    return "Merge JSON reports into one table, and into other formats";
+    return "Merge JSON reports into one table and into other formats, or compare two";
   }
 
   std::vector<Option> options() override {
     return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true},
+                                   {"--compare", &compares_, "",
+                                    "Say what is new, spreading and mended since the first FILE"},
                                    min_coverage_option(gates_),
                                    min_proved_option(gates_)});
   }
 
   int run() override {
+    if (compares_ && files_.size() < 2) {
+      throw Error("--compare takes the old report, and then the new one");
+    }
+    std::vector<Result> before;
     std::vector<Result> results;
     for (const std::string& file : files_) {
-      std::ranges::move(parse_json_report(read_text_file(file), file), std::back_inserter(results));
+      const bool is_old = compares_ && &file == &files_.front();
+      std::ranges::move(parse_json_report(read_text_file(file), file),
+                        std::back_inserter(is_old ? before : results));
     }
-
+    if (compares_) {
+      reporter_.protect(files_.front(), "the old report");
+    }
     if (!reporter_.begin()) {
       return exit_status::held;
+    }
+    if (compares_) {
+      return compare(before, results);
     }
     require_coverage(results, gates_);
     reporter_.summarize(results);
@@ -41,10 +63,31 @@ public:
     if (const std::optional<double> coverage = coverage_of(results)) {
       reporter_.print(fmt::format("together, {}% of the chosen code checked\n", *coverage));
     }
+    if (reporter_.writes_reports()) {
+      // With no earlier run, what the baseline does not know is new.
+      std::vector<Result> unexpected = results;
+      for (Result& result : unexpected) {
+        std::erase_if(result.findings, std::mem_fn(&Finding::expected));
+      }
+      changes_ = Baseline::compare({}, unexpected);
+    }
     return reporter_.finish(results);
   }
 
 private:
+  int compare(std::span<const Result> before, std::vector<Result>& results) {
+    require_coverage(results, gates_);
+    changes_ = Baseline::compare(before, results);
+    reporter_.print(format_changes(changes_, reporter_.style()));
+    const int status = reporter_.finish(results);
+    // Faults that both runs have do not fail it, but a run that says nothing does.
+    return is_worse(changes_)              ? exit_status::failed
+           : status == exit_status::failed ? exit_status::held
+                                           : status;
+  }
+
+  bool compares_ = false;
+  std::vector<Change> changes_;
   std::vector<std::string> files_;
   CoverageGates gates_;
   Reporter reporter_;

@@ -17,7 +17,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <array>
 #include <cerrno>
 
 namespace jitrig {
@@ -130,14 +129,24 @@ Option min_proved_option(CoverageGates& gates) {
           "Fail if fewer of the instructions that ran got a verdict"};
 }
 
+Reporter::Reporter(std::FILE* console)
+    : console_(console),
+      reports_{{"--json", "Write the JSON report; - is standard output", "a JSON report",
+                is_json_report, json_report},
+               {"--junit", "Write a JUnit report", "a JUnit report", is_junit_report,
+                [this](std::span<const Result> results) { return junit_report(results, strict_); }},
+               {"--html", "Write a self-contained HTML report", "an HTML report", is_html_report,
+                html_report},
+               {"--sarif", "Write a SARIF report, for code review", "a SARIF report",
+                is_sarif_report, sarif_report}} {}
+
 std::vector<Option> Reporter::with_options(std::vector<Option> options) {
+  for (Report& report : reports_) {
+    options.push_back({report.option, &report.path, "FILE", report.help});
+  }
   options.insert(
       options.end(),
-      {{"--json", &json_, "FILE", "Write the JSON report; - is standard output"},
-       {"--junit", &junit_, "FILE", "Write a JUnit report"},
-       {"--html", &html_, "FILE", "Write a self-contained HTML report"},
-       {"--sarif", &sarif_, "FILE", "Write a SARIF report, for code review"},
-       {"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
+      {{"--strict", &strict_, "", "Make UNSUPPORTED fail too"},
        {"-v,--verbose", &style_.verbose, "", "Show every detail of every result"},
        color_option(color_),
        {"--host-name", &host_, "NAME", "Name this machine in the reports, for merging them"},
@@ -150,19 +159,17 @@ bool Reporter::begin() {
     std::fputs(trace_help().c_str(), stdout);
     return false;
   }
-  const std::array paths = reports();
-  for (auto one = paths.begin(); one != paths.end(); ++one) {
-    const auto collides = [&](const std::filesystem::path& other) {
-      return *one == other ? !other.empty() : is_same_file(*one, other);
+  for (auto one = reports_.begin(); one != reports_.end(); ++one) {
+    const auto collides = [&](const Report& other) {
+      return one->path == other.path ? !other.path.empty() : is_same_file(one->path, other.path);
     };
-    if (*one != "/dev/null" && std::any_of(one + 1, paths.end(), collides)) {
-      throw Error(fmt::format("two reports cannot both go to {}", one->string()));
+    if (one->path != "/dev/null" && std::any_of(one + 1, reports_.end(), collides)) {
+      throw Error(fmt::format("two reports cannot both go to {}", one->path.string()));
     }
   }
-  require_report_place(json_, "a JSON report", is_json_report);
-  require_report_place(junit_, "a JUnit report", is_junit_report);
-  require_report_place(html_, "an HTML report", is_html_report);
-  require_report_place(sarif_, "a SARIF report", is_sarif_report);
+  for (const Report& report : reports_) {
+    require_report_place(report.path, report.kind, report.is_earlier);
+  }
   console_ = takes_standard_output() ? stderr : console_;
   const bool verbose = style_.verbose;
   style_ = console_style(console_, color_);
@@ -170,22 +177,24 @@ bool Reporter::begin() {
   return true;
 }
 
-void Reporter::remove_old_reports() const { std::ranges::for_each(reports(), remove_old_report); }
+void Reporter::remove_old_reports() const {
+  std::ranges::for_each(reports_, remove_old_report, &Report::path);
+}
 
 void Reporter::protect(const std::filesystem::path& path, std::string_view role) const {
-  for (const auto& report : reports()) {
-    if (is_same_file(report, path)) {
-      throw Error(fmt::format("a report cannot go to {}, which is {}", report.string(), role));
+  for (const Report& report : reports_) {
+    if (is_same_file(report.path, path)) {
+      throw Error(fmt::format("a report cannot go to {}, which is {}", report.path.string(), role));
     }
   }
 }
 
 bool Reporter::writes_reports() const {
-  return !std::ranges::all_of(reports(), [](const auto& path) { return path.empty(); });
+  return !std::ranges::all_of(reports_, [](const Report& report) { return report.path.empty(); });
 }
 
 bool Reporter::takes_standard_output() const {
-  return std::ranges::any_of(reports(), is_standard_output);
+  return std::ranges::any_of(reports_, is_standard_output, &Report::path);
 }
 
 bool Reporter::is_terminal() const {
@@ -242,17 +251,20 @@ int Reporter::finish(std::span<const Result> results) const {
     }
     results = named;
   }
-  if (!json_.empty()) {
-    write_report(json_, json_report(results));
+  // The program may have put a file of its own there. That costs only the one report.
+  std::vector<std::string> failures;
+  for (const Report& report : reports_) {
+    try {
+      require_report_place(report.path, report.kind, report.is_earlier);
+      if (!report.path.empty()) {
+        write_report(report.path, report.format(results));
+      }
+    } catch (const Error& error) {
+      failures.emplace_back(error.what());
+    }
   }
-  if (!junit_.empty()) {
-    write_report(junit_, junit_report(results, strict_));
-  }
-  if (!html_.empty()) {
-    write_report(html_, html_report(results));
-  }
-  if (!sarif_.empty()) {
-    write_report(sarif_, sarif_report(results));
+  if (!failures.empty()) {
+    throw Error(join(failures, "; "));
   }
   return exit_status_of(results, strict_);
 }

@@ -4,8 +4,8 @@
 #include "harness/report/console.hpp"
 #include "harness/report/coverage.hpp"
 
-#include <array>
 #include <cstdio>
+#include <functional>
 
 namespace jitrig {
 
@@ -18,7 +18,21 @@ namespace jitrig {
 class Reporter {
 public:
   /// `console` takes the text meant for people, unless a report goes there.
-  explicit Reporter(std::FILE* console = stdout) : console_(console) {}
+  explicit Reporter(std::FILE* console = stdout);
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
+
+  /// One format, which an option turns on.
+  struct Report {
+    std::string option{};
+    std::string help{};
+    std::string kind{}; ///< Such as "a JUnit report".
+    bool (*is_earlier)(std::string_view contents) = nullptr;
+    std::function<std::string(std::span<const Result>)> format{};
+    std::filesystem::path path{};
+  };
+  /// A command's own, before `with_options`.
+  void add(Report report) { reports_.push_back(std::move(report)); }
 
   /// Appends the options for reports, the console and tracing.
   std::vector<Option> with_options(std::vector<Option> options);
@@ -49,14 +63,9 @@ public:
   int finish(std::span<const Result> results) const;
 
 private:
-  std::array<std::filesystem::path, 4> reports() const { return {json_, junit_, html_, sarif_}; }
-
   std::FILE* console_;
   ConsoleStyle style_;
-  std::filesystem::path json_;
-  std::filesystem::path junit_;
-  std::filesystem::path html_;
-  std::filesystem::path sarif_;
+  std::vector<Report> reports_;
   std::string color_ = "auto";
   std::string trace_;
   std::string host_;

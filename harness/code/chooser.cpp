@@ -79,6 +79,9 @@ bool Chooser::chooses_module(const std::string& name) const {
 }
 
 bool Chooser::may_choose_from(const CodeUnit& unit) const {
+  if (unit.is_system_library && choice_.leaves_out_system_libraries) {
+    return false;
+  }
   return chooses_by_name() ? chooses_module(unit.name) : unit.is_generated();
 }
 

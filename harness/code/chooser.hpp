@@ -23,6 +23,7 @@ struct CodeChoice {
   std::vector<std::string> functions{};
   std::vector<std::string> modules{};
   std::vector<PrivateConvention> conventions{};
+  bool leaves_out_system_libraries = false;
 
   bool is_by_name() const { return !functions.empty() || !modules.empty(); }
 };

@@ -30,6 +30,10 @@ Readers readers_of(Origin origin) {
   }
 }
 
+std::string CodeUnit::producer() const {
+  return is_generated() ? origin_names(origin_bit(origin)).front() : name;
+}
+
 std::vector<AddressRange> CodeUnit::claimed_ranges() const {
   std::vector<AddressRange> ranges;
   if (is_generated()) {

@@ -58,6 +58,8 @@ public:
 
   bool is_generated() const { return origin != Origin::file; }
   bool is_registered() const { return (origin_bit(origin) & registered_origins) != 0; }
+  /// A file's name, or how generated code is published. Code that shares one has one author.
+  std::string producer() const;
   /// Whether nothing but names are known of its code.
   bool has_only_names() const {
     return is_generated() && !is_registered() && object.find_section(".eh_frame") == nullptr;
@@ -74,7 +76,8 @@ public:
   /// A file's code that has neither a symbol nor an FDE, unless the linker or the C runtime made
   /// it.
   std::optional<CodeFunction> nameless_code_at(Address address);
-  /// Whether it is in a function with no FDE that the C runtime adds to every program.
+  /// Whether it is in a function with no FDE that the linker or the C runtime adds to every
+  /// program.
   bool is_start_up_stub(Address address) const;
   /// Its symbols, and the FDEs that start outside them.
   std::vector<CodeFunction> functions();
@@ -90,6 +93,7 @@ public:
   const std::string stamp; ///< Tells that file from a later one of the same name.
   std::uint64_t id = 0;    ///< Zero until the journal has announced it.
   bool has_run = false;
+  bool is_system_library = false;
   MemoryPiece lent{};    ///< The table that an unwinder goes on reading where the program keeps it.
   std::string refusal{}; ///< Why its reader takes no notice of its table; empty when it does.
 

@@ -29,6 +29,11 @@ AddressRanges code_outside(const ObjectFile& object, AddressRanges known) {
   return stretches;
 }
 
+bool holds_linker_stubs(const ObjectSection& section) {
+  const std::string_view name = section.name;
+  return name.starts_with(".plt") || name == ".iplt" || name == ".glink" || name == ".MIPS.stubs";
+}
+
 /// Empty for none.
 AddressRange stretch_holding(const AddressRanges& stretches, Address address) {
   const auto stretch = std::ranges::upper_bound(stretches, address, {}, &AddressRange::end);
@@ -47,10 +52,12 @@ public:
       const std::string_view name = section.name;
       if (name == ".init" || name == ".fini") {
         add_with_callees(section.range);
-      } else if (name.starts_with(".plt") || name == ".iplt" || name == ".glink" ||
-                 name == ".MIPS.stubs") {
+      } else if (holds_linker_stubs(section)) {
         found_.push_back(section.range);
       }
+    }
+    for (const Address first : object_.functions_listed_in(".preinit_array")) {
+      add_function(first);
     }
     // The C runtime's stubs hold a destructor, and end with a constructor.
     const std::vector<Address> destructors = object_.functions_listed_in(".fini_array");
@@ -81,11 +88,14 @@ private:
       const std::optional<Instruction> instruction = decode(code);
       code.begin += instruction ? instruction->size : object_.abi().instruction_alignment;
       if (instruction && instruction->flow == Flow::call && instruction->target) {
-        const Address callee = object_.abi().without_mode(*instruction->target);
-        if (const AddressRange stretch = stretch_holding(nameless_, callee); stretch.size() != 0) {
-          found_.push_back({callee, end_of_function({callee, stretch.end})});
-        }
+        add_function(object_.abi().without_mode(*instruction->target));
       }
+    }
+  }
+
+  void add_function(Address start) {
+    if (const AddressRange stretch = stretch_holding(nameless_, start); stretch.size() != 0) {
+      found_.push_back({start, end_of_function({start, stretch.end})});
     }
   }
 
@@ -125,9 +135,13 @@ bool CodeUnit::is_start_up_stub(Address address) const {
                                                 "__do_init",
                                                 "__do_fini"};
   const FunctionSymbol* function = is_generated() ? nullptr : object.function_at(address);
-  return function != nullptr && names.contains(function->name) &&
-         object.cfi().find(address) == nullptr &&
-         (!function->name.ends_with("_start") || !object.interpreter().empty());
+  if (function == nullptr || object.cfi().find(address) != nullptr) {
+    return false;
+  }
+  const ObjectSection* section = object.section_at(address);
+  return (section != nullptr && holds_linker_stubs(*section)) ||
+         (names.contains(function->name) &&
+          (!function->name.ends_with("_start") || !object.interpreter().empty()));
 }
 
 std::optional<CodeFunction> CodeUnit::nameless_code_at(Address address) {

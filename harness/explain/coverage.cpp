@@ -42,7 +42,15 @@ SlotMask lost_registers(const FunctionRecord& function, const Evidence& evidence
   for (const Mismatch& mismatch : evidence.mismatches) {
     lost |= mismatch.kind == Mismatch::Kind::lost ? slot_bit(mismatch.column) : 0;
   }
-  return lost & ~function.clobbered;
+  return lost & ~function.given_up;
+}
+
+/// For an instruction that is not wrong. A chain says no more than was compared.
+bool skips_own_function(const Evidence& evidence) {
+  return !evidence.declared->row().follows_chain &&
+         std::ranges::any_of(evidence.mismatches, [](const Mismatch& mismatch) {
+           return mismatch.kind == Mismatch::Kind::shares_frame || mismatch.skips_caller;
+         });
 }
 
 /// Empty for an instruction that is proved.
@@ -58,6 +66,9 @@ std::string why_unproved(const Abi& abi, const FunctionRecord& function, std::ui
   const auto stop = function.evidence.find({offset, View::interrupted});
   if (stop != function.evidence.end() && !stop->second.declared) {
     return "it has no table";
+  }
+  if (stop != function.evidence.end() && skips_own_function(stop->second)) {
+    return "its rows describe the frame that it shares, of which not every register was compared";
   }
   return stop != function.evidence.end() && lost_registers(function, stop->second) != 0
              ? "it has overwritten a register without saving it, and has not returned"
@@ -109,7 +120,8 @@ FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionR
                         .size = function.range.size(),
                         .is_generated = function.unit->is_generated(),
                         .published = origin_names(function.origins),
-                        .tables = reader_names(function.tables)};
+                        .tables = reader_names(function.tables),
+                        .producer = function.unit->producer()};
   for (const std::uint64_t offset : instruction_offsets(abi, decoder, function)) {
     if (is_judged(abi, function, offset)) {
       ++report.instructions;

@@ -2,6 +2,7 @@
 
 #include "harness/explain/advice/frame_chain.hpp"
 #include "harness/explain/cause.hpp"
+#include "harness/explain/conventions.hpp"
 #include "harness/explain/coverage.hpp"
 #include "harness/explain/listing.hpp"
 #include "harness/support/text.hpp"
@@ -33,8 +34,8 @@ bool is_seen_from_callee(const Symptoms& symptoms) {
 class Diagnosis {
 public:
   Diagnosis(const Abi& abi, const FunctionRecord& function,
-            const std::vector<std::uint64_t>& instructions, Symptoms symptoms)
-      : abi_(abi), function_(function), instructions_(instructions),
+            const std::vector<std::uint64_t>& instructions, SlotMask restored, Symptoms symptoms)
+      : abi_(abi), function_(function), instructions_(instructions), restored_(restored),
         symptoms_(std::move(symptoms)) {}
 
   std::vector<Cause> explain() {
@@ -52,6 +53,10 @@ public:
     explain_stated("unusable-table", Mismatch::Kind::ignored_table);
     explain_stated("false-signal-frame", Mismatch::Kind::false_signal_frame);
     explain_stated("wrong-signature", Mismatch::Kind::wrong_signature);
+    if (is_folded()) {
+      add("frame-skipped", "the rows fold this function into its caller, which a backtrace skips",
+          take_skips());
+    }
     add("missing-rows", "no unwind rows cover these instructions", take(Mismatch::Kind::no_rows));
     if (Symptoms unusable = take(Mismatch::Kind::unusable); !unusable.empty()) {
       std::string message = "the CFA cannot be computed: " + unusable.front().mismatch->detail;
@@ -70,6 +75,18 @@ private:
                          [&](const Symptom& symptom) { return symptom.mismatch->kind == kind; });
   }
 
+  Symptoms take_skips() {
+    return take_symptoms(symptoms_,
+                         [](const Symptom& symptom) { return symptom.mismatch->skips_caller; });
+  }
+
+  /// An epilogue that has no rows skips the caller too, but by mistake, and only there.
+  bool is_folded() const {
+    return std::ranges::all_of(function_.evidence, [](const auto& seen) {
+      return !seen.second.checked || std::ranges::any_of(seen.second.mismatches, is_table_fault);
+    });
+  }
+
   void add(std::string code, std::string message, Symptoms symptoms,
            std::optional<Severity> severity = {}) {
     if (!symptoms.empty()) {
@@ -86,6 +103,10 @@ private:
 
   void explain_warnings() {
     take(Mismatch::Kind::lost);
+    take(Mismatch::Kind::shares_frame);
+    if (function_.habits.continues_caller) {
+      take_skips();
+    }
     // Where the harm was done, the fault says it.
     Symptoms spared = take(Mismatch::Kind::in_scratch);
     std::erase_if(spared, [](const Symptom& symptom) {
@@ -112,14 +133,12 @@ private:
     // register that it saves, and on some path loads again for its caller, is owed one.
     const Symptoms changed = take_symptoms(symptoms_, [&](const Symptom& symptom) {
       const Mismatch& mismatch = *symptom.mismatch;
-      const SlotMask owed = mismatch.actual ? function_.restored : 0;
+      const SlotMask owed = mismatch.actual ? restored_ : 0;
       return mismatch.kind == Mismatch::Kind::not_preserved ||
-             ((function_.clobbered & ~owed & slot_bit(mismatch.column)) != 0 &&
+             ((function_.given_up & ~owed & slot_bit(mismatch.column)) != 0 &&
               mismatch.declared.kind == RegisterRule::Kind::same_value);
     });
-    add("register-not-preserved",
-        fmt::format("it returns with {} changed, which the ABI says a callee preserves",
-                    name_registers(abi_, columns_of(changed))),
+    add(std::string(register_not_preserved), describe_clobbering(abi_, columns_of(changed)),
         changed, Severity::warning);
   }
 
@@ -259,6 +278,7 @@ private:
   const Abi& abi_;
   const FunctionRecord& function_;
   const std::vector<std::uint64_t>& instructions_;
+  SlotMask restored_;
   Symptoms symptoms_;
   std::vector<Cause> causes_;
 };
@@ -296,7 +316,9 @@ void add_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& functi
       abi, decoder, function, instructions, take_symptoms(symptoms, [](const Symptom& symptom) {
         return symptom.evidence->declared && symptom.evidence->declared->row().follows_chain;
       }));
-  std::ranges::move(Diagnosis(abi, function, instructions, std::move(symptoms)).explain(),
+  const SlotMask restored =
+      symptoms.empty() ? 0 : restored_for_caller(abi, decoder, function, instructions);
+  std::ranges::move(Diagnosis(abi, function, instructions, restored, std::move(symptoms)).explain(),
                     std::back_inserter(causes));
   for (Cause& cause : causes) {
     Finding finding{.code = std::move(cause.code),
@@ -314,6 +336,9 @@ void add_findings(const Abi& abi, Decoder& decoder, const FunctionRecord& functi
         finding.registers.push_back(name);
       }
     });
+    if (finding.code == "missing-rule") {
+      finding.advice = offer_convention(abi, function, columns_of(cause.symptoms), restored);
+    }
     finding.listing = make_listing(abi, decoder, function, instructions, finding.offsets);
     findings.push_back(std::move(finding));
   }
@@ -359,8 +384,8 @@ std::vector<Finding> diagnose(const Abi& abi, Decoder& decoder, const FunctionRe
                           .replaced = function.replaced,
                           .mode = function.mode,
                           .preserved = function.preserved,
-                          .clobbered = function.clobbered,
-                          .restored = function.restored,
+                          .habits = function.habits,
+                          .given_up = function.given_up,
                           .code = function.code,
                           .evidence = others,
                           .executed = function.executed};

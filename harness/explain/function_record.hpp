@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/object/byte_reader.hpp"
 #include "harness/oracle/records.hpp"
 
 #include <algorithm>
@@ -29,9 +30,9 @@ struct FunctionRecord {
   Readers judged = 0;  ///< Those whose table was held to execution.
   std::uint8_t mode = 0;
   SlotMask preserved = 0;
-  /// See `record::Convention`.
-  SlotMask clobbered = 0;
-  SlotMask restored = 0;
+  Habits habits{};
+  /// The callee-saved registers that it, or other code of its producer, returns changed.
+  SlotMask given_up = 0;
   Bytes code{}; ///< As it last ran.
 
   std::map<Where, Evidence> evidence{};
@@ -44,6 +45,9 @@ struct FunctionRecord {
   /// Why instructions could not be checked on some visit. The account keeps the texts.
   std::map<std::uint64_t, std::string_view> unchecked{};
 
+  std::optional<Instruction> decode(Decoder& decoder, std::uint64_t offset) const {
+    return decoder.decode(clipped(code, offset), (range.begin + offset) | mode);
+  }
   /// Leaves what says which function it is.
   void forget_evidence() {
     code = {};

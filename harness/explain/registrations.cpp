@@ -15,7 +15,10 @@ Finding finding_of(SourceFault fault) {
           .severity = fault.severity,
           .function = std::move(fault.function),
           .message = std::move(fault.message),
-          .readers = reader_names(fault.readers)};
+          .readers = reader_names(fault.readers),
+          .producer = std::move(fault.producer),
+          .is_generated = fault.is_generated,
+          .is_in_system_library = fault.is_in_system_library};
 }
 
 void Registrations::add(const record::Unit& unit) {
@@ -74,6 +77,8 @@ void Registrations::lint(const CodeUnit& unit, std::size_t number, Memory* code)
   unchecked_.insert(unchecked.begin(), unchecked.end());
   for (Finding& finding : findings) {
     finding.readers = reader_names(readers_of(unit.origin));
+    finding.producer = unit.producer();
+    finding.is_generated = true;
     if (finding.function.empty() && !object.functions().empty()) {
       finding.function = object.functions().front().name;
     }
@@ -110,6 +115,7 @@ void Registrations::report(Result& result) {
   }
   for (const auto& [cause, repeats] : general) {
     if (repeats.more != 0) {
+      result.findings[repeats.first].repeats = repeats.more;
       result.findings[repeats.first].message +=
           fmt::format(" (and in {})", counted(repeats.more, "more object"));
     }

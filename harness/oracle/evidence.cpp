@@ -12,7 +12,7 @@ auto rank(const Mismatch& mismatch) {
   return std::tuple(is_table_fault(mismatch)                ? 0
                     : mismatch.kind != Mismatch::Kind::lost ? 1
                                                             : 2,
-                    mismatch.kind, !actual, actual ? actual->value : 0,
+                    mismatch.skips_caller, mismatch.kind, !actual, actual ? actual->value : 0,
                     std::abs(mismatch.cfa_error), mismatch.cfa_error);
 }
 
@@ -33,6 +33,8 @@ std::string describe(Doubt doubt) {
     return "its row in a jitdump reads more of the frame than was kept of each visit";
   case Doubt::switched:
     return "it leaves its frame by a switch, which was followed only once there";
+  case Doubt::rewritten:
+    return "its saves were overwritten for the frame that it lands in, so no table could be right";
   case Doubt::too_many_observations:
     return "it ran past the limit on the observations that are kept for perf's files";
   case Doubt::none:

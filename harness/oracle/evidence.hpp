@@ -26,6 +26,8 @@ struct Mismatch {
     wrong_signature,
     below_stack, ///< The rule is right, but reads memory that a signal may overwrite.
     in_scratch,  ///< The return address is right, but only while the callee spares its register.
+    /// In the CFA's column: the row skips a caller that is the same call of the same function.
+    shares_frame,
     /// The value is nowhere and the frame has not returned, so no table could be right.
     lost,
     /// The frame returned with the register changed, which is no fault of the table.
@@ -41,6 +43,7 @@ struct Mismatch {
   /// The register whose saved value overlaps the declared slot, and whether it is all of it.
   Column occupant = no_slot;
   bool occupies_whole = false;
+  bool skips_caller = false; ///< The row as a whole leads, rightly, to the caller's caller.
 
   /// The offsets over which the column keeps its declared rule, and whether the rule before
   /// or after that stretch would have been right here.
@@ -62,6 +65,7 @@ enum class Doubt : std::uint8_t {
   links_own_frames,
   row_reads_more,
   switched,
+  rewritten,
   too_many_observations,
 };
 

@@ -67,12 +67,13 @@ void Inspector::note_missing_truth(const Site& site, Memory& memory) {
       site,
       tracker_.stack().top().is_first
           ? "it is the outermost frame, so there is no caller to compare"
-          : "it ran on a stack whose frames are not known, such as one that was moved",
+          : "it ran on a stack whose frames are not known, such as one that was built by hand",
       memory);
 }
 
-bool Inspector::check(Site& site, View view, const RegisterSet& registers, Activation& frame,
+bool Inspector::check(Site& site, View view, const RegisterSet& registers, std::size_t depth,
                       Machine& machine) {
+  Activation& frame = tracker_.with_surroundings(depth);
   const Subject subject = subject_of(site, view, registers, frame, machine);
   if (site.instance->is_observed) [[unlikely]] {
     witness_.observe(site, subject, frame);
@@ -86,7 +87,8 @@ bool Inspector::check(Site& site, View view, const RegisterSet& registers, Activ
 
 bool Inspector::check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
   Activation& frame = tracker_.stack().top();
-  const bool is_compared = check(site, View::interrupted, registers, frame, machine);
+  const bool is_compared =
+      check(site, View::interrupted, registers, tracker_.stack().depth() - 1, machine);
   if (is_compared) {
     ++frame.checks;
     ++checks_;
@@ -133,8 +135,7 @@ bool Inspector::check_call_site(std::size_t depth, Machine& machine) {
   if (body.visits > visit_limit_ && call.is_chosen) {
     return false;
   }
-  return check(call, View::from_callee, callee.entry.unpack(), tracker_.stack().at(depth - 1),
-               machine);
+  return check(call, View::from_callee, callee.entry.unpack(), depth - 1, machine);
 }
 
 void Inspector::check_stack_end(std::size_t depth, Machine& machine) {
@@ -188,6 +189,10 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
       note_call(*inner->instance, *call->instance, machine);
     }
     inner = call;
+    if (!callee.entry_site->starts_function && caller.call_site != nullptr &&
+        caller.call_site->instance == callee.entry_site->instance) [[unlikely]] {
+      note_habits(call, {.continues_caller = true}, machine);
+    }
     if (caller.rare && call == &chosen) [[unlikely]] {
       inspect_vectors(*call, View::from_callee, machine);
     }

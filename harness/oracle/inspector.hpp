@@ -85,7 +85,8 @@ private:
     const Shape* after = nullptr;
   };
 
-  bool check(Site& site, View view, const RegisterSet& registers, Activation& frame,
+  /// In the frame at `depth`.
+  bool check(Site& site, View view, const RegisterSet& registers, std::size_t depth,
              Machine& machine);
   void first_visit(Site& site, Machine& machine);
   void halt(Halt::Reason reason, Site& site, View view, Machine& machine);
@@ -101,7 +102,7 @@ private:
   void on_resumed(const Site& through, Machine& machine) final;
   void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
   void settle_registers(Machine& machine);
-  void note_convention(const Site* site, SlotMask clobbered, SlotMask restored, Memory& memory);
+  void note_habits(const Site* site, const Habits& habits, Memory& memory);
   void follow_resolver(Machine& machine);
   void inherit_saves(Machine& machine);
 

@@ -28,9 +28,10 @@ struct Instance : CodeFunction {
   std::atomic<const CodeUnit*> lender = nullptr;
   AddressRange lent_fde{};
   SlotMask preserved = 0;
-  /// See `record::Convention`.
+  /// What the journal has heard of its `Habits`.
   std::atomic<SlotMask> clobbered = 0;
   std::atomic<SlotMask> restored = 0;
+  std::atomic<bool> continues_caller = false;
   std::forward_list<Site> sites{};
 
   struct NoteKey {

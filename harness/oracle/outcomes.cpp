@@ -98,18 +98,20 @@ void Inspector::on_overrun(Site& last) {
   }
 }
 
-void Inspector::note_convention(const Site* site, SlotMask clobbered, SlotMask restored,
-                                Memory& memory) {
-  if (site == nullptr || !site->is_chosen) {
+void Inspector::note_habits(const Site* site, const Habits& habits, Memory& memory) {
+  if (site == nullptr || site->instance == nullptr ||
+      (!site->is_chosen && !habits.continues_caller)) {
     return;
   }
   Instance& instance = *site->instance;
-  if ((clobbered & ~instance.clobbered.load(std::memory_order_relaxed)) != 0 ||
-      (restored & ~instance.restored.load(std::memory_order_relaxed)) != 0) [[unlikely]] {
+  if ((habits.clobbered & ~instance.clobbered.load(std::memory_order_relaxed)) != 0 ||
+      (habits.restored & ~instance.restored.load(std::memory_order_relaxed)) != 0 ||
+      (habits.continues_caller && !instance.continues_caller)) [[unlikely]] {
     const Locked locked(lock_);
-    instance.clobbered |= clobbered;
-    instance.restored |= restored;
-    scribe_.write(record::Convention{scribe_.announce(instance, memory), clobbered, restored});
+    instance.clobbered |= habits.clobbered;
+    instance.restored |= habits.restored;
+    instance.continues_caller = instance.continues_caller || habits.continues_caller;
+    scribe_.write(record::Convention{scribe_.announce(instance, memory), habits});
   }
 }
 
@@ -117,18 +119,19 @@ void Inspector::settle_registers(Machine& machine) {
   CallStack& stack = tracker_.stack();
   const Activation& frame = stack.top();
   Return how{.changed = judge_.changed_registers(preserved_, frame, machine)};
+  for_each_slot(how.changed, [&](Slot slot) {
+    how.hold_pc |= machine.value(slot) == frame.return_address ? slot_bit(slot) : 0;
+  });
   const Knowledge& known = frame.peek();
   const SlotMask restored = known.sight == Sight::exact ? known.provenance.restored() : 0;
-  note_convention(frame.entry_site, how.changed, restored & preserved_ & ~how.changed, machine);
+  note_habits(frame.entry_site, {how.changed, how.hold_pc, restored & preserved_ & ~how.changed},
+              machine);
   if (!frame.changes.empty()) {
     const Locked locked(lock_);
-    for_each_slot(how.changed, [&](Slot slot) {
-      how.hold_pc |= machine.value(slot) == frame.return_address ? slot_bit(slot) : 0;
-    });
     notebook_.settle_lost_values(frame, how);
     witness_.tell_outcome(frame, 0, {.how = how});
     for (const Activation::Change& change : frame.changes) {
-      note_convention(change.site, how.changed, 0, machine);
+      note_habits(change.site, {how.changed, how.hold_pc}, machine);
     }
   }
   if (how.changed != 0) {
@@ -146,7 +149,7 @@ void Inspector::inherit_saves(Machine& machine) {
     if (callee.peek().provenance.saved_for_caller() != 0) {
       const Address lowest =
           machine.value(sp_) + static_cast<Address>(abi_.stack_bias) - abi_.red_zone;
-      caller.knowledge().provenance.inherit(callee.knowledge().provenance, lowest);
+      caller.knowledge().provenance.inherit(abi_, callee.knowledge().provenance, lowest);
     }
     return;
   }

@@ -21,6 +21,22 @@ struct Spot {
   Readers readers = 0; ///< Who use the row in question.
 };
 
+/// How a function has been seen to treat its caller.
+struct Habits {
+  SlotMask clobbered = 0; ///< It has returned with these changed.
+  SlotMask gives_pc = 0;  ///< Those of them that then held its return address, as a thunk's result.
+  SlotMask restored = 0;  ///< It has overwritten these, and returned with them loaded again.
+  /// It has called on into the middle of its caller, as the helper that grows a split stack does.
+  bool continues_caller = false;
+
+  void add(const Habits& other) {
+    clobbered |= other.clobbered;
+    gives_pc |= other.gives_pc;
+    restored |= other.restored;
+    continues_caller |= other.continues_caller;
+  }
+};
+
 namespace record {
 
 /// A program has started, or has forked.
@@ -170,11 +186,10 @@ struct Unchecked {
   std::string reason{};
 };
 
-/// What returns have shown of a function's convention.
+/// What calls and returns have shown of a function's convention.
 struct Convention {
   Id instance = 0;
-  SlotMask clobbered = 0; ///< It has returned with these changed.
-  SlotMask restored = 0;  ///< It has overwritten these, and returned with them loaded again.
+  Habits habits{};
 };
 
 /// A backtrace from the one crosses the other. Only where names or a jitdump choose the code.

@@ -158,7 +158,10 @@ void Scribe::report(const char* code, const Instance* instance, std::string mess
   const Fault fault{code, instance != nullptr ? instance->name : ""};
   if (!reported_.contains(fault)) {
     reported_.insert(fault);
-    write(SourceFault{code, fault.function, std::move(message), readers, severity});
+    write(SourceFault{code, fault.function, std::move(message), readers, severity,
+                      instance != nullptr ? instance->unit->producer() : "",
+                      instance != nullptr && instance->unit->is_generated(),
+                      instance != nullptr && instance->unit->is_system_library});
   }
 }
 

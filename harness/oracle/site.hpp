@@ -35,6 +35,10 @@ struct FoundRow {
 struct Said {
   SlotMask wrong = 0;
   SlotMask warned = 0;
+  /// The row skips the caller. That leaves `wrong` alone, so that a worse visit is still heard of.
+  bool skips = false;
+
+  friend bool operator==(const Said&, const Said&) = default;
 };
 
 /// One thread's evidence for one spot.
@@ -48,7 +52,8 @@ struct Note {
   /// What was wrong by the old caller, but right by where a switch then led. Later visits are
   /// expected to end likewise, and only leave a claim.
   std::optional<std::vector<Mismatch>> acquitted{};
-  bool was_clean = false; ///< When the journal last heard.
+  bool has_just_skipped = false; ///< Its caller, on the latest visit.
+  bool was_clean = false;        ///< When the journal last heard.
 };
 
 /// A run of instructions within which nothing changes that a row's verdict depends on. So the real

@@ -1,6 +1,7 @@
 #include "harness/plugin/file_mappings.hpp"
 
 #include "harness/plugin/qemu/bridge.h"
+#include "harness/relay/sysroot.hpp"
 #include "harness/support/files.hpp"
 
 #include <fcntl.h>
@@ -117,6 +118,7 @@ void FileMappings::load(int given, const std::string& path, AddressRange range,
     return;
   }
   const auto unit = std::make_shared<CodeUnit>(std::move(*object), name, Origin::file, path, stamp);
+  unit->is_system_library = !is_program && is_system_library(path, jitrig_qemu_sysroot());
   files_.add(unit);
   program_stamp_ = is_program ? stamp : program_stamp_;
   if (announces_all_) {

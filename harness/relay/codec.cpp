@@ -14,7 +14,7 @@ namespace {
   void list_fields(Type& it, auto&& visit) { visit(__VA_ARGS__); }
 
 JITRIG_FIELDS(PrivateConvention, it.functions, it.registers)
-JITRIG_FIELDS(CodeChoice, it.functions, it.modules, it.conventions)
+JITRIG_FIELDS(CodeChoice, it.functions, it.modules, it.conventions, it.leaves_out_system_libraries)
 JITRIG_FIELDS(CheckSettings, it.choice, it.unwinder, it.descriptors, it.has_descriptors,
               it.visit_limit, it.instruction_limit, it.observes_all, it.keeps_snapshots,
               it.keeps_text, it.halts, it.traced_categories, it.qemu_folder, it.plugin, it.sysroot,
@@ -25,11 +25,12 @@ JITRIG_FIELDS(RegisterRule, it.reg, it.kind, it.value, it.expression)
 JITRIG_FIELDS(Row, it.cfa, it.rules, it.return_column, it.return_address_signed, it.authentication,
               it.signal_frame, it.follows_chain, it.args_size, it.claims)
 JITRIG_FIELDS(Mismatch, it.column, it.kind, it.declared, it.actual, it.cfa_error, it.detail,
-              it.occupant, it.occupies_whole, it.stretch, it.previous_rule_fits, it.next_rule_fits)
+              it.occupant, it.occupies_whole, it.skips_caller, it.stretch, it.previous_rule_fits,
+              it.next_rule_fits)
 JITRIG_FIELDS(Evidence, it.declared, it.truth, it.frame_pointer_offset, it.declared_cfa_error,
               it.mismatches, it.chain_head_is_callers, it.sp_offset_varies, it.checked, it.doubt)
 JITRIG_FIELDS(Truth, it.kind, it.has_loaded_sp, it.return_address, it.caller_sp, it.departure,
-              it.entry)
+              it.entry, it.outer, it.inner_entry)
 // A map's line has no more.
 JITRIG_FIELDS(Publication, it.origin, it.name, it.address, it.size, it.code)
 JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.signing,
@@ -50,7 +51,8 @@ JITRIG_FIELDS(record::Judgement, it.note, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Outcome, it.activation, it.first, it.last, it.kind, it.how, it.next)
 JITRIG_FIELDS(record::Unchecked, it.instance, it.offset, it.reason)
 JITRIG_FIELDS(record::VectorFault, it.spot, it.code, it.message)
-JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity)
+JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity, it.producer,
+              it.is_generated, it.is_in_system_library)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
 JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.mode,
@@ -158,7 +160,7 @@ private:
   void put(const std::shared_ptr<CodeUnit>& unit) {
     const bool is_by_name = !unit->stamp.empty() && file_stamp(unit->path) == unit->stamp;
     (*this)(unit->name, unit->origin, unit->path, unit->stamp, unit->object.load_bias(),
-            is_by_name);
+            unit->is_system_library, is_by_name);
     const ByteView bytes = is_by_name ? ByteView() : unit->object.bytes();
     put(static_cast<std::uint32_t>(bytes.size()));
     put_bytes(bytes.data(), bytes.size());
@@ -259,14 +261,16 @@ private:
     std::string path;
     std::string stamp;
     Address bias = 0;
+    bool is_system_library = false;
     bool is_by_name = false;
     Bytes bytes;
-    (*this)(name, origin, path, stamp, bias, is_by_name, bytes);
+    (*this)(name, origin, path, stamp, bias, is_system_library, is_by_name, bytes);
     std::shared_ptr<CodeUnit>& known = stamp.empty() ? unit : reader_->files_[stamp + '/' + name];
     if (!known) {
       known = std::make_shared<CodeUnit>(is_by_name ? open_loaded_file(path, stamp, bias)
                                                     : ObjectFile(std::move(bytes), bias),
                                          name, origin, path);
+      known->is_system_library = is_system_library;
     }
     unit = known;
   }

@@ -20,6 +20,16 @@ bool holds_loader(const std::filesystem::path& root, const ObjectFile& executabl
 
 } // namespace
 
+bool is_system_library(const std::filesystem::path& file, const std::filesystem::path& sysroot) {
+  const auto is_among_libraries_of = [&](const std::filesystem::path& root) {
+    std::error_code ignored;
+    const std::string within = file.lexically_relative(std::filesystem::canonical(root, ignored));
+    return within.starts_with("lib") || within.starts_with("usr/lib");
+  };
+  return file.filename().string().find(".so") != std::string::npos &&
+         (is_among_libraries_of("/") || (!sysroot.empty() && is_among_libraries_of(sysroot)));
+}
+
 std::filesystem::path choose_sysroot(const Target& target, const ObjectFile& executable,
                                      const std::filesystem::path& requested) {
   const std::string_view loader = executable.interpreter();

@@ -5,6 +5,9 @@
 
 namespace jitrig {
 
+/// Whether it is a shared library that the system, or the sysroot, provides. `file` has no links.
+bool is_system_library(const std::filesystem::path& file, const std::filesystem::path& sysroot);
+
 /// The folder that holds the program's dynamic loader: `requested`, or else the root for a native
 /// program, or else Debian's cross sysroot. Empty for the root. Throws `Error`, with the package to
 /// install, when the loader is in none of them.

@@ -15,15 +15,20 @@ bool is_in_name(char letter) {
 
 /// Lower is worse.
 auto gravity(const Finding& finding) {
-  return std::tuple(finding.code != program_failed, finding.expected, finding.severity,
+  return std::tuple(finding.code != program_failed, finding.expected,
+                    finding.severity == Severity::warning, library_of(finding), finding.severity,
                     finding.is_static);
 }
 
 } // namespace
 
+std::string_view library_of(const Finding& finding) {
+  return finding.is_in_system_library ? std::string_view(finding.producer) : "";
+}
+
 std::string wording_of(const Finding& finding) {
   const std::string& message = finding.message;
-  std::string wording = finding.code + ':';
+  std::string wording = std::string(library_of(finding)) + ':' + finding.code + ':';
   for (auto at = message.begin(); at != message.end();) {
     const auto end = std::find_if_not(at, message.end(), is_in_name);
     const std::string_view word(at, end);
@@ -46,12 +51,14 @@ std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
   std::map<std::tuple<std::string_view, std::string, bool, bool>, std::size_t> by_wording;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const Result& result = results[index];
-    std::map<std::tuple<std::string_view, std::string_view, bool, bool>, std::size_t> by_function;
+    std::map<std::tuple<std::string_view, std::string_view, std::string_view, bool, bool>,
+             std::size_t>
+        by_function;
     for (std::size_t number = 0; number < result.findings.size(); ++number) {
       const Finding& finding = result.findings[number];
       const bool is_warning = finding.severity == Severity::warning;
-      const auto [own, is_first] =
-          by_function.try_emplace({finding.function, finding.code, finding.expected, is_warning});
+      const auto [own, is_first] = by_function.try_emplace(
+          {finding.producer, finding.function, finding.code, finding.expected, is_warning});
       if (is_first || finding.offsets.empty()) {
         own->second =
             by_wording
@@ -88,7 +95,7 @@ std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
 std::string_view next_step(const Finding& finding) {
   static const std::map<std::string_view, std::string_view> steps{
       {"frame-lost", "keep the frame pointer for the chain, or publish a table"},
-      {"frame-skipped", "push a frame record before anything else, or publish a table"},
+      {"frame-skipped", "give the function a frame of its own, or accept this in a baseline"},
       {"callers-lack-frame-pointers", "build the callers with -fno-omit-frame-pointer"},
       {"no-table", "publish a table for that reader; --suggest --unwinder assembly writes one"},
       {"unusable-table", "publish the table in the form that its reader takes"},
@@ -103,6 +110,12 @@ std::string_view next_step(const Finding& finding) {
       {"stale-entry", "withdraw the old object before the memory is reused"},
       {"unregistered-code", "check it with --unwinder frame-pointer"},
       {program_failed, "mend the program, or expect this end with --program-status"}};
+  if (!finding.advice.empty()) {
+    return finding.advice;
+  }
+  if (finding.is_in_system_library) {
+    return finding.severity == Severity::warning ? "" : "report it to the library's maintainers";
+  }
   if (const auto step = steps.find(finding.code); step != steps.end()) {
     return step->second;
   }

@@ -22,8 +22,12 @@ struct CommonCause {
 };
 
 /// Findings share a cause when their target, their code and their words agree, numbers and names
-/// aside; or when one function has several of one code. The worst come first.
+/// aside; or when one function has several of one code. The worst come first, and the
+/// program's own errors before those of each system library.
 std::vector<CommonCause> group_by_cause(std::span<const Result> results);
+
+/// The name of the system's library that it is in; empty for the program's own code.
+std::string_view library_of(const Finding& finding);
 
 /// The same for findings that would share a cause by their words.
 std::string wording_of(const Finding& finding);

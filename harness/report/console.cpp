@@ -228,6 +228,13 @@ std::string format_causes(std::span<const Result> results, const ConsoleStyle& s
   std::string text;
   for (std::size_t index = 0; index < shown; ++index) {
     const CommonCause& cause = causes[index];
+    const std::string_view library = library_of(cause.example(results));
+    if (library != (index == 0 ? "" : library_of(causes[index - 1].example(results)))) {
+      text += style.paint(Tone::strong, library.empty()
+                                            ? "In the program's own code:"
+                                            : "In the system's " + harmless_line(library) + ':') +
+              "\n\n";
+    }
     const bool is_full =
         style.verbose || (index < listed_causes && !cause.example(results).expected);
     for (const auto [result, number] :

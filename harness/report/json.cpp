@@ -61,6 +61,12 @@ void visit_fields(Finding& finding, auto&& field) {
   field("place", finding.place);
   field("source", finding.source);
   field("line", finding.line);
+  field("producer", finding.producer);
+  field("generated", finding.is_generated);
+  field("repeats", finding.repeats);
+  field("system_library", finding.is_in_system_library);
+  field("pattern", finding.pattern);
+  field("advice", finding.advice);
 }
 
 void visit_fields(FunctionReport& function, auto&& field) {
@@ -75,6 +81,7 @@ void visit_fields(FunctionReport& function, auto&& field) {
   field("generated", function.is_generated);
   field("published", function.published);
   field("tables", function.tables);
+  field("producer", function.producer);
 }
 
 void visit_fields(UncheckedShare& share, auto&& field) {
@@ -215,7 +222,9 @@ template <typename T> void decode(const Json& json, T& value) {
   }
 }
 
-/// The parser's own callback would take quadratic time over a long list.
+} // namespace
+
+// The parser's own callback would take quadratic time over a long list.
 void limit_json_depth(std::string_view text) {
   int depth = 0;
   bool is_in_string = false;
@@ -233,8 +242,6 @@ void limit_json_depth(std::string_view text) {
     }
   }
 }
-
-} // namespace
 
 std::string json_report(std::span<const Result> results) {
   // One result a line: small, and still good for grep and diff.

@@ -58,6 +58,13 @@ struct Finding {
   std::string place{};                ///< "FILE+0xOFFSET" of the function, if its code is a file's.
   std::string source{}; ///< The source file of the first wrong instruction, where that is known.
   std::uint64_t line = 0;
+  /// Of `check`: the name of the code's file, or how generated code was published, as "jitdump".
+  std::string producer{};
+  bool is_generated = false;
+  bool is_in_system_library = false;
+  std::uint64_t repeats = 0; ///< How many more functions of the same name had just this finding.
+  std::string pattern{};     ///< The instructions that lead to the fault, without their operands.
+  std::string advice{};      ///< In place of the next step that goes with its code.
 };
 
 struct FunctionReport {
@@ -72,6 +79,7 @@ struct FunctionReport {
   bool is_generated = false;            ///< Set by `check`.
   std::vector<std::string> published{}; ///< How it came to be known, such as "jitdump".
   std::vector<std::string> tables{};    ///< The readers that have a table for it.
+  std::string producer{};               ///< As in a finding, for one that ran.
 };
 
 struct UncheckedShare {

@@ -1,6 +1,7 @@
 #include "harness/report/sarif.hpp"
 
 #include "harness/report/causes.hpp"
+#include "harness/report/lasting_text.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
 
@@ -37,7 +38,20 @@ Sarif sarif_message(std::string_view text) {
   return {{"text", plain}};
 }
 
-Sarif sarif_finding(const Result& result, const Finding& finding) {
+/// The same in every run that has the fault. A JIT's functions differ from run to run, so their
+/// names are no part of it.
+std::string fingerprint_of(const Result& result, const Finding& finding) {
+  const std::string owner = finding.producer.empty()
+                                ? std::filesystem::path(result.scenario).filename().string()
+                                : finding.producer;
+  return join({result.target, without_version(owner), finding.is_generated ? "" : finding.function,
+               finding.code, join(lasting_registers(finding), ","),
+               finding.pattern.empty() ? without_numbering(lasting_message(finding.message))
+                                       : finding.pattern},
+              "|");
+}
+
+Sarif sarif_finding(const Result& result, const Finding& finding, const std::string& fingerprint) {
   const std::string name = demangled(finding.function);
   Sarif location;
   location["physicalLocation"]["artifactLocation"]["uri"] =
@@ -54,9 +68,9 @@ Sarif sarif_finding(const Result& result, const Finding& finding) {
                               "{}{} ({}, {})", name.empty() ? "" : name + ": ", finding.message,
                               result.target, severity_name(finding.severity)))},
               {"locations", Sarif::array({location})}};
-  if (finding.expected) {
-    entry["suppressions"].push_back({{"kind", "external"}});
-  }
+  // GitHub reads the first of these alone.
+  entry["partialFingerprints"] = {{"primaryLocationLineHash", fingerprint},
+                                  {"jitrigCause/v1", fingerprint}};
   return entry;
 }
 
@@ -66,10 +80,20 @@ std::string sarif_report(std::span<const Result> results) {
   Sarif findings = Sarif::array();
   Sarif notes = Sarif::array();
   std::map<std::string, std::string_view> steps;
+  std::map<std::string, std::size_t> occurrences;
   for (const Result& result : results) {
     for (const Finding& finding : result.findings) {
-      findings.push_back(sarif_finding(result, finding));
-      steps.try_emplace(finding.code, next_step(finding));
+      // GitHub ignores a suppression, and would show a known finding as a new alert.
+      if (finding.expected) {
+        continue;
+      }
+      const std::string fingerprint = fingerprint_of(result, finding);
+      const std::size_t occurrence = ++occurrences[fingerprint];
+      if (occurrence == 1 || !finding.is_generated) {
+        findings.push_back(
+            sarif_finding(result, finding, fmt::format("{}:{}", fingerprint, occurrence)));
+        steps.try_emplace(finding.code, next_step(finding));
+      }
     }
     // A run that failed or checked nothing must not look clean for want of findings.
     if (result.status != Status::pass && !(result.reason.empty() && result.failures.empty())) {

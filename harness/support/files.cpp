@@ -64,6 +64,18 @@ std::string read_text_file(const std::filesystem::path& path) {
   return read_whole<std::string>(path, std::uint64_t{1} << 28U);
 }
 
+std::filesystem::path past_links(std::filesystem::path path) {
+  constexpr int max_links = 40; // As in the kernel.
+  std::error_code ignored;
+  for (int links = 0; std::filesystem::is_symlink(path, ignored); ++links) {
+    if (links == max_links) {
+      throw Error(fmt::format("cannot write {}: {}", path.string(), std::strerror(ELOOP)));
+    }
+    path = path.parent_path() / std::filesystem::read_symlink(path);
+  }
+  return path;
+}
+
 void write_file(const std::filesystem::path& path, ByteView bytes, FileMode mode) {
   write_file(path, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()),
              mode);
@@ -81,15 +93,16 @@ void write_file(const std::filesystem::path& path, std::string_view text, FileMo
     }
     return;
   }
-  const std::filesystem::path final_path =
-      std::filesystem::exists(status) ? std::filesystem::canonical(path) : path;
+  const std::filesystem::path final_path = past_links(path);
   const std::string partial = fmt::format("{}.{}.part", final_path.string(), getpid());
   const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
                                  mode == FileMode::executable ? 0777 : 0666));
   if (!file.is_open()) {
     throw_system_error(failure);
   }
-  if (!file.write_all(text) || rename(partial.c_str(), final_path.c_str()) != 0) {
+  const bool keeps_mode = std::filesystem::exists(status) && mode == FileMode::data;
+  if ((keeps_mode && fchmod(file.get(), static_cast<mode_t>(status.permissions())) != 0) ||
+      !file.write_all(text) || rename(partial.c_str(), final_path.c_str()) != 0) {
     const int cause = errno;
     unlink(partial.c_str());
     errno = cause;

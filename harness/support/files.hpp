@@ -18,7 +18,11 @@ std::string file_stamp(const std::string& path);
 
 enum class FileMode : std::uint8_t { data, executable };
 
-/// Replaces the file whole or not at all, and throws `Error` in the second case.
+/// Where a symbolic link leads, which need not exist yet.
+std::filesystem::path past_links(std::filesystem::path path);
+
+/// Replaces the file whole or not at all, and throws `Error` in the second case. It follows a link,
+/// and data keeps the mode of what it replaces.
 void write_file(const std::filesystem::path& path, ByteView bytes, FileMode mode = FileMode::data);
 void write_file(const std::filesystem::path& path, std::string_view text,
                 FileMode mode = FileMode::data);

@@ -143,6 +143,25 @@ bool matches_glob(const std::string& pattern, const std::string& text) {
   return fnmatch(pattern.c_str(), text.c_str(), 0) == 0;
 }
 
+constexpr std::string_view glob_specials = "*?[\\";
+
+std::string escape_glob(std::string_view text) {
+  std::string glob;
+  for (const char letter : text) {
+    glob += glob_specials.find(letter) != std::string_view::npos ? "\\" : "";
+    glob += letter;
+  }
+  return glob;
+}
+
+bool has_wildcard(std::string_view glob) {
+  std::size_t at = glob.find_first_of(glob_specials);
+  while (at != std::string_view::npos && glob[at] == '\\') {
+    at = glob.find_first_of(glob_specials, at + 2);
+  }
+  return at != std::string_view::npos;
+}
+
 std::size_t edit_distance(std::string_view from, std::string_view to) {
   std::vector<std::size_t> row(to.size() + 1);
   std::iota(row.begin(), row.end(), 0);

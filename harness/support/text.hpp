@@ -36,6 +36,10 @@ std::string printable(std::string_view text);
 /// A C++ name as its source spells it. Any other comes back as it is.
 std::string demangled(const std::string& name);
 bool matches_glob(const std::string& pattern, const std::string& text);
+/// A glob that matches just this text.
+std::string escape_glob(std::string_view text);
+/// Whether a glob can match more than one text.
+bool has_wildcard(std::string_view glob);
 std::size_t edit_distance(std::string_view from, std::string_view to);
 /// The candidate with the smallest edit distance from `word`; empty when there are none.
 std::string nearest(std::string_view word, const std::vector<std::string>& candidates);

@@ -163,6 +163,9 @@ private:
     if (!is_listed(name_, "enter pusha* popa*")) {
       transfer(name_ == "lcall" ? Flow::call : Flow::jump);
     }
+    if (name_ == "iretq") { // It pops the pc, a segment and the flags first.
+      load(sp(), word(), {sp(), 3 * signed_word()});
+    }
   }
 
   bool stack_operation() {

@@ -15,6 +15,9 @@ struct SourceFault {
   std::string message{};
   Readers readers = 0;
   Severity severity = Severity::object;
+  std::string producer{};
+  bool is_generated = false;
+  bool is_in_system_library = false;
 };
 
 /// A JIT that writes through one mapping and runs through another must publish the second.

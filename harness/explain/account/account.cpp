@@ -136,15 +136,9 @@ void Account::add(record::Unchecked&& unchecked) {
 }
 
 void Account::add(record::Convention&& convention) {
-  const auto add_to = [&](auto& known) {
-    known.clobbered |= convention.clobbered;
-    known.restored |= convention.restored;
-  };
-  if (Entry* entry = find_entry(convention.instance)) {
-    add_to(entry->function);
-  } else {
-    add_to(history_of(convention.instance).convention);
-  }
+  Entry* entry = find_entry(convention.instance);
+  (entry != nullptr ? entry->function.habits : history_of(convention.instance).habits)
+      .add(convention.habits);
 }
 
 } // namespace jitrig

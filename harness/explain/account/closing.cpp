@@ -3,8 +3,11 @@
 
 #include "harness/explain/account/account.hpp"
 #include "harness/explain/advice/frame_chain.hpp"
+#include "harness/explain/conventions.hpp"
 #include "harness/explain/coverage.hpp"
 #include "harness/explain/diagnosis.hpp"
+#include "harness/explain/pattern.hpp"
+#include "harness/explain/stubs.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/descriptors/descriptor_unwinder.hpp"
 
@@ -18,11 +21,30 @@ namespace {
 
 void locate_finding(const FunctionRecord& function, Finding& finding) {
   const CodeUnit& unit = *function.unit;
+  finding.producer = unit.producer();
+  finding.is_generated = unit.is_generated();
+  finding.is_in_system_library = unit.is_system_library;
   finding.place = unit.is_generated() ? "" : unit.name_by_offset(function.range.begin);
   // Reading a library's lines takes long, and is not worth it for a warning.
   if (!finding.offsets.empty() && finding.severity != Severity::warning) {
     std::tie(finding.source, finding.line) =
         unit.object.source_at(function.range.begin + finding.offsets.front());
+  }
+}
+
+/// They are not chosen then, but a backtrace from chosen code may cross them.
+void leave_out_system_libraries(Result& result) {
+  std::set<std::string> libraries;
+  for (const Finding& finding : result.findings) {
+    if (finding.is_in_system_library && finding.severity != Severity::warning) {
+      libraries.insert(finding.producer);
+    }
+  }
+  std::erase_if(result.findings, std::mem_fn(&Finding::is_in_system_library));
+  if (!libraries.empty()) {
+    result.unchecked.push_back(
+        fmt::format("callers in {}, whose faults --no-system-libraries leaves out",
+                    join_first({libraries.begin(), libraries.end()})));
   }
 }
 
@@ -81,6 +103,7 @@ void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>&
   }
   entry->function.origins |= origin_bit(publication.origin);
   entry->function.origins |= attachment.is_also_in_map ? origin_bit(Origin::perf_map) : 0;
+  entry->function.habits.add(attachment.history->habits);
   // Code that has a table is not held to the frame chain for being named to perf as well.
   if (!has_table || !publication.table.empty()) {
     entry->attachments.push_back(std::move(attachment));
@@ -239,8 +262,6 @@ void Account::keep_observations(const History& history, Address start,
 void Account::take_history(const Attachment& attachment, FunctionRecord& function) {
   const History& history = *attachment.history;
   const Bytes code = history.code_of(attachment.last_version);
-  function.clobbered |= history.convention.clobbered;
-  function.restored |= history.convention.restored;
   for (const std::uint32_t own_offset : attachment.offsets) {
     const std::uint64_t offset = history.instance.range.begin + own_offset - function.range.begin;
     const ByteView bytes = clipped(code, own_offset, history.sizes[own_offset]);
@@ -319,8 +340,14 @@ void Account::report(Result& result) {
   LateJudge judge(abi, options_.unwinder, histories_, options_.takes_snapshots);
   UncheckedNotes notes;
   std::vector<std::string> stubs;
-  for (Entry* entry : entries_that_count()) {
+  const std::vector<Entry*> entries = entries_that_count();
+  Conventions conventions(abi);
+  for (const Entry* entry : entries) {
+    conventions.learn(entry->function);
+  }
+  for (Entry* entry : entries) {
     FunctionRecord& function = entry->function;
+    function.given_up = conventions.given_up(function);
     const std::shared_ptr<CodeUnit> unit = function.unit;
     judge_late(*entry, judge);
     if (!function.is_chosen) {
@@ -334,9 +361,9 @@ void Account::report(Result& result) {
     }
     function.has_run = !function.executed.empty();
     functions_.push_back(&function);
-    if (function.is_chosen && unit->is_start_up_stub(function.range.begin)) {
+    if (function.is_chosen && is_toolchain_stub(abi, *decoder, function)) {
       stubs.push_back(function.name);
-      result.shares.add_unchecked("it is one of the C runtime's start-up stubs",
+      result.shares.add_unchecked("it is a stub of the linker's or the C runtime's",
                                   function.executed.size());
       continue;
     }
@@ -355,6 +382,7 @@ void Account::report(Result& result) {
     for (Finding& finding : std::span(result.findings).subspan(earlier)) {
       locate_finding(function, finding);
     }
+    add_patterns(abi, *decoder, function, std::span(result.findings).subspan(earlier));
     if (result.findings.size() == earlier) {
       function.unit = unit;
       function.forget_evidence();
@@ -377,6 +405,7 @@ void Account::report(Result& result) {
          .message = "the C runtime's start-up stubs have no rows, as in any program"});
     result.unchecked.push_back("the start-up stubs " + join_first(stubs));
   }
+  conventions.report_once(result.findings);
   warn_of_callers_without_chain(functions_, result.findings);
   std::ranges::move(notes.sentences(), std::back_inserter(result.unchecked));
   result.unchecked.insert(result.unchecked.end(), unreadable_things_.begin(),
@@ -389,6 +418,9 @@ void Account::report(Result& result) {
     restate_for_descriptors(result.findings);
   }
   registrations_.report(result);
+  if (options_.choice.leaves_out_system_libraries) {
+    leave_out_system_libraries(result);
+  }
   std::ranges::move(unpublished.findings, std::back_inserter(result.findings));
   std::ranges::move(unpublished.functions, std::back_inserter(result.functions));
 }

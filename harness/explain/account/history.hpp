@@ -29,7 +29,7 @@ struct History {
   // Of unpublished code, which has no other place for them.
   std::vector<record::Visits> visits{};
   std::map<std::uint64_t, std::string_view> unchecked{};
-  record::Convention convention{};
+  Habits habits{};
 
   /// Makes the code of one version that of the next.
   static void patch(Bytes& code, const std::vector<MemoryPiece>& changes);

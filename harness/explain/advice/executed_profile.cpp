@@ -63,7 +63,7 @@ std::vector<Finding> check_unexecuted_paths(const Abi& abi, const FunctionRecord
     return {};
   }
   ExecutedProfile analysed(abi, function, assembly::Doubt::assumed_paths);
-  analysed.profile.waive(function.clobbered);
+  analysed.profile.waive(function.given_up);
   std::vector<Finding> findings = assembly::compare_with_profile(
       analysed.profiler, analysed.symbol, function.code, analysed.profile,
       [&](assembly::Offset offset) {

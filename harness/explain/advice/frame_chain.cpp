@@ -1,6 +1,5 @@
 #include "harness/explain/advice/frame_chain.hpp"
 
-#include "harness/object/byte_reader.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/instruction_set.hpp"
 
@@ -14,8 +13,7 @@ AddressRange find_saved_stretch(const Abi& abi, Decoder& decoder, const Function
   const Slot head = abi.slot_of(abi.frame_chain->head);
   AddressRange stretch;
   for (const auto& [offset, size] : function.executed) {
-    const auto instruction = decoder.decode(clipped(function.code, offset),
-                                            (function.range.begin + offset) | function.mode);
+    const auto instruction = function.decode(decoder, offset);
     for (const Effect& effect : instruction ? instruction->effects : std::vector<Effect>{}) {
       const bool is_on_stack = effect.base == abi.slot_of(abi.stack_pointer);
       if (is_on_stack && effect.kind == Effect::Kind::store && effect.from == head &&
@@ -73,8 +71,7 @@ std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
     unavoidable.erase(unavoidable.lower_bound(saved.begin), unavoidable.lower_bound(saved.end));
   }
   for (const std::uint64_t offset : unlinked) {
-    const auto branch = decoder.decode(clipped(function.code, offset),
-                                       (function.range.begin + offset) | function.mode);
+    const auto branch = function.decode(decoder, offset);
     const std::uint64_t target =
         abi.without_mode(branch && branch->flow == Flow::jump ? branch->target.value_or(0) : 0) -
         function.range.begin;
@@ -83,8 +80,7 @@ std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
     const bool is_loop =
         target <= offset && unlinked.contains(target) &&
         std::all_of(first, last, [&](std::uint64_t each) {
-          const auto instruction = decoder.decode(clipped(function.code, each),
-                                                  (function.range.begin + each) | function.mode);
+          const auto instruction = function.decode(decoder, each);
           const bool leaves =
               instruction && instruction->flow == Flow::ret && !instruction->conditional;
           return (unlinked.contains(each) || !function.executed.contains(each)) && !leaves;

@@ -37,6 +37,7 @@ struct Shortcut {
   const Shape* to = nullptr;
   /// Where the frame must have been entered, when that is how its saves are known.
   Address entry = 0;
+  Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
   const RowCheck* row_check = nullptr;
   const Guard* guards = nullptr;
   /// Of registers, then of slots, then of the slots that `from` holds to be right.
@@ -51,7 +52,8 @@ struct Shortcut {
   std::uint8_t checks_end = 0;
   std::uint8_t rank = 0; ///< How many the list has, with it.
   bool is_checking = false;
-  bool counts_visits = false; ///< For code that is only observed.
+  bool counts_visits = false;  ///< For code that is only observed.
+  bool has_rare_tests = false; ///< Any of `entry`, `return_address` and `row_check`.
   bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
 };
 
@@ -113,8 +115,9 @@ public:
         difference |= (value << check->shift ^ expected[check->column]) & check->bits;
       }
     }
-    if (shortcut.entry != 0 || shortcut.row_check != nullptr) [[unlikely]] {
+    if (shortcut.has_rare_tests) [[unlikely]] {
       return difference == 0 && (shortcut.entry == 0 || shortcut.entry == frame.entry_site->pc) &&
+             (shortcut.return_address == 0 || shortcut.return_address == frame.return_address) &&
              (shortcut.row_check == nullptr ||
               passes(*shortcut.row_check, frame,
                      registers.registers(shortcut.row_check->row->inputs() | slot_bit(sp_))));

@@ -71,9 +71,17 @@ void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, c
       held->row = each->found->row.get();
       held->comparable = judge_.comparable_slots(subject, *held->row);
     }
-    held->recorded &= each->said.wrong;
+    held->recorded &= each->has_just_skipped ? all_slots : each->said.wrong;
     is_whole_ &= !each->acquitted;
-    is_private_ |= (each->said.wrong | each->said.warned) != 0;
+    is_private_ |= each->said != Said{};
+    // It skips again wherever it finds the same caller's frame at the same distance.
+    if (const Slot base = each->has_just_skipped ? held->row->cfa_slot() : no_slot;
+        base != no_slot) {
+      guard_exactly(base);
+      shortcut_.return_address = frame_.return_address;
+    } else {
+      is_whole_ &= !each->has_just_skipped;
+    }
   }
   depth_varies_ &= note.evidence.sp_offset_varies;
 }
@@ -326,8 +334,10 @@ void ShortcutBuilder::lay_out_checks() {
   shortcut_.checks = checks_.data();
   shortcut_.guards = guards_.data();
   shortcut_.guard_count = static_cast<std::uint8_t>(guards_.size());
-  shortcut_.is_bare = guards_.empty() && shortcut_.fresh_checks_end == 0 && shortcut_.entry == 0 &&
-                      shortcut_.row_check == nullptr;
+  shortcut_.has_rare_tests =
+      shortcut_.entry != 0 || shortcut_.return_address != 0 || shortcut_.row_check != nullptr;
+  shortcut_.is_bare =
+      guards_.empty() && shortcut_.fresh_checks_end == 0 && !shortcut_.has_rare_tests;
 }
 
 Shortcut& ShortcutBuilder::keep(std::pmr::memory_resource& arena) const {

@@ -13,9 +13,10 @@ struct Claim {
   Note* note = nullptr;
   SlotMask columns = 0; ///< That were wrong.
   bool ends_walk = false;
-  bool is_after_load = false; ///< Of the stack pointer.
-  SlotMask checked = 0;       ///< The registers that the row is held to.
-  RegisterSet caller{};       ///< With the address at which it resumes, in that column.
+  bool is_after_load = false;  ///< Of the stack pointer.
+  bool is_overwritten = false; ///< A rule names the slot of a save, which now holds another value.
+  SlotMask checked = 0;        ///< The registers that the row is held to.
+  RegisterSet caller{};        ///< With the address at which it resumes, in that column.
 };
 
 /// One call in progress.

@@ -6,6 +6,20 @@
 #include <utility>
 
 namespace jitrig {
+namespace {
+
+/// Whether a subroutine that has just returned led to its function's caller throughout, as a
+/// `finally` block does. It is then held to that truth, like the rest of the function.
+bool shared_frame(const Activation& frame, const Activation::PossibleCall& call) {
+  const auto missed_caller = [](const Activation::Change& change) {
+    return change.column == cfa_column || change.column == return_address_column;
+  };
+  return call.from->flow == Flow::call && call.from->is_chosen && frame.has_truth() &&
+         !call.from->instance->is_observed &&
+         std::ranges::none_of(std::span(frame.changes).subspan(call.first_change), missed_caller);
+}
+
+} // namespace
 
 CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask preserved,
                          ParkedStacks& parked, const ProcessLock& lock, FrameKeeper& keeper,
@@ -101,9 +115,11 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
   case Transfer::Kind::proved_call: {
     const Activation::PossibleCall call = frame.possible_calls.at(transfer.depth);
     frame.possible_calls.resize(transfer.depth);
-    call.from->acts_as_call = true;
-    keeper_.withdraw(frame, call.first_change, "its first call did not look like one");
-    revise_top(Revision::Kind::registers_lost);
+    if (!shared_frame(frame, call)) {
+      call.from->acts_as_call = true;
+      keeper_.withdraw(frame, call.first_change, "its first call did not look like one");
+      revise_top(Revision::Kind::registers_lost);
+    }
     break;
   }
   case Transfer::Kind::tail_call:
@@ -212,11 +228,20 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
     }
     break;
   }
-  default:
+  default: {
+    const Address sp = machine.value(sp_);
+    const Address interrupted_pc = frame.return_address;
     if (is_from_signal) {
       stack_.pop();
     }
-    switch_stacks(from, to, machine.value(sp_), machine);
+    // A handler may make it look as if the interrupted code had called, as Go's does to preempt.
+    if (is_from_signal && to.starts_function &&
+        classifier_.entry_return_address(link_, sp, machine) == interrupted_pc) {
+      call(nullptr, to, link_, interrupted_pc, sp, machine);
+    } else {
+      switch_stacks(from, to, sp, machine);
+    }
+  }
   }
 }
 
@@ -297,6 +322,20 @@ std::optional<Address> CallTracker::enter_handler(Address interrupted_pc,
   const Address trampoline = classifier_.entry_return_address(link_, sp, machine).value_or(0);
   enter(Activation::Kind::called, first, link_, trampoline, sp, machine);
   return abi_.without_mode(trampoline);
+}
+
+Activation& CallTracker::with_surroundings(std::size_t depth) {
+  Activation& frame = stack_.at(depth);
+  const Activation& caller = stack_.at(depth - 1);
+  frame.outer = {};
+  if (caller.has_truth() && !frame.after_doze) {
+    frame.outer = {caller.return_address, caller.caller_sp,
+                   caller.entry.get(abi_.slot_of(abi_.frame_pointer)).value_or(0)};
+  }
+  const Site* entry = frame.entry_site;
+  const bool is_inner = entry != nullptr && (!entry->starts_function || entry->is_unpublished);
+  frame.inner_entry = is_inner ? abi_.without_mode(entry->pc) : 0;
+  return frame;
 }
 
 std::vector<TrueCaller> CallTracker::true_callers(std::size_t limit) const {

@@ -83,6 +83,8 @@ public:
 
   CallStack& stack() { return stack_; }
   const CallStack& stack() const { return stack_; }
+  /// The frame at `depth`, with all of its `Truth` filled in.
+  Activation& with_surroundings(std::size_t depth);
   /// The callers of the current instruction, innermost first, as far as they are known.
   std::vector<TrueCaller> true_callers(std::size_t limit = max_call_depth) const;
 
@@ -92,13 +94,15 @@ private:
                     Address sp, AnyMachine& machine) {
     const Shape* shape = shapes_.on_entry(link);
     Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
-    frame.entry.known = machine.copy_registers(carried_, frame.entry.values()) | slot_bit(sp_);
+    frame.has_own_link = link != link_;
+    // A call through another register leaves the caller's own return address where it was.
+    const SlotMask carried = frame.has_own_link ? carried_ | slot_bit(link_) : carried_;
+    frame.entry.known = machine.copy_registers(carried, frame.entry.values()) | slot_bit(sp_);
     frame.entry.values()[sp_] = frame.caller_sp = sp + pushed_;
     frame.lowest_level = sp;
     frame.return_address = return_address;
     frame.entry[return_address_column] = return_address - abi_.return_address_offset;
     frame.entry_site = &entry;
-    frame.has_own_link = link != link_;
     return frame;
   }
   /// `site` is null when the return address does not follow it.
@@ -147,6 +151,7 @@ private:
   void push_unknown();
   // Switches; in switches.cpp.
   void look_while_away(Address sp, Machine& machine);
+  bool follow_move(Address sp, Machine& machine);
   Address top_of_frame_left_at(Address sp) const;
   void switch_stacks(const Site& from, Site& to, Address sp, Machine& machine);
   bool resume(ParkedStacks::Parked& parked, const Site* through, Site& to, Address sp,

@@ -30,7 +30,7 @@ void Knowledge::revise(const Abi& abi, const Revision& revision, Address caller_
     provenance.overwrite(revision.slots, 0);
     break;
   case Revision::Kind::callee_saved:
-    provenance.allow_unseen_saves();
+    provenance.allow_saves_by_callee(abi);
     break;
   case Revision::Kind::handed_over:
     provenance.trust_stores_of(0);

@@ -1,6 +1,9 @@
 #include "harness/oracle/calls/parked_stacks.hpp"
 
+#include "harness/oracle/calls/moved_stacks.hpp"
+
 #include <algorithm>
+#include <ranges>
 
 namespace jitrig {
 namespace {
@@ -10,6 +13,8 @@ constexpr Address stack_page_size = 4096;
 constexpr std::size_t resumable_frames = 4;
 /// A runtime may go this deep on a stack of its own before it switches to the next fiber.
 constexpr std::size_t searched_frames = 32;
+/// A runtime moves a stack as it outgrows its place, so it is among the last that each thread left.
+constexpr std::size_t movable_stacks = 64;
 
 } // namespace
 
@@ -99,6 +104,43 @@ std::optional<ParkedStacks::Parked> ParkedStacks::take(Address sp, Memory& memor
 const Activation* ParkedStacks::frame_at(Address sp) const {
   const Key* key = find(sp);
   return key != nullptr ? &key->entry->parked.stack.at(key->depth) : nullptr;
+}
+
+bool ParkedStacks::has_caller(Address pc, Address sp) const {
+  return std::ranges::any_of(entries_ | std::views::reverse, [&](const Entry& entry) {
+    const CallStack& stack = entry.parked.stack;
+    for (std::size_t depth = stack.depth() - 1; depth > 0; --depth) {
+      // A switch may count what its caller has just pushed as its own.
+      const Activation& frame = stack.at(depth);
+      const bool is_in_caller = frame.caller_sp < sp && sp < stack.at(depth - 1).caller_sp;
+      if (frame.return_address == pc && (sp == frame.caller_sp || is_in_caller)) {
+        return true;
+      }
+    }
+    return false;
+  });
+}
+
+std::optional<ParkedStacks::Parked> ParkedStacks::take_moved(Address pc, Address sp,
+                                                             Memory& memory) {
+  auto entry = entries_.end();
+  for (std::size_t age = 0; age < std::min(movable_stacks, entries_.size()); ++age) {
+    --entry;
+    CallStack& stack = entry->parked.stack;
+    for (const Address key : entry->keys) {
+      const std::size_t depth = find(key)->depth;
+      const Activation& frame = stack.at(depth);
+      const StackMove move{depth, frame.caller_sp, sp - frame.caller_sp};
+      if (frame.kind == Truth::Kind::called && frame.return_address == pc && move.distance != 0 &&
+          has_moved(abi_, stack, {depth - 1, move.from, move.distance}, memory)) {
+        move_frames(abi_, stack, move);
+        Parked parked{std::move(stack), entry->parked.thread, depth};
+        drop(entry);
+        return parked;
+      }
+    }
+  }
+  return std::nullopt;
 }
 
 void ParkedStacks::unmap(AddressRange range) {

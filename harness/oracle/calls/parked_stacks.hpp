@@ -32,6 +32,11 @@ public:
     const Activation* frame = frame_at(sp);
     return frame != nullptr && frame->return_address == pc;
   }
+  /// Whether a call that waits would return to `pc`, in a frame that holds `sp`. It searches all.
+  bool has_caller(Address pc, Address sp) const;
+  /// Takes a stack that was about to return to `pc`, and has since been copied so that it does that
+  /// at `sp`. Its frames are moved to there.
+  std::optional<Parked> take_moved(Address pc, Address sp, Memory& memory);
   void unmap(AddressRange range);
   void keep_sites(InUse& in_use) const;
 

@@ -97,6 +97,11 @@ void Provenance::hold(Slot slot, Column origin) {
   moved_ = origin == slot ? moved_ & ~slot_bit(slot) : moved_ | slot_bit(slot);
 }
 
+void Provenance::trust_only_lost(const Abi& abi) {
+  unstored_ &= ~slot_bit(abi.slot_of(abi.stack_pointer)); // That one can be computed.
+  for_each_slot(holders_, [&](Slot slot) { unstored_ &= ~slot_bit(origin_in(slot)); });
+}
+
 void Provenance::add_home(Home home) {
   unstored_ &= ~slot_bit(home.origin);
   if (homes_.size() == max_homes) {
@@ -145,11 +150,12 @@ void Provenance::store(const Abi& abi, const Effect& effect, const RegisterSet& 
   const std::optional<Address> address = effect_address(abi, effect, before);
   // No slot is named by an address of another form.
   if (effect.base != no_slot) {
-    const bool may_be_any = effect.from == no_slot || (unsure_ & slot_bit(effect.from)) != 0;
+    // What was only loaded is no origin that the frame has yet to store.
+    const bool may_be_any = effect.from == no_slot || (foreign_ & slot_bit(effect.from)) != 0;
     // The caller's stack pointer can be computed, so it may be any value that is no other origin's.
     const SlotMask stored = is_held      ? slot_bit(origin_in(effect.from))
                             : may_be_any ? all_slots
-                                         : slot_bit(abi.slot_of(abi.stack_pointer));
+                                         : escaped_ | slot_bit(abi.slot_of(abi.stack_pointer));
     unstored_ &= ~stored;
   }
   if (!address) {
@@ -241,12 +247,12 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
   }
 }
 
-void Provenance::inherit(const Provenance& callee, Address lowest) {
+void Provenance::inherit(const Abi& abi, const Provenance& callee, Address lowest) {
   const SlotMask kept = callee.saved_for_caller();
   if (kept == 0) {
     return;
   }
-  unstored_ = 0;
+  trust_only_lost(abi);
   for (const Home& home : callee.homes_) {
     if (home.address >= lowest && (kept & holders_ & ~homed_ & slot_bit(home.origin)) != 0) {
       add_home({home.address, home.size, origin_in(home.origin)});

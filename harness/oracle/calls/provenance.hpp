@@ -62,6 +62,11 @@ public:
     escaped_ |= ~homed_;
     unstored_ = 0;
   }
+  /// A callee may have saved whatever the registers held.
+  void allow_saves_by_callee(const Abi& abi) {
+    trust_only_lost(abi);
+    escaped_ |= ~homed_ & ~unstored_;
+  }
   /// Keeps only what is known to be held or saved, which varies less from path to path.
   void blur();
   void move_homes(Address distance);
@@ -92,7 +97,7 @@ public:
   /// The registers that it saved, overwrote and loaded again.
   SlotMask restored() const { return homed_ & touched_ & holders_ & ~moved_; }
   /// Takes over what an out-of-line prologue saved at or above `lowest`, and did not restore.
-  void inherit(const Provenance& callee, Address lowest);
+  void inherit(const Abi& abi, const Provenance& callee, Address lowest);
 
   /// Of `origins`, those whose own register is known not to hold them.
   SlotMask displaced(SlotMask origins) const {
@@ -134,6 +139,8 @@ private:
     return (moved_ & slot_bit(slot)) != 0 ? origins_[slot] : slot;
   }
   void hold(Slot slot, Column origin);
+  /// Leaves as unstored the origins that no register holds any more.
+  void trust_only_lost(const Abi& abi);
   void store(const Abi& abi, const Effect& effect, const RegisterSet& before, bool maybe);
   void erase_homes(AddressRange range);
   SlotMask with_known_places(SlotMask origins) const;

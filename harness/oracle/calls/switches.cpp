@@ -1,6 +1,9 @@
 // How a tracker goes from one stack to another.
 
 #include "harness/oracle/calls/call_tracker.hpp"
+
+#include "harness/oracle/calls/moved_stacks.hpp"
+
 #include <utility>
 
 namespace jitrig {
@@ -45,8 +48,22 @@ void CallTracker::note_stack_load(const Instruction& instruction, Machine& machi
     // the frame that was left there.
     const bool stays =
         to && from <= *to && (*to <= frame.arrival || *to <= top_of_frame_left_at(frame.arrival));
-    frame.is_adrift |= frame.has_truth() && !stays;
+    if (!stays && !(to && follow_move(*to, machine))) {
+      frame.is_adrift |= frame.has_truth();
+    }
   }
+}
+
+/// The top frame may be coming back to its own stack, which has moved while it was away.
+bool CallTracker::follow_move(Address sp, Machine& machine) {
+  Activation& frame = stack_.top();
+  const StackMove move{stack_.depth() - 1, frame.departure, sp - frame.departure};
+  if (top_of_frame_left_at(sp) != 0 || !has_moved(abi_, stack_, move, machine)) {
+    return false;
+  }
+  move_frames(abi_, stack_, move);
+  frame.come_home();
+  return true;
 }
 
 /// Zero if no frame that waits left its stack from `sp`.
@@ -123,6 +140,9 @@ void CallTracker::switch_stacks(const Site& from, Site& to, Address sp, Machine&
     const Locked locked(lock_);
     found = parked_.take(sp, machine);
     park_all(machine);
+    if (!found && !to.starts_function) {
+      found = parked_.take_moved(to.pc, sp, machine);
+    }
   }
   const bool is_resumed = found && resume(*found, is_switch ? &from : nullptr, to, sp, machine);
   if (is_resumed) {
@@ -197,7 +217,7 @@ void CallTracker::verify_top(Machine& machine) {
 }
 
 /// A stack that has no frames is entered at the start of a function, or of a stub that jumps there.
-/// Otherwise it has frames that are not known, as one does that was moved.
+/// Otherwise it has frames that are not known, as one does that was built by hand.
 void CallTracker::start_stack(Site& to, Address sp, Machine& machine) {
   const std::optional<Address> given = classifier_.entry_return_address(link_, sp, machine);
   if (to.starts_function && !to.is_unpublished && given) {

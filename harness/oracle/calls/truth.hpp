@@ -19,6 +19,15 @@ struct Truth {
     unknown,
   };
 
+  /// What an unwinder must give back one step further on. Zeros where that is not known.
+  struct Outer {
+    Address return_address = 0;
+    Address caller_sp = 0;
+    Address frame_pointer = 0;
+
+    friend bool operator==(const Outer&, const Outer&) = default;
+  };
+
   Kind kind = Kind::unknown;
   bool has_loaded_sp = false; ///< Since it last went on in another function.
   Address return_address = 0; ///< Where execution resumes, with the mode bit.
@@ -28,6 +37,9 @@ struct Truth {
   /// As the caller had them, its stack pointer included. The return address's column has what the
   /// call left, and is not counted as known.
   TargetRegisters entry{};
+  // Few rows need these two, so they are filled in only when the judge is asked.
+  Outer outer{};
+  Address inner_entry = 0; ///< Where it was entered, unless that is known to start a function.
 
   bool has_truth() const { return kind != Kind::unknown; }
   bool is_away() const { return departure != 0; }

@@ -79,7 +79,7 @@ void StackEnds::check_first_frame(const Activation& callee, const Activation* st
     return;
   }
   const Address next = onward->caller.values[return_address_column];
-  if (!parked_.returns_to(next, onward->caller.values[abi_.slot_of(abi_.stack_pointer)])) {
+  if (!parked_.has_caller(next, onward->caller.values[abi_.slot_of(abi_.stack_pointer)])) {
     scribe_.report("endless-stack", call->instance,
                    fmt::format("it is the first frame of its stack, but its rows lead on {}",
                                next == call->after() ? "to itself, so that a walk loops"

@@ -141,6 +141,17 @@ SlotMask Judge::excused_columns(const Subject& subject, const PreparedRow& row,
   return excused;
 }
 
+/// libffi's caller sets out the arguments in its own frame, and the callee keeps its return address
+/// above them. A caller with a frame pointer is found from any stack pointer that lies below that.
+bool Judge::works_in_callers_frame(const Subject& subject, const Recovered& recovered) const {
+  const Truth& frame = subject.frame;
+  const Place& link = recovered.places[return_address_column];
+  const Address sp = recovered.values.get(sp_).value_or(0);
+  const Address callers_fp = frame.entry.get(abi_.slot_of(abi_.frame_pointer)).value_or(0);
+  return link.kind == Place::Kind::memory && frame.caller_sp + abi_.linkage_size <= link.address &&
+         link.address < sp && sp <= callers_fp && callers_fp < frame.outer.caller_sp;
+}
+
 SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
                               const Recovered& recovered) {
   const Truth& frame = subject.frame;
@@ -160,7 +171,8 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
                                                      recovered.places[return_address_column])
                        ? 0
                        : slot_bit(return_address_column);
-  if ((claims & slot_bit(sp_)) != 0 && recovered.values.get(sp_) != frame.caller_sp) {
+  if ((claims & slot_bit(sp_)) != 0 && recovered.values.get(sp_) != frame.caller_sp &&
+      !(wrong == 0 && works_in_callers_frame(subject, recovered))) {
     const bool has_rule = (row.ruled() & slot_bit(sp_)) != 0;
     wrong |= has_rule ? slot_bit(sp_) : 0;
     wrong |= !has_rule || recovered.cfa != true_cfa(frame) ? slot_bit(cfa_column) : 0;

@@ -24,8 +24,9 @@ struct Subject {
 struct Judgement {
   SlotMask wrong = 0;
   bool rests_on_scratch = false; ///< It is right only because the callee spared a register.
-  Said said{};                   ///< What it adds to that.
-  Evidence evidence{};           ///< Only what is new. It is not checked if nothing is.
+  bool skips_caller = false;
+  Said said{};         ///< What it adds to that.
+  Evidence evidence{}; ///< Only what is new. It is not checked if nothing is.
 };
 
 /// Holds a row to the truth, and says what differs. It belongs to one thread.
@@ -84,6 +85,10 @@ private:
   /// The scratch registers that a call's row reads, if it is right with them as the callee has them
   /// now.
   SlotMask spared_scratch(const Subject& subject, const PreparedRow& row);
+  /// Whether the frame has moved into the lower part of its caller's, and the row says so.
+  bool works_in_callers_frame(const Subject& subject, const Recovered& recovered) const;
+  /// Whether the latest comparison gave the caller's caller.
+  bool has_led_past_caller(const Subject& subject, const PreparedRow& row) const;
   Doubt doubt_chain(const Subject& subject, const PreparedRow& chain);
 
   // About the latest comparison; in mismatches.cpp. These need all of the frame's registers.

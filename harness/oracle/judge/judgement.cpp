@@ -1,6 +1,15 @@
 #include "harness/oracle/judge/judge.hpp"
 
 namespace jitrig {
+namespace {
+
+/// Whether the frame was called from its own function, to a label within that.
+bool is_subroutine(const Abi& abi, const Truth& frame, AddressRange function) {
+  return frame.inner_entry != function.begin && function.contains(frame.inner_entry) &&
+         function.contains(abi.without_mode(frame.return_address));
+}
+
+} // namespace
 
 /// Why no frame chain could be held to the truth here.
 Doubt Judge::doubt_chain(const Subject& subject, const PreparedRow& chain) {
@@ -18,12 +27,31 @@ Doubt Judge::doubt_chain(const Subject& subject, const PreparedRow& chain) {
   return links_own_frames ? Doubt::links_own_frames : Doubt::none;
 }
 
+bool Judge::has_led_past_caller(const Subject& subject, const PreparedRow& row) const {
+  const Truth::Outer& outer = subject.frame.outer;
+  const Slot fp = abi_.slot_of(abi_.frame_pointer);
+  const std::optional<Address> stored = recovered_.values.get(return_address_column);
+  const bool claims_sp = (row.row().claims & slot_bit(sp_)) != 0;
+  const bool rules_fp = (row.ruled() & slot_bit(fp)) != 0;
+  return outer.caller_sp != 0 && stored && row.resume_address(*stored) == outer.return_address &&
+         (!claims_sp || recovered_.values.get(sp_) == outer.caller_sp) &&
+         (rules_fp ? recovered_.values.get(fp) : subject.registers.get(fp))
+                 .value_or(outer.frame_pointer) == outer.frame_pointer;
+}
+
 Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRange function,
                        Said said, bool wants_truth) {
   const PreparedRow* row = found.row.get();
   Judgement judgement{.wrong = compare(partial, row), .evidence = {.declared = found.row}};
   Evidence& evidence = judgement.evidence;
-  if ((judgement.wrong & ~said.wrong) != 0 && row != nullptr && row->row().follows_chain) {
+  const bool has_news = (judgement.wrong & ~said.wrong) != 0 && row != nullptr;
+  const bool shares_frame = is_subroutine(abi_, partial.frame, function);
+  // Every prologue makes a chain skip, which has a diagnosis of its own.
+  const bool skip =
+      has_news && (shares_frame || !row->row().follows_chain) && has_led_past_caller(partial, *row);
+  judgement.skips_caller = skip;
+  judgement.said.skips = skip && !said.skips;
+  if (!skip && has_news && row->row().follows_chain) {
     evidence.doubt = doubt_chain(partial, *row);
   }
   if (evidence.doubt != Doubt::none) {
@@ -33,7 +61,7 @@ Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRan
         row->row().claims | slot_bit(cfa_column) | slot_bit(return_address_column);
   }
   const bool may_rest_on_scratch =
-      judgement.wrong != 0 && row != nullptr && partial.calls_own_helper;
+      judgement.wrong != 0 && row != nullptr && partial.calls_own_helper && !skip;
   if (const SlotMask spared = may_rest_on_scratch ? spared_scratch(partial, *row) : 0) {
     judgement.wrong = 0;
     judgement.rests_on_scratch = true;
@@ -43,16 +71,21 @@ Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRan
   }
   // A frame that is on another stack has its saves neither above nor below the stack pointer.
   if (row != nullptr && (judgement.wrong & slot_bit(cfa_column)) == 0 && !partial.frame.is_away() &&
-      evidence.doubt == Doubt::none && recovered_.lowest_read < lowest_safe_address(partial)) {
+      !skip && evidence.doubt == Doubt::none &&
+      recovered_.lowest_read < lowest_safe_address(partial)) {
     std::ranges::move(describe_reads_below_stack(partial, *row, judgement.wrong | said.warned),
                       std::back_inserter(evidence.mismatches));
   }
   for (const Mismatch& warning : evidence.mismatches) {
     judgement.said.warned |= slot_bit(warning.column);
   }
-  const SlotMask fresh = judgement.wrong & ~said.wrong;
-  judgement.said.wrong |= fresh;
-  if (!wants_truth && judgement.said.wrong == 0 && judgement.said.warned == 0) {
+  SlotMask fresh = judgement.wrong & ~said.wrong;
+  judgement.said.wrong |= skip ? 0 : fresh;
+  if (judgement.said.skips && shares_frame) {
+    evidence.mismatches.push_back({.column = cfa_column, .kind = Mismatch::Kind::shares_frame});
+  }
+  fresh = skip && (shares_frame || said.skips) ? 0 : fresh;
+  if (!wants_truth && judgement.said == Said{}) {
     return judgement;
   }
 
@@ -69,6 +102,7 @@ Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRan
         mismatch.kind != Mismatch::Kind::lost) {
       compare_neighbours(subject, *row, *found.unwinder, function, mismatch);
     }
+    mismatch.skips_caller = skip;
     evidence.mismatches.push_back(std::move(mismatch));
   }
   return judgement;
@@ -82,6 +116,12 @@ Claim Judge::describe_claim(const Subject& subject, const PreparedRow& row, Slot
               .is_after_load = subject.frame.has_loaded_sp,
               .checked = comparable_slots(subject, row) | (row.row().claims & slot_bit(sp_)),
               .caller = recovered_.values};
+  claim.is_overwritten =
+      std::ranges::any_of(subject.known.provenance.homes(), [&](const Provenance::Home& home) {
+        const Place& place = recovered_.places[home.origin];
+        return (columns & recovered_.values.known & slot_bit(home.origin)) != 0 &&
+               place.kind == Place::Kind::memory && place.address == home.address;
+      });
   for_each_slot(claim.checked & ~row.ruled() & ~slot_bit(sp_),
                 [&](Slot slot) { claim.caller.set(slot, subject.machine.value(slot)); });
   claim.caller.values[return_address_column] =

@@ -65,6 +65,7 @@ Notebook::Outcome Notebook::check(Site& site, const Subject& subject, Activation
   for (Note* note = &note_of(site, subject.view, subject.machine); note != nullptr;
        note = note->other.get()) {
     Evidence& evidence = note->evidence;
+    note->has_just_skipped = false;
     if (!evidence.declared || !evidence.checked || traced_categories != 0 ||
         !judge_.is_surely_right(subject, *evidence.declared, note->said.wrong)) {
       outcome = std::max(outcome, compare_fully(site, subject, *note, frame));
@@ -84,7 +85,7 @@ Notebook::Outcome Notebook::check(Site& site, const Subject& subject, Activation
   const std::optional<Address> target = site.body().instruction.target;
   subject.calls_own_helper = subject.view == View::from_callee && target &&
                              code_.unit_at(abi_.without_mode(*target)) == site.instance->unit.get();
-  const Said said = note.acquitted ? Said{all_slots, all_slots} : note.said;
+  const Said said = note.acquitted ? Said{all_slots, all_slots, true} : note.said;
   const Judgement judgement =
       judge_.judge(subject, *note.found, site.instance->range, said, !note.evidence.checked);
   const PreparedRow* row = note.found->row.get();
@@ -92,6 +93,7 @@ Notebook::Outcome Notebook::check(Site& site, const Subject& subject, Activation
     trace_evaluation(abi_, *row, frame_address(site.pc, site.return_distance, subject.view),
                      subject.registers, judge_.recovered());
   }
+  note.has_just_skipped = judgement.skips_caller;
   site.body().needs_judge |= judgement.rests_on_scratch;
   if (const SlotMask fresh = judgement.wrong & ~note.said.wrong;
       fresh != 0 && row != nullptr && frame.kind != Truth::Kind::interrupted && site.is_chosen) {
@@ -111,7 +113,8 @@ Notebook::Outcome Notebook::check(Site& site, const Subject& subject, Activation
     frame.changes.push_back({.site = &site, .note = &note, .column = mismatch.column});
     is_fault |= is_table_fault(mismatch);
   }
-  note.said = {note.said.wrong | judgement.said.wrong, note.said.warned | judgement.said.warned};
+  note.said = {note.said.wrong | judgement.said.wrong, note.said.warned | judgement.said.warned,
+               note.said.skips || judgement.said.skips};
   merge(note.evidence, news);
   publish(note);
   if (is_fault && keeps_snapshots_ && snapshot_bytes_ < max_snapshot_bytes) {
@@ -152,6 +155,7 @@ void Notebook::withdraw(const Activation::Change& change) {
   note.evidence.checked = false;
   note.said.wrong &= note.evidence.doubt != Doubt::none ? 0 : ~slot_bit(change.column);
   note.said.warned &= ~slot_bit(change.column);
+  note.said.skips &= change.column != cfa_column;
   note.evidence.doubt = Doubt::none;
   std::erase_if(note.evidence.mismatches,
                 [&](const Mismatch& mismatch) { return mismatch.column == change.column; });
@@ -181,11 +185,17 @@ void Notebook::reject_claims(Activation& frame) {
 }
 
 void Notebook::settle_claims(Activation& frame, const RegisterSet& next, bool is_on_same_stack) {
+  // An unwinder has a callee fill its slots for the frame that it lands in. From then on, the old
+  // caller's values are nowhere.
+  bool is_rewritten = false;
   for (const Claim& claim : std::exchange(frame.rarities().claims, {})) {
     Note& note = *claim.note;
-    if (!judge_.is_borne_out(claim, next, is_on_same_stack)) {
+    is_rewritten |= is_on_same_stack && claim.is_overwritten;
+    const bool is_borne_out = judge_.is_borne_out(claim, next, is_on_same_stack);
+    if (!is_borne_out && !is_rewritten) {
       convict(claim, claim.is_after_load);
     } else if (!note.acquitted) {
+      note.evidence.doubt = is_borne_out ? note.evidence.doubt : Doubt::rewritten;
       std::vector<Mismatch>& mismatches = note.evidence.mismatches;
       const auto cleared = std::ranges::stable_partition(mismatches, [&](const Mismatch& mismatch) {
         return (claim.columns & slot_bit(mismatch.column)) == 0;

@@ -1,4 +1,4 @@
-#include "harness/check/lasting_text.hpp"
+#include "harness/report/lasting_text.hpp"
 
 #include "harness/support/text.hpp"
 
@@ -9,28 +9,9 @@
 namespace jitrig {
 namespace {
 
-constexpr std::string_view glob_specials = "*?[\\";
-
 bool is_in_word(char letter) { return std::isalnum(static_cast<unsigned char>(letter)) != 0; }
 
 } // namespace
-
-std::string escape_glob(std::string_view text) {
-  std::string glob;
-  for (const char letter : text) {
-    glob += glob_specials.find(letter) != std::string_view::npos ? "\\" : "";
-    glob += letter;
-  }
-  return glob;
-}
-
-bool has_wildcard(std::string_view glob) {
-  std::size_t at = glob.find_first_of(glob_specials);
-  while (at != std::string_view::npos && glob[at] == '\\') {
-    at = glob.find_first_of(glob_specials, at + 2);
-  }
-  return at != std::string_view::npos;
-}
 
 std::string without_numbering(const std::string& glob) {
   std::string text = glob;
@@ -71,6 +52,15 @@ std::string lasting_message(std::string message) {
   // The count of unregistered instructions depends on the run.
   const std::size_t unregistered = message.find("generated code ran");
   return unregistered == std::string::npos ? message : message.substr(unregistered);
+}
+
+std::string without_version(const std::string& name) {
+  const std::size_t version = name.find(".so.");
+  return escape_glob(name.substr(0, version)) + (version == std::string::npos ? "" : ".so.*");
+}
+
+std::vector<std::string> lasting_registers(const Finding& finding) {
+  return finding.code.starts_with("frame-") ? std::vector<std::string>{} : finding.registers;
 }
 
 } // namespace jitrig
