@@ -1,10 +1,11 @@
 #!/usr/bin/env python3
 """Installs real runtimes, checks each as it ships, and prints a table. See docs/runtimes.md.
 
-  ci/runtimes [--quick] [NAME...]
+  ci/runtimes [--quick | --gate] [NAME...]
 
 --quick takes only the runtimes that start within a second or two and come from Debian. The status is
-1 if a verdict is not the expected one.
+1 if a verdict is not the expected one. --gate records a baseline for larger workloads instead, which
+must then pass reruns on a busy machine, and fail a planted fault.
 """
 
 import json
@@ -17,6 +18,8 @@ import sys
 import tempfile
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+
+from gate import Gate, build_go
 
 ROOT = Path(__file__).resolve().parent.parent
 JITRIG = ROOT / "build" / "jitrig"
@@ -74,6 +77,20 @@ RUNTIMES = [
 ]
 
 
+def with_workload(name: str, old: str, new: str) -> Runtime:
+    runtime = next(each for each in RUNTIMES if each.name == name)
+    return replace(runtime, command=runtime.command.replace(old, new))
+
+
+GATED = [
+    with_workload("cpython", "hot.py", "interpreter.py"),
+    with_workload("node", "--allow-natives-syntax {p}/hot.js", "{p}/app.js"),
+    with_workload("openjdk", "-Xbatch -cp . Hot", "-cp . App"),
+    with_workload("erlang", "-s erlang halt", "-s busy main"),
+    Runtime("go", "./busy", "file", debian=("golang-go",), options=("--function", "*")),
+]
+
+
 def run(command: list[str], **how: object) -> None:
     subprocess.run(command, check=True, stdout=subprocess.DEVNULL, **how)  # type: ignore[call-overload]
 
@@ -100,7 +117,11 @@ def prepare(runtime: Runtime, helpers: Path, folder: Path) -> list[str]:
     (folder / "words").write_text("cat\ndog\nbird\n" * 100)
     (folder / "input").write_text("select sum(n * 3 + 1) from generate_series(1, 100000) n\n")
     if runtime.name.startswith("openjdk"):
-        run(["javac", "-d", str(folder), str(PROGRAMS / "Hot.java")])
+        run(["javac", "-d", str(folder), str(PROGRAMS / "Hot.java"), str(PROGRAMS / "App.java")])
+    if runtime.name == "erlang":
+        run(["erlc", str(PROGRAMS / "busy.erl")], cwd=folder)
+    if runtime.name == "go":
+        build_go(PROGRAMS, folder, is_planted=False)
     if not runtime.name.startswith("postgresql"):
         return []
     as_user = ["unshare", "--user"] if os.geteuid() == 0 else []  # It refuses to run as root.
@@ -131,19 +152,41 @@ def perf_files() -> set[Path]:
     return {*Path("/tmp").glob("perf-[0-9]*.map"), *Path("/tmp").glob("jit-[0-9]*.dump")}
 
 
-def measure(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
-    """Returns its row of the table, and whether the verdict is the expected one."""
+@dataclass(frozen=True)
+class Launch:
+    root: Path
+    before: list[str]  # See `prepare`.
+    command: list[str]
+    environment: dict[str, str]
+
+
+def set_up(runtime: Runtime, folder: Path) -> Launch:
     root = install(runtime)
     first, *rest = runtime.command.split()
-    program = sorted(root.glob(first[1:]))[-1]
+    program = sorted(root.glob(first[1:]))[-1] if first.startswith("/") else folder / first
     # Plain QEMU cannot start another architecture's helpers, so they are the host's.
-    helpers = (sorted(Path("/").glob(first[1:])) or [program])[-1].parent
+    helpers = (sorted(Path("/").glob(first.lstrip("./"))) or [program])[-1].parent
     places = {"p": PROGRAMS, "root": root, "bin": helpers,
               "extensions": next(root.glob("usr/lib/php/[0-9]*[0-9]/opcache.so"), root).parent}
     command = [str(program), *(word.format(**places) for word in rest)]
     environment = {name: value.format(**places) for name, value in runtime.environment.items()}
+    return Launch(root, prepare(runtime, helpers, folder), command, environment)
+
+
+def try_gate(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
+    launch = set_up(runtime, folder)
+    older = perf_files()
+    gate = Gate([str(JITRIG), "check", *runtime.options], launch.command, folder, launch.environment)
+    cells, has_held = gate.try_out(runtime.published, PROGRAMS)
+    remove_perf_files(older)
+    return [runtime.name, *cells], has_held
+
+
+def measure(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
+    """Returns its row of the table, and whether the verdict is the expected one."""
+    launch = set_up(runtime, folder)
+    root, before, command, environment = launch.root, launch.before, launch.command, launch.environment
     is_foreign = runtime.architecture != "amd64"
-    before = prepare(runtime, helpers, folder)
     qemu = ROOT / "build" / "bundled-qemu" / ("qemu-aarch64" if is_foreign else "qemu-x86_64")
     older = perf_files()
     alone = cpu_seconds([*before, str(qemu), *(["-L", str(root)] if is_foreign else []), *command], folder, environment)
@@ -164,22 +207,26 @@ def measure(runtime: Runtime, folder: Path) -> tuple[list[str], bool]:
 
 
 def main(words: list[str]) -> int:
-    runtimes = RUNTIMES + [replace(runtime, name=runtime.name + "-arm64", architecture="arm64", is_quick=False)
-                           for runtime in RUNTIMES if runtime.has_arm64]
-    names = [word for word in words if word != "--quick"]
+    is_gate = "--gate" in words
+    on_arm64 = [replace(runtime, name=runtime.name + "-arm64", architecture="arm64", is_quick=False)
+                for runtime in RUNTIMES if runtime.has_arm64]
+    runtimes = GATED if is_gate else RUNTIMES + on_arm64
+    names = [word for word in words if word not in ("--quick", "--gate")]
     if unknown := set(names) - {runtime.name for runtime in runtimes}:
         print(f"ci/runtimes: there is no runtime {min(unknown)}; they are", *(each.name for each in runtimes), file=sys.stderr)
         return 2
-    print("| Runtime | Published | Functions | Verdict | Errors | CPU time | Times QEMU's |\n" + "|---" * 7 + "|")
+    columns = (["Runtime", "Entries", "Reruns that pass", "A planted fault"] if is_gate else
+               ["Runtime", "Published", "Functions", "Verdict", "Errors", "CPU time", "Times QEMU's"])
+    print("|", " | ".join(columns), "|\n" + "|---" * len(columns) + "|")
     status = 0
     for runtime in runtimes:
         if (names and runtime.name not in names) or ("--quick" in words and not runtime.is_quick):
             continue
         if runtime.conda and not shutil.which("micromamba"):
-            row = [runtime.name, "", "", "UNSUPPORTED", "micromamba is missing", "", ""]
+            row = [runtime.name, "UNSUPPORTED: micromamba is missing"]
         else:
             with tempfile.TemporaryDirectory() as folder:
-                row, is_expected = measure(runtime, Path(folder))
+                row, is_expected = (try_gate if is_gate else measure)(runtime, Path(folder))
             status |= not is_expected
         print("|", " | ".join(row), "|", flush=True)
     return status

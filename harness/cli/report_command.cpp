@@ -76,14 +76,14 @@ public:
 
 private:
   int compare(std::span<const Result> before, std::vector<Result>& results) {
-    require_coverage(results, gates_);
+    const bool is_covered = require_coverage(results, gates_);
     changes_ = Baseline::compare(before, results);
     reporter_.print(format_changes(changes_, reporter_.style()));
     const int status = reporter_.finish(results);
     // Faults that both runs have do not fail it, but a run that says nothing does.
-    return is_worse(changes_)              ? exit_status::failed
-           : status == exit_status::failed ? exit_status::held
-                                           : status;
+    return is_worse(changes_) || !is_covered ? exit_status::failed
+           : status == exit_status::failed   ? exit_status::held
+                                             : status;
   }
 
   bool compares_ = false;

@@ -174,7 +174,8 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
     Activation& caller = stack.at(depth - 1);
     Site* call = callee.call_site;
     callee.caller_checked = true;
-    if (callee.kind == Activation::Kind::started || (caller.is_first && call != nullptr)) {
+    if (callee.kind == Activation::Kind::started ||
+        (caller.is_first && !caller.is_under_start && call != nullptr)) {
       check_stack_end(depth, machine);
     } else if (caller.kind == Activation::Kind::interrupted && call == nullptr) {
       const Locked locked(lock_);

@@ -18,7 +18,12 @@ void Inspector::on_chosen_return(Machine& machine) {
   // The callee may have overwritten what the caller's rules read.
   caller.doubt_held_slots();
   if (is_to_chosen) {
+    const std::size_t earlier = caller.rare ? caller.rare->claims.size() : 0;
     check_call_site(stack.depth() - 1, machine);
+    for (Claim& claim :
+         caller.rare ? std::span(caller.rare->claims).subspan(earlier) : std::span<Claim>()) {
+      claim.is_overwritten = true;
+    }
   }
   if (Activation& frame = stack.top(); frame.rare && !frame.rare->claims.empty()) [[unlikely]] {
     const Locked locked(lock_);

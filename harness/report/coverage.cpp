@@ -125,7 +125,7 @@ std::vector<std::string> describe_shares(std::span<const Result> results) {
   return lines;
 }
 
-void require_coverage(std::span<Result> results, const CoverageGates& gates) {
+bool require_coverage(std::span<Result> results, const CoverageGates& gates) {
   std::string shortfall;
   if (const double reached = gates.coverage != 0 ? coverage_of(results).value_or(0) : 0;
       reached < gates.coverage) {
@@ -143,6 +143,7 @@ void require_coverage(std::span<Result> results, const CoverageGates& gates) {
       result.reason = shortfall;
     }
   }
+  return shortfall.empty();
 }
 
 } // namespace jitrig

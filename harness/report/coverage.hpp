@@ -27,6 +27,7 @@ struct CoverageGates {
 };
 
 /// Fails those that held, if together they reach less.
-void require_coverage(std::span<Result> results, const CoverageGates& gates);
+/// Returns whether the gates held.
+bool require_coverage(std::span<Result> results, const CoverageGates& gates);
 
 } // namespace jitrig

@@ -14,7 +14,7 @@ struct Claim {
   SlotMask columns = 0; ///< That were wrong.
   bool ends_walk = false;
   bool is_after_load = false;  ///< Of the stack pointer.
-  bool is_overwritten = false; ///< A rule names the slot of a save, which now holds another value.
+  bool is_overwritten = false; ///< The row was right until a callee wrote to the frame.
   SlotMask checked = 0;        ///< The registers that the row is held to.
   RegisterSet caller{};        ///< With the address at which it resumes, in that column.
 };
@@ -45,6 +45,8 @@ struct Activation : Truth {
   };
 
   bool is_first = false; ///< Nothing lies above it on its stack.
+  /// It only stands under a `started` frame. If that returns, there were older frames after all.
+  bool is_under_start = false;
   /// While away, it has loaded a stack pointer that is on neither of its two stacks.
   bool is_adrift = false;
   bool caller_checked = false; ///< Whether `call_site` has been held to `entry`.
@@ -145,7 +147,7 @@ public:
     // The frames under an unknown one may be long gone.
     frame.caller_checked = kind == Activation::Kind::unknown;
     frame.ran_chosen_code = frame.after_doze = frame.has_own_link = frame.is_first = false;
-    frame.has_loaded_sp = false;
+    frame.has_loaded_sp = frame.is_under_start = false;
     frame.come_home();
     frame.rare.reset();
     frame.shape = shape;

@@ -290,7 +290,7 @@ void CallTracker::finish() { abandon_above(0); }
 void CallTracker::restart() {
   finish();
   stack_.top().is_first = true;
-  stack_.top().has_loaded_sp = false;
+  stack_.top().has_loaded_sp = stack_.top().is_under_start = false;
   stack_.top().come_home();
 }
 

@@ -14,23 +14,24 @@ std::size_t outermost_beside(const CallStack& stack, std::size_t depth) {
   return depth;
 }
 
-/// `bottom` is the frame's lowest address. A call that pushes leaves just one place to look.
-bool holds_return_address(const Abi& abi, const Activation& frame, Address bottom, Address distance,
-                          Memory& memory) {
-  const Address end = frame.caller_sp + abi.linkage_size;
-  for (Address slot = abi.link_register ? bottom : frame.caller_sp - abi.address_size; slot < end;
-       slot += abi.address_size) {
-    const std::optional<Address> stored =
-        memory.read_unsigned(abi.wrap(slot + distance + static_cast<Address>(abi.stack_bias)),
-                             abi.address_size, abi.byte_order);
-    if (!stored) {
-      return false;
-    }
-    if ((*stored & ~abi.signature_bits) + abi.return_address_offset == frame.return_address) {
-      return true;
+/// `range` is of stack pointers. A signature on the word is ignored.
+bool holds_word(const Abi& abi, AddressRange range, Address wanted, Memory& memory) {
+  for (Address slot = range.begin; slot < range.end; slot += abi.address_size) {
+    const std::optional<Address> stored = memory.read_unsigned(
+        abi.wrap(slot + static_cast<Address>(abi.stack_bias)), abi.address_size, abi.byte_order);
+    if (!stored || (*stored & ~abi.signature_bits) == wanted) {
+      return stored.has_value();
     }
   }
   return false;
+}
+
+/// `bottom` is the frame's lowest address. A call that pushes leaves just one place to look.
+bool holds_return_address(const Abi& abi, const Activation& frame, Address bottom, Address distance,
+                          Memory& memory) {
+  const Address first = abi.link_register ? bottom : frame.caller_sp - abi.address_size;
+  return holds_word(abi, {first + distance, frame.caller_sp + abi.linkage_size + distance},
+                    frame.return_address - abi.return_address_offset, memory);
 }
 
 } // namespace
@@ -53,7 +54,7 @@ bool has_moved(const Abi& abi, const CallStack& stack, StackMove move, Memory& m
   return true;
 }
 
-void move_frames(const Abi& abi, CallStack& stack, StackMove move) {
+void move_frames(const Abi& abi, CallStack& stack, StackMove move, Memory& memory) {
   const std::size_t outermost = outermost_beside(stack, move.depth);
   const Address top = stack.at(outermost).caller_sp;
   const auto shift = [&](Address& address) {
@@ -61,20 +62,21 @@ void move_frames(const Abi& abi, CallStack& stack, StackMove move) {
   };
   const Slot fp = abi.slot_of(abi.frame_pointer);
   const Slot sp = abi.slot_of(abi.stack_pointer);
+  // Frames that are not known may lie above, and have moved too. The copy then links to their new
+  // place.
+  const Address last_link = stack.at(outermost).entry[fp];
+  const bool has_last_link_moved =
+      holds_word(abi, {move.from + move.distance, top + move.distance + abi.linkage_size},
+                 abi.wrap(last_link + move.distance), memory);
   for (std::size_t depth = outermost; depth <= move.depth; ++depth) {
     Activation& frame = stack.at(depth);
     Knowledge& known = frame.knowledge();
     known.provenance.move_homes(move.distance);
     // The runtime mends the chain of frames. What it does to other saved values is its own affair.
     known.waived |= abi.callee_saved_slots() & ~slot_bit(fp);
-    // The outermost known frame's link leads to the next, whose place is not known.
-    const bool leads_into_stack =
-        move.from <= frame.entry[fp] &&
-        (frame.entry[fp] <= top || (depth == outermost && !stack.at(depth - 1).is_away()));
-    if (leads_into_stack && frame.entry[fp] > top) {
-      known.waived |= slot_bit(fp);
-    } else if (leads_into_stack) {
-      shift(frame.entry[fp]);
+    if (Address& link = frame.entry[fp];
+        link == last_link ? has_last_link_moved : AddressRange{move.from, top}.contains(link)) {
+      shift(link);
     }
     for (Address* address : {&frame.caller_sp, &frame.lowest_level, &frame.highest_level,
                              &frame.departure, &frame.entry[sp]}) {

@@ -16,6 +16,6 @@ struct StackMove {
 
 /// Whether memory bears it out. It needs one frame at least.
 bool has_moved(const Abi& abi, const CallStack& stack, StackMove move, Memory& memory);
-void move_frames(const Abi& abi, CallStack& stack, StackMove move);
+void move_frames(const Abi& abi, CallStack& stack, StackMove move, Memory& memory);
 
 } // namespace jitrig

@@ -133,7 +133,7 @@ std::optional<ParkedStacks::Parked> ParkedStacks::take_moved(Address pc, Address
       const StackMove move{depth, frame.caller_sp, sp - frame.caller_sp};
       if (frame.kind == Truth::Kind::called && frame.return_address == pc && move.distance != 0 &&
           has_moved(abi_, stack, {depth - 1, move.from, move.distance}, memory)) {
-        move_frames(abi_, stack, move);
+        move_frames(abi_, stack, move, memory);
         Parked parked{std::move(stack), entry->parked.thread, depth};
         drop(entry);
         return parked;

@@ -61,7 +61,7 @@ bool CallTracker::follow_move(Address sp, Machine& machine) {
   if (top_of_frame_left_at(sp) != 0 || !has_moved(abi_, stack_, move, machine)) {
     return false;
   }
-  move_frames(abi_, stack_, move);
+  move_frames(abi_, stack_, move, machine);
   frame.come_home();
   return true;
 }
@@ -222,7 +222,7 @@ void CallTracker::start_stack(Site& to, Address sp, Machine& machine) {
   const std::optional<Address> given = classifier_.entry_return_address(link_, sp, machine);
   if (to.starts_function && !to.is_unpublished && given) {
     has_just_switched_ = false;
-    stack_.top().is_first = true;
+    stack_.top().is_first = stack_.top().is_under_start = true;
     enter(Activation::Kind::started, to, link_, *given, sp, machine);
   }
 }

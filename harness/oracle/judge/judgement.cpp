@@ -116,12 +116,6 @@ Claim Judge::describe_claim(const Subject& subject, const PreparedRow& row, Slot
               .is_after_load = subject.frame.has_loaded_sp,
               .checked = comparable_slots(subject, row) | (row.row().claims & slot_bit(sp_)),
               .caller = recovered_.values};
-  claim.is_overwritten =
-      std::ranges::any_of(subject.known.provenance.homes(), [&](const Provenance::Home& home) {
-        const Place& place = recovered_.places[home.origin];
-        return (columns & recovered_.values.known & slot_bit(home.origin)) != 0 &&
-               place.kind == Place::Kind::memory && place.address == home.address;
-      });
   for_each_slot(claim.checked & ~row.ruled() & ~slot_bit(sp_),
                 [&](Slot slot) { claim.caller.set(slot, subject.machine.value(slot)); });
   claim.caller.values[return_address_column] =
