@@ -57,6 +57,13 @@ void excuse_private_format(InterfaceUse use, Result& result) {
   const auto is_foreign = [](const Finding& finding) { return finding.code == "not-elf"; };
   if (use == InterfaceUse::registered && std::ranges::any_of(result.findings, is_foreign)) {
     std::erase_if(result.findings, is_foreign);
+    // No debugger follows a back link, and Erlang leaves its own as it finds the memory.
+    for (Finding& finding : result.findings) {
+      if (finding.code == "broken-list" &&
+          finding.message.find("point back") != std::string::npos) {
+        finding.severity = Severity::warning;
+      }
+    }
     result.unchecked.emplace_back("what was registered through GDB's JIT interface, which is in a "
                                   "format of the program's own");
   }

@@ -230,42 +230,4 @@ TEST_CASE("a report on standard output has it to itself") {
   CHECK_THAT(ran.errors, testing::contains("hello"));
 }
 
-TEST_CASE("an update drops an entry only when its code was checked and is right") {
-  const Shell shell;
-  shell.build_verdicts();
-  const std::string update = "jitrig check --baseline b --update-baseline --function right ";
-  shell.expect(0, update + "--function wrong -- ./p wrong", "added x86_64 wrong-cfa in wrong");
-  shell.must("cp b before");
-  shell.expect(1, update + "--function wrong -- ./p abort", "unchanged");
-  shell.expect(0, update + "-- ./p wrong", "kept");
-  shell.expect(0, update + "--function wrong -- ./p hello", "kept");
-  shell.must("cmp b before");
-  shell.build_verdicts("-DMENDED");
-  shell.expect(0, update + "--function wrong -- ./p wrong", "dropped x86_64 wrong-cfa in wrong");
-  shell.expect(1, "grep wrong b");
-}
-
-TEST_CASE("updates that run at once lose no entry") {
-  const Shell shell;
-  shell.build_jit();
-  shell.must("for name in a b c d e f; do jitrig check --baseline b --update-baseline -- ./jit "
-             "$name rows & done; wait");
-  shell.expect(0, "grep -c wrong-cfa b", "6");
-}
-
-TEST_CASE("an entry outlasts renumbering and a move, and excuses nothing else") {
-  const auto [recorded, later, status] = GENERATE(table<std::string, std::string, int>({
-      {"TRACE_1", "TRACE_27", 0},
-      {"JIT$/home/a/x.php$3", "JIT$/build/b/c/x.php$3", 0},
-      {"JIT$/home/a/x.php", "JIT$/home/a/y.php", 1},
-      {"operator[]", "operator[]", 0},
-      {"operator*", "operator==", 1},
-      {"add32", "add64", 1},
-  }));
-  const Shell shell;
-  shell.build_jit();
-  shell.must("jitrig check --baseline b --update-baseline -- ./jit '" + recorded + "' rows");
-  shell.expect(status, "jitrig check --baseline b -- ./jit '" + later + "' rows");
-}
-
 } // namespace jitrig

@@ -132,6 +132,7 @@ bool CodeUnit::is_start_up_stub(Address address) const {
                                                 "call___do_global_ctors_aux",
                                                 "call_weak_fn",
                                                 "load_gp",
+                                                "__stack_split_initialize",
                                                 "__do_init",
                                                 "__do_fini"};
   const FunctionSymbol* function = is_generated() ? nullptr : object.function_at(address);

@@ -138,7 +138,10 @@ SlotMask restored_for_caller(const Abi& abi, Decoder& decoder, const FunctionRec
   for (const std::uint64_t offset : instructions) {
     const Instruction instruction = function.decode(decoder, offset).value_or(Instruction{});
     epilogue.step(instruction);
-    if (instruction.flow == Flow::ret || instruction.flow == Flow::jump) {
+    const bool is_tail_call =
+        instruction.flow == Flow::jump &&
+        !function.range.contains(abi.without_mode(instruction.target.value_or(0)));
+    if (instruction.flow == Flow::ret || is_tail_call) {
       restored |= epilogue.unused() & function.habits.restored;
     }
     if (instruction.flow == Flow::ret) {

@@ -16,6 +16,7 @@ const Effect* stack_pointer_load(const Abi& abi, const Instruction& instruction)
   const auto load = std::ranges::find_if(instruction.effects, [&](const Effect& effect) {
     return effect.to == sp &&
            (effect.kind == Effect::Kind::load || effect.kind == Effect::Kind::opaque ||
+            effect.kind == Effect::Kind::set_constant ||
             (effect.kind == Effect::Kind::add_constant && effect.from != sp &&
              effect.from != abi.slot_of(abi.frame_pointer)));
   });
@@ -230,6 +231,15 @@ void Provenance::apply(const Abi& abi, const Instruction& instruction, const Reg
         (follow_memory || (holders_ & slot_bit(effect.from)) != 0)) {
       store(abi, effect, before, maybe);
     }
+  }
+  // A vector register may have been given any origin, which no effect shows.
+  const auto stores_vector = [&](const Effect& effect) {
+    return effect.kind == Effect::Kind::store && effect.from == no_slot && effect.base != no_slot &&
+           effect.size >= abi.address_size;
+  };
+  if (follow_memory && instruction.flow != Flow::call &&
+      std::ranges::any_of(instruction.effects, stores_vector)) {
+    escaped_ |= ~homed_;
   }
   if (!follow_memory || loads_stack_pointer(abi, instruction)) {
     unstored_ = 0; // It may take over a frame that was built elsewhere.

@@ -14,6 +14,9 @@ std::optional<Address> loaded_value(const Abi& abi, const Instruction& instructi
                                     Machine& machine) {
   const Effect& load = *stack_pointer_load(abi, instruction);
   const auto offset = static_cast<Address>(load.value);
+  if (load.kind == Effect::Kind::set_constant) {
+    return abi.wrap(offset);
+  }
   if (load.kind == Effect::Kind::add_constant) {
     return abi.wrap(machine.value(load.from) + offset);
   }
