@@ -127,20 +127,28 @@ TEST_CASE("a damaged baseline is refused, with its place and its cause") {
   shell.gate(2, "right 1", says);
 }
 
-TEST_CASE("a baseline of version 1 means what it meant") {
-  const std::string writer = GENERATE("44985b9", "908ebd6");
+TEST_CASE("a baseline or a report of version 1 means what it meant") {
+  // The files are as these commits wrote them. The later one put a wildcard in numbered names.
+  const auto [writer, on_fifty] =
+      GENERATE(table<std::string, int>({{"44985b9", 1}, {"908ebd6", 0}}));
+  const std::string files = "$SOURCES/baselines/" + writer;
   const GateShell shell;
-  shell.must("gcc -O1 $SOURCES/odd_frames.c -o odd; cp $SOURCES/baseline-" + writer + ".json b");
+  shell.must("gcc -O1 $SOURCES/odd_frames.c -o odd; cp " + files + "-jit.json b; cp " + files +
+             "-folded.json f");
   for (const char* stage : {"as it was written", "once it is updated"}) {
     INFO(stage);
-    shell.gate(0, "push 50 sub 1");
+    shell.gate(0, "push 1 sub 1");
+    shell.gate(on_fifty, "push 50");
     shell.expect(1, "NAME=other jitrig check --baseline b -- ./jit push 1");
-    shell.expect(0, "jitrig check --baseline b --function folded -- ./odd fold");
-    shell.expect(0, "jitrig check --baseline b --function spiller -- ./odd spill");
-    shell.expect(1, "jitrig check --baseline b --function restorer -- ./odd restore");
-    shell.record("push 1");
-    shell.must("grep '\"version\": 2' b");
+    shell.expect(0, "jitrig check --baseline f --function folded -- ./odd fold");
+    shell.expect(1, "jitrig check --baseline f --function folded -- ./odd misfold");
+    shell.record("push 1 sub 1", "unchanged");
+    shell.must("jitrig check --baseline f --update-baseline --function leaf -- ./odd fold");
+    shell.expect(0, "cat b f | grep -c '\"version\": 2'", "2");
   }
+  shell.must("jitrig check --fail-on none --json new -- ./jit push 1");
+  shell.expect(0, "jitrig report --compare " + files + "-report.json new",
+               "0 new, 0 spreading, 0 mended");
 }
 
 TEST_CASE("a file that the program writes at a report's path is not replaced") {
