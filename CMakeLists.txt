@@ -74,8 +74,9 @@ jitrig_component(scenario harness/scenario COLD
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
 jitrig_component(runner harness/runner COLD LINK jitrig_scenario jitrig_debugger)
 jitrig_component(check harness/check COLD LINK jitrig_relay jitrig_debugger)
+jitrig_component(profiler harness/profiler COLD LINK jitrig_check)
 jitrig_component(repro harness/repro COLD LINK jitrig_runner jitrig_check)
-jitrig_component(cli harness/cli COLD EXCLUDE "/main\\.cpp$" LINK jitrig_repro CLI11::CLI11)
+jitrig_component(cli harness/cli COLD EXCLUDE "/main\\.cpp$" LINK jitrig_repro jitrig_profiler CLI11::CLI11)
 
 if(JITRIG_BUILD_TESTS)
   file(GLOB emit_tests CONFIGURE_DEPENDS emitters/library/*_test.cpp)

@@ -15,6 +15,16 @@ struct DataRelocation {
   std::uint8_t bits = 32; ///< The low bits of as many bytes as hold them.
 };
 
+/// How the kernel gives perf a thread's registers.
+struct PerfRegisters {
+  std::string machine{}; ///< As `uname` has it. Empty where we do not know the layout.
+  /// By perf's numbers. `pc` stands for the program counter, and `unlisted` for one with no slot.
+  std::vector<DwarfRegister> order{};
+
+  static constexpr DwarfRegister pc = 0xfffe;
+  static constexpr DwarfRegister unlisted = 0xffff;
+};
+
 struct ElfFacts {
   std::vector<DataRelocation> relocations{};
   /// Whether `r_info` is a 32-bit symbol followed by four bytes, the first type last (64-bit MIPS).
@@ -25,6 +35,7 @@ struct ElfFacts {
   bool has_exidx = false;
   /// Whether `st_other` gives a function a second entry point (PowerPC ELFv2).
   bool has_local_entries = false;
+  PerfRegisters perf{};
 };
 
 const ElfFacts& elf_facts(const Abi& abi);

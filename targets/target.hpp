@@ -41,6 +41,7 @@ struct LinuxFacts {
   std::optional<std::uint8_t> restorer_offset{};
   std::uint64_t sa_restorer = 0x04000000;
   bool restorer_is_argument = false;
+  bool needs_restorer = false; ///< Without one, no signal is delivered at all.
   /// That trampoline's instructions, where they must be exactly these for debuggers to know it.
   std::vector<Bytes> restorer_code{};
   /// Its rows, where debuggers need them to find the interrupted registers.

@@ -65,7 +65,7 @@ TEST_CASE("a file's functions are known by name, unless most of them have one fa
   const auto build = [&](int faulty, int right) {
     shell.must(fmt::format(
         R"sh((for n in $(seq {}); do echo "__attribute__((constructor)) void f_$n(void) {{ __asm__(\"push %rax; pop %rax\"); }}"; done
-            for n in $(seq {}); do echo "__attribute__((constructor)) void f_right$n(void) {{}}"; done
+            for n in $(seq {}); do echo "__attribute__((constructor)) void f_right$n(void) {{ __asm__(\"nop\"); }}"; done
             echo 'int main(void) {{ return 0; }}') | gcc -O1 -xc - -o p)sh",
         faulty, right));
   };

@@ -93,7 +93,10 @@ public:
                 .advice = options.advice,
                 .choice = options.choice,
                 .takes_snapshots = settings.keeps_snapshots,
-                .sorts_functions = true},
+                .sorts_functions = true,
+                .has_real_readers = settings.real_readers.has_any(),
+                .reads_unpublished_code =
+                    !settings.real_readers.walker.empty() || settings.real_readers.lockstep},
                extensions),
         tree_([&] { become_first(settings); }, [&] { channel_.wake_reader(); }) {}
 
@@ -262,6 +265,11 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
   require_engine(*program.target, options);
   for (const auto& extension : extensions) {
     extension->configure(settings, options);
+  }
+
+  if (options.qemu_only && settings.real_readers.has_any()) {
+    throw Error("--walker, --lockstep and --profiler need jitrig's own QEMU, so they cannot go "
+                "with --qemu-only");
   }
 
   Run run(program, settings, options, extensions);

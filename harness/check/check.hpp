@@ -57,11 +57,15 @@ public:
   virtual void configure(CheckSettings& settings, const CheckOptions& options) = 0;
   /// Before the account takes it.
   virtual void on_record(const Record& /*record*/) {}
+  /// Likewise of every message, records included.
+  virtual void on_message(const Sender& /*sender*/, const Message& /*message*/) {}
   /// The thread waits. Returns the addresses at which it is to halt again.
   virtual std::vector<Address> on_halt(const message::Halted& /*halted*/, Memory& /*memory*/,
-                                       const Account& /*account*/) {
+                                       Account& /*account*/) {
     return {};
   }
+  /// For each target, once its account is closed. It may add readings.
+  virtual void before_report(Account& /*account*/) {}
   /// For each target. The result has its findings, but no verdict.
   virtual void finish(const Account& /*account*/, Result& /*result*/) {}
 };

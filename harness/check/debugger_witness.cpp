@@ -91,14 +91,18 @@ struct Testimony {
 
 class GdbWitness final : public CheckExtension {
 public:
-  explicit GdbWitness(DebuggerPrograms programs) : programs_(std::move(programs)) {}
+  GdbWitness(DebuggerPrograms programs, std::vector<std::string> commands)
+      : programs_(std::move(programs)), commands_(std::move(commands)) {}
 
   void configure(CheckSettings& settings, const CheckOptions& /*options*/) override {
     settings.halts = true;
   }
 
   std::vector<Address> on_halt(const message::Halted& halted, Memory& memory,
-                               const Account& account) override {
+                               Account& account) override {
+    if (halted.halt.reason >= Halt::Reason::sample) {
+      return {};
+    }
     Testimony& testimony = testimonies_[&account];
     const FunctionRecord& function = account.function(halted.halt.spot.instance);
     const Address pc = account.target().abi.without_mode(halted.pc);
@@ -115,7 +119,8 @@ public:
     // A failure of GDB must not cut the program short, so it is reported at the end.
     try {
       start(halted, account.target());
-      HaltedProcess process(account.target(), halted, memory);
+      HaltedProcess process(account.target());
+      process.show(halted, memory);
       visit(process, [&] {
         require_jit_interface(process, testimony);
         if (fault != nullptr) {
@@ -157,7 +162,7 @@ public:
     }
     std::ranges::move(testimony.missed, std::back_inserter(result.findings));
     std::ranges::move(testimony.unchecked, std::back_inserter(result.unchecked));
-    result.confirmed = testimony.confirmed;
+    std::ranges::move(testimony.confirmed, std::back_inserter(result.confirmed));
     result.transcript = transcript_.text();
     if (!failure_.empty() && result.status == Status::pass) {
       result.status = Status::error;
@@ -180,6 +185,7 @@ private:
     if (const auto reason = debugger_->why_unsupported(target)) {
       throw Error(*reason);
     }
+    run_commands(*debugger_, commands_);
   }
 
   void visit(StoppedProcess& process, const std::function<void()>& work) {
@@ -252,6 +258,7 @@ private:
   }
 
   DebuggerPrograms programs_;
+  std::vector<std::string> commands_;
   TemporaryDirectory directory_;
   Transcript transcript_;
   std::unique_ptr<Debugger> debugger_;
@@ -264,13 +271,14 @@ private:
 
 } // namespace
 
-std::unique_ptr<CheckExtension> make_gdb_witness(const DebuggerPrograms& programs) {
+std::unique_ptr<CheckExtension> make_gdb_witness(const DebuggerPrograms& programs,
+                                                 std::vector<std::string> commands) {
   try {
     require_debugger(DebuggerKind::gdb, programs);
   } catch (const Unsupported& missing) {
     throw Error(missing.what());
   }
-  return std::make_unique<GdbWitness>(programs);
+  return std::make_unique<GdbWitness>(programs, std::move(commands));
 }
 
 } // namespace jitrig

@@ -9,11 +9,19 @@ namespace jitrig {
 /// registers that the oracle reads; the others are zero.
 class HaltedProcess final : public StoppedProcess {
 public:
-  HaltedProcess(const Target& target, const message::Halted& halted, Memory& memory)
-      : target_(target), halted_(halted), memory_(memory) {}
+  explicit HaltedProcess(const Target& target) : target_(target) {}
+
+  /// `memory` must last for as long as the debugger is being asked about this halt.
+  void show(message::Halted halted, Memory& memory) {
+    halted_ = std::move(halted);
+    memory_ = &memory;
+  }
+  void hide_memory() { memory_ = nullptr; }
+  /// As if the instruction had run.
+  void move_on() { halted_.pc += target_.abi.instruction_alignment; }
 
   bool read(Address address, std::span<std::uint8_t> into) override {
-    return memory_.read(address, into);
+    return memory_ != nullptr && memory_->read(address, into);
   }
   Address pc() override { return halted_.pc; }
   const RegisterSet& registers(SlotMask /*wanted*/) override { return halted_.registers; }
@@ -30,8 +38,8 @@ public:
 
 private:
   const Target& target_;
-  const message::Halted& halted_;
-  Memory& memory_;
+  message::Halted halted_;
+  Memory* memory_ = nullptr;
   Stop stop_{.thread = 1};
 };
 

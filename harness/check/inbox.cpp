@@ -69,6 +69,9 @@ Inbox::Process& Inbox::renew(pid_t id) {
 }
 
 void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message) {
+  for (const auto& extension : extensions_) {
+    extension->on_message(sender, message);
+  }
   std::visit(
       MessageCases{
           [&](Record& record) {
@@ -118,11 +121,12 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
           [&](message::Failed& failed) { failure_ = failure_.value_or(std::move(failed)); },
           [&](message::Unchecked& note) { evidence.unchecked.insert(std::move(note.sentence)); },
           [&](message::TraceLine& line) { std::fputs(line.text.c_str(), stderr); },
-          [&](std::unique_ptr<message::Halted>& halted) { serve(*halted, evidence.account); }},
+          [&](std::unique_ptr<message::Halted>& halted) { serve(*halted, evidence.account); },
+          [](const auto& /*for_an_extension*/) {}},
       message);
 }
 
-void Inbox::serve(const message::Halted& halted, const Account& account) {
+void Inbox::serve(const message::Halted& halted, Account& account) {
   HaltedMemory memory(channel_);
   std::vector<Address> addresses;
   for (const auto& extension : extensions_) {

@@ -60,7 +60,7 @@ private:
   };
 
   void take(const Sender& sender, TargetEvidence& evidence, Message message);
-  void serve(const message::Halted& halted, const Account& account);
+  void serve(const message::Halted& halted, Account& account);
   Process& renew(pid_t id);
 
   Channel& channel_;

@@ -50,7 +50,7 @@ TEST_CASE("a convention belongs to its producer, and excuses no register that is
   const testing::Shell shell;
   build_odd_frames(shell);
   const std::string check = "jitrig check --function clobberer --function spiller ";
-  shell.expect(1, check + "-- ./right spill", "--preserves spiller=rbp,r12,r13,r14,r15");
+  shell.expect(1, check + "-- ./right spill", "--preserves 'spiller=rbp,r12,r13,r14,r15'");
   shell.expect(0, check + "--preserves spiller=rbp,r12,r13,r14,r15 -- ./right spill");
   for (const char* order : {"spill clobber", "clobber spill"}) {
     shell.expect(0, check + "-v -- ./right " + order, "1 cause (1 warning) of 1 finding");
@@ -69,7 +69,8 @@ TEST_CASE("a split stack, and a thread's clone, raise no alarm") {
                        pthread_create(&thread, 0, (void* (*)(void*))deep, (void*)200); return pthread_join(thread, 0); }' |
       gcc -O1 -fsplit-stack -pthread -xc - -o p)");
   shell.expect(0, "jitrig check --min-proved 100 --function deep -- ./p");
-  shell.expect(0, "jitrig check --function '*' -- ./p");
+  // glibc ends clone's FDE before the system call, since the child could not use it.
+  shell.expect(0, "jitrig check --function '*' --fail-on call-site -- ./p");
 }
 
 TEST_CASE("a throw raises no alarm in the program's own file, nor in the unwinder's last jump") {

@@ -211,7 +211,7 @@ std::pair<std::string, std::size_t> libdw_disagreement(const ObjectFile& object,
   const ElfHandle elf(object.bytes());
   const std::unique_ptr<Dwarf_CFI, int (*)(Dwarf_CFI*)> table(dwarf_getcfi_elf(elf.get()),
                                                               dwarf_cfi_end);
-  const std::unique_ptr<Unwinder> unwinder = make_unwinder({.reader = Reader::perf}, object);
+  const std::unique_ptr<Unwinder> unwinder = make_unwinder({}, object);
   std::size_t compared = 0;
   for (const std::uint64_t offset : function.instruction_offsets) {
     const std::string real = row_by_libdw(abi, table.get(), function.address + offset);

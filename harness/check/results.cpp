@@ -78,6 +78,10 @@ Draft make_draft(TargetEvidence& evidence, const Result& run, const CheckOptions
   result.findings.clear();
   result.target = account.target().abi.name;
   result.cpu = join({evidence.cpus.begin(), evidence.cpus.end()}, " and ");
+  account.close();
+  for (const auto& extension : extensions) {
+    extension->before_report(account);
+  }
   account.report(result);
   drop_repeats(result.findings);
   draft.has_run_chosen_code = std::ranges::any_of(account.functions(), &FunctionRecord::is_chosen);
@@ -130,7 +134,8 @@ std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Resu
   std::ranges::stable_sort(drafts, std::greater{}, &Draft::weight);
   std::vector<Result> results;
   for (Draft& draft : drafts) {
-    if (draft.result.status == Status::pass && draft.result.instructions_checked == 0) {
+    if ((draft.result.status == Status::pass || draft.result.status == Status::unsupported) &&
+        draft.result.instructions_checked == 0) {
       draft.result.status = Status::unsupported;
       draft.result.reason =
           "nothing was checked: " + why_nothing_was_checked(draft, choice.is_by_name(), unmatched);

@@ -1,8 +1,8 @@
-#include "harness/check/debugger_witness.hpp"
 #include "harness/check/object_saver.hpp"
 #include "harness/check/program_end.hpp"
 #include "harness/cli/gate.hpp"
 #include "harness/cli/own_engine.hpp"
+#include "harness/cli/real_reader_options.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/cli/signal_trap.hpp"
 #include "harness/report/coverage.hpp"
@@ -24,7 +24,7 @@ public:
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options(gate_.with_options({
+    return reporter_.with_options(gate_.with_options(real_readers_.with_options({
         {"PROGRAM", &options_.command, "FILE", "The program and its arguments, after --", true},
         {"--function", &options_.choice.functions, "GLOB",
          "Check these functions, and not the registered code"},
@@ -42,13 +42,6 @@ public:
          "Print corrected directives for faulty or missing tables"},
         {"--descriptors", &descriptors_, "FILE",
          "Stack descriptors as text; implies --unwinder descriptors"},
-        {"--debugger",
-         &debugger_,
-         "NAME",
-         "Confirm breakpoints, and show broken backtraces",
-         false,
-         {"gdb", "none"}},
-        {"--gdb", &debuggers_.gdb, "PATH", "The GDB to run"},
         {"--env", &options_.environment, "NAME=VALUE", "Set a variable for the program alone"},
         {"--program-status", &program_status_, "N|SIGNAL|any",
          "How the program is expected to end; 0 by default"},
@@ -67,7 +60,7 @@ public:
         {"--repro", &repro_, "DIR", "Cut each fault out into a scenario that needs no program"},
         min_coverage_option(gates_),
         min_proved_option(gates_),
-    }));
+    })));
   }
 
   int run() override {
@@ -163,9 +156,7 @@ private:
     if (!repro_.empty()) {
       extensions.push_back(repro::make_cutter(repro_));
     }
-    if (debugger_ == "gdb") {
-      extensions.push_back(make_gdb_witness(debuggers_));
-    }
+    real_readers_.add_extensions(extensions);
     return extensions;
   }
 
@@ -175,8 +166,7 @@ private:
   std::string unwinder_ = "cfi";
   std::filesystem::path descriptors_;
   std::string program_status_ = "0";
-  std::string debugger_ = "none";
-  DebuggerPrograms debuggers_;
+  RealReaderOptions real_readers_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;
   CoverageGates gates_;

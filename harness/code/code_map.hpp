@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/code/code_unit.hpp"
+#include "harness/code/thrower.hpp"
 
 #include <functional>
 #include <map>
@@ -22,6 +22,7 @@ public:
   /// Where the next unit's code starts.
   Address next_claim(Address after) const;
 
+  Thrower thrower{};
   /// Told of every range whose owners change.
   std::function<void(AddressRange)> on_change{};
 

@@ -141,9 +141,10 @@ std::string CodeUnit::name_by_offset(Address address) const {
 }
 
 Unwinder& CodeUnit::unwinder(const UnwinderOptions& options) {
-  std::unique_ptr<Unwinder>& made = options.kind == UnwinderKind::cfi
-                                        ? unwinders_.at(static_cast<std::size_t>(options.reader))
-                                        : unwinders_.back();
+  std::unique_ptr<Unwinder>& made =
+      options.kind == UnwinderKind::cfi && options.profile != nullptr
+          ? unwinders_.at(static_cast<std::size_t>(options.profile->role))
+          : unwinders_.back();
   if (!made) {
     made = make_unwinder(options, object);
   }

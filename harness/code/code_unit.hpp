@@ -58,6 +58,7 @@ public:
 
   bool is_generated() const { return origin != Origin::file; }
   bool is_registered() const { return (origin_bit(origin) & registered_origins) != 0; }
+  Readers readers() const { return readers_of(origin) & ~unaware; }
   /// A file's name, or how generated code is published. Code that shares one has one author.
   std::string producer() const;
   /// Whether nothing but names are known of its code.
@@ -94,6 +95,7 @@ public:
   std::uint64_t id = 0;    ///< Zero until the journal has announced it.
   bool has_run = false;
   bool is_system_library = false;
+  Readers unaware = 0;   ///< Of a file that the loader does not list.
   MemoryPiece lent{};    ///< The table that an unwinder goes on reading where the program keeps it.
   std::string refusal{}; ///< Why its reader takes no notice of its table; empty when it does.
 

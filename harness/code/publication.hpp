@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/code/code_unit.hpp"
+#include "harness/object/range_index.hpp"
 
 #include <jitrig/emit.hpp>
 
@@ -30,7 +31,14 @@ struct Publication {
   std::vector<emit::Line> lines{};
   Time stamp = 0;        ///< Zero where the file gives none.
   std::uint32_t pid = 0; ///< Likewise.
+  /// How far past the code's end, rounded up to 8, the mapping that `perf inject` makes reaches.
+  std::uint64_t mapped_table_size = 0;
+  std::string why_lost{}; ///< To the real perf; empty if it finds the record.
 
+  AddressRange mapping(const Abi& abi) const {
+    return range_from(abi.without_mode(address),
+                      mapped_table_size != 0 ? align_up(size, 8) + mapped_table_size : size);
+  }
   AddressRange range(const Abi& abi) const {
     return {abi.without_mode(address), abi.without_mode(address) + size};
   }

@@ -11,7 +11,7 @@ namespace jitrig {
 namespace {
 
 /// Room for signal trampolines and inlined calls, which are frames only to a debugger.
-constexpr std::size_t extra_debugger_frames = 32;
+constexpr std::size_t extra_debugger_frames = 64;
 
 const RemoteRegister* find_remote_register(const Target& target, DwarfRegister dwarf) {
   const std::vector<RemoteRegister>& all = target.engines().registers;
@@ -77,10 +77,19 @@ public:
       : debugger_(debugger), target_(target), with_slots_(with_slots) {}
 
   std::optional<CallerMismatch> compare(const std::vector<TrueCaller>& callers) {
-    frames_ = debugger_.backtrace(callers.size() + extra_debugger_frames);
+    // Each frame takes the debugger time, and most often there are no extra ones.
+    frames_ = debugger_.backtrace(callers.size() + 1);
+    const auto is_caller = [&](const TrueCaller& caller, const StackFrame& frame) {
+      return same_code(frame.pc, caller.return_address);
+    };
+    if (frames_.empty() || !std::ranges::equal(callers, std::span(frames_).subspan(1), is_caller)) {
+      frames_ = debugger_.backtrace(callers.size() + extra_debugger_frames);
+    }
     std::size_t level = 0;
     for (const TrueCaller& caller : callers) {
-      CallerMismatch mismatch{.level = level, .pc = frames_.empty() ? 0 : frames_[level].pc};
+      CallerMismatch mismatch{.level = level,
+                              .caller = static_cast<std::size_t>(&caller - callers.data()),
+                              .pc = frames_.empty() ? 0 : frames_[level].pc};
       do {
         ++level;
       } while (level < frames_.size() && is_artificial(level, caller));
@@ -97,12 +106,13 @@ private:
     return target_.abi.wrap(target_.abi.without_mode(left ^ right)) == 0;
   }
 
-  /// A trampoline, or the function that a call was inlined into.
+  /// A trampoline, the function that a call was inlined into, or one that made a tail call.
   bool is_artificial(std::size_t level, const TrueCaller& caller) const {
     const StackFrame& frame = frames_[level];
     return !same_code(frame.pc, caller.return_address) &&
            (frame.is_signal_trampoline ||
-            (frame.pc == frames_[level - 1].pc && frame.function != frames_[level - 1].function));
+            (frame.pc == frames_[level - 1].pc && frame.function != frames_[level - 1].function) ||
+            debugger_.is_tail_call(level));
   }
 
   void compare_frame(std::size_t level, const TrueCaller& caller, CallerMismatch& mismatch) {

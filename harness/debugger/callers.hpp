@@ -9,8 +9,9 @@ namespace jitrig {
 
 /// The innermost caller that the debugger gets wrong.
 struct CallerMismatch {
-  std::size_t level = 0; ///< The debugger's frame that was unwound wrongly.
-  Address pc = 0;        ///< That frame's.
+  std::size_t level = 0;  ///< The debugger's frame that was unwound wrongly.
+  std::size_t caller = 0; ///< The index of the true caller that it should have led to.
+  Address pc = 0;         ///< That frame's.
   std::vector<std::string> registers{};
   std::string expected{};
   std::string found{};

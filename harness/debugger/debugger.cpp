@@ -37,6 +37,17 @@ std::string describe(const std::vector<StackFrame>& backtrace) {
   return text;
 }
 
+void run_commands(Debugger& debugger, const std::vector<std::string>& commands) {
+  for (const std::string& command : commands) {
+    try {
+      debugger.run_command(command);
+    } catch (const Refusal& refusal) {
+      throw Error(fmt::format("--debugger-command \"{}\" failed: {}", printable(command),
+                              trim(refusal.what())));
+    }
+  }
+}
+
 std::unique_ptr<Debugger> start_debugger(DebuggerKind kind, const DebuggerLaunch& launch,
                                          Transcript& transcript) {
   const auto start = kind == DebuggerKind::lldb ? start_lldb : start_gdb;

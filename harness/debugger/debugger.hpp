@@ -113,6 +113,9 @@ public:
   /// Once attached: nothing when it has the feature.
   virtual std::optional<std::string> why_lacking(DebuggerFeature feature) = 0;
 
+  /// One of the user's, in the debugger's own language and in jitrig's working directory.
+  virtual void run_command(const std::string& command) = 0;
+
   virtual void attach(const std::filesystem::path& socket) = 0;
   virtual void detach() = 0;
 
@@ -126,6 +129,8 @@ public:
 
   /// Goes past `main`.
   virtual std::vector<StackFrame> backtrace(std::size_t most_frames) = 0;
+  /// Whether the debugger has made the frame up, for a function that was left by a tail call.
+  virtual bool is_tail_call(std::size_t frame) = 0;
   virtual bool has_register(const std::string& name) = 0;
   /// Nothing for one that the debugger cannot give.
   virtual std::vector<std::optional<RegisterValue>>
@@ -145,6 +150,9 @@ public:
   /// Callers' registers that it did not unwind, and that were therefore not compared.
   std::set<std::string> lost_registers;
 };
+
+/// Throws `Error`, which names the command that failed.
+void run_commands(Debugger& debugger, const std::vector<std::string>& commands);
 
 /// How long a debugger waits for the engine. By default it asks again within seconds, as a busy
 /// machine can make it do, and then takes each answer for that to the next request.

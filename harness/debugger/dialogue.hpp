@@ -2,6 +2,7 @@
 
 #include "harness/support/process.hpp"
 
+#include <csignal>
 #include <string>
 
 namespace jitrig {
@@ -41,6 +42,23 @@ public:
 
 private:
   std::filesystem::path link_;
+};
+
+/// Ctrl-C belongs to the debugger while this lives. A handler, unlike ignoring, is not inherited.
+class TerminalHandover {
+public:
+  TerminalHandover() {
+    struct sigaction quiet{};
+    quiet.sa_handler = [](int) {};
+    quiet.sa_flags = SA_RESTART;
+    sigaction(SIGINT, &quiet, &previous_);
+  }
+  TerminalHandover(const TerminalHandover&) = delete;
+  TerminalHandover& operator=(const TerminalHandover&) = delete;
+  ~TerminalHandover() { sigaction(SIGINT, &previous_, nullptr); }
+
+private:
+  struct sigaction previous_{};
 };
 
 } // namespace jitrig

@@ -65,7 +65,7 @@ std::string why_unproved(const Abi& abi, const FunctionRecord& function, std::ui
   }
   const auto stop = function.evidence.find({offset, View::interrupted});
   if (stop != function.evidence.end() && !stop->second.declared) {
-    return "it has no table";
+    return function.read_rightly.contains(offset) ? "" : "it has no table";
   }
   if (stop != function.evidence.end() && skips_own_function(stop->second)) {
     return "its rows describe the frame that it shares, of which not every register was compared";

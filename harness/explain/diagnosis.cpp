@@ -82,7 +82,12 @@ private:
 
   /// An epilogue that has no rows skips the caller too, but by mistake, and only there.
   bool is_folded() const {
-    return std::ranges::all_of(function_.evidence, [](const auto& seen) {
+    // A table that holds only at calls says too little to show a purpose.
+    const bool is_seen_throughout =
+        !function_.is_chosen || std::ranges::any_of(function_.evidence, [](const auto& seen) {
+          return seen.first.view == View::interrupted;
+        });
+    return is_seen_throughout && std::ranges::all_of(function_.evidence, [](const auto& seen) {
       return !seen.second.checked || std::ranges::any_of(seen.second.mismatches, is_table_fault);
     });
   }

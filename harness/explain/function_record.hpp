@@ -2,6 +2,7 @@
 
 #include "harness/object/byte_reader.hpp"
 #include "harness/oracle/records.hpp"
+#include "harness/report/result.hpp"
 
 #include <algorithm>
 #include <map>
@@ -25,9 +26,11 @@ struct FunctionRecord {
   bool is_chosen = false; ///< Others have evidence only as the callers of chosen code.
   bool replaced = false;  ///< Other code ran here before, under the same registration.
   bool has_run = false;
-  Origins origins = 0; ///< Every way in which it was published.
-  Readers tables = 0;  ///< The readers that have a table for it.
-  Readers judged = 0;  ///< Those whose table was held to execution.
+  bool is_stub = false; ///< Of the linker's or the C runtime's.
+  Origins origins = 0;  ///< Every way in which it was published.
+  Readers tables = 0;   ///< The readers that have a table for it.
+  Readers judged = 0;   ///< Those whose table was held to execution.
+  const ReaderProfile* thrower = &usual_profile(Reader::exceptions); ///< Its process's.
   std::uint8_t mode = 0;
   SlotMask preserved = 0;
   Habits habits{};
@@ -44,6 +47,8 @@ struct FunctionRecord {
   std::map<std::uint64_t, std::uint8_t> executed{}; ///< The size of each instruction, by offset.
   /// Why instructions could not be checked on some visit. The account keeps the texts.
   std::map<std::uint64_t, std::string_view> unchecked{};
+  std::set<std::uint64_t> read_rightly{}; ///< By a real reader.
+  std::vector<Finding> findings{};
 
   std::optional<Instruction> decode(Decoder& decoder, std::uint64_t offset) const {
     return decoder.decode(clipped(code, offset), (range.begin + offset) | mode);
@@ -56,6 +61,7 @@ struct FunctionRecord {
     observations = {};
     executed = {};
     unchecked = {};
+    read_rightly = {};
   }
 };
 

@@ -52,6 +52,7 @@ struct CodeRelocation {
 struct ObjectSymbol {
   Address address = 0; ///< For a function, its code, with the mode bit.
   std::uint64_t size = 0;
+  bool is_exported = false;
 };
 
 struct ObjectSection {

@@ -176,10 +176,14 @@ ElfSymbol SymbolTable::operator[](std::size_t index) const {
 std::vector<std::vector<ObjectSymbol>>
 find_defined_symbols(const ElfImage& image, std::span<const std::string_view> names) {
   std::vector<ElfSymbol> matches;
+  std::set<Address> exported;
   for (const std::uint32_t table : {SHT_DYNSYM, SHT_SYMTAB}) {
     for_each_symbol(image, table, [&](const ElfSymbol& symbol) {
       if (std::ranges::count(names, symbol.name) != 0 && symbol.type != STT_FILE) {
         matches.push_back(symbol);
+        if (table == SHT_DYNSYM) {
+          exported.insert(symbol.address);
+        }
       }
     });
   }
@@ -189,7 +193,7 @@ find_defined_symbols(const ElfImage& image, std::span<const std::string_view> na
   for (const ElfSymbol& symbol : matches) {
     if (seen.emplace(symbol.name, symbol.address).second) {
       found[std::ranges::find(names, symbol.name) - names.begin()].push_back(
-          {code_address(image, symbol), symbol.size});
+          {code_address(image, symbol), symbol.size, exported.contains(symbol.address)});
     }
   }
   return found;

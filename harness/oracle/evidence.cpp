@@ -66,6 +66,7 @@ void merge(Evidence& into, const Evidence& other) {
   if (!before.mismatches.empty() && !other.mismatches.empty()) {
     into.chain_head_is_callers = before.chain_head_is_callers && other.chain_head_is_callers;
   }
+  into.is_on_other_stack = before.is_on_other_stack || other.is_on_other_stack;
   into.sp_offset_varies = before.sp_offset_varies || other.sp_offset_varies ||
                           before.truth->cfa.offset != other.truth->cfa.offset;
   into.checked = before.checked || other.checked;

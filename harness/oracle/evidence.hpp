@@ -83,6 +83,7 @@ struct Evidence {
   std::vector<Mismatch> mismatches{};
   bool chain_head_is_callers = false; ///< The register that heads the frame chain is unchanged.
   bool sp_offset_varies = false;      ///< From visit to visit, as with run-time allocation.
+  bool is_on_other_stack = false;     ///< Than its frame.
   bool checked = false;               ///< False while nothing counts: never compared, or withdrawn.
   Doubt doubt = Doubt::none;
 

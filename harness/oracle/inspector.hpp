@@ -20,6 +20,8 @@ public:
   void explain_failed_throw(Machine& machine) {
     throws_.explain_failure(tracker_.stack(), machine);
   }
+  /// At the start of the unwinder's function for that. Needs the lock.
+  void check_backtrace(Memory& memory) { throws_.check_backtrace(tracker_.stack(), memory); }
   /// Settles what depends on activations that never ended.
   void finish();
 

@@ -27,11 +27,13 @@ struct Instance : CodeFunction {
   /// The one whose table an unwinder reads in place, until that is seen to change.
   std::atomic<const CodeUnit*> lender = nullptr;
   AddressRange lent_fde{};
+  const ReaderProfile* thrower = &usual_profile(Reader::exceptions); ///< Its process's.
   SlotMask preserved = 0;
   /// What the journal has heard of its `Habits`.
   std::atomic<SlotMask> clobbered = 0;
   std::atomic<SlotMask> restored = 0;
   std::atomic<bool> continues_caller = false;
+  std::atomic<bool> serves_chain = false;
   std::forward_list<Site> sites{};
 
   struct NoteKey {

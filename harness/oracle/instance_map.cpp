@@ -128,6 +128,7 @@ Instance& InstanceMap::start(Owners& owners, CodeFunction function) {
   instance.is_chosen = is_chosen(function);
   instance.preserved = chooser_.preserved(function).value_or(abi_.callee_saved_slots());
   instance.mode = function.unit->object.mode_at(function.range.begin).value_or(abi_.mode_bits);
+  instance.thrower = &code_.thrower.profile();
   function.aliases = {};
   static_cast<CodeFunction&>(instance) = std::move(function);
   return instance;

@@ -25,12 +25,15 @@ struct Halt {
     first_run, ///< Of a generated function.
     fault,     ///< A column is seen wrong for the first time. It may yet be withdrawn.
     requested,
+    sample,
+    registration, ///< At the hook of GDB's JIT interface.
   };
 
   Reason reason = Reason::requested;
   Spot spot{};
   SlotMask columns = 0; ///< That are wrong there.
   std::vector<TrueCaller> callers{};
+  Sample sample{};
 };
 
 struct OracleOptions {

@@ -33,6 +33,11 @@ void Inspector::on_chosen_return(Machine& machine) {
   if (is_to_chosen) {
     inherit_saves(machine);
   }
+  if (const Site* callee = stack.top().entry_site;
+      is_to_chosen && callee != nullptr && !callee->is_chosen &&
+      (call->is_unpublished || oracle_.rows.kind() == UnwinderKind::frame_pointer)) {
+    note_habits(callee, {.serves_chain = true}, machine);
+  }
   if (call != nullptr && call->ends_generated_function) [[unlikely]] {
     on_overrun(*call);
   }
@@ -105,17 +110,19 @@ void Inspector::on_overrun(Site& last) {
 
 void Inspector::note_habits(const Site* site, const Habits& habits, Memory& memory) {
   if (site == nullptr || site->instance == nullptr ||
-      (!site->is_chosen && !habits.continues_caller)) {
+      (!site->is_chosen && !habits.continues_caller && !habits.serves_chain)) {
     return;
   }
   Instance& instance = *site->instance;
   if ((habits.clobbered & ~instance.clobbered.load(std::memory_order_relaxed)) != 0 ||
       (habits.restored & ~instance.restored.load(std::memory_order_relaxed)) != 0 ||
-      (habits.continues_caller && !instance.continues_caller)) [[unlikely]] {
+      (habits.continues_caller && !instance.continues_caller) ||
+      (habits.serves_chain && !instance.serves_chain)) [[unlikely]] {
     const Locked locked(lock_);
     instance.clobbered |= habits.clobbered;
     instance.restored |= habits.restored;
     instance.continues_caller = instance.continues_caller || habits.continues_caller;
+    instance.serves_chain = instance.serves_chain || habits.serves_chain;
     scribe_.write(record::Convention{scribe_.announce(instance, memory), habits});
   }
 }

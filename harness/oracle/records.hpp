@@ -7,19 +7,9 @@
 #include "harness/code/sources/jit_interface.hpp"
 #include "harness/oracle/calls/knowledge.hpp"
 #include "harness/oracle/calls/truth.hpp"
+#include "harness/oracle/samples/sample.hpp"
 
 namespace jitrig {
-
-/// Unique in a run, and never zero. A thread's later ones are greater.
-using Id = std::uint64_t;
-
-/// One instruction of one instance, from one side.
-struct Spot {
-  Id instance = 0;
-  std::uint64_t offset = 0;
-  View view = View::interrupted;
-  Readers readers = 0; ///< Who use the row in question.
-};
 
 /// How a function has been seen to treat its caller.
 struct Habits {
@@ -28,12 +18,14 @@ struct Habits {
   SlotMask restored = 0;  ///< It has overwritten these, and returned with them loaded again.
   /// It has called on into the middle of its caller, as the helper that grows a split stack does.
   bool continues_caller = false;
+  bool serves_chain = false; ///< Code that is held to the frame chain has called it.
 
   void add(const Habits& other) {
     clobbered |= other.clobbered;
     gives_pc |= other.gives_pc;
     restored |= other.restored;
     continues_caller |= other.continues_caller;
+    serves_chain |= other.serves_chain;
   }
 };
 
@@ -79,6 +71,8 @@ struct JitdumpPart {
   std::uint64_t offset = 0;
   Bytes bytes{};
   bool is_rest = false; ///< Instead, what followed the last whole one as the process ended.
+  /// In the file's name. A scenario's jitdump has none, and is of no real process.
+  std::optional<std::uint32_t> number{};
 };
 
 /// What one write added to a perf map.
@@ -100,6 +94,7 @@ struct Instance {
   bool is_in_file = false; ///< Though unpublished, it is generated code only if a record says so.
   Origins origins = 0;
   Readers tables = 0;
+  std::uint8_t thrower = 0; ///< An index into `reader_profiles`.
   SlotMask preserved = 0;
   std::uint8_t mode = 0;
   Bytes code{};
@@ -240,7 +235,7 @@ using Record =
                  record::Patch, record::InstanceEnd, record::Instruction, record::Judgement,
                  record::Observation, record::Outcome, record::Visits, record::Unchecked,
                  record::Convention, record::Call, record::VectorFault, record::UnreadableRegisters,
-                 record::Checks, SourceFault, record::InterfaceUsed,
+                 record::Checks, Reading, SourceFault, record::InterfaceUsed,
                  std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.

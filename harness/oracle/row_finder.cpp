@@ -9,11 +9,15 @@ namespace {
 /// The unit from which the reader learns of the code, or null.
 CodeUnit* unit_for(const Instance& instance, Reader reader) {
   for (CodeUnit* unit : {instance.unit.get(), instance.second_unit.get()}) {
-    if (unit != nullptr && (readers_of(unit->origin) & reader_bit(reader)) != 0) {
+    if (unit != nullptr && (unit->readers() & reader_bit(reader)) != 0) {
       return unit;
     }
   }
   return nullptr;
+}
+
+const ReaderProfile& profile_for(const Instance& instance, Reader reader) {
+  return reader == Reader::exceptions ? *instance.thrower : usual_profile(reader);
 }
 
 bool are_alike(const Row& one, const Row& other) {
@@ -40,7 +44,7 @@ public:
 
   FoundRow run() {
     CodeUnit& unit = *instance_.unit;
-    if (options_.kind == UnwinderKind::cfi) {
+    if (options_.kind == UnwinderKind::cfi && unit.origin != Origin::unpublished) {
       for (const Reader reader : {Reader::debugger, Reader::perf, Reader::exceptions}) {
         consult(reader);
       }
@@ -56,7 +60,7 @@ public:
       if (!instance_.is_chosen) {
         none.unknowable = no_table;
       }
-      add(std::move(none), unit.origin == Origin::unpublished ? 0 : readers_of(unit.origin));
+      add(std::move(none), unit.origin == Origin::unpublished ? 0 : unit.readers());
     }
     return std::move(*first_);
   }
@@ -72,6 +76,7 @@ private:
         (reader == Reader::exceptions && view_ == View::interrupted && !unit->is_generated())) {
       return;
     }
+    const ReaderProfile& profile = profile_for(instance_, reader);
     const AddressRange here{address_, address_ + 1};
     if (!unit->refusal.empty()) {
       add({.missing = unit->refusal, .is_ignored = true, .range = here}, reader_bit(reader));
@@ -81,19 +86,22 @@ private:
           reader_bit(reader));
     } else if (unit->has_only_names()) {
       add(ask(*unit, {.kind = UnwinderKind::frame_pointer}), reader_bit(reader));
-    } else if (is_read_like_debugger(reader, *unit)) {
+    } else if (is_read_like_debugger(profile, *unit)) {
       first_->readers |= reader_bit(reader);
     } else if ((instance_.tables & reader_bit(reader)) != 0 ||
-               has_table_for(reader, unit->object, address_) || unit->is_generated() ||
+               has_table_for(profile, unit->object, address_) || unit->is_generated() ||
                !unit->object.cfi().problems().empty()) {
-      add(ask(*unit, {.reader = reader}), reader_bit(reader));
+      add(ask(*unit, {.profile = &profile}), reader_bit(reader));
     }
   }
 
   /// Saves building most rows twice. The search table is left to the view from the callee.
-  bool is_read_like_debugger(Reader reader, const CodeUnit& unit) const {
-    return reader == Reader::perf && view_ == View::interrupted && !unit.is_generated() && first_ &&
-           !abi_.split_column && unit.object.cfi().debug_frame_index().find(address_) == nullptr;
+  bool is_read_like_debugger(const ReaderProfile& profile, const CodeUnit& unit) const {
+    return profile.role == Reader::perf && view_ == View::interrupted && !unit.is_generated() &&
+           first_ && first_->row && !abi_.split_column &&
+           unit.object.cfi().debug_frame_index().find(address_) == nullptr &&
+           has_table_for(profile, unit.object, address_) &&
+           refused_dialect(profile, abi_, first_->row->row()).empty();
   }
 
   FoundRow ask(CodeUnit& unit, const UnwinderOptions& options) const {
@@ -156,10 +164,10 @@ Readers find_tables(const Instance& instance, Address address) {
   Readers tables = 0;
   for (const Reader reader : every_reader) {
     const CodeUnit* unit = unit_for(instance, reader);
-    if (unit != nullptr &&
-        (unit->has_only_names() ? unit->object.abi().frame_chain.has_value()
-         : unit->is_generated() ? !unit->object.cfi().fdes().empty()
-                                : has_table_for(reader, unit->object, address))) {
+    if (unit != nullptr && (unit->has_only_names() ? unit->object.abi().frame_chain.has_value()
+                            : unit->is_generated() ? !unit->object.cfi().fdes().empty()
+                                                   : has_table_for(profile_for(instance, reader),
+                                                                   unit->object, address))) {
       tables |= reader_bit(reader);
     }
   }

@@ -47,22 +47,23 @@ Id Scribe::announce(Instance& instance, Memory& memory, std::vector<Address> ali
   const Instance::Detail& detail = instance.detail();
   const bool has_code = detail.time != 0;
   const Origins second = instance.second_unit ? origin_bit(instance.second_unit->origin) : 0;
-  write(
-      record::Instance{.id = instance.id,
-                       .unit = unit,
-                       .process = process_,
-                       .time = has_code ? detail.time : current_time(),
-                       .name = instance.name,
-                       .range = instance.range,
-                       .is_chosen = instance.is_chosen,
-                       .replaced = instance.replaced,
-                       .is_in_file = instance.is_in_file,
-                       .origins = static_cast<Origins>(origin_bit(instance.unit->origin) | second),
-                       .tables = instance.tables,
-                       .preserved = instance.preserved,
-                       .mode = instance.mode,
-                       .code = has_code ? detail.code : read_listed_code(instance.range, memory),
-                       .aliases = std::move(aliases)});
+  write(record::Instance{
+      .id = instance.id,
+      .unit = unit,
+      .process = process_,
+      .time = has_code ? detail.time : current_time(),
+      .name = instance.name,
+      .range = instance.range,
+      .is_chosen = instance.is_chosen,
+      .replaced = instance.replaced,
+      .is_in_file = instance.is_in_file,
+      .origins = static_cast<Origins>(origin_bit(instance.unit->origin) | second),
+      .tables = instance.tables,
+      .thrower = static_cast<std::uint8_t>(instance.thrower - reader_profiles().data()),
+      .preserved = instance.preserved,
+      .mode = instance.mode,
+      .code = has_code ? detail.code : read_listed_code(instance.range, memory),
+      .aliases = std::move(aliases)});
   return instance.id;
 }
 

@@ -87,6 +87,21 @@ struct SiteView {
   std::shared_ptr<const Invariants> invariants{}; ///< Null until it is first observed.
 };
 
+/// How far below the caller's stack pointer these two stand. Zero for a frame pointer that is not
+/// in the frame.
+struct alignas(8) SampledState {
+  std::int32_t sp_depth = 0;
+  std::int32_t fp_depth = 0;
+
+  friend bool operator==(const SampledState&, const SampledState&) = default;
+};
+
+/// The states of an instruction in which real readers have been asked.
+struct SampledStates {
+  std::atomic<SampledState> latest = SampledState{.fp_depth = -1};
+  std::vector<SampledState> all{};
+};
+
 /// What only an instruction that is checked, or stepped, needs.
 struct SiteBody {
   Site* successor = nullptr; ///< The site that followed last time, which usually follows again.
@@ -106,7 +121,8 @@ struct SiteBody {
   std::array<SiteView, 2> views{};
   Instruction instruction{};
   std::unique_ptr<Segment> segments{}; ///< Those that start here.
-  ShortcutList call_shortcuts{};       ///< For the view from its callee.
+  std::unique_ptr<SampledStates> sampled{};
+  ShortcutList call_shortcuts{}; ///< For the view from its callee.
 
   SiteView& from(View view) { return views[static_cast<std::size_t>(view)]; }
 };
@@ -140,6 +156,7 @@ struct Site {
   std::atomic<bool> acts_as_call = false;
   /// As the call or the start of a stack's first frame, or as a signal's stub.
   std::atomic<bool> has_been_walked = false;
+  std::atomic<std::uint8_t> crossings = 0; ///< How often a sample has tried to cross this call.
   enum class Helper : std::uint8_t { unknown, no, saves_for_caller };
   std::atomic<Helper> helper = Helper::unknown;
 

@@ -17,6 +17,10 @@ struct FileIdentity {
 /// What an open descriptor is called; empty where that cannot be told.
 std::string path_of_descriptor(int file);
 
+/// For a throw-away copy of the process. A file that is open for reading is opened again at the
+/// same position, and every other descriptor becomes an end of one new pipe.
+void replace_inherited_descriptors();
+
 /// Runs work that opens files and closes them again, even if the program has used up its
 /// descriptors. It is then given a table of its own, in which only `needed` is sure to be open, so
 /// it runs on another thread and may not call QEMU.

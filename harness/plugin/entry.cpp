@@ -73,6 +73,12 @@ void on_vectors(void* thread, void* site) {
   guarded([&] { as_thread(thread).inspector.look_at_vectors(*static_cast<Site*>(site)); });
 }
 
+/// QEMU must call it directly, since the return address says which instruction this is.
+void on_sample(void* thread, void* site) {
+  const auto host_pc = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
+  guarded([&] { process().sample(as_thread(thread), *static_cast<Site*>(site), host_pc); });
+}
+
 void on_counted_block(void* thread, void* count) {
   guarded([&] {
     process().count_instructions(as_thread(thread), reinterpret_cast<std::uintptr_t>(count));
@@ -127,6 +133,9 @@ void translate(GuestThread& thread, const jitrig_block& block) {
     case Probe::Kind::vectors:
       jitrig_qemu_call(index, in_block<on_vectors>, data);
       break;
+    case Probe::Kind::sample:
+      jitrig_qemu_call(index, on_sample, data);
+      break;
     case Probe::Kind::load_stack_pointer:
       jitrig_qemu_call(index, in_block<on_stack_load>, data);
       break;
@@ -156,13 +165,20 @@ constexpr jitrig_events events{
           guarded([&] { translate(as_thread(thread), *block); });
         },
     .mapped =
-        [](std::uint64_t start, std::uint64_t size, bool executable, int file,
+        [](void* thread, std::uint64_t start, std::uint64_t size, bool executable, int file,
            std::uint64_t offset) {
-          guarded([&] { process().map({start, start + size}, executable, file, offset); });
+          guarded([&] {
+            process().map(static_cast<GuestThread*>(thread), {start, start + size}, executable,
+                          file, offset);
+          });
         },
     .unmapped =
         [](std::uint64_t start, std::uint64_t size) {
           guarded([&] { process().unmap({start, start + size}); });
+        },
+    .made_executable =
+        [](std::uint64_t start, std::uint64_t size) {
+          guarded([&] { process().make_executable({start, start + size}); });
         },
     .protection_changed = [] { process().change_protection(); },
     .opened = [](const char* path, int file) { guarded([&] { process().open(path, file); }); },

@@ -34,17 +34,21 @@ std::optional<Address> find_load_bias(const ObjectFile& object, AddressRange ran
 
 } // namespace
 
-void FileMappings::add(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
+void FileMappings::add(AddressRange range, bool is_executable, int file, std::uint64_t offset,
+                       Address pc) {
   if (file < 0 || !is_elf(file)) {
     if (struct stat status{}; file >= 0 && fstat(file, &status) == 0 && S_ISREG(status.st_mode)) {
       data_[range.begin] = {range.end, {status.st_dev, status.st_ino}, offset};
     }
     return;
   }
+  const Mapper mapper = pc == 0                                       ? Mapper::qemu
+                        : loader_.size() == 0 || loader_.contains(pc) ? Mapper::loader
+                                                                      : Mapper::program;
   if (is_executable) {
-    load(file, path_of_descriptor(file), range, offset);
+    load(file, path_of_descriptor(file), range, offset, mapper);
   } else if (files_.file_at(range.begin) == nullptr) {
-    deferred_[range.begin] = {range.end, path_of_descriptor(file), offset};
+    deferred_[range.begin] = {range.end, path_of_descriptor(file), offset, mapper};
   }
 }
 
@@ -59,13 +63,17 @@ bool FileMappings::is_past_loader(Address address) const {
   return program_stamp_.empty() || (file != nullptr && file->stamp == program_stamp_);
 }
 
+bool FileMappings::is_in_data_file(Address address) const {
+  const auto after = data_.upper_bound(address);
+  return after != data_.begin() && address < std::prev(after)->second.end;
+}
+
 std::vector<Address> FileMappings::aliases_of(Address address) const {
   std::vector<Address> aliases;
-  const auto after = data_.upper_bound(address);
-  if (after == data_.begin() || address >= std::prev(after)->second.end) {
+  if (!is_in_data_file(address)) {
     return aliases;
   }
-  const auto& [begin, mapping] = *std::prev(after);
+  const auto& [begin, mapping] = *std::prev(data_.upper_bound(address));
   const std::uint64_t offset = mapping.offset + (address - begin);
   for (const auto& [other_begin, other] : data_) {
     if (other_begin != begin && other.file == mapping.file &&
@@ -84,11 +92,11 @@ void FileMappings::load_deferred(Address address) {
   }
   const auto node = deferred_.extract(std::prev(after));
   const Deferred& mapping = node.mapped();
-  load(-1, mapping.path, {node.key(), mapping.end}, mapping.offset);
+  load(-1, mapping.path, {node.key(), mapping.end}, mapping.offset, mapping.mapper);
 }
 
 void FileMappings::load(int given, const std::string& path, AddressRange range,
-                        std::uint64_t offset) {
+                        std::uint64_t offset, Mapper mapper) {
   const std::string stamp = given >= 0 ? file_stamp(given) : file_stamp(path);
   // The executable goes by the name that it was started by, which may be a link's.
   const std::string program = jitrig_qemu_program();
@@ -119,6 +127,10 @@ void FileMappings::load(int given, const std::string& path, AddressRange range,
   }
   const auto unit = std::make_shared<CodeUnit>(std::move(*object), name, Origin::file, path, stamp);
   unit->is_system_library = !is_program && is_system_library(path, jitrig_qemu_sysroot());
+  // Exceptions and debuggers find a file through the loader's list; perf hears of it from the
+  // kernel.
+  unit->unaware = mapper == Mapper::program ? all_readers & ~reader_bit(Reader::perf) : 0;
+  loader_ = mapper == Mapper::qemu && !is_program ? unit->extent() : loader_;
   files_.add(unit);
   program_stamp_ = is_program ? stamp : program_stamp_;
   if (announces_all_) {

@@ -2,6 +2,7 @@
 
 #include "harness/plugin/bridge_fit.hpp"
 #include "harness/relay/program.hpp"
+#include "targets/elf_facts.hpp"
 
 #include <fmt/core.h>
 #include <unistd.h>
@@ -27,10 +28,13 @@ GuestProcess::GuestProcess(int channel, const Target& target)
     : channel_(channel), correspondent_(channel_, target, true),
       oracle_(target, correspondent_, oracle_options()), lock_(oracle_.options.lock),
       planner_(oracle_.sites, oracle_.rows, oracle_.code, oracle_.files, oracle_.scribe,
-               oracle_.needs_exact_states()),
+               oracle_.needs_exact_states(), correspondent_.settings().real_readers.has_any()),
       mappings_(oracle_.files, oracle_.scribe, target.abi,
                 oracle_.instances.chooser().chooses_by_name()),
-      perf_files_(target.abi, oracle_.code, oracle_.scribe), next_freeing_(least_to_free) {
+      perf_files_(target.abi, oracle_.code, oracle_.scribe,
+                  {[this](Origin origin) { oracle_.instances.expect_records(origin); },
+                   [this](Address address) { return mappings_.is_in_data_file(address); }}),
+      real_readers_(target, oracle_, correspondent_), next_freeing_(least_to_free) {
   reserve_.reserve(std::size_t{1} << 20U);
   oracle_.instances.is_generated = [this](Address pc, Memory& memory) {
     return is_generated(pc, memory);
@@ -64,6 +68,8 @@ OracleOptions GuestProcess::oracle_options() {
     halted.auxiliary_vector.assign(bytes, bytes + size);
     halted.program = jitrig_qemu_real_program();
     halted.sysroot = jitrig_qemu_sysroot();
+    halted.process = oracle_.scribe.process();
+    halted.files_version = oracle_.files.version();
   });
   options.lock = {lock, unlock};
   return options;
@@ -124,6 +130,9 @@ const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, Block blo
   // Not every way of writing to a file is an event.
   if (oracle_.code.unit_at(first, Origin::file) == nullptr) {
     perf_files_.catch_up(thread.machine);
+  }
+  if (Walker* walker = real_readers_.walker()) {
+    walker->note_run(first);
   }
   block.is_called = thread.inspector.is_calling(first | block.mode);
   const std::vector<Probe>& probes = planner_.plan(block, thread.machine);
@@ -192,6 +201,12 @@ void GuestProcess::call_hook(GuestThread& thread, const Site& site) {
   thread.machine.stand_at(site.pc);
   if (CodeSource* source = oracle_.files.listener_at(address)) {
     source->on_hook(address, thread.machine);
+    if (source == &oracle_.jit) {
+      real_readers_.note_registration(thread.machine);
+    } else if (elf_facts(oracle_.abi).has_exidx && site.instance != nullptr &&
+               site.instance->name.ends_with("_Unwind_Backtrace")) {
+      thread.inspector.check_backtrace(thread.machine);
+    }
   }
 }
 
@@ -209,19 +224,28 @@ void GuestProcess::count_instructions(GuestThread& thread, std::uint64_t count) 
   }
 }
 
-void GuestProcess::map(AddressRange range, bool is_executable, int file, std::uint64_t offset) {
+void GuestProcess::map(GuestThread* thread, AddressRange range, bool is_executable, int file,
+                       std::uint64_t offset) {
   const Locked locked(lock_);
   change_protection();
-  mappings_.add(range, is_executable, file, offset);
+  mappings_.add(range, is_executable, file, offset,
+                thread != nullptr ? jitrig_qemu_pc(thread->machine.cpu()) : 0);
+  real_readers_.note_mapping(range, is_executable, file, offset);
   if (is_executable && file >= 0) {
     perf_files_.note_executable_mapping(file);
   }
+}
+
+void GuestProcess::make_executable(AddressRange range) {
+  const Locked locked(lock_);
+  real_readers_.note_made_executable(range);
 }
 
 void GuestProcess::unmap(AddressRange range) {
   const Locked locked(lock_);
   change_protection();
   mappings_.remove(range);
+  real_readers_.note_unmapping(range);
   oracle_.instances.unmap(range);
   oracle_.parked.unmap(range);
   offer_to_free();
@@ -230,9 +254,7 @@ void GuestProcess::unmap(AddressRange range) {
 void GuestProcess::open(const char* path, int file) {
   if (PerfFiles::is_perfs_name(path)) {
     const Locked locked(lock_);
-    if (const std::optional<Origin> origin = perf_files_.note_open(file)) {
-      oracle_.instances.expect_records(*origin);
-    }
+    perf_files_.note_open(file);
   }
 }
 
@@ -255,6 +277,9 @@ void GuestProcess::after_fork(GuestThread& thread) {
   threads_ = {&thread};
   oracle_.scribe.start_process();
   perf_files_.note_fork();
+  if (Walker* walker = real_readers_.walker()) {
+    walker->after_fork();
+  }
   layout_.has_threads = false;
   thread.inspector.after_fork(thread.sp_at_fork !=
                               thread.machine.value(oracle_.abi.slot_of(oracle_.abi.stack_pointer)));
@@ -271,6 +296,9 @@ void GuestProcess::before_exec(jitrig_exec& call) {
   const Locked locked(lock_);
   report_checks();
   perf_files_.catch_up((*threads_.begin())->machine);
+  if (Walker* walker = real_readers_.walker()) {
+    walker->before_exec();
+  }
   pending_exec = new FollowedExec(call, correspondent_, channel_);
 }
 

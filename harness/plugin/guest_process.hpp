@@ -4,6 +4,7 @@
 #include "harness/plugin/file_mappings.hpp"
 #include "harness/plugin/guest_thread.hpp"
 #include "harness/plugin/perf_files.hpp"
+#include "harness/plugin/real_readers.hpp"
 
 #include "harness/relay/correspondent.hpp"
 
@@ -29,10 +30,19 @@ public:
   /// Returns the probes, which are good until the next block.
   const std::vector<Probe>& translate(GuestThread& thread, Block block);
   void call_hook(GuestThread& thread, const Site& site);
+  void sample(GuestThread& thread, Site& site, std::uintptr_t host_pc) {
+    if (real_readers_.may_be_due(site, thread)) [[unlikely]] {
+      const Locked locked(lock_);
+      real_readers_.ask(thread, site, host_pc);
+    }
+  }
   bool limits_instructions() const { return correspondent_.settings().instruction_limit != 0; }
   void count_instructions(GuestThread& thread, std::uint64_t count);
 
-  void map(AddressRange range, bool is_executable, int file, std::uint64_t offset);
+  /// `thread` is null for QEMU's own loader.
+  void map(GuestThread* thread, AddressRange range, bool is_executable, int file,
+           std::uint64_t offset);
+  void make_executable(AddressRange range);
   void unmap(AddressRange range);
   void change_protection() { ++layout_.map_version; }
 
@@ -68,6 +78,7 @@ private:
   Planner planner_;
   FileMappings mappings_;
   PerfFiles perf_files_;
+  RealReaders real_readers_;
   FlatMachine::Layout layout_;
   std::unordered_set<GuestThread*> threads_;
   std::string cpu_;

@@ -23,6 +23,11 @@ FileIdentity identity_of(const struct stat& status) { return {status.st_dev, sta
 
 } // namespace
 
+PerfFiles::PerfFiles(const Abi& abi, const CodeMap& code, Scribe& scribe, Process process)
+    : abi_(abi), code_(code), scribe_(scribe), process_(std::move(process)) {
+  note_fork();
+}
+
 bool PerfFiles::is_perfs_name(std::string_view path) {
   return is_numbered(last_part(path), "jit-", ".dump") ||
          is_numbered(last_part(path), "perf-", ".map");
@@ -36,36 +41,51 @@ PerfFiles::Followed* PerfFiles::find(int file) {
   return found != files_.end() ? &*found : nullptr;
 }
 
-std::optional<Origin> PerfFiles::note_open(int file) {
+/// `known` is null, or a file that has been emptied and is read from its start again.
+PerfFiles::Followed& PerfFiles::follow(Followed* known, const std::string& path,
+                                       const struct stat& status) {
+  Followed& followed = known != nullptr ? *known : files_.emplace_back();
+  followed = {.id = scribe_.new_id(),
+              .process = scribe_.process(),
+              .path = path,
+              .identity = identity_of(status),
+              .is_mapped = followed.is_mapped};
+  const auto report = [this](SourceFault fault) { scribe_.write(std::move(fault)); };
+  if (path.ends_with(".dump")) {
+    followed.jitdump = std::make_unique<Jitdump>(abi_, "the jitdump", report);
+  } else {
+    followed.map = std::make_unique<PerfMap>(abi_, "the perf map", report);
+  }
+  process_.on_followed(followed.jitdump ? Origin::jitdump : Origin::perf_map);
+  return followed;
+}
+
+void PerfFiles::note_open(int file) {
   struct stat status{};
   const std::string path = path_of_descriptor(file);
-  const bool is_jitdump = path.ends_with(".dump");
   // A map with another number is a copy that is being made for another process.
   if (fstat(file, &status) != 0 || !S_ISREG(status.st_mode) ||
-      (!is_jitdump && last_part(path) != fmt::format("perf-{}.map", getpid()))) {
-    return std::nullopt;
+      (!path.ends_with(".dump") && last_part(path) != last_part(map_path_))) {
+    return;
   }
   descriptors_ |= bit_of(file);
   const auto size = static_cast<std::uint64_t>(status.st_size);
   Followed* followed = find(file);
-  // One that has been emptied is read from its start again.
   if (followed == nullptr || size < followed->size) {
-    followed = followed != nullptr ? followed : &files_.emplace_back();
-    *followed = {.id = scribe_.new_id(),
-                 .process = scribe_.process(),
-                 .path = path,
-                 .identity = identity_of(status),
-                 .start = is_jitdump ? 0 : size,
-                 .is_mapped = followed->is_mapped};
-    const auto report = [this](SourceFault fault) { scribe_.write(std::move(fault)); };
-    if (is_jitdump) {
-      followed->jitdump = std::make_unique<Jitdump>(abi_, "the jitdump", report);
-    } else {
-      followed->map = std::make_unique<PerfMap>(abi_, "the perf map", report);
-    }
+    followed = &follow(followed, path, status);
+    followed->start = followed->map ? size : 0;
   }
   followed->descriptor = file;
-  return is_jitdump ? Origin::jitdump : Origin::perf_map;
+}
+
+/// A map can come to be there in many ways, such as by `rename`.
+void PerfFiles::look_for_map() {
+  struct stat status{};
+  if (stat(map_path_.c_str(), &status) == 0 && S_ISREG(status.st_mode) &&
+      std::ranges::count(files_, identity_of(status), &Followed::identity) == 0 &&
+      file_stamp(map_path_) != stale_map_) {
+    follow(nullptr, map_path_, status);
+  }
 }
 
 void PerfFiles::note_executable_mapping(int file) {
@@ -76,6 +96,8 @@ void PerfFiles::note_executable_mapping(int file) {
 
 void PerfFiles::note_fork() {
   std::erase_if(files_, [](const Followed& file) { return file.map != nullptr; });
+  map_path_ = fmt::format("/tmp/perf-{}.map", getpid());
+  stale_map_ = file_stamp(map_path_);
 }
 
 /// What follows the whole records that were read; nothing if the file has not changed or is gone.
@@ -128,13 +150,27 @@ void PerfFiles::pass_on(Followed& file, bool is_all, Memory& memory) {
     std::erase_if(lines, [&](const Publication& line) {
       return code_.overlap(line.range(abi_), Origin::file) != nullptr;
     });
+    std::error_code ignored;
+    const bool is_in_place =
+        file.path == map_path_ || std::filesystem::equivalent(file.path, map_path_, ignored);
+    for (Publication& line : lines) {
+      if (!is_in_place) {
+        line.why_lost = "its perf map is not in /tmp, the only place where perf looks";
+      } else if (process_.is_in_data_file(line.range(abi_).begin)) {
+        line.why_lost =
+            "it lies in a mapped file or a memfd, and perf reads the map only for anonymous memory";
+      }
+    }
     scribe_.note_map_lines(std::move(lines), memory);
     return;
   }
+  const std::string_view name = last_part(file.path);
+  const auto number =
+      static_cast<std::uint32_t>(parse_unsigned(name.substr(4, name.find('.') - 4)).value_or(0));
   const auto send = [&](std::uint64_t offset, ByteView part, bool is_rest) {
     if (!part.empty()) {
       scribe_.write(record::JitdumpPart{file.id, file.process, current_time(), offset,
-                                        Bytes(part.begin(), part.end()), is_rest});
+                                        Bytes(part.begin(), part.end()), is_rest, number});
     }
   };
   const std::uint64_t offset = file.jitdump->offset();
@@ -144,12 +180,14 @@ void PerfFiles::pass_on(Followed& file, bool is_all, Memory& memory) {
 }
 
 void PerfFiles::catch_up(Memory& memory) {
+  look_for_map();
   for (Followed& file : files_) {
     pass_on(file, false, memory);
   }
 }
 
 void PerfFiles::finish(Memory& memory) {
+  look_for_map();
   for (Followed& file : files_) {
     pass_on(file, true, memory);
     if (file.jitdump && file.process == scribe_.process() && !file.is_mapped && file.size != 0) {

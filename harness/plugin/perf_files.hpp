@@ -5,6 +5,8 @@
 #include "harness/oracle/scribe.hpp"
 #include "harness/plugin/descriptors.hpp"
 
+#include <sys/stat.h>
+
 #include <atomic>
 
 namespace jitrig {
@@ -14,8 +16,13 @@ namespace jitrig {
 /// sees cannot depend on when they are flushed. It is used under the lock.
 class PerfFiles {
 public:
-  PerfFiles(const Abi& abi, const CodeMap& code, Scribe& scribe)
-      : abi_(abi), code_(code), scribe_(scribe) {}
+  /// What it needs of its process.
+  struct Process {
+    std::function<void(Origin)> on_followed{};
+    std::function<bool(Address)> is_in_data_file{};
+  };
+
+  PerfFiles(const Abi& abi, const CodeMap& code, Scribe& scribe, Process process);
 
   // These two need no lock.
   static bool is_perfs_name(std::string_view path);
@@ -23,8 +30,7 @@ public:
     return (descriptors_.load(std::memory_order_relaxed) & bit_of(file)) != 0;
   }
 
-  /// Returns which kind it is, if it is followed.
-  std::optional<Origin> note_open(int file);
+  void note_open(int file);
   void note_executable_mapping(int file);
   /// Reads what has been added to them.
   void catch_up(Memory& memory);
@@ -55,12 +61,17 @@ private:
     return std::uint64_t{1} << (static_cast<unsigned>(file) % 64);
   }
   Followed* find(int file);
+  Followed& follow(Followed* known, const std::string& path, const struct stat& status);
+  void look_for_map();
   std::optional<Bytes> read_news(Followed& file, bool is_all);
   void pass_on(Followed& file, bool is_all, Memory& memory);
 
   const Abi& abi_;
   const CodeMap& code_;
   Scribe& scribe_;
+  Process process_;
+  std::string map_path_;  ///< Where perf looks for this process's map.
+  std::string stale_map_; ///< The stamp of what an earlier process left there.
   std::vector<Followed> files_;
   std::atomic<std::uint64_t> descriptors_ = 0;
 };

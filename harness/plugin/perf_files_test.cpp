@@ -14,13 +14,16 @@ TEST_CASE("a map's new lines are passed on whole, with the code that is there th
   testing::KeptJournal journal;
   Scribe scribe(thread.abi, journal, false);
   const CodeMap code;
-  PerfFiles files(thread.abi, code, scribe);
+  std::optional<Origin> followed;
+  PerfFiles files(thread.abi, code, scribe,
+                  {[&](Origin origin) { followed = origin; }, [](Address) { return false; }});
 
   const TemporaryDirectory folder;
   const std::filesystem::path path = folder.path() / fmt::format("perf-{}.map", getpid());
   write_file(path, "1000 1 of an earlier process\n");
   const FileDescriptor map(open(path.c_str(), O_WRONLY | O_APPEND | O_CLOEXEC));
-  REQUIRE(files.note_open(map.get()) == Origin::perf_map);
+  files.note_open(map.get());
+  REQUIRE(followed == Origin::perf_map);
   const auto append = [&](std::string_view text, std::uint8_t instruction) {
     thread.write(0x1000, {instruction});
     REQUIRE(write(map.get(), text.data(), text.size()) == std::ssize(text));

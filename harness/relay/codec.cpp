@@ -15,10 +15,12 @@ namespace {
 
 JITRIG_FIELDS(PrivateConvention, it.functions, it.registers)
 JITRIG_FIELDS(CodeChoice, it.functions, it.modules, it.conventions, it.leaves_out_system_libraries)
+JITRIG_FIELDS(RealReaderSettings, it.walker, it.debugged_walk, it.debugger_socket, it.lockstep,
+              it.profiler)
 JITRIG_FIELDS(CheckSettings, it.choice, it.unwinder, it.descriptors, it.has_descriptors,
               it.visit_limit, it.instruction_limit, it.observes_all, it.keeps_snapshots,
-              it.keeps_text, it.halts, it.traced_categories, it.qemu_folder, it.plugin, it.sysroot,
-              it.qemu_variables)
+              it.keeps_text, it.halts, it.traced_categories, it.real_readers, it.qemu_folder,
+              it.plugin, it.sysroot, it.qemu_variables)
 JITRIG_FIELDS(CfaRule, it.reg, it.offset, it.expression)
 JITRIG_FIELDS(RegisterRule, it.reg, it.kind, it.value, it.expression)
 // Not its range, which differs from process to process.
@@ -28,24 +30,29 @@ JITRIG_FIELDS(Mismatch, it.column, it.kind, it.declared, it.actual, it.cfa_error
               it.occupant, it.occupies_whole, it.skips_caller, it.stretch, it.previous_rule_fits,
               it.next_rule_fits)
 JITRIG_FIELDS(Evidence, it.declared, it.truth, it.frame_pointer_offset, it.declared_cfa_error,
-              it.mismatches, it.chain_head_is_callers, it.sp_offset_varies, it.checked, it.doubt)
+              it.mismatches, it.chain_head_is_callers, it.sp_offset_varies, it.is_on_other_stack,
+              it.checked, it.doubt)
 JITRIG_FIELDS(Truth, it.kind, it.has_loaded_sp, it.return_address, it.caller_sp, it.departure,
               it.entry, it.outer, it.inner_entry)
 // A map's line has no more.
-JITRIG_FIELDS(Publication, it.origin, it.name, it.address, it.size, it.code)
+JITRIG_FIELDS(Publication, it.origin, it.name, it.address, it.size, it.code, it.why_lost)
 JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.signing,
               it.sight)
 JITRIG_FIELDS(MemoryPiece, it.address, it.bytes)
-JITRIG_FIELDS(Halt, it.reason, it.spot, it.columns, it.callers)
+JITRIG_FIELDS(Sample, it.frames, it.required, it.subject, it.fresh, it.is_whole)
+JITRIG_FIELDS(Reading, it.role, it.reader, it.outcome, it.subject, it.level, it.frames, it.columns,
+              it.detail, it.backtrace, it.replay)
+JITRIG_FIELDS(Halt, it.reason, it.spot, it.columns, it.callers, it.sample)
 JITRIG_FIELDS(record::Unit, it.id, it.unit, it.load_bias)
 JITRIG_FIELDS(record::Unreadable, it.sentence)
 JITRIG_FIELDS(record::RefusedObject, it.bytes)
 JITRIG_FIELDS(record::UnitCode, it.unit, it.is_running, it.pieces)
-JITRIG_FIELDS(record::JitdumpPart, it.file, it.process, it.time, it.offset, it.bytes, it.is_rest)
+JITRIG_FIELDS(record::JitdumpPart, it.file, it.process, it.time, it.offset, it.bytes, it.number,
+              it.is_rest)
 JITRIG_FIELDS(record::MapLines, it.process, it.time, it.lines)
 JITRIG_FIELDS(record::Instance, it.id, it.unit, it.process, it.time, it.name, it.range,
-              it.is_chosen, it.replaced, it.is_in_file, it.origins, it.tables, it.preserved,
-              it.mode, it.code, it.aliases)
+              it.is_chosen, it.replaced, it.is_in_file, it.origins, it.tables, it.thrower,
+              it.preserved, it.mode, it.code, it.aliases)
 JITRIG_FIELDS(record::Patch, it.instance, it.time, it.changes)
 JITRIG_FIELDS(record::Judgement, it.note, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Outcome, it.activation, it.first, it.last, it.kind, it.how, it.next)
@@ -67,7 +74,11 @@ JITRIG_FIELDS(message::Failed, it.reason, it.is_limit)
 JITRIG_FIELDS(message::Unchecked, it.sentence)
 JITRIG_FIELDS(message::TraceLine, it.text)
 JITRIG_FIELDS(message::Halted, it.halt, it.pc, it.registers, it.auxiliary_vector, it.program,
-              it.sysroot)
+              it.sysroot, it.process, it.files_version)
+JITRIG_FIELDS(message::WalkerFound, it.file)
+JITRIG_FIELDS(message::WalkAwaitsDebugger, it.program, it.sysroot, it.place)
+JITRIG_FIELDS(message::Mapped, it.time, it.range, it.offset, it.is_executable, it.path)
+JITRIG_FIELDS(message::Profiled, it.time, it.sample, it.registers, it.stack)
 #undef JITRIG_FIELDS
 
 void list_fields(Provenance& provenance, auto&& visit) { provenance.visit_fields(visit); }

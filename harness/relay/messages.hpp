@@ -7,6 +7,18 @@
 
 namespace jitrig {
 
+/// Who is to be asked at each sample.
+struct RealReaderSettings {
+  std::string walker{};
+  /// The first wrong walk at an instruction that this glob names is run again, for a debugger.
+  std::string debugged_walk{};
+  std::string debugger_socket{};
+  bool lockstep = false;
+  bool profiler = false;
+
+  bool has_any() const { return !walker.empty() || lockstep || profiler; }
+};
+
 /// The same for every process of a run.
 struct CheckSettings {
   CodeChoice choice{};
@@ -21,6 +33,7 @@ struct CheckSettings {
   bool keeps_text = false;
   bool halts = false; ///< For a debugger.
   std::uint32_t traced_categories = 0;
+  RealReaderSettings real_readers{};
 
   std::string qemu_folder{};
   std::string plugin{};
@@ -92,6 +105,36 @@ struct Halted {
   Bytes auxiliary_vector{};
   std::string program{};
   std::string sysroot{};
+  Id process = 0;
+  std::uint64_t files_version = 0; ///< Grows whenever a file is loaded or unloaded.
+};
+
+struct WalkerFound {
+  std::string file{};
+};
+
+/// A copy of the process is about to run the walker, and waits for GDB.
+struct WalkAwaitsDebugger {
+  std::string program{};
+  std::string sysroot{};
+  std::string place{};
+};
+
+/// What a kernel would tell perf of a mapping.
+struct Mapped {
+  Time time = 0;
+  AddressRange range{};
+  std::uint64_t offset = 0;
+  bool is_executable = false;
+  std::string path{}; ///< Empty for anonymous memory.
+};
+
+/// Likewise of a sample, beside the truth.
+struct Profiled {
+  Time time = 0;
+  Sample sample{};
+  RegisterSet registers{};
+  Bytes stack{};
 };
 
 } // namespace message
@@ -99,7 +142,8 @@ struct Halted {
 using Message =
     std::variant<Record, message::Started, message::Forked, message::Executing, message::ExecFailed,
                  message::Ended, message::ProgramEnded, message::Failed, message::Unchecked,
-                 message::TraceLine, std::unique_ptr<message::Halted>>;
+                 message::TraceLine, std::unique_ptr<message::Halted>, message::WalkerFound,
+                 message::WalkAwaitsDebugger, message::Mapped, std::unique_ptr<message::Profiled>>;
 
 /// Begins each batch of messages.
 struct Sender {

@@ -28,7 +28,8 @@ std::string_view library_of(const Finding& finding) {
 
 std::string wording_of(const Finding& finding) {
   const std::string& message = finding.message;
-  std::string wording = std::string(library_of(finding)) + ':' + finding.code + ':';
+  std::string wording =
+      std::string(library_of(finding)) + ':' + finding.code + ':' + finding.real_reader;
   for (auto at = message.begin(); at != message.end();) {
     const auto end = std::find_if_not(at, message.end(), is_in_name);
     const std::string_view word(at, end);
@@ -51,14 +52,16 @@ std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
   std::map<std::tuple<std::string_view, std::string, bool, bool>, std::size_t> by_wording;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const Result& result = results[index];
-    std::map<std::tuple<std::string_view, std::string_view, std::string_view, bool, bool>,
+    std::map<std::tuple<std::string_view, std::string_view, std::string_view, bool, bool,
+                        std::string_view>,
              std::size_t>
         by_function;
     for (std::size_t number = 0; number < result.findings.size(); ++number) {
       const Finding& finding = result.findings[number];
       const bool is_warning = finding.severity == Severity::warning;
       const auto [own, is_first] = by_function.try_emplace(
-          {finding.producer, finding.function, finding.code, finding.expected, is_warning});
+          {finding.producer, finding.function, finding.code, finding.expected, is_warning,
+           finding.real_reader.empty() ? std::string_view() : finding.message});
       if (is_first || finding.offsets.empty()) {
         own->second =
             by_wording
@@ -97,6 +100,9 @@ std::string_view next_step(const Finding& finding) {
       {"frame-lost", "keep the frame pointer for the chain, or publish a table"},
       {"frame-skipped", "give the function a frame of its own, or accept this in a baseline"},
       {"callers-lack-frame-pointers", "build the callers with -fno-omit-frame-pointer"},
+      {"backtrace-stopped",
+       "build it with -funwind-tables, and take the trace outside noexcept code"},
+      {"lost-record", "write the record as perf needs it"},
       {"no-table", "publish a table for that reader; --suggest --unwinder assembly writes one"},
       {"unusable-table", "publish the table in the form that its reader takes"},
       {"exception-stopped", "give that frame a right table, and a call-site entry for the call"},

@@ -163,6 +163,9 @@ std::string format_evidence(const Finding& finding, const ConsoleStyle& style) {
   if (finding.is_static) {
     text += "  = static: found by reading the code, not proved by execution\n";
   }
+  for (const std::string& trial : finding.trials) {
+    text += labelled("  = ", trial);
+  }
   return finding.backtrace.empty() ? text : text + labelled("  = backtrace: ", finding.backtrace);
 }
 
@@ -245,7 +248,7 @@ std::string format_causes(std::span<const Result> results, const ConsoleStyle& s
     }
     text += format_spread(cause, results);
     if (const std::string_view step = next_step(cause.example(results)); is_full && !step.empty()) {
-      text += fmt::format("  = next: {}\n", step);
+      text += labelled("  = next: ", step);
     }
     text += '\n';
   }

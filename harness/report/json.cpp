@@ -66,6 +66,8 @@ void visit_fields(Finding& finding, auto&& field) {
   field("repeats", finding.repeats);
   field("system_library", finding.is_in_system_library);
   field("pattern", finding.pattern);
+  field("real_reader", finding.real_reader);
+  field("trials", finding.trials);
   field("advice", finding.advice);
 }
 

@@ -64,7 +64,10 @@ struct Finding {
   bool is_in_system_library = false;
   std::uint64_t repeats = 0; ///< How many more functions of the same name had just this finding.
   std::string pattern{};     ///< The instructions that lead to the fault, without their operands.
-  std::string advice{};      ///< In place of the next step that goes with its code.
+  std::string
+      real_reader{}; ///< The walker, debugger or profiler whose fault it is, if it is one's.
+  std::vector<std::string> trials{}; ///< What each real reader made of a table's fault.
+  std::string advice{};              ///< In place of the next step that goes with its code.
 };
 
 struct FunctionReport {

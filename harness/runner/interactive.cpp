@@ -9,27 +9,9 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <csignal>
 
 namespace jitrig {
 namespace {
-
-/// Ctrl-C belongs to the debugger while this lives. A handler, unlike ignoring, is not inherited.
-class TerminalHandover {
-public:
-  TerminalHandover() {
-    struct sigaction quiet{};
-    quiet.sa_handler = [](int) {};
-    quiet.sa_flags = SA_RESTART;
-    sigaction(SIGINT, &quiet, &previous_);
-  }
-  TerminalHandover(const TerminalHandover&) = delete;
-  TerminalHandover& operator=(const TerminalHandover&) = delete;
-  ~TerminalHandover() { sigaction(SIGINT, &previous_, nullptr); }
-
-private:
-  struct sigaction previous_{};
-};
 
 /// Whether a debugger's command line takes it as one name, with no quoting.
 bool is_plain_location(std::string_view text) {

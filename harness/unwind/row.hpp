@@ -36,6 +36,15 @@ struct RegisterRule {
   friend bool operator==(const RegisterRule&, const RegisterRule&) = default;
 };
 
+/// How a table arrived at a row, where some readers mind.
+struct RowMaking {
+  bool restores_return_rule = false; ///< To the one that the CIE gave it.
+  bool has_register_after_formula = false;
+  bool signs_with_pc = false;
+
+  friend bool operator==(const RowMaking&, const RowMaking&) = default;
+};
+
 struct Row {
   AddressRange range{}; ///< The instructions that it holds for, without the mode bit.
   CfaRule cfa{};
@@ -52,6 +61,7 @@ struct Row {
   /// What the unwinder claims to recover: the oracle holds it to no more. The return address is
   /// always claimed.
   SlotMask claims = ~SlotMask{0};
+  RowMaking made{};
 
   const RegisterRule* find_rule(DwarfRegister reg) const {
     for (const RegisterRule& rule : rules) {

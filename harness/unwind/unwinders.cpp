@@ -39,7 +39,7 @@ UnwinderKind parse_unwinder_kind(std::string_view name) {
 std::unique_ptr<Unwinder> make_unwinder(const UnwinderOptions& options, const ObjectFile& object) {
   switch (options.kind) {
   case UnwinderKind::cfi:
-    return std::make_unique<CfiUnwinder>(object, options.reader);
+    return std::make_unique<CfiUnwinder>(object, options.profile);
   case UnwinderKind::exidx:
     return std::make_unique<ExidxUnwinder>(object);
   case UnwinderKind::assembly:

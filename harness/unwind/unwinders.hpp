@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/object/object_file.hpp"
-#include "harness/unwind/readers.hpp"
+#include "harness/unwind/reader_profiles.hpp"
 #include "harness/unwind/unwinder.hpp"
 
 namespace jitrig {
@@ -20,7 +20,8 @@ struct UnwinderOptions {
   UnwinderKind kind = UnwinderKind::cfi;
   /// For `descriptors`, in place of the objects' own tables.
   std::shared_ptr<const DescriptorFile> descriptors{};
-  Reader reader = Reader::perf; ///< For `cfi`: whose table, read in whose way.
+  /// For `cfi`: whose table, read in whose way. Null for DWARF's own.
+  const ReaderProfile* profile = nullptr;
 };
 
 /// The unwinder shares the object, and reads its tables when it is first asked for a row. `cfi`

@@ -11,4 +11,6 @@ static const void* register_place(CPUArchState* env, unsigned number) {
 /// In a delay slot, that of the branch.
 static uint64_t resume_pc(CPUArchState* env) { return exception_resume_pc(env); }
 
+#define IN_DELAY_SLOT(env) (((env)->hflags & MIPS_HFLAG_BMASK) != 0)
+
 #endif

@@ -22,6 +22,7 @@ std::span<const Target> targets() {
                      .flags_offset = 8,
                      .flags_size = 8,
                      .restorer_offset = 16,
+                     .needs_restorer = true,
                      .restorer_code = {{0x48, 0xc7, 0xc0, 15, 0, 0, 0},
                                        {0x0f, 0x05}}, // mov rax, 15; syscall
                      .restorer_rows = signal_frame_rows(abis()[0], 40,

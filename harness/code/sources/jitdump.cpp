@@ -120,8 +120,7 @@ void Jitdump::read_header(ByteReader reader) {
 void Jitdump::read_record(ByteReader reader, Publications& publications) {
   const std::uint64_t kind = reader.fixed(4);
   reader.take(4);
-  const Time given = reader.fixed(8);
-  const Time stamp = has_cpu_stamps_ ? 0 : given;
+  const Time stamp = reader.fixed(8);
   try {
     switch (kind) {
     case code_load:
@@ -133,6 +132,7 @@ void Jitdump::read_record(ByteReader reader, Publications& publications) {
     case unwinding_info:
       return read_unwinding(reader);
     case code_close:
+      is_closed_ = true;
       return;
     default:
       refuse(fmt::format("perf skips it, since its kind is {}", kind), Severity::warning);
@@ -155,6 +155,17 @@ void Jitdump::read_load(ByteReader& reader, Time stamp, Publications& publicatio
   if (load.size > reader.remaining()) {
     throw MalformedData(fmt::format("it has room for {} of code, not {}",
                                     counted(reader.remaining(), "byte"), load.size));
+  }
+  const Address lines_address = std::exchange(lines_address_, {}).value_or(load.address);
+  if (abi_.without_mode(lines_address) != abi_.without_mode(load.address) && !load.lines.empty()) {
+    report("malformed-jitdump", load.name,
+           "the line record just before its load is for other code, and perf gives it those lines");
+  }
+  if (is_closed_) {
+    load.why_lost = "its load comes after JIT_CODE_CLOSE, where perf stops reading";
+  } else if (load.mapped_table_size < load.table.size() + load.search_table.size()) {
+    load.why_lost =
+        "its unwinding record's mapped size is less than its tables, so perf cannot read them";
   }
   if (load.size == 0) {
     return;
@@ -195,7 +206,7 @@ void Jitdump::read_move(ByteReader& reader, Time stamp, Publications& publicatio
 
 void Jitdump::read_lines(ByteReader& reader) {
   next_.lines.clear();
-  reader.take(8);
+  lines_address_ = abi_.wrap(reader.fixed(8));
   std::string_view file;
 
   for (std::uint64_t count = reader.fixed(8); count != 0; --count) {
@@ -213,7 +224,7 @@ void Jitdump::read_unwinding(ByteReader& reader) {
   next_.table = next_.search_table = {};
   const std::uint64_t size = reader.fixed(8);
   const std::uint64_t header_size = reader.fixed(8);
-  reader.take(8);
+  next_.mapped_table_size = std::min(reader.fixed(8), max_jitdump_record);
   if (size > reader.remaining() || header_size > size) {
     throw MalformedData(
         fmt::format("it has room for {} of tables, but says that they take {}, and their header {}",

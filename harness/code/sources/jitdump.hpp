@@ -32,6 +32,9 @@ public:
   /// that of all the bytes if the file makes no sense.
   std::size_t skip(ByteView bytes);
 
+  /// Whether the header says that stamps count the CPU's cycles.
+  bool has_cpu_stamps() const { return has_cpu_stamps_; }
+
   /// How grave it is that the last record is cut short. A program that ends without flushing its
   /// buffer loses only that record.
   Severity truncation = Severity::object;
@@ -48,6 +51,8 @@ private:
 
   ByteOrder order_ = ByteOrder::little;
   bool has_cpu_stamps_ = false;
+  bool is_closed_ = false;
+  std::optional<Address> lines_address_; ///< Of the code that the waiting lines are for.
   /// The lines and the table for the next load. The lines have whole addresses until then.
   Publication next_;
   /// What a move needs of each load.

@@ -7,6 +7,10 @@ std::vector<Address> LoadedFiles::add(const std::shared_ptr<CodeUnit>& file) {
   const std::vector<AddressRange> ranges = file->claimed_ranges();
   files_[ranges.empty() ? file->extent().begin : ranges.front().begin] = file;
   code_.add(file);
+  ++version_;
+  if ((file->readers() & reader_bit(Reader::exceptions)) != 0) {
+    code_.thrower.add(*file);
+  }
   std::vector<Address> addresses;
   for (CodeSource* source : sources_) {
     for (const Address address : source->on_file_loaded(*file)) {
@@ -23,6 +27,8 @@ std::vector<std::shared_ptr<CodeUnit>> LoadedFiles::remove(AddressRange range) {
        at = files_.erase(at)) {
     const CodeUnit& file = *gone.emplace_back(at->second);
     code_.remove(file);
+    code_.thrower.remove(file);
+    ++version_;
     std::erase_if(hooks_, [&](const auto& hook) { return file.extent().contains(hook.first); });
     for (CodeSource* source : sources_) {
       source->on_file_unloaded(file);

@@ -26,12 +26,15 @@ public:
     return hook != hooks_.end() ? hook->second : nullptr;
   }
   void audit(Memory& memory) const;
+  /// Grows whenever a file comes or goes.
+  std::uint64_t version() const { return version_; }
 
 private:
   CodeMap& code_;
   std::vector<CodeSource*> sources_;
   std::map<Address, std::shared_ptr<CodeUnit>> files_; ///< By the start of their code.
   std::unordered_map<Address, CodeSource*> hooks_;
+  std::uint64_t version_ = 0;
 };
 
 } // namespace jitrig

@@ -41,6 +41,10 @@ void PerfMap::read_line(std::string_view line, Publications& publications) {
                               .address = *start,
                               .size = *size};
       require_room(publication);
+      constexpr std::size_t shortest_name = 3;
+      if (publication.name.size() < shortest_name) {
+        publication.why_lost = "perf drops a line of a map whose name has under three letters";
+      }
       publications.push_back(std::move(publication));
     } catch (const Error& error) {
       refuse_line(error.what());

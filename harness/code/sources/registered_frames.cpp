@@ -118,6 +118,39 @@ Address RegisteredFrames::word_at(Address address, Memory& memory) const {
   return memory.read_unsigned(address, abi_.address_size, abi_.byte_order).value_or(0);
 }
 
+/// Empty if exceptions go through the unwinder that has this function.
+std::string RegisteredFrames::why_unthrown(Address hook) const {
+  const CodeUnit* given = code_.unit_at(hook, Origin::file);
+  const CodeUnit* thrower = code_.thrower.file();
+  return thrower == nullptr || given == nullptr || given == thrower
+             ? ""
+             : fmt::format("its table was given to the unwinder in {}, but exceptions go through "
+                           "{} in {}",
+                           given->name, code_.thrower.profile().name, thrower->name);
+}
+
+void RegisteredFrames::add_span(const CodeUnit& unit) {
+  const std::vector<FunctionSymbol>& functions = unit.object.functions();
+  const auto added =
+      spans_.emplace(functions.front().range.begin, Span{functions.back().range.end, &unit});
+  for (const auto outer : {added != spans_.begin() ? std::prev(added) : added, added}) {
+    const auto inner = std::next(outer);
+    if (inner == spans_.end() || outer->second.end <= inner->first ||
+        outer->second.unit->object.function_at(inner->first) != nullptr) {
+      continue;
+    }
+    const auto hidden =
+        std::ranges::upper_bound(outer->second.unit->object.functions(), inner->first, {},
+                                 [](const auto& each) { return each.range.begin; });
+    listener_.on_fault({"unusable-table", std::string(hidden->name),
+                        fmt::format("the code of another table lies between two functions of its "
+                                    "own, and {} keeps one range for each table",
+                                    code_.thrower.profile().name),
+                        reader_bit(Reader::exceptions), Severity::call_site, unit.producer(),
+                        true});
+  }
+}
+
 void RegisteredFrames::on_hook(Address address, Machine& machine) {
   const Hook hook = hooks_.at(address);
   if (hook == Hook::walk) {
@@ -135,10 +168,12 @@ void RegisteredFrames::on_hook(Address address, Machine& machine) {
     remove(first, machine);
     return;
   }
+  unthrown_ = why_unthrown(address);
   // These functions call each other.
   if (const auto known = units_.find(first);
-      first == 0 || (known != units_.end() &&
-                     (known->second->refusal.empty() || known->second->has_only_personality()))) {
+      first == 0 ||
+      (known != units_.end() && (known->second->refusal.empty() || !unthrown_.empty() ||
+                                 known->second->has_only_personality()))) {
     return;
   }
   const bool has_bases = hook == Hook::section_and_bases || hook == Hook::sections_and_bases;
@@ -237,13 +272,19 @@ CodeUnit* RegisteredFrames::add_entries(Address key, AddressRange entries, Bases
   const CodeUnit* overlapped = nullptr;
   for (const Fde& fde : cfi.fdes()) {
     // A static program's start-up code registers the program's own table.
-    if (fde.discarded || fde.range.size() == 0 ||
-        code_.unit_at(fde.range.begin, Origin::file) != nullptr) {
+    CodeUnit* file = code_.unit_at(fde.range.begin, Origin::file);
+    if (file != nullptr && unthrown_.empty()) {
+      file->unaware &= ~reader_bit(Reader::exceptions);
+    }
+    if (fde.discarded || fde.range.size() == 0 || file != nullptr) {
       continue;
     }
     const CodeUnit* other = code_.overlap(fde.range, Origin::registered_frames);
     if (other != nullptr && other->refusal.empty()) {
       // A program may give the same FDE in several ways, to suit any unwinder.
+      if (!unthrown_.empty()) {
+        continue;
+      }
       const Fde* same = other->object.cfi().find(fde.range.begin);
       const bool is_alike = same != nullptr && same->range == fde.range &&
                             std::ranges::equal(same->instructions, fde.instructions);
@@ -270,11 +311,15 @@ CodeUnit* RegisteredFrames::add_entries(Address key, AddressRange entries, Bases
   unit->refusal = unit->has_only_personality()
                       ? "its FDE names a personality routine but has no rows, so an exception can "
                         "only end here, and backtrace() crashes"
-                      : std::move(refusal);
+                  : !unthrown_.empty() ? unthrown_
+                                       : std::move(refusal);
   if (overlapped != nullptr) {
     report("overlapping-entries", unit.get(),
            fmt::format("its code overlaps that of {}, whose table is still registered",
                        overlapped->object.functions().front().name));
+  }
+  if (unit->refusal.empty() && code_.thrower.profile().keeps_one_range) {
+    add_span(*unit);
   }
   units_.emplace(key, unit);
   code_.add(unit);
@@ -284,6 +329,11 @@ CodeUnit* RegisteredFrames::add_entries(Address key, AddressRange entries, Bases
 
 void RegisteredFrames::remove(Address key, Memory& memory) {
   while (const auto node = units_.extract(key)) {
+    const CodeUnit* unit = node.mapped().get();
+    const auto [first, last] = spans_.equal_range(unit->object.functions().front().range.begin);
+    const auto span =
+        std::find_if(first, last, [&](const auto& each) { return each.second.unit == unit; });
+    spans_.erase(span, span != last ? std::next(span) : last);
     verify(*node.mapped(), memory);
     listener_.on_retracted(*node.mapped());
     code_.remove(*node.mapped());

@@ -44,6 +44,14 @@ private:
     Address data = 0;
   };
 
+  /// The code that one of libgcc's tables spans.
+  struct Span {
+    Address end = 0;
+    const CodeUnit* unit = nullptr;
+  };
+
+  std::string why_unthrown(Address hook) const;
+  void add_span(const CodeUnit& unit);
   Address word_at(Address address, Memory& memory) const;
 
   void add_section(Address key, Address first, Bases bases, Memory& memory);
@@ -61,6 +69,8 @@ private:
   std::map<Address, Hook> hooks_;
   /// By the address that takes them back.
   std::multimap<Address, std::shared_ptr<CodeUnit>> units_;
+  std::multimap<Address, Span> spans_; ///< By their start.
+  std::string unthrown_;               ///< `why_unthrown` of the hook that is being served.
   std::size_t tables_ = 0;
   std::size_t functions_ = 0;
   std::size_t walks_ = 0;

@@ -91,6 +91,12 @@ public:
                        version());
   }
 
+  void run_command(const std::string& command) override {
+    session_.ask("-environment-cd " + mi_quote(std::filesystem::current_path().string()));
+    session_.console(command);
+    session_.ask("-environment-cd " + mi_quote(directory_.string()));
+  }
+
   void attach(const std::filesystem::path& socket) override {
     const SocketAlias alias(socket, directory_);
     session_.ask(fmt::format("-target-select remote {}", SocketAlias::name));
@@ -164,6 +170,11 @@ public:
                         .is_signal_trampoline = function == "<signal handler called>"});
     }
     return frames;
+  }
+
+  bool is_tail_call(std::size_t frame) override {
+    return session_.console("info frame", in_frame(frame)).find("\n tail call frame") !=
+           std::string::npos;
   }
 
   bool has_register(const std::string& name) override { return register_number(name).has_value(); }

@@ -40,10 +40,20 @@ class Bridge:
     def version(self) -> Json:
         return self.debugger.GetVersionString()
 
-    def load(self, guest: str) -> None:
+    def run_command(self, command: str, folder: str) -> None:
+        own_folder, result = os.getcwd(), lldb.SBCommandReturnObject()
+        os.chdir(folder)
+        self.debugger.GetCommandInterpreter().HandleCommand(command, result)
+        os.chdir(own_folder)
+        if not result.Succeeded():
+            raise Refusal(result.GetError())
+
+    def load(self, guest: str, sysroot: str) -> None:
         self.target = self.debugger.CreateTarget(guest, None, None, False, lldb.SBError())
         if not self.target:
             raise Refusal("LLDB cannot load " + guest)
+        if sysroot:
+            self.target.AppendImageSearchPath("/", sysroot + "/", lldb.SBError())
         require(self.target.SetModuleLoadAddress(self.target.GetModuleAtIndex(0), 0))
 
     def attach(self, url: str) -> None:
@@ -115,6 +125,9 @@ class Bridge:
             frames.append([frame.GetPC(), frame.GetFunctionName() or "",
                            *source_of(frame.GetLineEntry())])
         return frames
+
+    def is_tail_call(self, level: int) -> Json:
+        return self.thread().GetFrameAtIndex(level).IsArtificial()
 
     def has_register(self, name: str) -> Json:
         return self.thread().GetFrameAtIndex(0).FindRegister(name).IsValid()

@@ -100,9 +100,13 @@ public:
     return "LLDB gets no signature mask through a target description";
   }
 
+  void run_command(const std::string& command) override {
+    ask("run_command", command, std::filesystem::current_path().string());
+  }
+
   void attach(const std::filesystem::path& socket) override {
     if (!std::exchange(loaded_, true)) {
-      ask("load", std::filesystem::absolute(launch_.guest).string());
+      ask("load", std::filesystem::absolute(launch_.guest).string(), launch_.sysroot.string());
     }
     const SocketAlias alias(socket, launch_.directory);
     ask("attach", lldb_url());
@@ -163,6 +167,8 @@ public:
     }
     return frames;
   }
+
+  bool is_tail_call(std::size_t frame) override { return ask("is_tail_call", frame); }
 
   bool has_register(const std::string& name) override {
     const auto [known, is_new] = has_register_.try_emplace(name);

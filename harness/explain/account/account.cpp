@@ -87,6 +87,7 @@ void Account::add(record::Instance&& instance) {
     entry.function.is_chosen |= instance.is_chosen;
     entry.function.origins |= instance.origins;
     entry.function.tables |= instance.tables;
+    entry.function.thrower = &reader_profiles()[instance.thrower % reader_profiles().size()];
     entry.function.code = instance.code;
     entry.instances.push_back(instance.id);
     by_instance_[instance.id] = &entry;

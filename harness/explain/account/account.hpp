@@ -2,7 +2,9 @@
 
 #include "harness/code/chooser.hpp"
 #include "harness/explain/account/late_judge.hpp"
+#include "harness/explain/account/readings.hpp"
 #include "harness/explain/advice/advisor.hpp"
+#include "harness/explain/coverage.hpp"
 #include "harness/explain/registrations.hpp"
 #include "targets/target.hpp"
 
@@ -20,6 +22,8 @@ struct AccountOptions {
   /// Functions are reported by file and address, which unlike the order of first running does not
   /// depend on timing.
   bool sorts_functions = false;
+  bool has_real_readers = false;
+  bool reads_unpublished_code = false; ///< One of them gives such code its verdict.
 };
 
 /// The one place where the records of all the threads and processes of a target add up. Each
@@ -31,8 +35,12 @@ public:
   /// Throws `Error` for one that names what was never announced.
   void write(Record record) override;
 
+  /// Gives each of perf's records the code that it describes. Only readings may come after it.
+  void close();
+  /// After `close`.
+  LocatedFrame locate(const TrueFrame& frame) const;
   /// Judges what perf's files describe, and adds the findings, the functions with their coverage,
-  /// and what was not checked. Call it once, after the last record.
+  /// and what was not checked. Call it once, after the last record. It closes the account.
   void report(Result& result);
 
   const Target& target() const { return target_; }
@@ -61,6 +69,14 @@ private:
     Tally tally{};
     std::vector<Id> instances{};
     std::vector<Attachment> attachments{};
+    std::shared_ptr<CodeUnit> light_unit{}; ///< Stands for a record's, which is large.
+  };
+  /// The part of an instance that a record has given to an entry.
+  struct Described {
+    Entry* entry = nullptr;
+    const Publication* publication = nullptr;
+    Address instance_start = 0;
+    std::uint32_t first_version = 0;
   };
   struct PlacedUnit {
     std::shared_ptr<CodeUnit> unit{};
@@ -93,6 +109,7 @@ private:
     function(fault.spot.instance).vector_faults.push_back(std::move(fault));
   }
   void add(record::UnreadableRegisters&& registers) { unreadable_ |= registers.slots; }
+  void add(Reading&& reading) { readings_.push_back(std::move(reading)); }
   void add(record::Checks&& checks) { checks_ += checks.count; }
   void add(std::unique_ptr<record::Snapshot>&& snapshot) {
     snapshots_.push_back(std::move(snapshot));
@@ -116,6 +133,9 @@ private:
   CodeFunction describe(const Publication& publication) const;
   std::vector<Entry*> entries_that_count();
   void judge_late(Entry& entry, LateJudge& judge);
+  void judge(Entry& entry, LateJudge& late, Decoder& decoder);
+  void sum_up(Entry& entry, Decoder& decoder, UncheckedNotes& notes, Result& result);
+  void warn_of_cut_chains(Decoder& decoder, Result& result) const;
   void take_history(const Attachment& attachment, FunctionRecord& function);
   void keep_observations(const History& history, Address start, FunctionRecord& function) const;
 
@@ -135,6 +155,9 @@ private:
   Histories histories_;
   PerfRecords records_;
   std::deque<PerfRecord> own_records_; ///< For unpublished code that is checked all the same.
+  std::optional<Result> unpublished_;  ///< What `close` found of code that nothing describes.
+  std::unordered_multimap<Id, Described> described_; ///< Only for real readers.
+  std::vector<Reading> readings_;
   std::vector<FunctionRecord*> functions_;
   std::vector<std::unique_ptr<record::Snapshot>> snapshots_;
   bool has_unpublished_code_ = false;

@@ -6,6 +6,7 @@
 #include "harness/explain/conventions.hpp"
 #include "harness/explain/coverage.hpp"
 #include "harness/explain/diagnosis.hpp"
+#include "harness/explain/other_readers.hpp"
 #include "harness/explain/pattern.hpp"
 #include "harness/explain/stubs.hpp"
 #include "harness/support/text.hpp"
@@ -23,7 +24,7 @@ void locate_finding(const FunctionRecord& function, Finding& finding) {
   const CodeUnit& unit = *function.unit;
   finding.producer = unit.producer();
   finding.is_generated = unit.is_generated();
-  finding.is_in_system_library = unit.is_system_library;
+  finding.is_in_system_library = unit.is_system_library && finding.real_reader.empty();
   finding.place = unit.is_generated() ? "" : unit.name_by_offset(function.range.begin);
   // Reading a library's lines takes long, and is not worth it for a warning.
   if (!finding.offsets.empty() && finding.severity != Severity::warning) {
@@ -104,6 +105,19 @@ void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>&
   entry->function.origins |= origin_bit(publication.origin);
   entry->function.origins |= attachment.is_also_in_map ? origin_bit(Origin::perf_map) : 0;
   entry->function.habits.add(attachment.history->habits);
+  if (options_.has_real_readers) {
+    described_.emplace(attachment.history->instance.id,
+                       Described{entry, &publication, attachment.history->instance.range.begin,
+                                 attachment.first_version});
+  }
+  std::vector<Finding>& findings = entry->function.findings;
+  if (!attachment.why_lost.empty() && entry->function.is_chosen && findings.empty()) {
+    findings.push_back({.code = "lost-record",
+                        .severity = Severity::object,
+                        .function = entry->function.name,
+                        .message = attachment.why_lost,
+                        .readers = reader_names(reader_bit(Reader::perf))});
+  }
   // Code that has a table is not held to the frame chain for being named to perf as well.
   if (!has_table || !publication.table.empty()) {
     entry->attachments.push_back(std::move(attachment));
@@ -125,7 +139,7 @@ void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
                   .address = instance.range.begin | instance.mode,
                   .size = instance.range.size()};
   const UnwinderKind kind = options_.unwinder.kind;
-  if (kind == UnwinderKind::frame_pointer ||
+  if (kind == UnwinderKind::frame_pointer || options_.reads_unpublished_code ||
       (kind == UnwinderKind::assembly && options_.advice.suggest)) {
     own.code = history.code_of(attachment.last_version);
     attachment.record = &own_records_.emplace_back(PerfRecord{std::move(own)});
@@ -330,62 +344,142 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
   entry.attachments = {};
 }
 
+void Account::close() {
+  if (!unpublished_) {
+    attach_records(*target_.decoder(), unpublished_.emplace());
+  }
+}
+
+LocatedFrame Account::locate(const TrueFrame& frame) const {
+  const Spot& spot = frame.spot;
+  const Described* latest = nullptr;
+  for (auto [each, end] = described_.equal_range(spot.instance); each != end; ++each) {
+    const Described& part = each->second;
+    if (part.entry->function.range.contains(part.instance_start + spot.offset) &&
+        part.first_version <= frame.version &&
+        (latest == nullptr || latest->first_version < part.first_version)) {
+      latest = &part;
+    }
+  }
+  if (latest != nullptr) {
+    FunctionRecord& function = latest->entry->function;
+    return {&function,
+            {latest->instance_start + spot.offset - function.range.begin, spot.view},
+            latest->publication};
+  }
+  Entry* entry = find_entry(spot.instance);
+  return {entry != nullptr ? &entry->function : nullptr, {spot.offset, spot.view}};
+}
+
+/// Settles a function's evidence, and finds the faults of its tables.
+void Account::judge(Entry& entry, LateJudge& late, Decoder& decoder) {
+  const Abi& abi = target_.abi;
+  const UnwinderKind unwinder = options_.unwinder.kind;
+  FunctionRecord& function = entry.function;
+  entry.light_unit = function.unit;
+  judge_late(entry, late);
+  if (!function.is_chosen) {
+    entry.tally.drop_stops();
+  }
+  entry.tally.settle(function);
+  for (const Id instance : options_.advice.suggest ? entry.instances : std::vector<Id>{}) {
+    if (const History* history = histories_.find(instance); history && !history->is_unpublished) {
+      keep_observations(*history, history->instance.range.begin, function);
+    }
+  }
+  function.has_run = !function.executed.empty();
+  function.is_stub = function.is_chosen && is_toolchain_stub(abi, decoder, function);
+  functions_.push_back(&function);
+  // Unpublished code had its truth recorded only for a real reader, or for a table to be written.
+  if (!function.is_stub &&
+      (function.unit->origin != Origin::unpublished || unwinder == UnwinderKind::frame_pointer)) {
+    std::ranges::move(diagnose(abi, decoder, function), std::back_inserter(function.findings));
+  }
+  if (!function.is_stub && function.is_chosen && unwinder == UnwinderKind::cfi) {
+    std::ranges::move(warn_for_other_readers(abi, function), std::back_inserter(function.findings));
+  }
+}
+
+/// Moves what is known of a function into the result.
+void Account::sum_up(Entry& entry, Decoder& decoder, UncheckedNotes& notes, Result& result) {
+  const Abi& abi = target_.abi;
+  FunctionRecord& function = entry.function;
+  if (function.is_stub) {
+    result.shares.add_unchecked("it is a stub of the linker's or the C runtime's",
+                                function.executed.size());
+    return;
+  }
+  const std::size_t earlier = result.findings.size();
+  std::ranges::move(function.findings, std::back_inserter(result.findings));
+  function.findings = {};
+  if (function.is_chosen) {
+    add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares);
+    result.functions.push_back(report_coverage(abi, decoder, function));
+    advise(abi, function, options_.unwinder.kind, options_.advice, result);
+  }
+  notes.add(abi, function);
+  for (Finding& finding : std::span(result.findings).subspan(earlier)) {
+    locate_finding(function, finding);
+  }
+  add_patterns(abi, decoder, function, std::span(result.findings).subspan(earlier));
+  if (result.findings.size() == earlier) {
+    function.unit = entry.light_unit;
+    function.forget_evidence();
+  }
+}
+
+void Account::warn_of_cut_chains(Decoder& decoder, Result& result) const {
+  const bool checks_chain = options_.unwinder.kind == UnwinderKind::frame_pointer ||
+                            std::ranges::any_of(records_.all(), [](const PerfRecord& record) {
+                              return record.has_run && record.publication.table.empty();
+                            });
+  std::set<std::string> names;
+  for (const Entry& entry : entries_) {
+    if (checks_chain && entry.function.habits.serves_chain && !entry.function.is_chosen &&
+        cuts_chain(target_.abi, decoder, entry.function)) {
+      names.insert(demangled(entry.function.name));
+    }
+  }
+  if (!names.empty()) {
+    result.findings.push_back(warn_of_callees_that_cut_chain(target_.abi, names));
+  }
+}
+
 void Account::report(Result& result) {
   const Abi& abi = target_.abi;
   const UnwinderKind unwinder = options_.unwinder.kind;
   const std::unique_ptr<Decoder> decoder = target_.decoder();
-  Result unpublished;
-  attach_records(*decoder, unpublished);
+  close();
+  Result& unpublished = *unpublished_;
   result.shares = unpublished.shares;
-  LateJudge judge(abi, options_.unwinder, histories_, options_.takes_snapshots);
+  warn_of_cut_chains(*decoder, unpublished);
+  LateJudge late(abi, options_.unwinder, histories_, options_.takes_snapshots);
   UncheckedNotes notes;
-  std::vector<std::string> stubs;
   const std::vector<Entry*> entries = entries_that_count();
   Conventions conventions(abi);
   for (const Entry* entry : entries) {
     conventions.learn(entry->function);
   }
+  // A reading is weighed against several functions. Without any, each one's evidence can go at
+  // once.
   for (Entry* entry : entries) {
-    FunctionRecord& function = entry->function;
-    function.given_up = conventions.given_up(function);
-    const std::shared_ptr<CodeUnit> unit = function.unit;
-    judge_late(*entry, judge);
-    if (!function.is_chosen) {
-      entry->tally.drop_stops();
+    entry->function.given_up = conventions.given_up(entry->function);
+    judge(*entry, late, *decoder);
+    if (readings_.empty()) {
+      sum_up(*entry, *decoder, notes, result);
     }
-    entry->tally.settle(function);
-    for (const Id instance : options_.advice.suggest ? entry->instances : std::vector<Id>{}) {
-      if (const History* history = histories_.find(instance); history && !history->is_unpublished) {
-        keep_observations(*history, history->instance.range.begin, function);
-      }
+  }
+  if (!readings_.empty()) {
+    weigh_readings(
+        abi, *decoder, readings_, [&](const TrueFrame& frame) { return locate(frame); }, result);
+    for (Entry* entry : entries) {
+      sum_up(*entry, *decoder, notes, result);
     }
-    function.has_run = !function.executed.empty();
-    functions_.push_back(&function);
-    if (function.is_chosen && is_toolchain_stub(abi, *decoder, function)) {
-      stubs.push_back(function.name);
-      result.shares.add_unchecked("it is a stub of the linker's or the C runtime's",
-                                  function.executed.size());
-      continue;
-    }
-
-    const std::size_t earlier = result.findings.size();
-    // Its truth was recorded only so that its table can be written.
-    if (unit->origin != Origin::unpublished || unwinder == UnwinderKind::frame_pointer) {
-      std::ranges::move(diagnose(abi, *decoder, function), std::back_inserter(result.findings));
-    }
-    if (function.is_chosen) {
-      add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares);
-      result.functions.push_back(report_coverage(abi, *decoder, function));
-      advise(abi, function, unwinder, options_.advice, result);
-    }
-    notes.add(abi, function);
-    for (Finding& finding : std::span(result.findings).subspan(earlier)) {
-      locate_finding(function, finding);
-    }
-    add_patterns(abi, *decoder, function, std::span(result.findings).subspan(earlier));
-    if (result.findings.size() == earlier) {
-      function.unit = unit;
-      function.forget_evidence();
+  }
+  std::vector<std::string> stubs;
+  for (const FunctionRecord* function : functions_) {
+    if (function->is_stub) {
+      stubs.push_back(function->name);
     }
   }
   result.instructions_checked += static_cast<std::uint64_t>(checks_);

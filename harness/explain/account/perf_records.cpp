@@ -1,6 +1,23 @@
 #include "harness/explain/account/perf_records.hpp"
 
 namespace jitrig {
+namespace {
+
+/// Empty if it is not known to be.
+std::string why_clock_is_wrong(const Jitdump& jitdump, bool is_in_future, bool is_monotonic) {
+  if (jitdump.has_cpu_stamps()) {
+    return is_monotonic
+               ? "the jitdump's header says that its stamps count the CPU's cycles, but they "
+                 "are of CLOCK_MONOTONIC"
+               : "";
+  }
+  return is_in_future
+             ? "its load's stamp is not of CLOCK_MONOTONIC, so perf takes it to come after "
+               "every sample"
+             : "";
+}
+
+} // namespace
 
 const PerfRecords::Process& PerfRecords::process_of(Id id) const {
   const auto found = processes_.find(id);
@@ -34,8 +51,17 @@ void PerfRecords::add(const record::JitdumpPart& part) {
     // A child may write to its parent's file.
     const auto writer = by_pid_.find({family, publication.pid});
     // A stamp outside the program's life is of some other clock.
-    const bool is_exact = earliest <= publication.stamp && publication.stamp <= part.time;
+    const bool is_monotonic = earliest <= publication.stamp && publication.stamp <= part.time;
+    const bool is_exact = is_monotonic && !jitdump.has_cpu_stamps();
     const Time time = is_exact ? publication.stamp : part.time;
+    if (part.number && publication.why_lost.empty()) {
+      publication.why_lost =
+          part.number != process_of(part.process).start.pid
+              ? "the jitdump's name has another number than its process, so perf ignores it"
+          : writer == by_pid_.end()
+              ? "its load has the pid of no process that ran it"
+              : why_clock_is_wrong(jitdump, publication.stamp > part.time, is_monotonic);
+    }
     records_.push_back({std::move(publication),
                         writer != by_pid_.end() ? writer->second : part.process, time, is_exact});
   }

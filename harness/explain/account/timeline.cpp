@@ -19,6 +19,11 @@ Timeline::Timeline(const Abi& abi, Decoder& decoder, SlotMask preserved, PerfRec
   }
   for (auto& [family, all] : families) {
     std::ranges::stable_sort(all, {}, &PerfRecord::time);
+    for (const PerfRecord* record : all) {
+      if (!record->is_unmapping && record->publication.origin == Origin::jitdump) {
+        by_family_[family].loads.emplace(record->publication.range(abi).begin, record);
+      }
+    }
     for (const Origin origin : {Origin::jitdump, Origin::perf_map}) {
       std::vector<PerfRecord*> own;
       std::ranges::copy_if(all, std::back_inserter(own), [&](const PerfRecord* record) {
@@ -182,11 +187,48 @@ std::vector<Attachment> Timeline::attach(History& history) {
     record->has_run = true;
   }
   for (Attachment& attachment : attachments) {
+    if (attachment.record != nullptr) {
+      const std::string& why = attachment.record->publication.why_lost;
+      attachment.why_lost = why.empty() ? why_overlaid(attachment) : why;
+    }
     std::ranges::sort(attachment.offsets);
     const auto repeats = std::ranges::unique(attachment.offsets);
     attachment.offsets.erase(repeats.begin(), repeats.end());
   }
   return attachments;
+}
+
+std::string Timeline::why_overlaid(const Attachment& attachment) const {
+  const PerfRecord& own = *attachment.record;
+  const History& history = *attachment.history;
+  const auto family = by_family_.find(records_.family_of(history.instance.process));
+  if (own.publication.origin != Origin::jitdump || family == by_family_.end()) {
+    return "";
+  }
+  const Time start = history.versions[attachment.first_version].time;
+  const auto comes_between = [&](const auto& load) {
+    const PerfRecord& other = *load.second;
+    return other.is_time_exact && own.time < other.time && other.time <= start &&
+           other.process == own.process;
+  };
+  const auto& loads = family->second.loads;
+  const AddressRange code = own.publication.range(abi_);
+  if (!own.publication.table.empty() &&
+      std::any_of(loads.lower_bound(code.end), loads.lower_bound(own.publication.mapping(abi_).end),
+                  comes_between)) {
+    return "perf maps its table just after its code, where a later load has put other code";
+  }
+  // A table takes a few hundred bytes, so only near neighbours can reach it.
+  constexpr std::size_t max_neighbours = 16;
+  auto below = loads.lower_bound(code.begin);
+  for (std::size_t count = 0; count < max_neighbours && below != loads.begin(); ++count) {
+    const Publication& other = (--below)->second->publication;
+    if (comes_between(*below) && other.range(abi_).end <= code.begin &&
+        other.mapping(abi_).end > code.begin) {
+      return "perf maps the table of a later load, which lies just before it, over its code";
+    }
+  }
+  return "";
 }
 
 const PerfRecord* Timeline::latest_at(const History& history, Address address) const {

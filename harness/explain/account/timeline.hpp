@@ -21,6 +21,7 @@ struct Attachment {
   /// The instance's first and last version that ran under the record.
   std::uint32_t first_version = 0;
   std::uint32_t last_version = 0;
+  std::string why_lost{};      ///< To the real perf; empty if it finds the record.
   bool is_also_in_map = false; ///< For a jitdump's record, which perf prefers.
 };
 
@@ -42,6 +43,7 @@ private:
   struct Files {
     Stretches jitdump{};
     Stretches map{};
+    std::multimap<Address, const PerfRecord*> loads{}; ///< By their address.
   };
   /// One version of an instance.
   struct Code {
@@ -54,6 +56,8 @@ private:
 
   void index(Stretches& stretches, const std::vector<PerfRecord*>& records) const;
   static const Rivals* rivals_at(const Stretches& stretches, Address address);
+  /// Why perf's mapping of a jitdump's record is no longer whole when the code starts; or empty.
+  std::string why_overlaid(const Attachment& attachment) const;
   Likeness compare(Code& code, const PerfRecord& record) const;
   std::vector<PerfRecord*> choose(const Rivals* rivals, Code& code) const;
 

@@ -1,5 +1,6 @@
 #include "harness/explain/advice/frame_chain.hpp"
 
+#include "harness/explain/coverage.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/instruction_set.hpp"
 
@@ -129,6 +130,39 @@ std::vector<Cause> explain_frame_chain(const Abi& process_abi, Decoder& decoder,
          std::move(group)});
   }
   return causes;
+}
+
+bool cuts_chain(const Abi& process_abi, Decoder& decoder, const FunctionRecord& function) {
+  const Abi& abi = abi_of_code_at(process_abi, function.mode);
+  if (!abi.frame_chain || abi.frame_chain->head == abi.stack_pointer) {
+    return false;
+  }
+  const Slot head = abi.slot_of(abi.frame_chain->head);
+  const Slot sp = abi.slot_of(abi.stack_pointer);
+  const auto is_data = [&](const Effect& effect) {
+    const bool links = effect.kind == Effect::Kind::add_constant && effect.from == sp;
+    const bool restores =
+        effect.kind == Effect::Kind::load && (effect.base == sp || effect.base == head);
+    return effect.to == head && !links && !restores;
+  };
+  return std::ranges::any_of(
+      instruction_offsets(abi, decoder, function), [&](std::uint64_t offset) {
+        const std::optional<Instruction> instruction = function.decode(decoder, offset);
+        return instruction && instruction->effects_known &&
+               std::ranges::any_of(instruction->effects, is_data);
+      });
+}
+
+Finding warn_of_callees_that_cut_chain(const Abi& abi, const std::set<std::string>& names) {
+  return {.code = "callees-cut-frame-chain",
+          .severity = Severity::warning,
+          .message =
+              fmt::format("functions that the chosen code calls keep data in {}, so a sample "
+                          "in one of them loses its callers",
+                          abi.register_name(abi.frame_chain->head)),
+          .readers = reader_names(reader_bit(Reader::perf)),
+          .advice = fmt::format("build these with -fno-omit-frame-pointer: {}",
+                                join_first({names.begin(), names.end()}, 20))};
 }
 
 void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,

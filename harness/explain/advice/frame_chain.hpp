@@ -17,4 +17,10 @@ std::vector<Cause> explain_frame_chain(const Abi& abi, Decoder& decoder,
 void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,
                                    std::vector<Finding>& findings);
 
+/// Whether the function puts anything but a link into the head of the chain.
+bool cuts_chain(const Abi& abi, Decoder& decoder, const FunctionRecord& function);
+
+/// For functions that do so, and that code with a chain calls.
+Finding warn_of_callees_that_cut_chain(const Abi& abi, const std::set<std::string>& names);
+
 } // namespace jitrig

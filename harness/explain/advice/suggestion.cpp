@@ -162,9 +162,12 @@ private:
       return "its rows cannot be encoded: " + error.message;
     }
     const ObjectFile written(std::move(object));
-    const std::unique_ptr<Unwinder> stopped = make_unwinder({.reader = Reader::debugger}, written);
-    const std::unique_ptr<Unwinder> calling = make_unwinder(
-        {.reader = elf_facts(abi_).has_exidx ? Reader::debugger : Reader::exceptions}, written);
+    const std::unique_ptr<Unwinder> stopped =
+        make_unwinder({.profile = &usual_profile(Reader::debugger)}, written);
+    const std::unique_ptr<Unwinder> calling =
+        make_unwinder({.profile = &usual_profile(elf_facts(abi_).has_exidx ? Reader::debugger
+                                                                           : Reader::exceptions)},
+                      written);
     const auto is_accepted = [&](const record::Observation* observation) {
       PieceMemory nothing({});
       Unwinder& table = observation->spot.view == View::interrupted ? *stopped : *calling;

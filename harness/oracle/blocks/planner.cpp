@@ -21,9 +21,9 @@ bool has_delay_slot(DelaySlot slot) {
 } // namespace
 
 Planner::Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code,
-                 const LoadedFiles& files, Scribe& scribe, bool splits_all)
+                 const LoadedFiles& files, Scribe& scribe, bool splits_all, bool samples)
     : abi_(sites.abi()), sites_(sites), instances_(sites.instances()), finder_(rows), code_(code),
-      files_(files), scribe_(scribe), splits_all_(splits_all),
+      files_(files), scribe_(scribe), splits_all_(splits_all), samples_(samples),
       sp_(abi_.slot_of(abi_.stack_pointer)),
       link_(abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0) {}
 
@@ -135,7 +135,11 @@ void Planner::plan_unchosen(const Block& block, std::size_t index, Progress& pro
   const AddressRange range{block.bounds[index], block.bounds[index + 1]};
   const Address pc = range.begin | block.mode;
   if (progress.arrival_at == index || files_.listener_at(range.begin) != nullptr) {
-    plan_arrival(index, sites_.place(pc), progress);
+    Site& site = sites_.place(pc);
+    plan_arrival(index, site, progress);
+    if (samples_ && site.starts_function && !site.is_chosen) {
+      probes_.push_back({index, Probe::Kind::sample, &site});
+    }
   }
   if (index + 2 < block.bounds.size()) {
     const std::uint8_t* code = memory.view(range);
@@ -222,6 +226,11 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
   is_complete_ = (written_ & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
                  instruction.toggles_signature || depends_on_pc || !step.is_checked || splits_all_;
 
+  if (samples_ && step.is_checked) {
+    std::unique_ptr<SampledStates>& states = site.body().sampled;
+    states = states ? std::move(states) : std::make_unique<SampledStates>();
+    probes_.push_back({index, Probe::Kind::sample, &site});
+  }
   if (site.instance->uses_vectors && step.is_checked) {
     probes_.push_back({index, Probe::Kind::vectors, &site});
   }

@@ -24,6 +24,7 @@ struct Probe {
     run,
     hook,    ///< A source of code listens here.
     vectors, ///< Their rules are checked apart.
+    sample,  ///< Real readers may be asked here.
     load_stack_pointer,
     mark,
   };
@@ -47,7 +48,7 @@ class Planner {
 public:
   /// With `splits_all`, each instruction is a segment of its own.
   Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code, const LoadedFiles& files,
-          Scribe& scribe, bool splits_all);
+          Scribe& scribe, bool splits_all, bool samples);
 
   /// In order. Good until the next plan.
   const std::vector<Probe>& plan(const Block& block, Memory& memory);
@@ -84,6 +85,7 @@ private:
   const LoadedFiles& files_;
   Scribe& scribe_;
   bool splits_all_;
+  bool samples_;
   Slot sp_;
   SlotMask link_;
   std::vector<Probe> probes_;

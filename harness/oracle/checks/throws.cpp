@@ -2,6 +2,7 @@
 
 #include "harness/object/range_index.hpp"
 #include "harness/object/tables/cfi_table.hpp"
+#include "harness/object/tables/exidx_table.hpp"
 #include "harness/unwind/notation.hpp"
 
 #include <fmt/core.h>
@@ -152,6 +153,27 @@ std::string Throws::why_throw_stops(const Activation& callee, Activation& frame,
   return lsda && lsda->find(abi_.without_mode(call.after()) - 1) == nullptr
              ? "no call-site entry of its LSDA covers the call, as in a noexcept function"
              : "";
+}
+
+void Throws::check_backtrace(const CallStack& stack, Memory& memory) {
+  for (std::size_t depth = stack.depth() - 1; depth > 1 && stack.at(depth - 1).has_truth();
+       --depth) {
+    const Site* call = stack.at(depth).call_site;
+    if (call == nullptr || call->instance == nullptr) {
+      return;
+    }
+    const ExidxEntry* entry =
+        call->instance->unit->object.exidx().find(abi_.without_mode(call->after()) - 1);
+    if (entry != nullptr && entry->cannot_unwind() && call->is_chosen) {
+      scribe_.report("backtrace-stopped", call->instance,
+                     "the program takes a backtrace that ends here, since .ARM.exidx says that "
+                     "this function cannot be unwound",
+                     exceptions_only);
+    }
+    if (row_at_call(*call, memory) == nullptr) {
+      return;
+    }
+  }
 }
 
 void Throws::explain_failure(CallStack& stack, Machine& machine) {

@@ -20,6 +20,8 @@ public:
   /// code. It needs no lock.
   bool crosses_chosen_code(const CallStack& stack, std::size_t depth, const Site& from) const;
   void check_landing(const CallStack& stack, std::size_t depth, const Site& to, Machine& machine);
+  /// The top frame is the unwinder's, and is about to take a backtrace.
+  void check_backtrace(const CallStack& stack, Memory& memory);
   /// As the process ends: if that is in the middle of a throw, says which frame stopped it.
   void explain_failure(CallStack& stack, Machine& machine);
 

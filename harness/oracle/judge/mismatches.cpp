@@ -141,6 +141,7 @@ void Judge::describe_truth(const Subject& subject, Evidence& evidence) {
     const Slot head = abi_.slot_of(abi_of_code_at(abi_, subject.pc).frame_chain->head);
     evidence.chain_head_is_callers = subject.registers.get(head) == frame.entry.get(head);
   }
+  evidence.is_on_other_stack = frame.is_away();
   evidence.declared_cfa_error = evidence.declared && recovered_.values.has(cfa_column)
                                     ? std::optional(-distance(recovered_.cfa))
                                     : std::nullopt;

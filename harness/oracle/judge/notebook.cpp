@@ -194,13 +194,16 @@ void Notebook::settle_claims(Activation& frame, const RegisterSet& next, bool is
     const bool is_borne_out = judge_.is_borne_out(claim, next, is_on_same_stack);
     if (!is_borne_out && !is_rewritten) {
       convict(claim, claim.is_after_load);
-    } else if (!note.acquitted) {
+    } else if (!note.acquitted || (note.said.wrong & claim.columns) != 0) {
       note.evidence.doubt = is_borne_out ? note.evidence.doubt : Doubt::rewritten;
       std::vector<Mismatch>& mismatches = note.evidence.mismatches;
       const auto cleared = std::ranges::stable_partition(mismatches, [&](const Mismatch& mismatch) {
         return (claim.columns & slot_bit(mismatch.column)) == 0;
       });
-      note.acquitted.emplace(cleared.begin(), cleared.end());
+      // A call has one claim from when it was made, and may have another from its return.
+      std::vector<Mismatch> acquitted = note.acquitted.value_or(std::vector<Mismatch>());
+      acquitted.insert(acquitted.end(), cleared.begin(), cleared.end());
+      note.acquitted = std::move(acquitted);
       mismatches.erase(cleared.begin(), cleared.end());
       note.said.wrong &= ~claim.columns;
       publish(note);

@@ -1,27 +1,12 @@
 // Linked into QEMU by ci/build-qemu, which wraps each function that has a `__wrap_` twin here.
 // QEMU's sources are not patched, but this file knows the insides of one release series.
 
-// QEMU's headers depend on their order.
-// clang-format off
-#include "qemu/osdep.h"
-#include "cpu.h"
-#include "exec/exec-all.h"
-#include "qemu.h"
-#include "user-internals.h"
-#include "user-mmap.h"
-#include "user/page-protection.h"
-#include "user/signal.h"
-#include "signal-common.h"
+#include "inside.h"
+
+#include "plugins/plugin.h"
 #include "qemu/accel.h"
 #include "qemu/envlist.h"
-#include "qemu/plugin.h"
-#include "qemu/selfmap.h"
-#include "plugins/plugin.h"
-#include "tcg/tcg-op.h"
 #include "tcg/tcg-temp-internal.h"
-// clang-format on
-
-#include "bridge.h"
 
 #include <sys/syscall.h>
 
@@ -48,6 +33,9 @@ _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
 #ifndef MODE_BIT
 #define MODE_BIT(env) 0
 #define PREDICATED_INSTRUCTIONS(env) 0
+#endif
+#ifndef IN_DELAY_SLOT
+#define IN_DELAY_SLOT(env) false
 #endif
 #ifndef KERNEL_HELPERS
 #define KERNEL_HELPERS UINT64_MAX
@@ -99,12 +87,17 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
       instruction_ops[index++] = QTAILQ_NEXT(op, link);
     }
   }
+  // A temporary that was freed may still be live where we insert.
+  tcg_temp_ebb_reset_freed(tcg_ctx);
+  if (is_block_of_copy()) {
+    instrument_block_of_copy(addresses[0], addresses[index]);
+    tcg_ctx->emit_before_op = NULL;
+    return;
+  }
   if (index != count) {
     events->broken("a block has fewer marks than instructions");
   }
   was_rewound = false;
-  // A temporary that was freed may still be live where we insert.
-  tcg_temp_ebb_reset_freed(tcg_ctx);
   events->translating(this_thread,
                       &(struct jitrig_block){
                           .count = count,
@@ -175,11 +168,17 @@ static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
 }
 
 static void on_thread_end(qemu_plugin_id_t id, unsigned index) {
+  if (copy_events) {
+    copy_events->ended(0);
+  }
   events->thread_ended(this_thread);
   this_thread = NULL;
 }
 
 static void on_process_end(qemu_plugin_id_t id, void* unused) {
+  if (copy_events) {
+    copy_events->ended(0);
+  }
   events->exiting(this_thread, &end);
 }
 
@@ -203,12 +202,15 @@ void jitrig_qemu_connect(uint64_t id, const struct jitrig_events* given) {
   qemu_plugin_register_atexit_cb(id, on_process_end, NULL);
 }
 
-#define WRAP(result, name, ...)                                                                    \
-  result __real_##name(__VA_ARGS__);                                                               \
-  result __wrap_##name(__VA_ARGS__);                                                               \
-  result __wrap_##name(__VA_ARGS__)
+void stop_events(void) {
+  events = NULL;
+  this_thread = NULL;
+}
 
 WRAP(void, fork_start, void) {
+  if (copy_events) {
+    copy_events->ended(0);
+  }
   __real_fork_start();
   if (events) {
     events->forking(this_thread);
@@ -246,6 +248,9 @@ static long after_file_call(long number, long a, long b, long c, long result) {
 // Every system call that may block passes through here.
 WRAP(long, safe_syscall_base, int* pending, long number, long a, long b, long c, long d, long e,
      long f) {
+  if (copy_events && copy_events->answers(number, (const long[]){a, b, c, d}, &a)) {
+    return a;
+  }
   if (!events || (number != SYS_execve && number != SYS_execveat)) {
     return after_file_call(number, a, b, c,
                            __real_safe_syscall_base(pending, number, a, b, c, d, e, f));
@@ -338,11 +343,17 @@ WRAP(void, force_sig_fault, int signal, int code, abi_ulong address) {
   end.is_earned = signal == TARGET_SIGILL &&
                   (was_rewound || code == TARGET_ILL_PRVOPC || code == TARGET_ILL_PRVREG);
   was_rewound = false;
+  if (copy_events) {
+    copy_events->faulted(target_to_host_signal(signal), address);
+  }
   __real_force_sig_fault(signal, code, address);
 }
 
 WRAP(void, gdb_signalled, CPUArchState* env, int signal) {
   end.signal = signal == TARGET_SIGABRT ? SIGABRT : target_to_host_signal(signal);
+  if (copy_events) {
+    copy_events->ended(end.signal);
+  }
   __real_gdb_signalled(env, signal);
 }
 
@@ -352,6 +363,9 @@ WRAP(void, setup_rt_frame, int signal, struct target_sigaction* action, target_s
     events->signal_arriving(this_thread);
   }
   __real_setup_rt_frame(signal, action, info, mask, env);
+  if (copy_events) {
+    copy_events->handler_entered();
+  }
   if (this_thread) {
     events->signal_delivered(this_thread);
   }
@@ -450,6 +464,7 @@ WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int
      off_t offset) {
   mmap_lock();
   has_mapped = true;
+  has_shared_memory |= (flags & MAP_SHARED) && protection != PROT_READ;
   const abi_long address = map_beside_host(start, size, protection, flags, file, offset);
   if (events && address != -1) {
     const bool is_anonymous = flags & MAP_ANONYMOUS;
@@ -457,8 +472,8 @@ WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int
       early_mappings[early_mapping_count].start = (abi_ulong)address;
       early_mappings[early_mapping_count++].size = size;
     }
-    events->mapped((abi_ulong)address, size, protection & PROT_EXEC, is_anonymous ? -1 : file,
-                   offset);
+    events->mapped(this_thread, (abi_ulong)address, size, protection & PROT_EXEC,
+                   is_anonymous ? -1 : file, offset);
   }
   mmap_unlock();
   return address;
@@ -487,7 +502,16 @@ static abi_long after_protection_change(abi_long result) {
 }
 
 WRAP(int, target_mprotect, abi_ulong start, abi_ulong size, int protection) {
-  return after_protection_change(__real_target_mprotect(start, size, protection));
+  const int result = __real_target_mprotect(start, size, protection);
+  if (events && result == 0 && (protection & PROT_EXEC)) {
+    events->made_executable(start, size);
+  }
+  return after_protection_change(result);
+}
+
+WRAP(abi_ulong, target_shmat, CPUArchState* env, int segment, abi_ulong start, int flags) {
+  has_shared_memory = true;
+  return __real_target_shmat(env, segment, start, flags);
 }
 
 WRAP(abi_long, target_mremap, abi_ulong old_start, abi_ulong old_size, abi_ulong size,
@@ -550,6 +574,12 @@ enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, uns
   *offset = place - (IS_IN_WINDOW(number) ? *jitrig_qemu_window(cpu) : (const uint8_t*)cpu);
   return IS_IN_WINDOW(number) ? JITRIG_REGISTER_IN_WINDOW : JITRIG_REGISTER_IN_CPU;
 }
+
+void jitrig_qemu_write_register(struct jitrig_cpu* cpu, unsigned number, uint64_t value) {
+  *(target_ulong*)register_place(state_of(cpu), number) = value;
+}
+
+bool jitrig_qemu_in_delay_slot(void) { return IN_DELAY_SLOT(cpu_env(thread_cpu)); }
 
 uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number) {
   uint64_t value = 0;

@@ -45,9 +45,11 @@ struct jitrig_events {
   void (*thread_ended)(void* thread);
   /// With the lock held.
   void (*translating)(void* thread, const struct jitrig_block* block);
-  /// `file` is negative for anonymous memory.
-  void (*mapped)(uint64_t start, uint64_t size, bool executable, int file, uint64_t offset);
+  /// `thread` is null for QEMU's own loader, and `file` is negative for anonymous memory.
+  void (*mapped)(void* thread, uint64_t start, uint64_t size, bool executable, int file,
+                 uint64_t offset);
   void (*unmapped)(uint64_t start, uint64_t size);
+  void (*made_executable)(uint64_t start, uint64_t size);
   void (*protection_changed)(void);
   /// The program has opened a file for writing, under this name.
   void (*opened)(const char* path, int file);
@@ -119,6 +121,8 @@ enum jitrig_register_place {
 /// Registers have DWARF's numbers.
 enum jitrig_register_place jitrig_qemu_find_register(struct jitrig_cpu* cpu, unsigned number,
                                                      ptrdiff_t* offset);
+/// For an integer register.
+void jitrig_qemu_write_register(struct jitrig_cpu* cpu, unsigned number, uint64_t value);
 uint64_t jitrig_qemu_compute_register(struct jitrig_cpu* cpu, unsigned number);
 /// The bytes of a vector register, in the order in which a store leaves them. Returns their number,
 /// which is zero for any other register.
@@ -143,6 +147,51 @@ const char* jitrig_qemu_real_program(void);
 const char* jitrig_qemu_sysroot(void);
 /// Returns its address.
 uint64_t jitrig_qemu_auxiliary_vector(struct jitrig_cpu* cpu, size_t* size);
+
+// Copies. One is a fork of this thread alone, which shares no memory that it could write to.
+
+/// What QEMU knows a block's translation by.
+struct jitrig_block_key {
+  uint64_t start, end, cs_base;
+  uint32_t flags;
+};
+
+/// Where a C library has handlers return to; zeros for the kernel's own stub.
+struct jitrig_restorer {
+  uint64_t field;    ///< In `struct sigaction`.
+  uint64_t argument; ///< Of the system call.
+};
+
+/// Signals and system calls have the host's numbers.
+struct jitrig_copy_events {
+  /// The frame for a signal has been built.
+  void (*handler_entered)(void);
+  /// `start` has no mode bit.
+  void (*block)(uint64_t start);
+  void (*translated)(const struct jitrig_block_key* key);
+  void (*restorer_given)(const struct jitrig_restorer* restorer);
+  void (*calling_system)(void);
+  /// For a call that may block. Returns whether it has given the result in the kernel's place.
+  bool (*answers)(long number, const long* arguments, long* result);
+  void (*faulted)(int signal, uint64_t address);
+  /// By a signal, or with zero by leaving the program. It must not return.
+  void (*ended)(int signal);
+};
+
+/// From a callback of a block, with the lock held. Returns as `fork` does; the copy has no lock.
+int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events);
+/// Spares later copies the work. From a callback of a block, with the lock held.
+void jitrig_qemu_translate_for_copies(const struct jitrig_block_key* key);
+/// Gives the CPU its exact state at the instruction whose callback returns to `host_pc`.
+void jitrig_qemu_rewind_copy(uintptr_t host_pc);
+/// Whether it is in a delay slot, where a kernel would interrupt the branch instead.
+bool jitrig_qemu_in_delay_slot(void);
+uint64_t jitrig_qemu_map_in_copy(size_t size);
+/// Delivers SIGPROF to `handler`, and does not return. `stack` is the lowest byte in use.
+void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* restorer,
+                               uint64_t stack);
+/// Serves GDB on a Unix socket, and returns when that lets the copy run.
+bool jitrig_qemu_await_debugger(const char* socket);
 
 #ifdef __cplusplus
 }

@@ -81,7 +81,8 @@ function showFinding(finding) {
     element("p", {}, element("code", {}, finding.function + offsetList(finding.offsets)), " ",
       faint(notes.filter(Boolean).map((note) => `· ${note}`).join(" "))),
     finding.listing.length > 0 && listingWithFrame(finding),
-    titledText("The debugger's backtrace", finding.backtrace));
+    titledText("Real readers", (finding.trials ?? []).join("\n")),
+    titledText("Backtrace", finding.backtrace));
 }
 
 /** The index of causes, and below it the findings of the one that is chosen. */

@@ -9,6 +9,7 @@
 #include "harness/unwind/trace.hpp"
 #include "targets/elf_facts.hpp"
 
+#include <dwarf.h>
 #include <fmt/format.h>
 
 namespace jitrig {
@@ -29,7 +30,7 @@ void trace_entries(const Fde& fde) {
 }
 
 std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Address address,
-                                           Reader reader, RowBookmarks& bookmarks) {
+                                           const ReaderProfile& profile, RowBookmarks& bookmarks) {
   try {
     // A trace shows every row up to the one that is found.
     const Address from = tracing(Trace::row_building) ? fde.range.begin : address;
@@ -43,7 +44,7 @@ std::variant<Row, UnwindStop> build_row_at(const Abi& abi, const Fde& fde, Addre
       }
       if (holds && builder.has_cfa()) {
         Row read = row;
-        read_as(reader, *fde.cie, read);
+        read_as(profile, *fde.cie, read);
         return read;
       }
       if (holds) {
@@ -72,27 +73,56 @@ bool can_find_eh_frame(const ObjectFile& object) {
           (is_static || object.find_section(".eh_frame_hdr") != nullptr));
 }
 
-const RangeIndex::Piece* find_piece(Reader reader, const ObjectFile& object, const CfiTable& cfi,
-                                    Address address) {
+bool has_narrow_search_table(const ObjectFile& object) {
+  const ObjectSection* header = object.find_section(".eh_frame_hdr");
+  return header != nullptr && header->bytes.size() >= 4 && header->bytes[2] != DW_EH_PE_omit &&
+         header->bytes[3] == (DW_EH_PE_datarel | DW_EH_PE_sdata4);
+}
+
+bool is_read(const ReaderProfile& profile, const ObjectFile& object, const Fde& fde) {
+  if (!fde.cie->section->is_eh_frame) {
+    return profile.debug_frame != DebugFrameUse::never;
+  }
+  // A JIT that gives perf a table means it to be read, so there that is a fault instead.
+  if (profile.needs_search_table && object.is_linked_program()) {
+    return has_narrow_search_table(object);
+  }
+  return profile.role != Reader::exceptions || can_find_eh_frame(object);
+}
+
+const RangeIndex::Piece* find_piece(const ReaderProfile& profile, const ObjectFile& object,
+                                    const CfiTable& cfi, Address address) {
   const RangeIndex::Piece* preferred =
-      reader == Reader::debugger ? cfi.debug_frame_index().find(address) : nullptr;
+      profile.debug_frame == DebugFrameUse::first ? cfi.debug_frame_index().find(address) : nullptr;
   const RangeIndex::Piece* piece = preferred != nullptr ? preferred : cfi.index().find(address);
-  const bool is_unread =
-      piece != nullptr && reader == Reader::exceptions &&
-      !(cfi.fdes()[piece->item].cie->section->is_eh_frame && can_find_eh_frame(object));
-  return is_unread ? nullptr : piece;
+  return piece != nullptr && is_read(profile, object, cfi.fdes()[piece->item]) ? piece : nullptr;
+}
+
+const ReaderProfile& plain_dwarf() {
+  static const ReaderProfile profile{.role = Reader::perf,
+                                     .debug_frame = DebugFrameUse::as_last_resort};
+  return profile;
 }
 
 } // namespace
 
-bool has_table_for(Reader reader, const ObjectFile& object, Address address) {
+CfiUnwinder::CfiUnwinder(const ObjectFile& object, const ReaderProfile* profile)
+    : Unwinder(object.abi()), object_(object),
+      profile_(profile != nullptr ? *profile : plain_dwarf()),
+      bookmarks_(!profile_.takes(Dialect::restored_cie_rule)) {}
+
+bool has_table_for(const ReaderProfile& profile, const ObjectFile& object, Address address) {
   const ExidxEntry* entry = object.exidx().find(address);
-  return find_piece(reader, object, object.cfi(), address) != nullptr ||
+  return find_piece(profile, object, object.cfi(), address) != nullptr ||
          (entry != nullptr && !entry->cannot_unwind());
 }
 
 std::string CfiUnwinder::why_hidden(const Fde& fde, Address address) {
-  const ObjectSection* header = reader_ != Reader::debugger && fde.cie->section->is_eh_frame
+  if (profile_.needs_search_table && !has_narrow_search_table(object_)) {
+    return fmt::format("{} needs a search table in .eh_frame_hdr, with entries of 4 bytes",
+                       profile_.name);
+  }
+  const ObjectSection* header = profile_.role != Reader::debugger && fde.cie->section->is_eh_frame
                                     ? object_.find_section(".eh_frame_hdr")
                                     : nullptr;
   if (header == nullptr) {
@@ -143,11 +173,11 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
   if (tracing(Trace::table_search)) {
     trace_fde_search(cfi, address);
   }
-  const RangeIndex::Piece* piece = find_piece(reader_, object_, cfi, address);
+  const RangeIndex::Piece* piece = find_piece(profile_, object_, cfi, address);
   if (piece == nullptr) {
     if (object_.exidx().find(address) != nullptr) {
       std::variant<Row, UnwindStop> found = ExidxUnwinder(object_).find_row(pc, memory);
-      if (reader_ != Reader::exceptions) {
+      if (profile_.role != Reader::exceptions) {
         narrow_row(found, cfi.index().gap_around(address));
       }
       return found;
@@ -165,10 +195,10 @@ std::variant<Row, UnwindStop> CfiUnwinder::find_row(const FrameAddress& pc, Memo
   if (std::string why = why_hidden(fde, address); !why.empty()) {
     return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
   }
-  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, reader_, bookmarks_);
-  if (const Row* row = std::get_if<Row>(&found); row != nullptr && reader_ == Reader::exceptions &&
-                                                 std::holds_alternative<ReturnAddress>(pc)) {
-    if (std::string why = why_libgcc_cannot_land(abi(), *row); !why.empty()) {
+  std::variant<Row, UnwindStop> found = build_row_at(abi(), fde, address, profile_, bookmarks_);
+  if (const Row* row = std::get_if<Row>(&found)) {
+    const bool lands = std::holds_alternative<ReturnAddress>(pc);
+    if (std::string why = why_refused(profile_, abi(), *row, lands); !why.empty()) {
       return UnwindStop{UnwindStop::Reason::ignored, std::move(why)};
     }
   }

@@ -6,10 +6,11 @@
 namespace jitrig {
 namespace {
 
-bool is_read_by_libgcc(const Abi& abi, const Row& row, const RegisterRule& rule) {
-  // It takes "undefined" for the end of the stack, and otherwise for "unchanged".
+bool is_read_by_thrower(const ReaderProfile& profile, const Abi& abi, const Row& row,
+                        const RegisterRule& rule) {
+  // libgcc takes "undefined" for the end of the stack, and otherwise for "unchanged".
   if (rule.kind == RegisterRule::Kind::undefined) {
-    return rule.reg == row.return_column;
+    return rule.reg == row.return_column || !profile.takes(Dialect::undefined_but_kept);
   }
   if (!abi.split_column) {
     return true;
@@ -21,8 +22,6 @@ bool is_read_by_libgcc(const Abi& abi, const Row& row, const RegisterRule& rule)
   return whole_of(rule.reg) != whole_of(abi.split_column->in_debug_frame) ||
          std::ranges::count(abi.split_column->in_eh_frame, rule.reg) != 0;
 }
-
-} // namespace
 
 std::string why_libgcc_cannot_land(const Abi& abi, const Row& row) {
   if (row.signal_frame) {
@@ -47,11 +46,22 @@ std::string why_libgcc_cannot_land(const Abi& abi, const Row& row) {
   return "";
 }
 
-void read_as(Reader reader, const Cie& cie, Row& row) {
+} // namespace
+
+std::string why_refused(const ReaderProfile& profile, const Abi& abi, const Row& row, bool lands) {
+  if (const std::string dialect = refused_dialect(profile, abi, row); !dialect.empty()) {
+    return fmt::format("{} does not take {}", profile.name, dialect);
+  }
+  return lands && profile.lands_by_columns ? why_libgcc_cannot_land(abi, row) : "";
+}
+
+void read_as(const ReaderProfile& profile, const Cie& cie, Row& row) {
+  const Reader reader = profile.role;
   const Abi& abi = *cie.section->abi;
   if (reader == Reader::exceptions) {
-    std::erase_if(row.rules,
-                  [&](const RegisterRule& rule) { return !is_read_by_libgcc(abi, row, rule); });
+    std::erase_if(row.rules, [&](const RegisterRule& rule) {
+      return !is_read_by_thrower(profile, abi, row, rule);
+    });
     if (row.return_address_signed) {
       row.authentication = cie.uses_second_key ? Signing::second_key : Signing::first_key;
     }

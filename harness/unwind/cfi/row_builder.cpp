@@ -18,9 +18,7 @@ bool RowBuilder::next() {
     ByteReader initial(fde_.cie->instructions, fde_.cie->section->order);
     while (run(initial)) {
     }
-    if (!forgets_cie_) {
-      initial_rules_ = row_.rules;
-    }
+    initial_rules_ = row_.rules;
   }
   while (!finished_) {
     const std::optional<Address> moved = run(instructions_);
@@ -84,6 +82,8 @@ void RowBuilder::apply(const CfiInstruction& instruction) {
     row_.cfa.offset = instruction.value;
     [[fallthrough]];
   case Action::define_cfa_register:
+    row_.made.has_register_after_formula =
+        instruction.action == Action::define_cfa_register && !row_.cfa.expression.empty();
     row_.cfa.reg = instruction.reg;
     row_.cfa.expression.clear();
     has_cfa_ = true;
@@ -107,7 +107,7 @@ void RowBuilder::apply(const CfiInstruction& instruction) {
       throw MalformedData(
           fmt::format("it passes the limit of {} remembered states", max_remembered_states));
     }
-    remembered_.push_back({row_.cfa, row_.rules, has_cfa_, row_.return_address_signed});
+    remembered_.push_back({row_.cfa, row_.rules, has_cfa_, row_.return_address_signed, row_.made});
     break;
   case Action::restore_state:
     restore_state();
@@ -117,6 +117,7 @@ void RowBuilder::apply(const CfiInstruction& instruction) {
     break;
   case Action::toggle_signature:
     row_.return_address_signed = !row_.return_address_signed;
+    row_.made.signs_with_pc |= instruction.name.ends_with("with_pc");
     break;
   case Action::set_args_size:
     row_.args_size = instruction.value;
@@ -133,6 +134,7 @@ void RowBuilder::set_rule(RegisterRule rule) {
       abi.find_register("ra_sign_state") == rule.reg) {
     row_.return_address_signed = rule.expression[0] != DW_OP_lit0;
   }
+  row_.made.restores_return_rule &= rule.reg != row_.return_column;
   const auto place = std::ranges::lower_bound(row_.rules, rule.reg, {}, &RegisterRule::reg);
   if (place != row_.rules.end() && place->reg == rule.reg) {
     *place = std::move(rule);
@@ -145,10 +147,14 @@ void RowBuilder::set_rule(RegisterRule rule) {
 
 void RowBuilder::restore_rule(DwarfRegister reg) {
   const auto initial = std::ranges::find(initial_rules_, reg, &RegisterRule::reg);
-  if (initial != initial_rules_.end()) {
+  if (initial != initial_rules_.end() && !forgets_cie_) {
     set_rule(*initial);
   } else {
     std::erase_if(row_.rules, [&](const RegisterRule& rule) { return rule.reg == reg; });
+  }
+  if (reg == row_.return_column) {
+    row_.made.restores_return_rule =
+        initial != initial_rules_.end() && initial->kind != RegisterRule::Kind::same_value;
   }
 }
 
@@ -160,6 +166,9 @@ void RowBuilder::restore_state() {
   row_.cfa = std::move(state.cfa);
   row_.rules = std::move(state.rules);
   row_.return_address_signed = state.return_address_signed;
+  // A reader that does not know an opcode never gets past it.
+  state.made.signs_with_pc = row_.made.signs_with_pc;
+  row_.made = state.made;
   has_cfa_ = state.has_cfa;
   remembered_.pop_back();
 }

@@ -38,6 +38,7 @@ private:
     std::vector<RegisterRule> rules;
     bool has_cfa;
     bool return_address_signed;
+    RowMaking made;
   };
 
   /// Up to and including the next instruction that moves the location. Returns the new location.

@@ -1,0 +1,161 @@
+// Throw-away copies of the process, in which a function is run as a signal's handler.
+
+#include "inside.h"
+
+#include "accel/tcg/internal-common.h"
+#include "exec/gdbstub.h"
+#include "gdbstub/user.h"
+#include "qapi/error.h"
+
+#include <sys/syscall.h>
+
+/// QEMU keeps the blocks of each cluster of CPUs apart, so a copy's have none of the oracle's
+/// probes.
+#define COPY_CLUSTER (1U << CF_CLUSTER_SHIFT)
+/// A handler gets a stack of its own where the thread's has less room than this.
+#define HANDLER_STACK (256U << 10U)
+
+const struct jitrig_copy_events* copy_events;
+bool has_shared_memory;
+
+bool is_block_of_copy(void) { return (tcg_ctx->gen_tb->cflags & CF_CLUSTER_MASK) == COPY_CLUSTER; }
+
+static void on_copy_block(void* unused, void* start) { copy_events->block((uintptr_t)start); }
+
+void instrument_block_of_copy(uint64_t start, uint64_t end) {
+  const TranslationBlock* block = tcg_ctx->gen_tb;
+  jitrig_qemu_call(0, on_copy_block, (void*)start);
+  if (copy_events && block->cflags == thread_cpu->tcg_cflags && !jitrig_qemu_in_delay_slot()) {
+    copy_events->translated(&(struct jitrig_block_key){start, end, block->cs_base, block->flags});
+  }
+}
+
+static uint32_t copy_cflags(void) {
+  return (thread_cpu->tcg_cflags & ~(CF_CLUSTER_MASK | CF_PARALLEL)) | COPY_CLUSTER | CF_NO_GOTO_TB;
+}
+
+void jitrig_qemu_translate_for_copies(const struct jitrig_block_key* key) {
+  // A full buffer would make QEMU leave the block that we are in.
+  const size_t margin = 4U << 20U;
+  if (tcg_code_size() + margin < tcg_code_capacity() &&
+      page_check_range(key->start, key->end - key->start, PAGE_EXEC)) {
+    tb_gen_code(thread_cpu, key->start, key->cs_base, key->flags, (int)copy_cflags());
+  }
+}
+
+static void forget_other_threads(void) {
+  CPUState *cpu, *next;
+  CPU_FOREACH_SAFE(cpu, next) {
+    if (cpu != thread_cpu) {
+      QTAILQ_REMOVE_RCU(&cpus_queue, cpu, node);
+    }
+  }
+  qemu_init_cpu_list();
+  thread_cpu->has_waiter = false;
+  QSIMPLEQ_INIT(&thread_cpu->work_list);
+}
+
+static void protect_shared_memory(void) {
+  IntervalTreeRoot* maps = read_self_maps();
+  for (IntervalTreeNode* node = interval_tree_iter_first(maps, 0, -1); node;
+       node = interval_tree_iter_next(node, 0, -1)) {
+    const MapInfo* map = container_of(node, MapInfo, itree);
+    if (!map->is_priv && map->is_write && h2g_valid(node->start) &&
+        page_get_flags(h2g(node->start)) != 0) {
+      mprotect((void*)node->start, node->last - node->start + 1, PROT_READ);
+    }
+  }
+  free_self_maps(maps);
+}
+
+// A copy's first write to a shared page makes that page its own.
+WRAP(bool, handle_sigsegv_accerr_write, CPUState* cpu, sigset_t* mask, uintptr_t host_pc,
+     abi_ptr address) {
+  const int flags = copy_events && has_shared_memory ? page_get_flags(address) : 0;
+  if (flags & PAGE_WRITE_ORG) {
+    const size_t size = qemu_real_host_page_size();
+    void* page = QEMU_ALIGN_PTR_DOWN(g2h_untagged(address), size);
+    void* own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    mremap(memcpy(own, page, size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page);
+  }
+  return (flags & PAGE_WRITE) || __real_handle_sigsegv_accerr_write(cpu, mask, host_pc, address);
+}
+
+int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events) {
+  // With no signal for its end, the program neither hears of it nor finds it with `wait`.
+  const int child = (int)syscall(SYS_clone, 0, 0, 0, 0, 0);
+  if (child != 0) {
+    return child;
+  }
+  stop_events();
+  copy_events = events;
+  forget_other_threads();
+  while (have_mmap_lock()) {
+    mmap_unlock();
+  }
+  TaskState* task = get_task_state(thread_cpu);
+  memset(task->sigtab, 0, sizeof task->sigtab);
+  task->signal_pending = 0;
+  thread_cpu->tcg_cflags = copy_cflags();
+  if (has_shared_memory) {
+    protect_shared_memory();
+  }
+  return 0;
+}
+
+uint64_t jitrig_qemu_map_in_copy(size_t size) {
+  return (abi_ulong)target_mmap(0, size, PROT_READ | PROT_WRITE | PROT_EXEC,
+                                MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+void jitrig_qemu_rewind_copy(uintptr_t host_pc) { cpu_restore_state(thread_cpu, host_pc); }
+
+WRAP(int, do_sigaction, int signal, const struct target_sigaction* action,
+     struct target_sigaction* old, abi_ulong argument) {
+  if (copy_events && action) {
+    struct jitrig_restorer restorer = {.argument = argument};
+#ifdef TARGET_ARCH_HAS_SA_RESTORER
+    abi_ulong flags;
+    __get_user(flags, &action->sa_flags);
+    __get_user(restorer.field, &action->sa_restorer);
+    restorer.field = flags & TARGET_SA_RESTORER ? (abi_ulong)restorer.field : 0;
+#endif
+    copy_events->restorer_given(&restorer);
+  }
+  return __real_do_sigaction(signal, action, old, argument);
+}
+
+void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* restorer,
+                               uint64_t stack) {
+  TaskState* task = get_task_state(thread_cpu);
+  struct target_sigaction action = {};
+  abi_ulong flags = TARGET_SA_SIGINFO;
+  if (!page_check_range(stack - HANDLER_STACK, HANDLER_STACK, PAGE_WRITE_ORG)) {
+    task->sigaltstack_used.ss_sp = jitrig_qemu_map_in_copy(HANDLER_STACK);
+    task->sigaltstack_used.ss_size = HANDLER_STACK;
+    flags |= TARGET_SA_ONSTACK;
+  }
+#ifdef TARGET_ARCH_HAS_SA_RESTORER
+  flags |= restorer->field != 0 ? TARGET_SA_RESTORER : 0;
+  __put_user(restorer->field, &action.sa_restorer);
+#endif
+  __put_user(handler, &action._sa_handler);
+  __put_user(flags, &action.sa_flags);
+  task->signal_pending = 0;
+  __real_do_sigaction(TARGET_SIGPROF, &action, NULL, restorer->argument);
+  sigdelset(&task->signal_mask, SIGPROF);
+  queue_signal(cpu_env(thread_cpu), TARGET_SIGPROF, QEMU_SI_KILL,
+               &(target_siginfo_t){.si_signo = TARGET_SIGPROF, .si_code = TARGET_SI_KERNEL});
+  thread_cpu->exception_index = EXCP_INTERRUPT;
+  cpu_loop_exit(thread_cpu);
+}
+
+WRAP(abi_long, do_syscall, CPUArchState* env, int number, abi_long a, abi_long b, abi_long c,
+     abi_long d, abi_long e, abi_long f, abi_long g, abi_long h) {
+  if (copy_events) {
+    copy_events->calling_system();
+  }
+  return __real_do_syscall(env, number, a, b, c, d, e, f, g, h);
+}
+
+bool jitrig_qemu_await_debugger(const char* socket) { return gdbserver_start(socket, NULL); }
