@@ -35,7 +35,8 @@ void Inspector::on_chosen_return(Machine& machine) {
   }
   if (const Site* callee = stack.top().entry_site;
       is_to_chosen && callee != nullptr && !callee->is_chosen &&
-      (call->is_unpublished || oracle_.rows.kind() == UnwinderKind::frame_pointer)) {
+      ((call->is_unpublished && !call->instance->is_in_file) ||
+       oracle_.rows.kind() == UnwinderKind::frame_pointer)) {
     note_habits(callee, {.serves_chain = true}, machine);
   }
   if (call != nullptr && call->ends_generated_function) [[unlikely]] {

@@ -71,12 +71,13 @@ public:
       return false;
     }
     const std::vector<std::string> files = files_with_lines(answers, account, unchecked);
-    const std::map<std::uint64_t, std::string> lines =
+    std::map<std::uint64_t, std::string> lines =
         files.empty() ? std::map<std::uint64_t, std::string>() : perf.lines_in(files);
     for (std::size_t index = 0; index < samples_.size(); ++index) {
-      const auto line = lines.find(index + 1);
-      Reading reading = read(samples_[index], answers.stacks[index + 1], account,
-                             line != lines.end() ? &line->second : nullptr);
+      const std::vector<PerfFrame>& stack = answers.stacks[index + 1];
+      const bool has_line = !stack.empty() && std::ranges::binary_search(files, stack.front().file);
+      Reading reading =
+          read(samples_[index], stack, account, has_line ? &lines[index + 1] : nullptr);
       reading.role = Reader::perf;
       reading.reader = "perf";
       account.write(std::move(reading));

@@ -48,13 +48,15 @@ class Bridge:
         if not result.Succeeded():
             raise Refusal(result.GetError())
 
-    def load(self, guest: str, sysroot: str) -> None:
+    def load(self, guest: str, sysroot: str, is_fixed: bool) -> None:
         self.target = self.debugger.CreateTarget(guest, None, None, False, lldb.SBError())
         if not self.target:
             raise Refusal("LLDB cannot load " + guest)
         if sysroot:
             self.target.AppendImageSearchPath("/", sysroot + "/", lldb.SBError())
-        require(self.target.SetModuleLoadAddress(self.target.GetModuleAtIndex(0), 0))
+        # LLDB places any other program by the auxiliary vector, unless it has been placed.
+        if is_fixed:
+            require(self.target.SetModuleLoadAddress(self.target.GetModuleAtIndex(0), 0))
 
     def attach(self, url: str) -> None:
         error = lldb.SBError()

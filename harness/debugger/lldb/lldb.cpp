@@ -1,7 +1,7 @@
 #include "harness/debugger/lldb/lldb.hpp"
 
 #include "harness/debugger/dialogue.hpp"
-
+#include "harness/object/object_file.hpp"
 #include "harness/support/text.hpp"
 
 #include <elf.h>
@@ -106,7 +106,8 @@ public:
 
   void attach(const std::filesystem::path& socket) override {
     if (!std::exchange(loaded_, true)) {
-      ask("load", std::filesystem::absolute(launch_.guest).string(), launch_.sysroot.string());
+      ask("load", std::filesystem::absolute(launch_.guest).string(), launch_.sysroot.string(),
+          !ObjectFile::open(launch_.guest).is_position_independent());
     }
     const SocketAlias alias(socket, launch_.directory);
     ask("attach", lldb_url());

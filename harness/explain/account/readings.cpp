@@ -89,6 +89,17 @@ class Scales {
 public:
   Scales(const Abi& abi, const FrameLocator& locate) : abi_(abi), locate_(locate) {}
 
+  /// Each reading must be shown here before any is weighed.
+  void survey(const Reading& reading) {
+    const bool is_at_stop = reading.outcome != ReadingOutcome::agrees &&
+                            reading.outcome != ReadingOutcome::unasked && reading.subject == 0 &&
+                            (reading.level == 0 || never_returned(reading));
+    const LocatedFrame frame = is_at_stop ? locate_(reading.frames.front()) : LocatedFrame();
+    if (frame.function != nullptr && moment_of(frame).empty()) {
+      wrong_throughout_.insert({frame.function, reading.reader, reading.outcome});
+    }
+  }
+
   void weigh(const Reading& reading) {
     Score& score = scores_[reading.reader];
     score.role = reading.role;
@@ -107,7 +118,7 @@ public:
       ++score.right;
       subject.function->read_rightly.insert(subject.where.offset);
       if (Finding* fault = find_table_fault(subject, reading)) {
-        ++trials_[place_of(subject, *fault)][reading.reader].survived;
+        trials_[place_of(subject, *fault)].try_emplace(reading.reader);
       }
     } else if (const std::string excuse = blame(reading, frames); excuse.empty()) {
       ++score.wrong;
@@ -161,9 +172,15 @@ private:
 
     friend auto operator<=>(const FindingPlace&, const FindingPlace&) = default;
   };
+  struct Habit {
+    const FunctionRecord* function = nullptr;
+    std::string_view reader{};
+    ReadingOutcome outcome{};
+
+    friend auto operator<=>(const Habit&, const Habit&) = default;
+  };
   /// Of one reader on one of the table's findings.
   struct Trial {
-    std::uint64_t survived = 0;
     std::string deed{}; ///< Empty unless it went wrong.
   };
 
@@ -306,10 +323,11 @@ private:
     const bool is_further_up = is_about_callers(reading) && reading.level > reading.subject;
     const bool is_at_stop = reading.subject == 0 && !is_further_up;
     const FunctionRecord* culprit = frames[reading.level].function;
+    const bool has_moment =
+        is_at_stop && reading.outcome != ReadingOutcome::deadlock &&
+        !wrong_throughout_.contains({subject.function, reading.reader, reading.outcome});
     const std::string where = is_further_up ? " of " + demangled(culprit->name)
-                              : is_at_stop && reading.outcome != ReadingOutcome::deadlock
-                                  ? std::string(moment_of(subject))
-                                  : "";
+                                            : std::string(has_moment ? moment_of(subject) : "");
     Finding finding{
         .code = code_of(reading),
         .severity = is_at_stop ? Severity::async : Severity::call_site,
@@ -329,6 +347,7 @@ private:
   std::map<std::string, Score> scores_;
   std::map<FindingPlace, std::map<std::string, Trial>> trials_;
   std::set<FunctionRecord*> accused_;
+  std::set<Habit> wrong_throughout_; ///< And not just at telling moments.
 };
 
 } // namespace
@@ -336,6 +355,9 @@ private:
 void weigh_readings(const Abi& abi, Decoder& decoder, std::span<const Reading> readings,
                     const FrameLocator& locate, Result& result) {
   Scales scales(abi, locate);
+  for (const Reading& reading : readings) {
+    scales.survey(reading);
+  }
   for (const Reading& reading : readings) {
     scales.weigh(reading);
   }

@@ -114,7 +114,7 @@ WRAP(int, do_sigaction, int signal, const struct target_sigaction* action,
      struct target_sigaction* old, abi_ulong argument) {
   if (copy_events && action) {
     struct jitrig_restorer restorer = {.argument = argument};
-#ifdef TARGET_ARCH_HAS_SA_RESTORER
+#ifdef TARGET_SA_RESTORER
     abi_ulong flags;
     __get_user(flags, &action->sa_flags);
     __get_user(restorer.field, &action->sa_restorer);
@@ -135,7 +135,7 @@ void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* r
     task->sigaltstack_used.ss_size = HANDLER_STACK;
     flags |= TARGET_SA_ONSTACK;
   }
-#ifdef TARGET_ARCH_HAS_SA_RESTORER
+#ifdef TARGET_SA_RESTORER
   flags |= restorer->field != 0 ? TARGET_SA_RESTORER : 0;
   __put_user(restorer->field, &action.sa_restorer);
 #endif
