@@ -39,6 +39,7 @@ Walker::Walker(const Target& target, Oracle& oracle, Correspondent& corresponden
 void Walker::after_fork() {
   caller_.emplace(target_, *oracle_.decoder);
   knows_restorer_ = false;
+  foreseen_.clear();
 }
 
 std::vector<Address> Walker::on_file_loaded(const CodeUnit& file) {
@@ -113,15 +114,51 @@ Address Walker::pointer_to(const Function& function, Memory& memory) const {
   return function.code;
 }
 
-/// A copy has only this thread, so a lock that another holds is never released in it.
-HandlerOutcome Walker::walk(GuestThread& thread, const HandlerCall& call) {
-  HandlerOutcome outcome = caller_->call(thread, call);
+/// In a copy that runs ahead.
+bool Walker::wants_walk_at(Address address, Memory& memory) {
+  const Abi& abi = oracle_.abi;
+  const Instance* instance = walked_.contains(address) ? nullptr : oracle_.instances.at(address);
+  if (instance == nullptr || !instance->is_chosen) {
+    return false;
+  }
+  walked_.insert(address);
+  return !abi.has_delay_slots ||
+         oracle_.sites.decode(address - abi.instruction_alignment, memory).delay_slot ==
+             DelaySlot::none;
+}
+
+/// Nothing unless a copy has walked here with these very registers.
+std::optional<HandlerOutcome> Walker::take_foreseen(Address address, Machine& machine) {
+  const auto node = foreseen_.extract(address);
+  if (!node) {
+    return std::nullopt;
+  }
+  // Where copies stray from the program's path, as among threads, they are let run less far.
+  const bool fits = node.mapped().state == hash_registers(machine);
+  calls_ahead_ = fits ? std::min(calls_ahead_ + 1, max_calls_per_copy) : calls_ahead_ / 2 + 1;
+  return fits ? std::optional(node.mapped()) : std::nullopt;
+}
+
+HandlerOutcome Walker::walk(GuestThread& thread, HandlerCall call) {
+  constexpr std::size_t max_foreseen = 16 * max_calls_per_copy;
+  const std::span<const HandlerOutcome> outcomes = caller_->call(thread, call);
+  if (foreseen_.size() > max_foreseen) {
+    foreseen_.clear();
+    calls_ahead_ = 1;
+  }
+  for (const HandlerOutcome& ahead : outcomes.subspan(1)) {
+    walked_.insert(ahead.pc);
+    foreseen_[ahead.pc] = ahead;
+  }
+  HandlerOutcome outcome = outcomes.front();
+  call.calls_ahead = 0;
+  // A copy has only this thread, so a lock that another holds is never released in it.
   for (const int milliseconds : {1, 10, 100, 400}) {
     if (thread.machine.has_company() && may_wait_for_another_thread(outcome.end)) {
       oracle_.options.lock.unlock();
       std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
       oracle_.options.lock.lock();
-      outcome = caller_->call(thread, call);
+      outcome = caller_->call(thread, call).front();
     }
   }
   return outcome;
@@ -167,6 +204,7 @@ Reading Walker::explain(const Sample& sample, const HandlerOutcome& outcome) con
 
 void Walker::offer_to_debugger(GuestThread& thread, HandlerCall call, const Reading& reading) {
   has_met_debugger_ = true;
+  call.calls_ahead = 0;
   correspondent_.say(message::WalkAwaitsDebugger{jitrig_qemu_real_program(), jitrig_qemu_sysroot(),
                                                  reading.replay});
   correspondent_.flush();
@@ -184,10 +222,20 @@ Reading Walker::read(GuestThread& thread, const Site& site, const Sample& sample
     HandlerCall trial = call;
     trial.kind = HandlerCall::Kind::sigaction;
     trial.function = pointer_to(sigaction_, thread.machine);
-    knows_restorer_ = caller_->call(thread, trial).end == WalkEnd::returned;
+    knows_restorer_ = caller_->call(thread, trial).front().end == WalkEnd::returned;
   }
   call.function = pointer_to(walker_, thread.machine);
-  const HandlerOutcome outcome = walk(thread, call);
+  const Address address = sample.frames.front().pc;
+  walked_.insert(address);
+  // An earlier walk in the same copy may have done harm, so only a fresh one can find a fault.
+  std::optional<HandlerOutcome> foreseen = take_foreseen(address, thread.machine);
+  call.calls_ahead = foreseen ? 0 : calls_ahead_;
+  call.wants_call_at = [this, &machine = thread.machine](Address ahead) {
+    return wants_walk_at(ahead, machine);
+  };
+  const bool is_settled =
+      foreseen && explain(sample, *foreseen).outcome == Reading::Outcome::agrees;
+  const HandlerOutcome outcome = is_settled ? *foreseen : walk(thread, call);
   if (outcome.end == WalkEnd::returned) {
     longest_walk_ = std::max(longest_walk_, outcome.blocks);
   }

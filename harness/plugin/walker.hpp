@@ -38,7 +38,9 @@ private:
 
   void update_readiness();
   Address pointer_to(const Function& function, Memory& memory) const;
-  HandlerOutcome walk(GuestThread& thread, const HandlerCall& call);
+  bool wants_walk_at(Address address, Memory& memory);
+  std::optional<HandlerOutcome> take_foreseen(Address address, Machine& machine);
+  HandlerOutcome walk(GuestThread& thread, HandlerCall call);
   std::string name_of(Address code) const;
   Reading explain(const Sample& sample, const HandlerOutcome& outcome) const;
   void offer_to_debugger(GuestThread& thread, HandlerCall call, const Reading& reading);
@@ -57,6 +59,10 @@ private:
   bool has_any_run_ = false;
   bool knows_restorer_ = false;
   bool has_met_debugger_ = false;
+  std::unordered_set<Address> walked_; ///< Here, or in a copy that ran ahead.
+  /// What the latest copies found at instructions that this process has yet to come to.
+  std::unordered_map<Address, HandlerOutcome> foreseen_;
+  std::size_t calls_ahead_ = 16;
   std::uint64_t longest_walk_ = 0; ///< In blocks.
   std::atomic<bool> is_ready_ = false;
 };

@@ -267,17 +267,14 @@ private:
 
   /// Where in its function the reader goes wrong, if that hints at why.
   static std::string_view moment_of(const LocatedFrame& frame) {
-    const auto& all = frame.function->evidence;
-    const auto here = all.find(frame.where);
     if (frame.where.offset == 0) {
       return " at a function's first instruction";
     }
-    const auto row_of = [](const auto& seen) { return seen->second.declared.get(); };
-    const bool starts_row = here != all.end() && here != all.begin() && row_of(here) != nullptr &&
-                            row_of(std::prev(here)) != nullptr &&
-                            (row_of(here)->row().cfa != row_of(std::prev(here))->row().cfa ||
-                             row_of(here)->row().rules != row_of(std::prev(here))->row().rules);
-    return starts_row ? " at a row's first instruction" : "";
+    const Address address = frame.function->range.begin + frame.where.offset;
+    PieceMemory nothing({});
+    const auto found = frame.function->unit->unwinder({}).find_row(InterruptedPc{address}, nothing);
+    const Row* row = std::get_if<Row>(&found);
+    return row != nullptr && row->range.begin == address ? " at a row's first instruction" : "";
   }
 
   static std::string backtrace_of(const Reading& reading, std::span<const LocatedFrame> frames) {

@@ -90,7 +90,7 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
   // A temporary that was freed may still be live where we insert.
   tcg_temp_ebb_reset_freed(tcg_ctx);
   if (is_block_of_copy()) {
-    instrument_block_of_copy(addresses[0], addresses[index]);
+    instrument_block_of_copy(addresses, index);
     tcg_ctx->emit_before_op = NULL;
     return;
   }

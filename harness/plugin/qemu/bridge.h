@@ -153,7 +153,7 @@ uint64_t jitrig_qemu_auxiliary_vector(struct jitrig_cpu* cpu, size_t* size);
 /// What QEMU knows a block's translation by.
 struct jitrig_block_key {
   uint64_t start, end, cs_base;
-  uint32_t flags;
+  uint32_t flags, cflags;
 };
 
 /// Where a C library has handlers return to; zeros for the kernel's own stub.
@@ -166,8 +166,10 @@ struct jitrig_restorer {
 struct jitrig_copy_events {
   /// The frame for a signal has been built.
   void (*handler_entered)(void);
-  /// `start` has no mode bit.
+  /// Of a handler. Addresses have no mode bit.
   void (*block)(uint64_t start);
+  /// Of the program, once it has been resumed.
+  void (*instruction)(uint64_t address, uintptr_t host_pc);
   void (*translated)(const struct jitrig_block_key* key);
   void (*restorer_given)(const struct jitrig_restorer* restorer);
   void (*calling_system)(void);
@@ -190,6 +192,8 @@ uint64_t jitrig_qemu_map_in_copy(size_t size);
 /// Delivers SIGPROF to `handler`, and does not return. `stack` is the lowest byte in use.
 void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* restorer,
                                uint64_t stack);
+/// As a handler returns.
+void jitrig_qemu_resume_program_in_copy(void);
 /// Serves GDB on a Unix socket, and returns when that lets the copy run.
 bool jitrig_qemu_await_debugger(const char* socket);
 

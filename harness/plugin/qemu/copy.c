@@ -9,37 +9,57 @@
 
 #include <sys/syscall.h>
 
-/// QEMU keeps the blocks of each cluster of CPUs apart, so a copy's have none of the oracle's
-/// probes.
-#define COPY_CLUSTER (1U << CF_CLUSTER_SHIFT)
+/// QEMU keeps the blocks of each cluster of CPUs apart. So a copy's have none of the oracle's
+/// probes, and those of a handler are not those of the program that it interrupts.
+#define HANDLER_CLUSTER (1U << CF_CLUSTER_SHIFT)
+#define PROGRAM_CLUSTER (2U << CF_CLUSTER_SHIFT)
 /// A handler gets a stack of its own where the thread's has less room than this.
 #define HANDLER_STACK (256U << 10U)
 
 const struct jitrig_copy_events* copy_events;
 bool has_shared_memory;
 
-bool is_block_of_copy(void) { return (tcg_ctx->gen_tb->cflags & CF_CLUSTER_MASK) == COPY_CLUSTER; }
+static uint32_t cluster_of_block(void) { return tcg_ctx->gen_tb->cflags & CF_CLUSTER_MASK; }
 
-static void on_copy_block(void* unused, void* start) { copy_events->block((uintptr_t)start); }
+bool is_block_of_copy(void) {
+  return cluster_of_block() == HANDLER_CLUSTER || cluster_of_block() == PROGRAM_CLUSTER;
+}
 
-void instrument_block_of_copy(uint64_t start, uint64_t end) {
+static void on_handler_block(void* unused, void* start) { copy_events->block((uintptr_t)start); }
+
+static void on_program_instruction(void* unused, void* address) {
+  copy_events->instruction((uintptr_t)address, (uintptr_t)__builtin_return_address(0));
+}
+
+void instrument_block_of_copy(const uint64_t* addresses, size_t count) {
   const TranslationBlock* block = tcg_ctx->gen_tb;
-  jitrig_qemu_call(0, on_copy_block, (void*)start);
+  if (cluster_of_block() == HANDLER_CLUSTER) {
+    jitrig_qemu_call(0, on_handler_block, (void*)addresses[0]);
+  } else {
+    for (size_t index = 0; index < count; ++index) {
+      jitrig_qemu_call(index, on_program_instruction, (void*)addresses[index]);
+    }
+  }
   if (copy_events && block->cflags == thread_cpu->tcg_cflags && !jitrig_qemu_in_delay_slot()) {
-    copy_events->translated(&(struct jitrig_block_key){start, end, block->cs_base, block->flags});
+    copy_events->translated(&(struct jitrig_block_key){
+        addresses[0], addresses[count], block->cs_base, block->flags, block->cflags});
   }
 }
 
-static uint32_t copy_cflags(void) {
-  return (thread_cpu->tcg_cflags & ~(CF_CLUSTER_MASK | CF_PARALLEL)) | COPY_CLUSTER | CF_NO_GOTO_TB;
+/// Blocks are not chained, since that would write to pages which the copy could go on sharing.
+static void enter_cluster(uint32_t cluster) {
+  thread_cpu->tcg_cflags =
+      (thread_cpu->tcg_cflags & ~(CF_CLUSTER_MASK | CF_PARALLEL)) | cluster | CF_NO_GOTO_TB;
 }
+
+void jitrig_qemu_resume_program_in_copy(void) { enter_cluster(PROGRAM_CLUSTER); }
 
 void jitrig_qemu_translate_for_copies(const struct jitrig_block_key* key) {
   // A full buffer would make QEMU leave the block that we are in.
   const size_t margin = 4U << 20U;
   if (tcg_code_size() + margin < tcg_code_capacity() &&
       page_check_range(key->start, key->end - key->start, PAGE_EXEC)) {
-    tb_gen_code(thread_cpu, key->start, key->cs_base, key->flags, (int)copy_cflags());
+    tb_gen_code(thread_cpu, key->start, key->cs_base, key->flags, (int)key->cflags);
   }
 }
 
@@ -96,7 +116,6 @@ int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events) {
   TaskState* task = get_task_state(thread_cpu);
   memset(task->sigtab, 0, sizeof task->sigtab);
   task->signal_pending = 0;
-  thread_cpu->tcg_cflags = copy_cflags();
   if (has_shared_memory) {
     protect_shared_memory();
   }
@@ -131,7 +150,9 @@ void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* r
   struct target_sigaction action = {};
   abi_ulong flags = TARGET_SA_SIGINFO;
   if (!page_check_range(stack - HANDLER_STACK, HANDLER_STACK, PAGE_WRITE_ORG)) {
-    task->sigaltstack_used.ss_sp = jitrig_qemu_map_in_copy(HANDLER_STACK);
+    static uint64_t own_stack;
+    own_stack = own_stack != 0 ? own_stack : jitrig_qemu_map_in_copy(HANDLER_STACK);
+    task->sigaltstack_used.ss_sp = own_stack;
     task->sigaltstack_used.ss_size = HANDLER_STACK;
     flags |= TARGET_SA_ONSTACK;
   }
@@ -146,6 +167,7 @@ void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* r
   sigdelset(&task->signal_mask, SIGPROF);
   queue_signal(cpu_env(thread_cpu), TARGET_SIGPROF, QEMU_SI_KILL,
                &(target_siginfo_t){.si_signo = TARGET_SIGPROF, .si_code = TARGET_SI_KERNEL});
+  enter_cluster(HANDLER_CLUSTER);
   thread_cpu->exception_index = EXCP_INTERRUPT;
   cpu_loop_exit(thread_cpu);
 }

@@ -34,4 +34,4 @@ extern bool has_shared_memory;
 void stop_events(void);
 /// Whether the block that is being translated is one for copies.
 bool is_block_of_copy(void);
-void instrument_block_of_copy(uint64_t start, uint64_t end);
+void instrument_block_of_copy(const uint64_t* addresses, size_t count);
