@@ -93,6 +93,8 @@ void php(const Bench& bench);
 void postgresql(const Bench& bench);
 void c_on_each_target(const Bench& bench);
 void extra_readers(const Bench& bench);
+void walks(const Bench& bench);
+void lockstep(const Bench& bench);
 void live_threads(const Bench& bench);
 void oracle_in_qemu(const Bench& bench);
 void call_depth(const Bench& bench);

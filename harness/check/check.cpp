@@ -94,6 +94,7 @@ public:
                 .choice = options.choice,
                 .takes_snapshots = settings.keeps_snapshots,
                 .sorts_functions = true,
+                .is_of_real_process = true,
                 .has_real_readers = settings.real_readers.has_any(),
                 .reads_unpublished_code =
                     !settings.real_readers.walker.empty() || settings.real_readers.lockstep},

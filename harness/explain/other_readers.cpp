@@ -2,6 +2,7 @@
 
 #include "harness/support/text.hpp"
 #include "harness/unwind/cfi/row_builder.hpp"
+#include "targets/elf_facts.hpp"
 
 #include <fmt/core.h>
 
@@ -168,7 +169,9 @@ void warn_of_limits(const Abi& abi, const FunctionRecord& function, Warnings& wa
 } // namespace
 
 bool reads_red_zone(const Abi& abi, const Evidence& evidence) {
-  if (!evidence.declared || evidence.is_on_other_stack) {
+  // It is known only of the targets whose samples we can show to perf.
+  if (evidence.declared_cfa_error != 0 || !evidence.declared || evidence.is_on_other_stack ||
+      elf_facts(abi).perf.machine.empty()) {
     return false;
   }
   const Row& row = evidence.declared->row();

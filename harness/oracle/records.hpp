@@ -70,9 +70,8 @@ struct JitdumpPart {
   Time time = 0;
   std::uint64_t offset = 0;
   Bytes bytes{};
-  bool is_rest = false; ///< Instead, what followed the last whole one as the process ended.
-  /// In the file's name. A scenario's jitdump has none, and is of no real process.
-  std::optional<std::uint32_t> number{};
+  bool is_rest = false;     ///< Instead, what followed the last whole one as the process ended.
+  std::uint32_t number = 0; ///< In the file's name.
 };
 
 /// What one write added to a perf map.

@@ -100,8 +100,9 @@ bool uses_in_rule(Dialect dialect, const Abi& abi, const RegisterRule& rule) {
   if (dialect == Dialect::vector_rule) {
     return abi.elf_machine == EM_X86_64 && xmm0 <= rule.reg && rule.reg <= xmm15;
   }
-  return dialect == Dialect::val_offset ? rule.kind == RegisterRule::Kind::val_offset
-                                        : uses_in_expression(dialect, abi, rule.expression, 1);
+  return dialect == Dialect::val_offset
+             ? rule.kind == RegisterRule::Kind::val_offset && !abi.stack_pointer_needs_rule
+             : uses_in_expression(dialect, abi, rule.expression, 1);
 }
 
 bool uses(Dialect dialect, const Abi& abi, const Row& row) {

@@ -126,6 +126,9 @@ static void dump(const char* name) {
     const uint64_t stamp = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
     memcpy(&record_size, records + at + 4, sizeof record_size);
     memcpy(records + at + 8, &stamp, sizeof stamp);
+    if (*(uint32_t*)(records + at) == 0) { // A load
+      *(uint32_t*)(records + at + 16) = getpid();
+    }
   }
   memcpy(buffer + buffered, records, size);
   buffered += size;

@@ -22,6 +22,9 @@ struct AccountOptions {
   /// Functions are reported by file and address, which unlike the order of first running does not
   /// depend on timing.
   bool sorts_functions = false;
+  /// Whether to say what real readers would lose or refuse beside the rows. A scenario is of no
+  /// real process.
+  bool is_of_real_process = false;
   bool has_real_readers = false;
   bool reads_unpublished_code = false; ///< One of them gives such code its verdict.
 };

@@ -111,7 +111,8 @@ void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>&
                                  attachment.first_version});
   }
   std::vector<Finding>& findings = entry->function.findings;
-  if (!attachment.why_lost.empty() && entry->function.is_chosen && findings.empty()) {
+  if (options_.is_of_real_process && !attachment.why_lost.empty() && entry->function.is_chosen &&
+      findings.empty()) {
     findings.push_back({.code = "lost-record",
                         .severity = Severity::object,
                         .function = entry->function.name,
@@ -395,7 +396,8 @@ void Account::judge(Entry& entry, LateJudge& late, Decoder& decoder) {
       (function.unit->origin != Origin::unpublished || unwinder == UnwinderKind::frame_pointer)) {
     std::ranges::move(diagnose(abi, decoder, function), std::back_inserter(function.findings));
   }
-  if (!function.is_stub && function.is_chosen && unwinder == UnwinderKind::cfi) {
+  if (options_.is_of_real_process && !function.is_stub && function.is_chosen &&
+      unwinder == UnwinderKind::cfi) {
     std::ranges::move(warn_for_other_readers(abi, function), std::back_inserter(function.findings));
   }
 }
@@ -452,7 +454,9 @@ void Account::report(Result& result) {
   close();
   Result& unpublished = *unpublished_;
   result.shares = unpublished.shares;
-  warn_of_cut_chains(*decoder, unpublished);
+  if (options_.is_of_real_process) {
+    warn_of_cut_chains(*decoder, unpublished);
+  }
   LateJudge late(abi, options_.unwinder, histories_, options_.takes_snapshots);
   UncheckedNotes notes;
   const std::vector<Entry*> entries = entries_that_count();

@@ -54,7 +54,7 @@ void PerfRecords::add(const record::JitdumpPart& part) {
     const bool is_monotonic = earliest <= publication.stamp && publication.stamp <= part.time;
     const bool is_exact = is_monotonic && !jitdump.has_cpu_stamps();
     const Time time = is_exact ? publication.stamp : part.time;
-    if (part.number && publication.why_lost.empty()) {
+    if (publication.why_lost.empty()) {
       publication.why_lost =
           part.number != process_of(part.process).start.pid
               ? "the jitdump's name has another number than its process, so perf ignores it"

@@ -192,6 +192,9 @@ void Notebook::settle_claims(Activation& frame, const RegisterSet& next, bool is
     Note& note = *claim.note;
     is_rewritten |= is_on_same_stack && claim.is_overwritten;
     const bool is_borne_out = judge_.is_borne_out(claim, next, is_on_same_stack);
+    fprintf(stderr, "claim %lx v%d cols %lx same %d ow %d rw %d borne %d acq %d\n",
+            claim.site->pc & 0xfff, (int)note.spot.view, claim.columns, is_on_same_stack,
+            claim.is_overwritten, is_rewritten, is_borne_out, note.acquitted.has_value());
     if (!is_borne_out && !is_rewritten) {
       convict(claim, claim.is_after_load);
     } else if (!note.acquitted || (note.said.wrong & claim.columns) != 0) {
