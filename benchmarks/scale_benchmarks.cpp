@@ -157,7 +157,7 @@ void dump_rows(const Bench& bench) {
 void emit_object(const Bench& bench) {
   using enum FrameEvent::Kind;
   constexpr DwarfRegister rbx = 3;
-  emit::Function function{.name = "TRACE_1",
+  const emit::Function function{.name = "TRACE_1",
                           .address = 0x10000,
                           .size = 64,
                           .file = "x.lua",
@@ -166,19 +166,36 @@ void emit_object(const Bench& bench) {
                                      {1, offset, rbx, -16},
                                      {63, def_cfa_offset, 0, 8},
                                      {63, restore, rbx}}};
-  const std::uint64_t count = bench.scaled(500'000);
-  const auto write_all = [&] {
-    for (std::uint64_t index = 0; index < count; ++index, function.address += function.size) {
-      Bytes object; // A JIT keeps each object, so each needs memory of its own.
-      if (const emit::Error error = emit::write_object("x86_64", {&function, 1}, {}, object)) {
-        throw Error(error.message);
+  const emit::SourceType word{.name = "long", .size = 8};
+  emit::Function optimised = function;
+  for (std::uint32_t index = 0; index < 10; ++index) {
+    using enum emit::VariableLocation::Kind;
+    const std::uint64_t start = 1 + 3 * index;
+    optimised.scopes.push_back({.name = fmt::format("callee_{}", index),
+                                .ranges = {{start, start + 3}, {start + 32, start + 35}},
+                                .call_line = 2});
+    optimised.variables.push_back({"argument", &word, {{0, in_frame, 0, -24}}, index + 1, true});
+    optimised.variables.push_back({"local", &word, {{start, in_register, rbx}, {63}}, index + 1});
+  }
+  const std::uint64_t count = bench.scaled(200'000);
+  const auto time_each = [&](const emit::Function& described) {
+    const auto write_all = [&] {
+      for (std::uint64_t index = 0; index < count; ++index) {
+        Bytes object; // A JIT keeps each object, so each needs memory of its own.
+        if (const emit::Error error = emit::write_object("x86_64", {&described, 1}, {}, object)) {
+          throw Error(error.message);
+        }
       }
-    }
+    };
+    return Timing{seconds_of(write_all) * 1e6 / static_cast<double>(count)};
   };
-  const auto [all] = bench.medians([&] { return Timing{seconds_of(write_all)}; });
-  const double each = all.seconds * 1e6 / static_cast<double>(count);
-  bench.report("Emitting a one-function object", fmt::format("{:.2f} us", each), "", each,
-               {at_most, 2, "us"});
+  const auto [plain, rich] =
+      bench.medians([&] { return time_each(function); }, [&] { return time_each(optimised); });
+  bench.report("Emitting a one-function object", fmt::format("{:.2f} us", plain.seconds), "",
+               plain.seconds, {at_most, 2, "us"});
+  bench.report("The same with 10 inlined calls and 20 variables",
+               fmt::format("{:.2f} us", rich.seconds), fmt::format("Without, {:.2f} us", plain.seconds),
+               rich.seconds / plain.seconds, {at_most, 20});
 }
 
 void batched_registration(const Bench& bench) {

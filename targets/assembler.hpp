@@ -124,6 +124,7 @@ public:
   void bind(Label label);
   std::uint64_t offset() const { return code_.bytes.size(); }
   Address here() const { return origin_ + offset(); }
+  const std::vector<FrameEvent>& events() const { return code_.events; }
   /// Records a change that takes effect at the next instruction.
   void frame_event(FrameEvent::Kind kind, DwarfRegister reg = 0, std::int64_t value = 0,
                    Bytes expression = {});

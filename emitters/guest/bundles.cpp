@@ -190,7 +190,8 @@ void write_bundle_object(Workshop& shop, Bundle& bundle) {
   bundle.built.address = shop.data.add(bundle.built.bytes);
 }
 
-Bytes write_publication(const Abi& abi, const Bundle& bundle, Channel channel) {
+Bytes write_publication(const Workshop& shop, const Bundle& bundle, Channel channel) {
+  const Abi& abi = shop.abi;
   if (channel == Channel::register_frame && !bundle.given_frame_table.empty()) {
     return bundle.given_frame_table;
   }
@@ -220,7 +221,8 @@ Bytes write_publication(const Abi& abi, const Bundle& bundle, Channel channel) {
     }
   }
   if (channel == Channel::register_frame) {
-    require(emit::write_frame_table(abi, functions, {}, bytes));
+    const Address personality = shop.thrower ? shop.address_of(personality_name) : 0;
+    require(emit::write_frame_table(abi, functions, {.personality = personality}, bytes));
   }
   return bytes;
 }
@@ -258,7 +260,7 @@ void finish_bundles(Workshop& shop) {
   for (Bundle& bundle : shop.bundles) {
     write_bundle_object(shop, bundle);
     for (const auto& [channel, words] : bundle.publications) {
-      const Bytes bytes = write_publication(shop.abi, bundle, channel);
+      const Bytes bytes = write_publication(shop, bundle, channel);
       const std::size_t word = shop.abi.address_size;
       shop.data.fill_later(words, word, [address = shop.data.add(bytes)] { return address; });
       shop.data.fill_later(words + word, word, [size = bytes.size()] { return size; });

@@ -1,5 +1,7 @@
 #include "emitters/guest/frame_plan.hpp"
 
+#include "emitters/guest/scopes.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -12,6 +14,10 @@ namespace {
 /// What `Assembler::locals` promises to reach.
 constexpr int reachable_locals = 256;
 constexpr std::int64_t max_growth = std::int64_t{1} << 30U;
+
+bool makes_call(const Statement& statement) {
+  return !statement.call.empty() || statement.throws || statement.handling == Handling::cleans_up;
+}
 
 FrameRequest request_for(const FrameShape& shape, const Target& target) {
   const std::unique_ptr<Assembler> assembler = target.assembler(text_base);
@@ -53,7 +59,9 @@ public:
     for (const Function& function : shop_.program.functions) {
       const auto* stub = std::get_if<Stub>(&function.code);
       if (stub != nullptr && stub->parent.empty()) {
-        begin_family(function.name, stub->frame, shop_.target_of(function));
+        FrameShape shape = stub->frame;
+        shape.saves = std::max(shape.saves, room_for_variables(*stub).registers);
+        begin_family(function.name, shape, shop_.target_of(function));
         add_member(function, {});
         end_family();
       }
@@ -130,8 +138,10 @@ private:
     }
     FramePlan& plan = plans_[function.name] = on_entry;
     members_.push_back(&plan);
-    const std::vector<Statement>& body = std::get<Stub>(function.code).body;
-    const int locals_used = add_needs(function.name, body, plan.first_counter);
+    const Stub& stub = std::get<Stub>(function.code);
+    const std::vector<Statement>& body = stub.body;
+    plan.first_variable = add_needs(function.name, body, plan.first_counter);
+    const int locals_used = add_variables(function.name, stub, plan.first_variable);
 
     std::int64_t grown = plan.grown;
     for_each_statement(body, [&](const Statement& statement) {
@@ -159,7 +169,7 @@ private:
   int add_needs(const std::string& name, const std::vector<Statement>& body, int locals_used) {
     bool uses_locals = false;
     for_each_statement(body, [&](const Statement& statement) {
-      request_.calls |= !statement.call.empty();
+      request_.calls |= makes_call(statement);
       request_.frame_pointer |= statement.allocate != 0;
       uses_locals |= statement.signal || counts_in_memory(statement);
       locals_used += counts_in_memory(statement) ? 1 : 0;
@@ -169,6 +179,23 @@ private:
       throw ProgramError({.function = name}, "too many loops with calls or other loops in them");
     }
     if (uses_locals) {
+      request_.locals = std::max(request_.locals, static_cast<std::uint32_t>(bytes));
+    }
+    return locals_used;
+  }
+
+  /// Likewise, once its variables have theirs.
+  int add_variables(const std::string& name, const Stub& stub, int locals_used) {
+    const Room room = room_for_variables(stub);
+    if (room.registers != 0 && !stub.parent.empty()) {
+      throw ProgramError({.function = name}, "a trace keeps no variable in a register");
+    }
+    locals_used += room.words;
+    const int bytes = locals_used * shop_.abi.address_size;
+    if (bytes > reachable_locals) {
+      throw ProgramError({.function = name}, "too many variables are on the stack at once");
+    }
+    if (room.words != 0) {
       request_.locals = std::max(request_.locals, static_cast<std::uint32_t>(bytes));
     }
     return locals_used;
@@ -210,6 +237,7 @@ void for_each_statement(const std::vector<Statement>& body,
   for (const Statement& statement : body) {
     visit(statement);
     for_each_statement(statement.body, visit);
+    for_each_statement(statement.handler, visit);
   }
 }
 
@@ -220,7 +248,7 @@ bool counts_in_memory(const Statement& statement) {
   bool needs_register = false;
   for_each_statement(statement.body, [&](const Statement& inner) {
     needs_register |=
-        !inner.call.empty() || inner.signal || inner.repeat > 1 || inner.exit == Exit::jump;
+        makes_call(inner) || inner.signal || inner.repeat > 1 || inner.exit == Exit::jump;
   });
   return needs_register;
 }

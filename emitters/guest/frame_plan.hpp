@@ -14,13 +14,14 @@ struct FramePlan {
   FrameRequest request{};
   std::uint32_t grown = 0; ///< On entry, so only in a trace.
   int first_counter = parked_value_local + 1;
+  int first_variable = 0; ///< Among the locals, after the counters.
   bool has_traces = false;
 };
 
 /// For each stub and for `interpreter`. Throws `ProgramError`.
 std::map<std::string, FramePlan, std::less<>> plan_frames(const Workshop& shop);
 
-/// Calls `visit` for each statement, those inside others too, in the order of their code.
+/// Calls `visit` for each statement, those inside others too.
 void for_each_statement(const std::vector<Statement>& body,
                         const std::function<void(const Statement&)>& visit);
 inline bool switches_stacks(const Statement& statement) {

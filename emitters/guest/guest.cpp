@@ -52,7 +52,8 @@ Guest build_guest(const Program& program, const Target& target) {
               .descriptor = shop.mark(std::string(descriptor_name)),
               .register_code = abi.without_mode(shop.address_of(register_code_name)),
               .uses_signals = shop.uses_signals,
-              .runtime = shop.runtime};
+              .runtime = shop.runtime,
+              .thrower = shop.thrower};
   for (Unit& unit : shop.units) {
     for (BuiltFunction& function : unit.output.functions) {
       function.role = unit.role;

@@ -19,6 +19,12 @@ enum class Role : std::uint8_t {
   recorded_caller,
 };
 
+/// An instruction that gives a variable what the first scratch register holds.
+struct Assignment {
+  std::uint64_t at = 0;
+  std::size_t variable = 0; ///< An index into `variables`.
+};
+
 /// The truth about a function, whatever its debug object was made to say. `address` has no mode
 /// bit, and `mode_bits` is always set. Compiled code has no `events` or `instruction_offsets`, and
 /// raw code none of the latter.
@@ -33,6 +39,7 @@ struct BuiltFunction : emit::Function {
   /// What it puts in the callee-saved registers that it saved. A recursive stub adds its argument
   /// to the integer ones.
   RegisterValues register_values{};
+  std::vector<Assignment> assignments{}; ///< Ascending.
   bool is_managed = false;
   std::vector<StackDescriptor> stack_descriptors{}; ///< With their faults.
 
@@ -57,6 +64,15 @@ struct ActionSite {
 constexpr std::string_view write_jitdump_name = "write_jitdump";
 constexpr std::string_view write_perf_map_name = "write_perf_map";
 
+/// A guest has no C++ runtime. Its `_Unwind_RaiseException` has the harness unwind, and then takes
+/// on the state that the harness has written.
+struct Thrower {
+  Address request = 0; ///< The instruction before which the harness acts.
+  /// Cells of eight bytes: the landing pad or zero, the stack pointer, and then each of `registers`.
+  Address cells = 0;
+  std::vector<DwarfRegister> registers{};
+};
+
 struct Guest {
   const Target* target = nullptr;
   Bytes elf{};
@@ -69,6 +85,7 @@ struct Guest {
   Address register_code = 0; ///< `__jit_debug_register_code`, without the mode bit
   bool uses_signals = false;
   std::optional<RuntimeMemory> runtime{}; ///< Only with managed code.
+  std::optional<Thrower> thrower{};       ///< Only where a stub throws or has a handler.
 
   /// Null when there is none.
   const BuiltFunction* find_function(std::string_view name) const;

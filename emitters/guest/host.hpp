@@ -37,6 +37,11 @@ void add_jit_services(Workshop& shop);
 /// Adds a function that has a frame and returns its argument.
 void add_idle_function(Workshop& shop, const std::string& name);
 
+constexpr std::string_view thrower_name = "_Unwind_RaiseException";
+constexpr std::string_view personality_name = "__gxx_personality_v0";
+/// Adds those two, and sets `Workshop::thrower`.
+void add_thrower(Workshop& shop);
+
 /// Adds a descriptor, as a mark, and its registration function.
 void add_jit_descriptor(Workshop& shop, std::string_view suffix);
 /// Adds the functions that carry out the action, and returns the name of the one to call.

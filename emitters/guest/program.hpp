@@ -73,6 +73,10 @@ struct Function {
   std::function<void(BuiltFunction&)> edit{};
 };
 
+inline std::string file_of(const Function& function) {
+  return function.file.empty() ? function.name + ".src" : function.file;
+}
+
 /// A function that no `Object` lists gets one of its own name, with the default shape.
 struct Object {
   std::string name{};

@@ -1,5 +1,6 @@
 // A unit for each of a program's functions, and the interpreter that enters them.
 
+#include "emitters/guest/host.hpp"
 #include "emitters/guest/managed_writer.hpp"
 #include "emitters/guest/stub_writer.hpp"
 
@@ -10,10 +11,6 @@
 namespace jitrig::guest {
 
 namespace {
-
-std::string file_of(const Function& function) {
-  return function.file.empty() ? function.name + ".src" : function.file;
-}
 
 /// Keeps the order of those at one offset.
 template <typename Placed> void sort_by_offset(std::vector<Placed>& all) {
@@ -135,6 +132,16 @@ void add_program_function(Workshop& shop, const Function& function, const FrameP
   shop.add_unit(std::move(unit));
 }
 
+bool uses_exceptions(const Function& function) {
+  bool does = false;
+  if (const auto* stub = std::get_if<Stub>(&function.code)) {
+    for_each_statement(stub->body, [&](const Statement& each) {
+      does |= each.throws || each.handling != Handling::none;
+    });
+  }
+  return does;
+}
+
 /// Its argument points at three words: the code, its argument, and whether it is a trace.
 void write_interpreter(Routine& routine, const FramePlan& plan, const RegisterPool& pool) {
   Assembler& code = routine.code();
@@ -176,6 +183,9 @@ void add_program_functions(Workshop& shop) {
         return std::holds_alternative<ManagedCode>(function.code);
       })) {
     add_managed_runtime(shop);
+  }
+  if (std::ranges::any_of(shop.program.functions, uses_exceptions)) {
+    add_thrower(shop);
   }
   const FramePlan& plan = plans.find(interpreter_name)->second;
   add_host_routine(shop, std::string(interpreter_name), Role::host,

@@ -63,17 +63,19 @@ MemoryOperand Routine::local(int index) const {
   return {first.base, first.offset + index * abi().address_size};
 }
 
-void Routine::line(std::uint32_t number, const std::string& text) {
+void Routine::line(std::uint32_t number, const std::string& text, const std::string& file) {
   std::vector<emit::Line>& lines = function_.lines;
   const bool starts_body = std::exchange(prologue_ended_, false);
   // The body's first row stays beside an empty prologue's: GDB takes a function's second row for
   // the end of its prologue.
   if (!starts_body && !lines.empty() && lines.back().at == code_->offset()) {
     lines.back().line = number;
-  } else if (starts_body || lines.empty() || lines.back().line != number) {
-    lines.push_back({.at = code_->offset(), .line = number, .ends_prologue = starts_body});
+    lines.back().file = file;
+  } else if (starts_body || lines.empty() || lines.back().line != number ||
+             lines.back().file != file) {
+    lines.push_back({code_->offset(), number, file, starts_body});
   }
-  std::string& listed = shop_.sources[function_.file][number];
+  std::string& listed = shop_.sources[file.empty() ? function_.file : file][number];
   if (listed.empty() || starts_body) {
     listed = text;
   }

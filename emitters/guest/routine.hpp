@@ -33,8 +33,9 @@ public:
   MemoryOperand word(DwarfRegister base, int index) const;
   MemoryOperand local(int index) const;
 
-  /// Starts a source line, and gives the text that a debugger is to list for it.
-  void line(std::uint32_t number, const std::string& text);
+  /// Starts a source line, and gives the text that a debugger is to list for it. `file` is
+  /// empty for the function's own.
+  void line(std::uint32_t number, const std::string& text, const std::string& file = {});
   /// Starts the next line of the host's source.
   void note(const std::string& text);
   /// The next line is where a breakpoint on the function belongs.

@@ -1,9 +1,10 @@
 #include "emitters/guest/stub_writer.hpp"
 
+#include "emitters/guest/host.hpp"
 #include "emitters/guest/managed_writer.hpp"
+#include "emitters/guest/scopes.hpp"
 
 #include <fmt/format.h>
-#include <fmt/ranges.h>
 
 #include <set>
 
@@ -11,34 +12,24 @@ namespace jitrig::guest {
 
 namespace {
 
-/// A statement as a line of source, for `list`.
-std::string statement_text(const Statement& statement) {
-  std::vector<std::string> parts;
-  const auto say = [&](bool applies, const std::string& text) {
-    if (applies) {
-      parts.push_back(text);
-    }
-  };
-  say(statement.set.has_value(), fmt::format("value = {}", statement.set.value_or(0)));
-  say(statement.add != 0, fmt::format("value += {}", statement.add));
-  say(statement.grow != 0, fmt::format("grow({})", statement.grow));
-  say(statement.allocate != 0, fmt::format("alloca({})", statement.allocate));
-  say(statement.signal, "raise(SIGALRM)");
-  say(!statement.call.empty(), fmt::format("value = {}(value)", statement.call));
-  say(statement.repeat > 1, fmt::format("repeat {} times", statement.repeat));
-  say(statement.exit == Exit::ret, "return value");
-  say(statement.exit == Exit::tail_call, fmt::format("return {}(value)", statement.destination));
-  say(statement.exit == Exit::jump, "goto " + statement.destination);
-  say(statement.exit == Exit::resume, "resume");
-  say(statement.exit == Exit::trap, "trap");
-  say(statement.exit == Exit::start_fiber, "start the fiber " + statement.destination);
-  say(statement.exit == Exit::switch_stacks, "switch");
-  say(parts.empty(), "work");
-  const char* condition = statement.when == Condition::zero      ? "if (value == 0) "
-                          : statement.when == Condition::nonzero ? "if (value != 0) "
-                                                                 : "";
-  return fmt::format("  {}{}", condition, fmt::join(parts, ", "));
-}
+/// What a statement's code depends on, beside the frame and the scopes.
+struct Surroundings {
+  std::string file{}; ///< Empty for the function's own.
+  std::uint32_t line = 0;
+  std::optional<Label> inlined_end{};   ///< Where a return goes, in an inlined call.
+  std::optional<std::size_t> handler{}; ///< An index into the cold parts.
+};
+
+/// Code that goes after the function's end: a cold statement, or a statement's handler.
+struct ColdPart {
+  const Statement* statement = nullptr;
+  bool is_handler = false;
+  Label start{};
+  Label back{};
+  Surroundings surroundings{};
+  Scopes::Nest nest{};
+  std::vector<std::size_t> handlers{}; ///< Those of the function whose landing pad it is.
+};
 
 class StubWriter {
 public:
@@ -48,8 +39,8 @@ public:
 
   void write(const RegisterPool& pool) {
     const std::uint32_t first = stub_.body.empty() ? 0 : stub_.body.front().line;
-    line_ = function_.line != 0 ? function_.line : std::max(first, 1U);
-    routine_.line(line_, "function " + function_.name);
+    start_line(function_.line != 0 ? function_.line : std::max(first, 1U),
+               "function " + function_.name);
     if (stub_.parent.empty()) {
       routine_.enter(plan_.request);
       routine_.load_pool(pool);
@@ -59,20 +50,39 @@ public:
       routine_.function().is_trace = true;
       routine_.function().signs_return_address = plan_.request.sign_return_address;
     }
+    scopes_.emplace(routine_, plan_.first_variable);
+    if (stub_.parameter) {
+      scopes_->let_parameter(*stub_.parameter);
+    }
     routine_.end_prologue();
 
     for (const Statement& statement : stub_.body) {
       write_statement(statement, false, &statement == &stub_.body.back());
     }
     if (stub_.body.empty()) {
-      routine_.line(line_, "  return value");
+      start_line(0, "  return value");
     }
     if (falls_off_the_end()) {
-      routine_.return_value();
+      leave({.exit = Exit::ret}, true);
     }
+    while (!unwritten_parts_.empty()) {
+      const ColdPart& part = *unwritten_parts_.back();
+      unwritten_parts_.pop_back();
+      write_cold_part(part);
+    }
+    if (has_grown_ && !cold_parts_.empty()) {
+      throw std::invalid_argument("'grow' does not go with cold code or a handler");
+    }
+    scopes_->finish();
   }
 
 private:
+  /// Zero continues the previous line.
+  void start_line(std::uint32_t line, const std::string& text) {
+    here_.line = line != 0 ? line : here_.line;
+    routine_.line(here_.line, text, here_.file);
+  }
+
   void tell_activations_apart(const RegisterPool& pool) {
     bool recurses = false;
     for_each_statement(stub_.body, [&](const Statement& statement) {
@@ -103,13 +113,23 @@ private:
 
   /// `guarded` when some paths do not run it exactly once.
   void write_statement(const Statement& statement, bool guarded, bool is_last) {
-    const std::uint32_t line = line_ = statement.line != 0 ? statement.line : line_;
-    const std::string text = statement_text(statement);
-    routine_.line(line, text);
-
+    start_line(statement.line, statement_text(statement));
     const Label skip = routine_.skip_unless(statement.when);
     guarded |= statement.when != Condition::always;
+    if ((statement.let || statement.move) &&
+        (statement.is_cold || statement.when != Condition::always)) {
+      throw std::invalid_argument("'let' and 'move' go in the 'body' of a statement that is cold "
+                                  "or has a condition, not beside it");
+    }
+    if (statement.is_cold) {
+      code_.branch(put_off(statement, false, skip).start);
+    } else {
+      write_work(statement, guarded, is_last && !guarded);
+    }
+    code_.bind(skip);
+  }
 
+  void write_work(const Statement& statement, bool guarded, bool ends_code) {
     const std::uint64_t start = code_.offset();
     routine_.change_value(statement.set, statement.add);
     for (unsigned i = 0; i < statement.nops; ++i) {
@@ -119,14 +139,112 @@ private:
     if (statement.signal) {
       raise_signal();
     }
-    call(statement);
-    write_body(statement, guarded, line);
-    leave(statement, is_last && !guarded);
+    write_calls(statement, guarded);
+    if (statement.let) {
+      const bool is_known = statement.set && statement.call.empty() && statement.body.empty();
+      scopes_->let(*statement.let,
+                   is_known ? std::optional(*statement.set + statement.add) : std::nullopt);
+    }
+    if (statement.move) {
+      scopes_->move(*statement.move);
+    }
+    leave(statement, ends_code);
     if (code_.offset() == start) {
       code_.nop();
     }
-    code_.bind(skip);
   }
+
+  /// All that the statement's handler covers.
+  void write_calls(const Statement& statement, bool guarded) {
+    const Surroundings outside = here_;
+    const Label handled = code_.new_label();
+    if (statement.handling != Handling::none) {
+      put_off(statement, true, handled);
+      here_.handler = cold_parts_.size() - 1;
+    }
+    call(statement);
+    if (statement.inlined) {
+      write_inlined_call(statement, guarded);
+    } else {
+      write_body(statement, guarded, outside.line);
+    }
+    if (statement.throws) {
+      throw_value();
+    }
+    here_.handler = outside.handler;
+    code_.bind(handled);
+    const bool binds = statement.let || statement.move;
+    if (statement.handling != Handling::none || (binds && !statement.body.empty())) {
+      start_line(outside.line, statement_text(statement));
+      code_.nop();
+    }
+  }
+
+  ColdPart& put_off(const Statement& statement, bool is_handler, Label back) {
+    cold_parts_.push_back(
+        {&statement, is_handler, code_.new_label(), back, here_, scopes_->nest()});
+    unwritten_parts_.push_back(&cold_parts_.back());
+    return cold_parts_.back();
+  }
+
+  void write_cold_part(const ColdPart& part) {
+    const Statement& statement = *part.statement;
+    here_ = part.surroundings;
+    scopes_->resume(part.nest);
+    start_line(0, statement_text(statement));
+    code_.bind(part.start);
+    for (const std::size_t handler : part.handlers) {
+      routine_.function().handlers[handler].landing_pad = code_.offset();
+    }
+    if (part.is_handler) {
+      code_.nop();
+      write_block(statement.handler, true);
+    } else {
+      write_work(statement, true, false);
+    }
+    if (part.is_handler && statement.handling == Handling::cleans_up) {
+      throw_value();
+    }
+    code_.branch(part.back);
+  }
+
+  void write_block(const std::vector<Statement>& body, bool guarded) {
+    const bool has_variables = std::ranges::any_of(
+        body, [](const Statement& each) { return each.let.has_value() || each.move.has_value(); });
+    if (has_variables) {
+      scopes_->enter({});
+    }
+    for (const Statement& inner : body) {
+      write_statement(inner, guarded, false);
+    }
+    if (has_variables) {
+      scopes_->leave();
+    }
+  }
+
+  /// The call's line has code before the callee's and after it, as a real call's has.
+  void write_inlined_call(const Statement& statement, bool guarded) {
+    const InlinedCall& callee = *statement.inlined;
+    const Surroundings caller = here_;
+    scopes_->enter_inlined(
+        {.name = callee.name, .call_line = caller.line, .call_file = caller.file},
+        callee.parameter);
+    here_ = {callee.file == routine_.function().file ? "" : callee.file, std::max(callee.line, 1U),
+             code_.new_label(), caller.handler};
+    for (const Statement& inner : statement.body) {
+      write_statement(inner, guarded, false);
+    }
+    if (statement.body.empty()) {
+      write_statement({}, guarded, false);
+    }
+    scopes_->leave();
+    code_.bind(*here_.inlined_end);
+    here_ = caller;
+    start_line(0, statement_text(statement));
+    code_.nop();
+  }
+
+  void throw_value() { call({.call = std::string(thrower_name)}); }
 
   void change_stack(const Statement& statement, bool guarded) {
     if (statement.grow != 0) {
@@ -136,6 +254,7 @@ private:
       const std::int32_t bytes = aligned_growth(code_.abi(), statement.grow);
       code_.grow_frame(bytes);
       grown_ += bytes;
+      has_grown_ = true;
     }
     if (statement.allocate != 0) {
       code_.load_constant(routine_.temporary(),
@@ -157,6 +276,7 @@ private:
     }
     require_no_stack_arguments(shop_, statement.call);
     const Address callee = shop_.address_of(statement.call);
+    const std::uint64_t start = code_.offset();
     code_.pass_argument();
     if (statement.indirect || needs_own_address(statement.call)) {
       code_.load_constant(routine_.temporary(), callee);
@@ -164,9 +284,21 @@ private:
     } else {
       code_.call(callee);
     }
+    if (here_.handler) {
+      cover(start, cold_parts_[*here_.handler]);
+    }
     if (statement.exit != Exit::never) {
       code_.receive_result();
     }
+  }
+
+  void cover(std::uint64_t start, ColdPart& pad) {
+    using Kind = emit::ExceptionHandler::Kind;
+    std::vector<emit::ExceptionHandler>& handlers = routine_.function().handlers;
+    pad.handlers.push_back(handlers.size());
+    handlers.push_back(
+        {.calls = {start, code_.offset()},
+         .kind = pad.statement->handling == Handling::catches ? Kind::catch_all : Kind::clean_up});
   }
 
   /// Compiled code may find its globals from the register that it was called through, and code at
@@ -193,11 +325,9 @@ private:
     if (in_memory) {
       code_.store_word(counter, routine_.local(local));
     }
-    for (const Statement& inner : statement.body) {
-      write_statement(inner, guarded || loops, false);
-    }
+    write_block(statement.body, guarded || loops);
     if (loops) {
-      routine_.line(line_ = line, statement_text(statement));
+      start_line(line, statement_text(statement));
       if (in_memory) {
         code_.load_word(counter, routine_.local(local));
       }
@@ -207,6 +337,22 @@ private:
   }
 
   void leave(const Statement& statement, bool ends_code) {
+    const bool stays = statement.exit == Exit::none || statement.exit == Exit::trap ||
+                       statement.exit == Exit::never;
+    if (stays) {
+      write_exit(statement, ends_code);
+    } else if (!here_.inlined_end) {
+      scopes_->hide_variables();
+      write_exit(statement, ends_code);
+      scopes_->resume(scopes_->nest());
+    } else if (statement.exit == Exit::ret) {
+      code_.branch(*here_.inlined_end);
+    } else {
+      throw std::invalid_argument("an inlined function can only return, trap or never return");
+    }
+  }
+
+  void write_exit(const Statement& statement, bool ends_code) {
     switch (statement.exit) {
     case Exit::none:
       break;
@@ -306,8 +452,13 @@ private:
   const Stub& stub_;
   const FramePlan& plan_;
   int next_counter_;
-  std::uint32_t line_ = 0;
+  Surroundings here_;
+  std::optional<Scopes> scopes_; ///< Once there is a frame.
+  std::deque<ColdPart> cold_parts_;
+  /// The newest goes first, so that a landing pad comes after all the code that it covers.
+  std::vector<const ColdPart*> unwritten_parts_;
   std::int32_t grown_ = 0;
+  bool has_grown_ = false;
   std::set<std::string> entered_;
 };
 

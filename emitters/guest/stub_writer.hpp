@@ -15,4 +15,7 @@ void write_stub(Workshop& shop, Routine& routine, const Function& function, cons
 /// The mark at which a parent goes on after `child`: a trace, or "" for any.
 std::string resume_mark(std::string_view parent, std::string_view child);
 
+/// As a line of source, for `list`.
+std::string statement_text(const Statement& statement);
+
 } // namespace jitrig::guest

@@ -67,6 +67,7 @@ public:
   /// A word for the parked frame's stack pointer, and then a second stack. Zero if there is none.
   Address fiber_memory = 0;
   std::optional<RuntimeMemory> runtime;
+  std::optional<Thrower> thrower;
   /// Set by whatever makes another round necessary.
   bool unsettled = false;
 

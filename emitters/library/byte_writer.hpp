@@ -60,8 +60,12 @@ public:
     zeros(4);
     return size();
   }
-  void end_length(std::size_t mark) {
-    store<std::uint32_t>(bytes_.data() + mark - 4, size() - mark);
+  void end_length(std::size_t mark) { patch_u32(mark - 4, size() - mark); }
+  void patch_u8(std::size_t at, std::uint64_t value) {
+    bytes_[at] = static_cast<std::uint8_t>(value);
+  }
+  void patch_u32(std::size_t at, std::uint64_t value) {
+    store<std::uint32_t>(bytes_.data() + at, value);
   }
 
 private:

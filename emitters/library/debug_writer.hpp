@@ -10,6 +10,8 @@ struct DebugSections {
   Bytes info{};
   Bytes abbrev{}; ///< Its last byte is the zero that ends the table.
   Bytes line{};
+  Bytes ranges{}; ///< Empty if no entry has a list, as is the next.
+  Bytes locations{};
 };
 
 /// Writes a unit for each run of adjacent functions from one file, with a line sequence for each

@@ -1,6 +1,6 @@
 #include "emitters/library/frame_writer.hpp"
 
-#include "emitters/library/byte_writer.hpp"
+#include "emitters/library/lsda_writer.hpp"
 #include "emitters/library/refusal.hpp"
 
 namespace jitrig::emit {
@@ -33,6 +33,7 @@ struct CommonFacts {
   std::int64_t data_factor = 0;
   bool is_signal_frame = false;
   bool uses_second_key = false;
+  bool has_handlers = false;
 
   friend bool operator==(const CommonFacts&, const CommonFacts&) = default;
 };
@@ -228,6 +229,11 @@ public:
     if (is_eh_) {
       out_.u32(0); // In-process unwinders stop at a length of zero.
     }
+    for (const LsdaUse& use : lsda_uses_) {
+      out_.align(abi_.address_size);
+      out_.patch_u32(use.place, out_.size() - use.place);
+      write_lsda(abi_, *use.function, out_);
+    }
     if (out_.size() > max_dwarf_section_size) {
       return {ErrorCode::too_large, "the unwind table is over 4 GiB"};
     }
@@ -235,6 +241,11 @@ public:
   }
 
 private:
+  struct LsdaUse {
+    const Function* function = nullptr;
+    std::size_t place = 0; ///< Of its FDE's pointer.
+  };
+
   std::uint8_t choose_encoding() const {
     if (!is_eh_ || format_.addressing == FrameAddressing::absolute) {
       return pointer::absolute;
@@ -274,8 +285,8 @@ private:
     out_.u32(is_eh_ ? 0 : UINT32_MAX);
     out_.u8(version);
     if (is_eh_) {
-      out_.c_string(std::string("zR") + (facts.is_signal_frame ? "S" : "") +
-                    (facts.uses_second_key ? "B" : ""));
+      out_.c_string(std::string(facts.has_handlers ? "zPLR" : "zR") +
+                    (facts.is_signal_frame ? "S" : "") + (facts.uses_second_key ? "B" : ""));
     } else {
       out_.c_string(facts.is_signal_frame ? "S" : "");
     }
@@ -287,7 +298,12 @@ private:
     out_.sleb(facts.data_factor);
     out_.uleb(facts.return_column);
     if (is_eh_) {
-      out_.uleb(1);
+      out_.uleb(facts.has_handlers ? abi_.address_size + 3U : 1);
+      if (facts.has_handlers) {
+        out_.u8(pointer::absolute);
+        out_.address(format_.personality);
+        out_.u8(pointer::pc_relative | pointer::sdata4);
+      }
       out_.u8(encoding_);
     }
     for (FrameEvent& event : abi_.entry_events()) {
@@ -390,14 +406,19 @@ private:
   }
 
   Error write_fde(const Function& function) {
-    const CommonFacts facts = common_facts(abi_, function);
+    CommonFacts facts = common_facts(abi_, function);
+    facts.has_handlers = format_.personality != 0 && !function.handlers.empty();
     const std::size_t cie = cie_for(facts);
     const std::size_t mark = out_.begin_length();
     out_.u32(is_eh_ ? mark - cie : cie);
     if (Error error = write_range(function)) {
       return error;
     }
-    if (is_eh_) {
+    if (facts.has_handlers) {
+      out_.uleb(4);
+      lsda_uses_.push_back({&function, out_.size()});
+      out_.u32(0);
+    } else if (is_eh_) {
       out_.uleb(0); // No augmentation data.
     }
     // These readers would leave the stack pointer as it is.
@@ -435,6 +456,7 @@ private:
   std::uint8_t encoding_;
   ByteWriter out_;
   std::vector<std::pair<CommonFacts, std::size_t>> cies_;
+  std::vector<LsdaUse> lsda_uses_;
 };
 
 } // namespace

@@ -14,6 +14,8 @@ struct FrameFormat {
   /// The address of `.text` for `text_relative`, and of the table itself for `pc_relative`.
   Address base = 0;
   std::uint8_t dwarf_version = 4; ///< Chooses the CIE version in `.debug_frame`.
+  /// With one, an `.eh_frame` is followed by its functions' handlers.
+  Address personality = 0;
 };
 
 /// Replaces `table` with the contents of `.eh_frame` or `.debug_frame`. Each function stands alone

@@ -239,6 +239,15 @@ Error add_debug_sections(const Abi& abi, const FunctionList& functions, const Op
     image.add({.name = ".debug_abbrev", .contents = std::move(debug.abbrev)});
     image.add({.name = ".debug_line", .contents = std::move(debug.line)});
   }
+  const bool has_new_lists = options.dwarf_version >= 5;
+  if (!error && !debug.ranges.empty()) {
+    image.add({.name = has_new_lists ? ".debug_rnglists" : ".debug_ranges",
+               .contents = std::move(debug.ranges)});
+  }
+  if (!error && !debug.locations.empty()) {
+    image.add({.name = has_new_lists ? ".debug_loclists" : ".debug_loc",
+               .contents = std::move(debug.locations)});
+  }
   return error;
 }
 

@@ -310,4 +310,96 @@ TEST_CASE("the writer refuses what it cannot represent") {
   CHECK(write_object("i386", {}, {}, object).code == ErrorCode::bad_function);
 }
 
+namespace {
+
+using PlaceKind = VariableLocation::Kind;
+
+const SourceType int_type{.name = "int", .size = 4};
+extern const SourceType node_type;
+const SourceType link_type{.kind = SourceType::Kind::pointer, .pointee = &node_type};
+const SourceType node_type{.kind = SourceType::Kind::structure,
+                           .name = "node",
+                           .size = 16,
+                           .members = {{"key", &int_type, 0}, {"next", &link_type, 8}}};
+
+/// With all that this version of DWARF can hold.
+Function source_function(const Abi& abi, std::uint8_t version, Address address) {
+  Function function = sample_function(abi, fmt::format("f{:x}", address), address);
+  function.scopes = {{.ranges = {{4, 0x40}}}};
+  function.variables = {
+      {"head", &node_type, {{0, PlaceKind::in_memory, abi.stack_pointer, 8}}, 0, true},
+      {"moving", &int_type, {{4, PlaceKind::in_register, 3}, {8}, {12, PlaceKind::in_register, 5}}},
+      {"answer", &int_type, {{0, PlaceKind::constant, 0, 42}}, 1},
+      {"gone", &link_type}};
+  if (version >= 3) {
+    function.scopes.push_back({"outer", 1, {{8, 0x10}, {0x20, 0x30}}, 3});
+    function.scopes.push_back({"inner", 2, {{0x24, 0x28}}, 700, "z.lua"});
+    function.variables.push_back({"slot", &int_type, {{8, PlaceKind::in_frame, 0, -24}}, 2, true});
+  }
+  if (version >= 4) {
+    function.variables[1].locations.push_back({0x20, PlaceKind::constant, 0, 0x01010101});
+  }
+  return function;
+}
+
+} // namespace
+
+TEST_CASE("llvm-dwarfdump and readelf accept scopes and variables on every target") {
+  if (!find_program({"llvm-dwarfdump-19"})) {
+    SKIP_TEST("llvm-dwarfdump-19 is missing");
+  }
+  const std::uint8_t version = GENERATE(2, 3, 4, 5);
+  std::vector<Bytes> objects;
+  for (const Abi* abi : all_abis()) {
+    objects.push_back(written(*abi,
+                              {source_function(*abi, version, 0x10000),
+                               source_function(*abi, version, 0x10040),
+                               source_function(*abi, version, 0x20000)},
+                              {.dwarf_version = version}));
+  }
+  INFO(int{version});
+  CHECK_THAT(inspect({"llvm-dwarfdump-19", "--verify"}, objects), !contains("warning"));
+  inspect({"readelf", "--debug-dump=info,loc,Ranges"}, objects);
+  const std::string text = inspect({"llvm-dwarfdump-19", "--debug-info"}, objects);
+  const auto is_in_each = [&](const std::string& part) {
+    return occurrences(text, part) == 3 * objects.size();
+  };
+  CHECK(is_in_each("DW_AT_name (\"gone\")"));
+  CHECK(occurrences(text, "1004c, 0x") == objects.size());
+  CHECK(occurrences(text, "2a 00 00 00 )") + occurrences(text, "00 00 00 2a )") ==
+        3 * objects.size());
+  CHECK(is_in_each("DW_AT_call_file (\"z.lua\") DW_AT_call_line (700)") == (version >= 3));
+  CHECK(is_in_each("DW_OP_fbreg -24") == (version >= 3));
+  CHECK(is_in_each("DW_OP_implicit_value 0x4 0x01 0x01 0x01 0x01") == (version >= 4));
+}
+
+TEST_CASE("the writer refuses scopes, variables and handlers that no reader could use") {
+  const Abi& abi = *find_abi("x86_64");
+  const auto refusal = [&](auto spoil, std::uint8_t version = 4) {
+    Function function = source_function(abi, 4, 0x10000);
+    spoil(function);
+    Bytes object;
+    return write_object(abi.name, {&function, 1}, {.dwarf_version = version}, object).message;
+  };
+  SourceType endless = node_type;
+  endless.members = {{"self", &endless, 0}};
+  CHECK(refusal([](Function&) {}) == "");
+  CHECK_THAT(refusal([](Function&) {}, 2), contains("scope 2") && contains("needs DWARF 3"));
+  CHECK_THAT(refusal([](Function&) {}, 3), contains("'moving'") && contains("needs DWARF 4"));
+  CHECK_THAT(refusal([](Function& it) { it.scopes[2].ranges[0].begin = 0x1c; }),
+             contains("outside its parent"));
+  CHECK_THAT(refusal([](Function& it) { it.scopes[1].parent = 3; }), contains("come before"));
+  CHECK_THAT(refusal([](Function& it) { it.scopes[2].parent = 1; }), contains("overlap"));
+  CHECK_THAT(refusal([](Function& it) { it.scopes[1].call_line = 0; }), contains("needs the line"));
+  CHECK_THAT(refusal([](Function& it) { it.variables[0].scope = 4; }), contains("that exists"));
+  CHECK_THAT(refusal([&](Function& it) { it.variables[0].type = &endless; }),
+             contains("holds itself"));
+  CHECK_THAT(refusal([](Function& it) { it.variables[1].type = &node_type; }),
+             contains("larger than its register"));
+  CHECK_THAT(refusal([](Function& it) { it.handlers = {{{4, 12}, 32}, {{8, 16}, 32}}; }),
+             contains("none in common"));
+  CHECK_THAT(refusal([](Function& it) { it.handlers = {{{4, 12}, 32}, {{4, 12}, 36}}; }),
+             contains("the same landing pad"));
+}
+
 } // namespace jitrig::emit

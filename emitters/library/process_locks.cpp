@@ -36,12 +36,14 @@ void before_fork() {
   if (fork_in_progress.copies == 1) {
     fork_in_progress.holds_list = wait_for_list();
     change_mutex.lock();
+    lookup_mutex.lock();
   }
 }
 
 void after_fork() {
   --fork_in_progress.copies;
   if (fork_in_progress.copies == 0) {
+    lookup_mutex.unlock();
     change_mutex.unlock();
     if (fork_in_progress.holds_list) {
       list_mutex.unlock();

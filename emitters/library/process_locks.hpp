@@ -15,6 +15,9 @@ namespace jitrig::emit {
 /// for no lock of the program's.
 [[gnu::visibility("default")]] inline constinit std::mutex change_mutex{};
 
+/// On 32-bit ARM, held while the unwinder is given a table, and for a change to those. Taken last.
+[[gnu::visibility("default")]] inline constinit std::mutex lookup_mutex{};
+
 /// Call it once, as the library is loaded.
 void hold_locks_across_forks();
 

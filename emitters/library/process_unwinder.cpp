@@ -4,29 +4,12 @@
 #include "emitters/library/process_locks.hpp"
 
 #include <dlfcn.h>
-#include <unwind.h>
 
 #include <algorithm>
 #include <array>
 #include <utility>
 
-// <unwind.h> defines this where exceptions use ARM's tables, and nothing reads DWARF.
-#ifdef __ARM_EABI_UNWINDER__
-
-namespace jitrig::emit {
-
-void find_process_unwinders() {}
-
-ProcessTable::~ProcessTable() = default;
-
-Error ProcessTable::install(const Abi& /*abi*/, std::span<const Function> /*functions*/,
-                            const Options& /*options*/) {
-  return {ErrorCode::unsupported, "this process's unwinder reads no DWARF tables"};
-}
-
-} // namespace jitrig::emit
-
-#else
+#ifndef __ARM_EABI_UNWINDER__
 
 // Only some compilers' headers declare these, so we give them names of our own.
 extern "C" {
@@ -135,7 +118,8 @@ Error ProcessTable::install(const Abi& abi, std::span<const Function> functions,
   tables_.reserve(runs.size());
   for (const std::span<const Function> run : runs) {
     Table& table = tables_.emplace_back();
-    if (Error error = write_frame_table(abi, run, {}, table.bytes)) {
+    if (Error error =
+            write_frame_table(abi, run, {.personality = personality_address()}, table.bytes)) {
       return error;
     }
     table.fdes = find_fdes(abi, table.bytes);

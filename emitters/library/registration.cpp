@@ -5,6 +5,7 @@
 #include "emitters/library/perf_records.hpp"
 #include "emitters/library/process_locks.hpp"
 #include "emitters/library/process_unwinder.hpp"
+#include "emitters/library/refusal.hpp"
 #include "emitters/library/stale_perf_map.hpp"
 
 #include <jitrig/registration.hpp>
@@ -121,6 +122,12 @@ Error register_functions(std::span<const Function> functions, const Options& opt
   const Abi* abi = host_abi();
   if (abi == nullptr) {
     return {ErrorCode::unknown_target, "this program was built for an unknown target"};
+  }
+  for (const Function& function : functions) {
+    if (!function.handlers.empty() && audience != Audience::debuggers_and_process) {
+      return refuse(ErrorCode::bad_handler, function,
+                    "its handlers need the process's own unwinder among the audience");
+    }
   }
   auto registered = std::make_unique<RegisteredObject>();
   if (Error error = write_object(*abi, functions, options, registered->object)) {

@@ -1,9 +1,12 @@
-/* A small JIT that debuggers, profilers and backtrace() can see through.
+/* A small JIT that debuggers, profilers, exceptions and backtrace() can see through.
  *
- * Each argument is a line of the program: a number to add, or "double", which calls back into C.
+ * Each argument is a line of the program. A number is an inlined call of `add`. "double" calls back
+ * into C, which throws if the result would be over 1000; the program then ends with what it has.
  *
  *   $ ./calculator 20 double 2
  *   42
+ *   $ ./calculator 600 double 2
+ *   600
  */
 
 #define _DEFAULT_SOURCE
@@ -15,18 +18,27 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <unwind.h>
 
-enum { max_lines = 100, max_events = 16, max_addend = 2047, code_capacity = 4096, max_frames = 16 };
+enum { max_lines = 100, max_events = 16, max_addend = 2047, code_capacity = 4096, max_frames = 16, max_total = 1000 };
 
 typedef long (*helper)(long);
 typedef long (*program)(long start, helper callback);
 
 static unsigned char* code;
 static size_t code_size;
-static jitrig_line lines[max_lines + 1];
+static jitrig_line lines[max_lines + 2];
 static size_t line_count;
 static jitrig_event events[max_events];
 static size_t event_count;
+static jitrig_scope scopes[max_lines];
+static size_t scope_count;
+static jitrig_variable variables[max_lines + 2];
+static size_t variable_count;
+static jitrig_handler handler;
+
+static const jitrig_type long_type = {.kind = JITRIG_SIGNED, .name = "long", .size = sizeof(long)};
+static const jitrig_type pointer_type = {.kind = JITRIG_POINTER};
 
 static void fail(const char* message) {
   fprintf(stderr, "calculator: %s\n", message);
@@ -57,6 +69,9 @@ static void event(jitrig_event_kind kind, const char* register_name, int64_t val
 
 /* The running total lives in a callee-saved register, and the callback on the stack. */
 #if defined(__x86_64__)
+
+static const char total_register[] = "rbx";
+enum { callback_from_cfa = -32 };
 
 static void emit_prologue(void) {
   emit(0x53, 1); /* push rbx */
@@ -91,6 +106,9 @@ static void emit_epilogue(void) {
 
 #elif defined(__aarch64__)
 
+static const char total_register[] = "x19";
+enum { callback_from_cfa = -16 };
+
 static void emit_prologue(void) {
   emit(0xa9be7bf3, 4); /* stp x19, x30, [sp, #-32]! */
   event(JITRIG_DEF_CFA_OFFSET, NULL, 32);
@@ -121,6 +139,9 @@ static void emit_epilogue(void) {
 }
 
 #elif defined(__riscv) && __riscv_xlen == 64
+
+static const char total_register[] = "s1";
+enum { callback_from_cfa = -24 };
 
 static void emit_prologue(void) {
   emit(0xfe010113, 4); /* addi sp, sp, -32 */
@@ -159,41 +180,87 @@ static void emit_epilogue(void) {
 #error "this example generates code for x86_64, aarch64 and riscv64"
 #endif
 
-static void start_line(void) {
-  lines[line_count] = (jitrig_line){.at = code_size, .line = (uint32_t)line_count + 1};
-  ++line_count;
+static void start_line(const char* file, int line) {
+  lines[line_count++] = (jitrig_line){.at = code_size, .line = (uint32_t)line, .file = file};
+}
+
+/* The addend is in the instruction, so the parameter is a constant. */
+static void inline_add(int line, uint32_t addend) {
+  static jitrig_range ranges[max_lines];
+  static jitrig_location constants[max_lines];
+  const size_t index = scope_count++;
+  start_line("prelude.calc", 1);
+  ranges[index].begin = code_size;
+  emit_add(addend);
+  ranges[index].end = code_size;
+  scopes[index] = (jitrig_scope){
+      .name = "add", .ranges = &ranges[index], .range_count = 1, .call_line = (uint32_t)line};
+  constants[index] = (jitrig_location){.kind = JITRIG_CONSTANT, .value = addend};
+  variables[variable_count++] = (jitrig_variable){.name = "addend",
+                                                  .type = &long_type,
+                                                  .locations = &constants[index],
+                                                  .location_count = 1,
+                                                  .scope = (uint32_t)scope_count,
+                                                  .is_parameter = 1};
+}
+
+/* Both are in place from the end of the prologue to the start of the epilogue. */
+static void describe_variables(jitrig_range body) {
+  static jitrig_location total[2];
+  static jitrig_location callback[2];
+  total[0] = (jitrig_location){.at = body.begin, .kind = JITRIG_REGISTER};
+  require(jitrig_find_register(NULL, total_register, &total[0].reg));
+  callback[0] = (jitrig_location){.at = body.begin, .kind = JITRIG_FRAME, .value = callback_from_cfa};
+  total[1] = callback[1] = (jitrig_location){.at = body.end, .kind = JITRIG_OPTIMIZED_OUT};
+  variables[variable_count++] = (jitrig_variable){
+      .name = "total", .type = &long_type, .locations = total, .location_count = 2};
+  variables[variable_count++] = (jitrig_variable){.name = "callback",
+                                                  .type = &pointer_type,
+                                                  .locations = callback,
+                                                  .location_count = 2,
+                                                  .is_parameter = 1};
 }
 
 static void compile(int count, char** words) {
   if (count < 1 || count > max_lines) {
     fail("give from 1 to 100 arguments, such as: 20 double 2");
   }
-  for (int i = 0; i < count; ++i) {
-    start_line();
-    if (i == 0) {
-      emit_prologue();
-    }
+  start_line(NULL, 1);
+  emit_prologue();
+  jitrig_range body = {.begin = code_size};
+  for (int line = 1; line <= count; ++line) {
+    const char* word = words[line - 1];
     char* end = NULL;
-    const unsigned long addend = strtoul(words[i], &end, 10);
-    if (strcmp(words[i], "double") == 0) {
+    const unsigned long addend = strtoul(word, &end, 10);
+    if (strcmp(word, "double") == 0) {
+      start_line(NULL, line);
       emit_call();
-    } else if (end != words[i] && *end == '\0' && addend <= max_addend) {
-      emit_add((uint32_t)addend);
+    } else if (end != word && *end == '\0' && addend <= max_addend) {
+      inline_add(line, (uint32_t)addend);
     } else {
       fail("a line is 'double' or a number from 0 to 2047");
     }
   }
-  start_line();
+  body.end = code_size;
+  start_line(NULL, count + 1);
   emit_epilogue();
+  describe_variables(body);
+  /* The unwinder brings back the total's register, so the epilogue serves as the landing pad. */
+  handler = (jitrig_handler){.calls = body, .landing_pad = body.end, .kind = JITRIG_CATCH_ALL};
 }
 
 static void* caller_of_main;
 
 static long twice(long value) {
+  static struct _Unwind_Exception overflow;
   void* frames[max_frames];
+  if (2 * value > max_total) {
+    _Unwind_RaiseException(&overflow); /* What `throw` does in C++. */
+    fail("the generated code did not catch the exception");
+  }
   for (int i = backtrace(frames, max_frames); i-- > 0;) {
     if (frames[i] == caller_of_main) {
-      return (long)(2 * (unsigned long)value);
+      return 2 * value;
     }
   }
   fail("backtrace() did not get past the generated code");
@@ -219,7 +286,7 @@ int main(int argc, char** argv) {
                                     .lines = lines,
                                     .line_count = line_count,
                                     .events = events,
-                                    .event_count = event_count};
+                                    .event_count = event_count, .scopes = scopes, .scope_count = scope_count, .variables = variables, .variable_count = variable_count, .handlers = &handler, .handler_count = 1};
   const jitrig_options options = {.flags = JITRIG_IN_PROCESS};
   jitrig_registration* registration = NULL;
   require(jitrig_register(&function, 1, &options, &registration));

@@ -1,4 +1,4 @@
-#include "harness/cli/command.hpp"
+#include "harness/cli/tool_options.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/repro/bundle.hpp"
 #include "harness/support/text.hpp"
@@ -11,19 +11,26 @@ namespace {
 class ReproCommand final : public Command {
 public:
   std::string summary() const override {
-    return "Write a folder that shows a scenario's bug with only QEMU and GDB";
+    return "Write a folder that shows a scenario's bug with only QEMU and a debugger";
   }
 
   std::vector<Option> options() override {
-    return {
-        {"SCENARIO", &scenario_, "FILE", "A scenario, or SCENARIO:VARIANT", true},
-        {"--target", &target_, "TARGET", "The target to build it for", true},
-        {"-o,--output", &directory_, "DIR", "A new or empty folder, or an earlier bundle", true},
-        {"--gdb", &bundle_.gdb, "PATH", "The GDB to try the bundle with"},
-        {"--qemu-dir", &bundle_.qemu_directory, "DIR", "The folder of the QEMU to use"}};
+    return with_tool_options(
+        {{"SCENARIO", &scenario_, "FILE", "A scenario, or SCENARIO:VARIANT", true},
+         {"--target", &target_, "TARGET", "The target to build it for", true},
+         {"-o,--output", &directory_, "DIR", "A new or empty folder, or an earlier bundle", true},
+         {"--debugger",
+          &debugger_,
+          "NAME",
+          "The debugger; gdb by default",
+          false,
+          {"gdb", "lldb"}}},
+        bundle_.programs, bundle_.qemu_directory);
   }
 
   int run() override {
+    bundle_.debugger = find_debugger_kind(debugger_).value();
+    const std::string title = title_of(bundle_.debugger);
     const Target& target = require_target(target_);
     const Scenario scenario = load_scenario(locate_scenario(scenario_));
     const repro::BundleOutcome outcome = write_bundle(scenario, target, directory_, bundle_);
@@ -33,10 +40,10 @@ public:
                  join(outcome.differences, "\n  "));
       return exit_status::held;
     }
-    fmt::print("{} exits 0: GDB agrees with execution at {}\n", script,
+    fmt::print("{} exits 0: {} agrees with execution at {}\n", script, title,
                counted(outcome.stops, "stop"));
     for (const Finding& finding : outcome.findings) {
-      fmt::print("  this GDB does not show that in {}, {}\n", printable(finding.function),
+      fmt::print("  this {} does not show that in {}, {}\n", title, printable(finding.function),
                  printable(finding.message));
     }
     return exit_status::held;
@@ -45,6 +52,7 @@ public:
 private:
   std::filesystem::path scenario_;
   std::string target_;
+  std::string debugger_ = "gdb";
   std::filesystem::path directory_;
   repro::BundleOptions bundle_{.version = JITRIG_VERSION};
 };

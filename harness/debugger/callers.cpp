@@ -109,10 +109,14 @@ private:
   /// A trampoline, the function that a call was inlined into, or one that made a tail call.
   bool is_artificial(std::size_t level, const TrueCaller& caller) const {
     const StackFrame& frame = frames_[level];
-    return !same_code(frame.pc, caller.return_address) &&
-           (frame.is_signal_trampoline ||
-            (frame.pc == frames_[level - 1].pc && frame.function != frames_[level - 1].function) ||
-            debugger_.is_tail_call(level));
+    const StackFrame& inner = frames_[level - 1];
+    const bool is_other_code = !same_code(frame.pc, caller.return_address);
+    // GDB gives such a function the pc of the call in it, and LLDB that call's first address.
+    const bool may_hold_inlined =
+        frame.function != inner.function && (is_other_code || frame.pc == inner.pc);
+    return (is_other_code && frame.is_signal_trampoline) ||
+           (may_hold_inlined && debugger_.is_inlined(level - 1)) ||
+           (is_other_code && debugger_.is_tail_call(level));
   }
 
   void compare_frame(std::size_t level, const TrueCaller& caller, CallerMismatch& mismatch) {

@@ -91,6 +91,12 @@ struct ShownInstruction {
   std::string text{};
 };
 
+struct ShownVariable {
+  std::string name{};
+  /// Such as "5", "0x10" or "{first = 1, second = 2}". Nothing where the debugger gives none.
+  std::optional<std::string> value{};
+};
+
 enum class DebuggerFeature : std::uint8_t {
   signed_return_addresses,
   /// Unwinding through the kernel's return trampoline, which has neither a symbol nor rows.
@@ -131,6 +137,10 @@ public:
   virtual std::vector<StackFrame> backtrace(std::size_t most_frames) = 0;
   /// Whether the debugger has made the frame up, for a function that was left by a tail call.
   virtual bool is_tail_call(std::size_t frame) = 0;
+  /// Whether it is a call that was inlined into the next frame.
+  virtual bool is_inlined(std::size_t frame) = 0;
+  /// The parameters and the locals that are in scope.
+  virtual std::vector<ShownVariable> variables(std::size_t frame) = 0;
   virtual bool has_register(const std::string& name) = 0;
   /// Nothing for one that the debugger cannot give.
   virtual std::vector<std::optional<RegisterValue>>

@@ -13,6 +13,10 @@ namespace jitrig {
 enum class DebuggerKind : std::uint8_t { none, gdb, lldb };
 
 std::string_view name_of(DebuggerKind kind);
+/// As a sentence spells it.
+inline std::string title_of(DebuggerKind kind) {
+  return kind == DebuggerKind::gdb ? "GDB" : "LLDB";
+}
 std::optional<DebuggerKind> find_debugger_kind(std::string_view name);
 
 /// Builds to use in place of those on the PATH.

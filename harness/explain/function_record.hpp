@@ -42,6 +42,7 @@ struct FunctionRecord {
   /// Of the readers whose row at a place is another than the one in `evidence`.
   std::map<Readers, std::map<Where, Evidence>> other_evidence{};
   std::vector<record::VectorFault> vector_faults{};
+  std::vector<record::Opening> openings{};
   /// Only where other rows are to be tried.
   std::map<Where, std::vector<record::Observation>> observations{};
   std::map<std::uint64_t, std::uint8_t> executed{}; ///< The size of each instruction, by offset.
@@ -58,6 +59,7 @@ struct FunctionRecord {
     code = {};
     evidence = {};
     other_evidence = {};
+    openings = {};
     observations = {};
     executed = {};
     unchecked = {};

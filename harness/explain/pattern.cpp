@@ -40,7 +40,7 @@ std::string_view pattern_of(const Abi& abi, Decoder& decoder, const FunctionReco
                             const Finding& finding) {
   // These come of what the function never does, whichever of its instructions ran first.
   if (finding.code == "frame-skipped" || finding.code == "missing-rows" ||
-      finding.severity == Severity::warning) {
+      finding.code == "wrong-location" || finding.severity == Severity::warning) {
     return "any";
   }
   const auto name = finding.code == "frame-lost" ? name_chain_change : name_frame_change;

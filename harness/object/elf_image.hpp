@@ -110,7 +110,8 @@ std::vector<MappingSymbol> read_mapping_symbols(const ElfImage& image);
 /// Asks `object` for FDEs only when a symbol has no size.
 std::vector<FunctionSymbol> read_functions(const ElfImage& image, const ObjectFile& object);
 LineTable read_line_table(const ElfImage& image);
-std::vector<MisplacedEntry> find_misplaced_entries(const ElfImage& image);
+std::vector<EntryFault> find_entry_faults(const ElfImage& image, bool is_linked);
+bool describes_parameters(const ElfImage& image);
 std::optional<DebugInfoProblem> find_debug_info_problem(const ElfImage& image);
 
 } // namespace jitrig

@@ -1,6 +1,6 @@
 #include "harness/object/object_file.hpp"
 
-#include "harness/object/elf_image.hpp"
+#include "harness/object/parameter_reader.hpp"
 #include "harness/object/range_index.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/exidx_table.hpp"
@@ -66,6 +66,8 @@ struct ObjectFile::Contents {
   std::unique_ptr<CfiTable> cfi{};
   std::unique_ptr<ExidxTable> exidx{};
   std::unique_ptr<LineTable> lines{};
+  std::unique_ptr<bool> describes_parameters{};
+  std::unique_ptr<ParameterReader> parameters{};
   std::unique_ptr<std::vector<CodeRelocation>> code_relocations{};
 
   const Mappings& read_mappings() {
@@ -292,8 +294,20 @@ std::pair<std::string, std::uint64_t> ObjectFile::source_at(Address address) con
   return {row != nullptr ? table.files[row->file] : "", row != nullptr ? row->line : 0};
 }
 
-std::vector<MisplacedEntry> ObjectFile::misplaced_entries() const {
-  return find_misplaced_entries(contents_->image);
+std::vector<EntryFault> ObjectFile::entry_faults() const {
+  return find_entry_faults(contents_->image, is_linked_program());
+}
+
+bool ObjectFile::describes_parameters() const {
+  return read_once(contents_->describes_parameters,
+                   [&] { return jitrig::describes_parameters(contents_->image); });
+}
+
+std::unique_ptr<Parameters> ObjectFile::parameters_at(Address start) const {
+  if (!contents_->parameters) {
+    contents_->parameters = std::make_unique<ParameterReader>(contents_->image);
+  }
+  return contents_->parameters->read(start);
 }
 
 std::optional<DebugInfoProblem> ObjectFile::debug_info_problem() const {

@@ -10,6 +10,7 @@ namespace jitrig {
 
 class CfiTable;
 class ExidxTable;
+struct Parameters;
 
 /// The largest object that is read. libLLVM is an eighth of it.
 constexpr std::uint64_t max_object_size = std::uint64_t{1} << 30U;
@@ -101,16 +102,27 @@ struct LineRow {
 };
 
 struct LineTable {
+  /// A part of .debug_line that no unit refers to.
+  struct Orphan {
+    std::uint64_t offset = 0;
+    Address first_row = 0;
+  };
+
   std::vector<std::string> files{};
   std::vector<LineRow> rows{};       ///< Ascending; an end comes before a start at its address.
   std::vector<std::string> errors{}; ///< Why parts could not be read.
   std::vector<RelocationProblem> relocation_problems{};
+  std::vector<Orphan> orphans{};
 
   /// Null for an address outside every sequence.
   const LineRow* find(Address address) const;
 };
 
-struct MisplacedEntry {
+/// Of an entry in .debug_info.
+struct EntryFault {
+  enum class Kind : std::uint8_t { misplaced, wrong_form, newer_form, unusable_location };
+
+  Kind kind = Kind::misplaced;
   Address function = 0; ///< Where the subprogram that it is in starts.
   std::string message{};
 };
@@ -208,8 +220,12 @@ public:
   const LineTable& lines() const;
   /// The source file and the line, from the debug file too. The line is 0 where it is not known.
   std::pair<std::string, std::uint64_t> source_at(Address address) const;
-  /// The entries of .debug_info whose addresses lie where they cannot.
-  std::vector<MisplacedEntry> misplaced_entries() const;
+  /// Leaves out the code that a linker has dropped.
+  std::vector<EntryFault> entry_faults() const;
+  /// A quick look: false only if no function has any.
+  bool describes_parameters() const;
+  /// Of the function that starts there; null if it has none that can be followed.
+  std::unique_ptr<Parameters> parameters_at(Address start) const;
   /// Checks the units' headers and their abbreviation tables.
   std::optional<DebugInfoProblem> debug_info_problem() const;
 

@@ -3,6 +3,7 @@
 #include "harness/oracle/calls/call_tracker.hpp"
 #include "harness/oracle/checks/stack_ends.hpp"
 #include "harness/oracle/checks/throws.hpp"
+#include "harness/oracle/checks/opening_recorder.hpp"
 #include "harness/oracle/judge/notebook.hpp"
 #include "harness/oracle/judge/witness.hpp"
 #include "harness/oracle/oracle.hpp"
@@ -22,6 +23,10 @@ public:
   }
   /// At the start of the unwinder's function for that. Needs the lock.
   void check_backtrace(Memory& memory) { throws_.check_backtrace(tracker_.stack(), memory); }
+  /// See `OpeningRecorder::step`. Needs the lock.
+  bool record_opening(const Site& site, Machine& machine) {
+    return openings_.step(site, tracker_.stack(), machine);
+  }
   /// Settles what depends on activations that never ended.
   void finish();
 
@@ -110,6 +115,7 @@ private:
 
   StackEnds stack_ends_;
   Throws throws_;
+  OpeningRecorder openings_{abi_, scribe_};
   bool notes_calls_;
   std::unordered_set<std::size_t> noted_; ///< Hashes of the calls and vector faults told of.
   std::array<RecentRevision, 64> recent_revisions_{};

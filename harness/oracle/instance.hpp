@@ -21,6 +21,8 @@ struct Instance : CodeFunction {
   bool uses_vectors = false; ///< Of which some may be callee-saved.
   Readers tables = 0;        ///< The readers that have a table for it, if it is chosen.
   std::uint8_t mode = 0;
+  /// How much more of it may be recorded. It is zero unless its object describes parameters.
+  std::atomic<std::int32_t> opening_budget = 0;
   std::uint32_t versions = 1; ///< Each patch starts another.
   /// The table that was given to the program's unwinder, where `unit` is a debugger's.
   std::shared_ptr<CodeUnit> second_unit{};

@@ -5,6 +5,7 @@
 #include "harness/object/byte_reader.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/exidx_table.hpp"
+#include "harness/oracle/checks/opening_recorder.hpp"
 #include "harness/oracle/row_finder.hpp"
 
 #include <fmt/core.h>
@@ -187,6 +188,9 @@ void InstanceMap::read_code(Instance& instance, Memory& memory) {
   detail.code = read_listed_code(instance.range, memory);
   detail.sizes.resize(detail.code.size());
   instance.uses_vectors = !instance.is_unpublished() && decoder_.may_use_vectors(detail.code);
+  if (instance.is_chosen && instance.unit->object.describes_parameters()) {
+    instance.opening_budget = OpeningRecorder::budget;
+  }
 }
 
 bool InstanceMap::add_instruction(Instance& instance, AddressRange instruction, Memory& memory) {

@@ -199,6 +199,19 @@ struct VectorFault {
   std::string message{};
 };
 
+/// An activation's first instructions, to which its function's parameters are held.
+struct Opening {
+  struct Step {
+    std::uint64_t offset = 0;
+    SlotMask changed = 0; ///< The integer registers that differ from the step before.
+  };
+
+  Id instance = 0;
+  Address cfa = 0;
+  std::vector<Step> steps{};
+  std::vector<std::uint64_t> values{}; ///< Of each step's changed registers, in turn.
+};
+
 /// Registers that had to be compared, but that the engine cannot read.
 struct UnreadableRegisters {
   SlotMask slots = 0;
@@ -233,9 +246,9 @@ using Record =
                  record::UnitCode, record::JitdumpPart, record::MapLines, record::Instance,
                  record::Patch, record::InstanceEnd, record::Instruction, record::Judgement,
                  record::Observation, record::Outcome, record::Visits, record::Unchecked,
-                 record::Convention, record::Call, record::VectorFault, record::UnreadableRegisters,
-                 record::Checks, Reading, SourceFault, record::InterfaceUsed,
-                 std::unique_ptr<record::Snapshot>>;
+                 record::Convention, record::Call, record::VectorFault, record::Opening,
+                 record::UnreadableRegisters, record::Checks, Reading, SourceFault,
+                 record::InterfaceUsed, std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.
 class Journal {

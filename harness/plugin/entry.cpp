@@ -73,6 +73,10 @@ void on_vectors(void* thread, void* site) {
   guarded([&] { as_thread(thread).inspector.look_at_vectors(*static_cast<Site*>(site)); });
 }
 
+void on_opening(void* thread, void* site) {
+  guarded([&] { process().record_opening(as_thread(thread), *static_cast<Site*>(site)); });
+}
+
 /// QEMU must call it directly, since the return address says which instruction this is.
 void on_sample(void* thread, void* site) {
   const auto host_pc = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
@@ -132,6 +136,9 @@ void translate(GuestThread& thread, const jitrig_block& block) {
       break;
     case Probe::Kind::vectors:
       jitrig_qemu_call(index, in_block<on_vectors>, data);
+      break;
+    case Probe::Kind::opening:
+      jitrig_qemu_call(index, in_block<on_opening>, data);
       break;
     case Probe::Kind::sample:
       jitrig_qemu_call(index, on_sample, data);

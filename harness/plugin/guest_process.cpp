@@ -141,6 +141,17 @@ const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, Block blo
   return probes;
 }
 
+void GuestProcess::record_opening(GuestThread& thread, const Site& site) {
+  if (site.instance->opening_budget <= 0) {
+    return;
+  }
+  const Locked locked(lock_);
+  // It is translated again without this probe, so that hot code does not go on paying.
+  if (thread.inspector.record_opening(site, thread.machine)) {
+    jitrig_qemu_forget_code(site.instance->range.begin, site.instance->range.size());
+  }
+}
+
 bool GuestProcess::is_generated(Address pc, Memory& memory) {
   const Address first = oracle_.abi.without_mode(pc);
   mappings_.load_deferred(first);

@@ -36,6 +36,7 @@ public:
       real_readers_.ask(thread, site, host_pc);
     }
   }
+  void record_opening(GuestThread& thread, const Site& site);
   bool limits_instructions() const { return correspondent_.settings().instruction_limit != 0; }
   void count_instructions(GuestThread& thread, std::uint64_t count);
 

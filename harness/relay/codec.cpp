@@ -58,6 +58,7 @@ JITRIG_FIELDS(record::Judgement, it.note, it.spot, it.was_clean, it.evidence)
 JITRIG_FIELDS(record::Outcome, it.activation, it.first, it.last, it.kind, it.how, it.next)
 JITRIG_FIELDS(record::Unchecked, it.instance, it.offset, it.reason)
 JITRIG_FIELDS(record::VectorFault, it.spot, it.code, it.message)
+JITRIG_FIELDS(record::Opening, it.instance, it.cfa, it.steps, it.values)
 JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity, it.producer,
               it.is_generated, it.is_in_system_library)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)

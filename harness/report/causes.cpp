@@ -33,8 +33,10 @@ std::string wording_of(const Finding& finding) {
   for (auto at = message.begin(); at != message.end();) {
     const auto end = std::find_if_not(at, message.end(), is_in_name);
     const std::string_view word(at, end);
+    const bool is_quoted =
+        at != message.begin() && at[-1] == '\'' && end != message.end() && *end == '\'';
     const bool varies = word.find_first_of("0123456789_") != std::string_view::npos ||
-                        word == finding.function ||
+                        word == finding.function || is_quoted ||
                         std::ranges::count(finding.registers, word) != 0;
     // Lists of any length read alike, and so do their verbs and nouns.
     if (varies) {
@@ -102,6 +104,11 @@ std::string_view next_step(const Finding& finding) {
       {"callers-lack-frame-pointers", "build the callers with -fno-omit-frame-pointer"},
       {"backtrace-stopped",
        "build it with -funwind-tables, and take the trace outside noexcept code"},
+      {"wrong-location", "end the location where the value leaves it, and give its next one"},
+      {"wrong-variable", "give the variable's true location at these instructions"},
+      {"wrong-inlined-frame", "give the inlined call its true ranges and line"},
+      {"debugger-misread", "report it to the debugger's maintainers"},
+      {"profiler-misread", "report it to perf's maintainers"},
       {"lost-record", "write the record as perf needs it"},
       {"no-table", "publish a table for that reader; --suggest --unwinder assembly writes one"},
       {"unusable-table", "publish the table in the form that its reader takes"},

@@ -3,8 +3,8 @@
 #include "harness/debugger/probe.hpp"
 #include "harness/engine/launch.hpp"
 #include "harness/report/console.hpp"
-#include "harness/repro/gdb_script.hpp"
 #include "harness/repro/run_script.hpp"
+#include "harness/repro/script.hpp"
 #include "harness/support/process.hpp"
 #include "harness/support/text.hpp"
 #include "targets/engine_binding.hpp"
@@ -21,7 +21,8 @@ namespace fs = std::filesystem;
 /// GDB manages about a hundred a second.
 constexpr std::size_t max_stops = 400;
 constexpr std::uint64_t max_recorded_instructions = 1'000'000;
-constexpr std::array own_files{"README.md", "expected.txt", "repro.gdb", "run.sh", "scenario.toml"};
+constexpr std::array own_files{"README.md", "expected.txt", "repro.gdb",
+                               "repro.py",  "run.sh",       "scenario.toml"};
 
 /// One run of the bundle.
 struct Trial {
@@ -76,11 +77,12 @@ public:
   BundleWriter(const Scenario& scenario, const Target& target, const BundleOptions& options)
       : scenario_(scenario), target_(target), options_(options),
         guest_(build_guest(scenario, target)),
-        gdb_(probe_debugger(DebuggerKind::gdb, std::array{&target}, {.gdb = options.gdb})) {
-    if (!gdb_.gaps.front().empty()) {
-      throw Unsupported(gdb_.gaps.front());
+        probe_(probe_debugger(options.debugger, std::array{&target}, options.programs)),
+        title_(title_of(options.debugger)) {
+    if (!probe_.gaps.front().empty()) {
+      throw Unsupported(probe_.gaps.front());
     }
-    if (guest_.runtime) {
+    if (guest_.runtime || guest_.thrower) {
       throw Error(fmt::format("{} needs jitrig's own runtime, so it cannot run in a bundle",
                               printable(scenario.name)));
     }
@@ -108,7 +110,8 @@ public:
       throw Error(fmt::format("{} runs no generated code, so a debugger has nowhere to stop",
                               printable(scenario_.name)));
     }
-    write_file(folder / "run.sh", write_run_script(binding.qemu_program, qemu_arguments),
+    write_file(folder / "run.sh",
+               write_run_script(binding.qemu_program, qemu_arguments, options_.debugger),
                FileMode::executable);
     const Trial trial = search();
     write_file(folder / "listing.txt", describe_findings() + guest_listing(guest_));
@@ -123,12 +126,14 @@ public:
 private:
   Trial run(std::vector<Checkpoint> stops) const {
     stops.resize(std::min(stops.size(), max_stops));
-    const GdbScript script = write_gdb_script(guest_, recording_, stops);
-    write_file(folder_ / "repro.gdb", script.commands);
+    const Script script = write_script(
+        options_.debugger == DebuggerKind::gdb ? gdb_dialect(guest_) : lldb_dialect(guest_),
+        recording_, stops);
+    write_file(folder_ / script_name(options_.debugger), script.commands);
     write_file(folder_ / "expected.txt", script.expected_output);
     const ProgramOutput result = run_program(
         {.arguments = {"/bin/sh", folder_ / "run.sh"},
-         .environment = {"GDB=" + gdb_.program.string(), "TIMEOUT",
+         .environment = {title_ + '=' + probe_.program.string(), "TIMEOUT",
                          "TMPDIR=" + work_.path().string(),
                          "QEMU=" + find_qemu(target_, options_.qemu_directory).value().string()}});
     if (!result.end.succeeded() && result.end.exit_status != bug_shows_status) {
@@ -151,7 +156,7 @@ private:
     }
     const auto wrong = trial.stops.begin() + static_cast<std::ptrdiff_t>(*trial.first_wrong);
     Trial alone = run({*wrong});
-    // What GDB cached at earlier stops may be part of the bug.
+    // What it cached at earlier stops may be part of the bug.
     return alone.first_wrong ? alone : run({trial.stops.begin(), std::next(wrong)});
   }
 
@@ -188,19 +193,19 @@ private:
       }
     }
     std::string text = "# An unwind reproduction\n\n" + as_code(about);
-    text += fmt::format("`./run.sh` needs only QEMU and GDB. It exits {} while GDB disagrees with "
-                        "execution, 0 when it\nagrees, and {} when it cannot tell. `./run.sh -i` "
-                        "leaves GDB open. The variables `QEMU` and `GDB`\nselect other builds. "
+    text += fmt::format("`./run.sh` needs only QEMU and {0}. It exits {1} while {0} disagrees with "
+                        "execution, 0 when it\nagrees, and {2} when it cannot tell. `./run.sh -i` "
+                        "leaves {0} open. The variables `QEMU` and `{0}`\nselect other builds. "
                         "These gave what follows:\n\n",
-                        bug_shows_status, cannot_run_status);
+                        title_, bug_shows_status, cannot_run_status);
     text +=
-        as_code({"GDB " + printable(gdb_.version),
+        as_code({title_ + ' ' + printable(probe_.version),
                  "QEMU " + printable(qemu_version(target_, options_.qemu_directory).value_or("")),
                  "jitrig " + options_.version});
     text += "## Expected, from execution\n\n" + as_code(true_backtrace(trial.stops.front()));
-    text += "## Found by GDB\n\n" + as_code(trial.backtrace);
+    text += "## Found by " + title_ + "\n\n" + as_code(trial.backtrace);
     text += trial.first_wrong ? as_code(trial.differences)
-                              : fmt::format("GDB agreed with execution at {}.\n\n",
+                              : fmt::format("{} agreed with execution at {}.\n\n", title_,
                                             counted(trial.stops.size(), "stop"));
     text += "## The debug information\n\n";
     std::vector<std::string> faults;
@@ -217,7 +222,8 @@ private:
   const Target& target_;
   const BundleOptions& options_;
   Guest guest_;
-  DebuggerProbe gdb_;
+  DebuggerProbe probe_;
+  std::string title_;
   TemporaryDirectory work_;
   fs::path folder_;
   Recording recording_;

@@ -1,4 +1,4 @@
-#include "harness/repro/gdb_script.hpp"
+#include "harness/repro/script.hpp"
 
 #include "harness/support/text.hpp"
 #include "targets/engine_binding.hpp"
@@ -9,9 +9,6 @@
 
 namespace jitrig::repro {
 namespace {
-
-/// A frame's row shows in its caller's registers, and a call site's one frame further out.
-constexpr std::size_t frames_with_registers = 2;
 
 constexpr std::string_view preamble =
     R"(# Holds what GDB says of each caller to what that caller had when it made its call.
@@ -144,107 +141,21 @@ std::string flush_command(const Guest& guest) {
   return {};
 }
 
-/// Through the caller of the outermost generated frame.
-std::span<const RecordedCaller> compared_callers(const Checkpoint& stop) {
-  std::size_t count = 1;
-  for (std::size_t index = 0; index < stop.callers.size(); ++index) {
-    const guest::BuiltFunction* function = stop.callers[index].function;
-    if (function != nullptr && function->role == guest::Role::jit) {
-      count = index + 2;
-    }
-  }
-  if (stop.table_is_wrong) {
-    count = std::max(count, frames_with_registers);
-  }
-  return std::span(stop.callers).first(std::min(count, stop.callers.size()));
-}
-
-class ScriptWriter {
-public:
-  ScriptWriter(const Guest& guest, const Recording& recording)
-      : trace_(recording.trace), flush_(flush_command(guest)),
-        script_{std::string(preamble) + register_commands(*guest.target) + flush_} {}
-
-  GdbScript write(std::span<const Checkpoint> stops) {
-    for (const Checkpoint& stop : stops) {
-      std::size_t depth = 0;
-      for (const RecordedCaller& caller : compared_callers(stop)) {
-        if (depth++ < frames_with_registers && caller.called_at) {
-          calls_.emplace(*caller.called_at, calls_.size() + 1);
-        }
-      }
-    }
-    auto call = calls_.begin();
-    for (const Checkpoint& stop : stops) {
-      for (; call != calls_.end() && call->first <= stop.moment; ++call) {
-        run_to(call->first);
-        script_.commands += fmt::format("note_call $call{}\n", call->second);
-      }
-      run_to(stop.moment);
-      examine(stop, static_cast<std::size_t>(&stop - stops.data()) + 1);
-    }
-    script_.commands += fmt::format("\nframe 0\necho {}\\n\n", script_end);
-    return std::move(script_);
-  }
-
-private:
-  void run_to(Moment moment) {
-    if (moment == now_) {
-      return;
-    }
-    const auto between = std::span(trace_).subspan(now_ + 1, moment - now_ - 1);
-    script_.commands += fmt::format("\nrun_to {:#x} {}\n", trace_[moment],
-                                    std::ranges::count(between, trace_[moment]));
-    now_ = moment;
-  }
-
-  void examine(const Checkpoint& stop, std::size_t number) {
-    script_.commands += fmt::format("{}echo {}{}\\n\nbacktrace\n",
-                                    flush_.empty() ? "" : "flush_windows\n", stop_heading, number);
-    if (stop.function->role == guest::Role::jit) {
-      expect_place(*stop.function, trace_[stop.moment] - stop.function->address, number);
-    }
-    script_.commands += "set $caller = 0\n";
-    std::size_t depth = 0;
-    for (const RecordedCaller& caller : compared_callers(stop)) {
-      script_.commands +=
-          fmt::format("to_caller {:#x}\n", caller.function != nullptr ? caller.resumes_at : 0);
-      if (depth++ < frames_with_registers && caller.called_at) {
-        script_.commands += fmt::format("compare_call $call{}\n", calls_.at(*caller.called_at));
-      }
-    }
-  }
-
-  void expect(std::size_t number, std::string_view command, const std::string& answer) {
-    script_.commands += fmt::format("echo stop {}:\\040\n{}\n", number, command);
-    script_.expected_output += fmt::format("stop {}: {}\n", number, answer);
-  }
-
-  void expect_place(const guest::BuiltFunction& function, std::uint64_t offset,
-                    std::size_t number) {
-    // GDB makes up its own name for the code behind a function descriptor.
-    if (printable(function.name) == function.name && !function.descriptor) {
-      expect(number, "info symbol $pc",
-             function.name + (offset == 0 ? "" : fmt::format(" + {}", offset)) + " in section");
-    }
-    const auto after = std::ranges::upper_bound(function.lines, offset, {}, &emit::Line::at);
-    if (after != function.lines.begin() && !function.instruction_offsets.empty()) {
-      expect(number, "info line *$pc", fmt::format("Line {} of", std::prev(after)->line));
-    }
-  }
-
-  const std::vector<Address>& trace_;
-  std::string flush_;
-  GdbScript script_;
-  std::map<Moment, std::size_t> calls_;
-  Moment now_ = 0;
-};
-
 } // namespace
 
-GdbScript write_gdb_script(const Guest& guest, const Recording& recording,
-                           std::span<const Checkpoint> stops) {
-  return ScriptWriter(guest, recording).write(stops);
+ScriptDialect gdb_dialect(const Guest& guest) {
+  const std::string flush = flush_command(guest);
+  return {.preamble = std::string(preamble) + register_commands(*guest.target) + flush,
+          .run_to = "\nrun_to {:#x} {}",
+          .note_call = "note_call $call{}",
+          .begin_stop =
+              std::string(flush.empty() ? "" : "flush_windows\n") + "echo {}\\n\nbacktrace",
+          .say_symbol = "echo stop {}:\\040\ninfo symbol $pc",
+          .say_line = "echo stop {}:\\040\ninfo line *$pc",
+          .begin_callers = "set $caller = 0",
+          .to_caller = "to_caller {:#x}",
+          .compare_call = "compare_call $call{}",
+          .end = "\nframe 0\necho {}\\n"};
 }
 
 } // namespace jitrig::repro

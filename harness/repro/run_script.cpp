@@ -1,18 +1,33 @@
 #include "harness/repro/run_script.hpp"
 
-#include "harness/repro/gdb_script.hpp"
+#include "harness/repro/script.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/format.h>
 
 namespace jitrig::repro {
+namespace {
 
-std::string write_run_script(const std::string& qemu, std::vector<std::string> arguments) {
+constexpr std::string_view gdb_options =
+    R"(-nx -q -iex 'set auto-load off' -iex 'set remotetimeout 3600' -d bundle bundle/guest \
+  -ex 'target remote gdb.socket' -x bundle/repro.gdb)";
+constexpr std::string_view lldb_options =
+    R"sh(--no-lldbinit --no-use-colors bundle/guest -O 'settings set plugin.jit-loader.gdb.enable on' \
+  -O 'settings set plugin.process.gdb-remote.packet-timeout 3600' \
+  -o 'target modules load --file guest --slide 0' \
+  -o 'process connect unix-connect:///proc/self/cwd/gdb.socket' \
+  -o 'script exec(open("bundle/repro.py").read())')sh";
+
+} // namespace
+
+std::string write_run_script(const std::string& qemu, std::vector<std::string> arguments,
+                             DebuggerKind debugger) {
+  const bool is_gdb = debugger == DebuggerKind::gdb;
   arguments.insert(arguments.end(), {"-g", "gdb.socket", "bundle/guest"});
   return fmt::format(R"sh(#!/bin/sh
-# Runs the guest under QEMU, and repro.gdb in GDB. Exits {shows} while GDB disagrees with execution, 0
-# when it agrees, and {cannot} when it cannot tell. With -i, GDB stays open at the last stop.
-# The variables QEMU and GDB select other builds, and TIMEOUT another limit in seconds.
+# Runs the guest under QEMU, and {script} in {name}. Exits {shows} while {name} disagrees with execution, 0
+# when it agrees, and {cannot} when it cannot tell. With -i, {name} stays open at the last stop.
+# The variables QEMU and {name} select other builds, and TIMEOUT another limit in seconds.
 set -u
 
 give_up() {{
@@ -33,10 +48,10 @@ case $#:${{1-}} in
 *) give_up "usage: run.sh [-i]" ;;
 esac
 qemu=$(locate "${{QEMU:-{qemu}}}") || give_up "cannot find ${{QEMU:-{qemu}}}"
-gdb=$(locate "${{GDB:-gdb-multiarch}}" || locate "${{GDB:-gdb}}") ||
-  give_up "cannot find ${{GDB:-gdb-multiarch}}"
+debugger=$(locate "${{{name}:-{program}}}" || locate "${{{name}:-{plain}}}") ||
+  give_up "cannot find ${{{name}:-{program}}}"
 bundle=$(CDPATH='' cd -- "$(dirname -- "$0")" && pwd) || give_up "cannot find its own folder"
-for file in guest repro.gdb expected.txt; do
+for file in guest {script} expected.txt; do
   [ -f "$bundle/$file" ] || give_up "$file is missing"
 done
 work=$(mktemp -d) || give_up "cannot make a temporary folder"
@@ -46,7 +61,7 @@ children=
 trap 'kill -KILL $children 2>/dev/null; wait; rm -rf "$work"' EXIT
 trap 'exit {cannot}' HUP INT TERM
 
-# Short relative names suit both a socket and GDB's commands, wherever the bundle is.
+# Short relative names suit both a socket and {name}'s commands, wherever the bundle is.
 {{ cd "$work" && ln -s "$bundle" bundle; }} || give_up "cannot use $work"
 "$qemu" {arguments} >qemu.log 2>&1 &
 children=$!
@@ -56,39 +71,44 @@ until [ -S gdb.socket ]; do
 done
 
 interactive=$#
-set -- -nx -q -iex 'set auto-load off' -iex 'set remotetimeout 3600' -d bundle bundle/guest \
-  -ex 'target remote gdb.socket' -x bundle/repro.gdb
+set -- {options}
 export DEBUGINFOD_URLS=
 if [ "$interactive" -ne 0 ]; then
   trap : INT
-  "$gdb" "$@"
+  "$debugger" "$@"
   exit
 fi
-timeout --foreground -s KILL "${{TIMEOUT:-120}}" "$gdb" -batch "$@" >gdb.log 2>&1 </dev/null
-cat gdb.log
-grep -q '^The guest did not stop' gdb.log && give_up "the guest took another path"
-grep -q '^{stop}' gdb.log || give_up "GDB did not reach the first stop"
+timeout --foreground -s KILL "${{TIMEOUT:-120}}" "$debugger" {batch} "$@" >debugger.log 2>&1 </dev/null
+cat debugger.log
+grep -q '^The guest did not stop' debugger.log && give_up "the guest took another path"
+grep -q '^{stop}' debugger.log || give_up "{name} did not reach the first stop"
 
 # An error that follows a disagreement may come of it. One alone shows nothing.
-grep -q -e '^{end}' -e '^WRONG' gdb.log || give_up "repro.gdb stopped at an error"
+grep -q -e '^{end}' -e '^WRONG' debugger.log || give_up "{script} stopped at an error"
 
 while IFS= read -r line; do
-  grep -qF -- "$line" gdb.log || printf 'WRONG: GDB did not say "%s"\n' "$line"
+  grep -qF -- "$line" debugger.log || printf 'WRONG: {name} did not say "%s"\n' "$line"
 done <bundle/expected.txt >missing.log
 cat missing.log
-if grep -q '^WRONG' gdb.log missing.log; then
-  echo 'The bug shows: GDB disagrees with execution.'
+if grep -q '^WRONG' debugger.log missing.log; then
+  echo 'The bug shows: {name} disagrees with execution.'
   exit {shows}
 fi
-echo 'GDB agrees with execution.'
+echo '{name} agrees with execution.'
 )sh",
                      fmt::arg("shows", bug_shows_status), fmt::arg("cannot", cannot_run_status),
                      fmt::arg("qemu", qemu), fmt::arg("arguments", shell_command(arguments)),
+                     fmt::arg("name", title_of(debugger)),
+                     fmt::arg("script", script_name(debugger)),
+                     fmt::arg("program", is_gdb ? "gdb-multiarch" : "lldb-19"),
+                     fmt::arg("plain", name_of(debugger)),
+                     fmt::arg("options", is_gdb ? gdb_options : lldb_options),
+                     fmt::arg("batch", is_gdb ? "-batch" : "--batch"),
                      fmt::arg("stop", stop_heading), fmt::arg("end", script_end));
 }
 
 bool is_run_script(std::string_view text) {
-  return text.starts_with("#!/bin/sh\n# Runs the guest under QEMU, and repro.gdb in GDB.");
+  return text.starts_with("#!/bin/sh\n# Runs the guest under QEMU, and repro.");
 }
 
 } // namespace jitrig::repro

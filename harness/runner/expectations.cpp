@@ -1,5 +1,6 @@
 #include "harness/runner/expectations.hpp"
 
+#include "harness/runner/source_view.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -145,6 +146,48 @@ public:
     return Difference{frame + mismatch->expected, frame + mismatch->found};
   }
 
+  Verdict locations() const {
+    for (const Breakpoint& added : outcome_.breakpoints) {
+      if (added.addresses.size() != *step_.locations) {
+        return Difference{counted(*step_.locations, "location"),
+                          counted(added.addresses.size(), "location")};
+      }
+    }
+    return std::nullopt;
+  }
+
+  Verdict variables() const {
+    if (const auto missing = missing_stop()) {
+      return Difference{"the variables", *missing};
+    }
+    std::size_t compared = 0;
+    const auto wrong = compare_source_view(debugger_, stage_, layout_, compared);
+    if (!wrong) {
+      return compared != 0 ? Verdict() : Difference{"a frame with variables", "none"};
+    }
+    const std::string place = fmt::format("at {}+{}: {}", wrong->function->name, wrong->offset,
+                                          wrong->variable.empty() ? "" : wrong->variable + " is ");
+    return Difference{place + wrong->expected, place + wrong->found};
+  }
+
+  Verdict values() const {
+    if (const auto missing = missing_stop()) {
+      return Difference{"the variables", *missing};
+    }
+    const std::vector<ShownVariable> shown = debugger_.variables(0);
+    for (const auto& [name, expected] : step_.values) {
+      const auto variable = std::ranges::find(shown, name, &ShownVariable::name);
+      const std::string found = variable != shown.end() ? variable->value.value_or("") : "";
+      if (found != expected) {
+        const auto say = [&, &its_name = name](const std::string& value) {
+          return its_name + (value.empty() ? " has no value" : " = " + value);
+        };
+        return Difference{say(expected), say(found)};
+      }
+    }
+    return std::nullopt;
+  }
+
   Verdict register_values() const {
     for (const auto& [dwarf, expected] : step_.register_values) {
       const std::string name = layout_.abi().register_name(dwarf);
@@ -202,13 +245,13 @@ private:
 } // namespace
 
 bool expects_stop(const Step& step) {
-  return step.stop || step.signal || step.backtrace || step.saved_registers ||
-         !step.register_values.empty() || step.return_address_signed;
+  return step.stop || step.signal || step.backtrace || step.saved_registers || step.variables ||
+         !step.values.empty() || !step.register_values.empty() || step.return_address_signed;
 }
 
 bool has_expectations(const Step& step) {
-  return expects_stop(step) || step.pending || !step.known.empty() || !step.unknown.empty() ||
-         step.list || step.disassemble || step.lines;
+  return expects_stop(step) || step.pending || step.locations || !step.known.empty() ||
+         !step.unknown.empty() || step.list || step.disassemble || step.lines;
 }
 
 bool frame_matches(const std::string& pattern, const StackFrame& frame) {
@@ -233,10 +276,13 @@ std::vector<Expectation> expectations_of(const Step& step, const StepOutcome& ou
     }
   };
   add(step.pending.has_value(), "pending", &StepChecks::pending);
+  add(step.locations.has_value(), "locations", &StepChecks::locations);
   add(step.signal.has_value(), "signal", &StepChecks::signal);
   add(step.stop.has_value(), "stop", &StepChecks::stop);
   add(step.backtrace.has_value(), "backtrace", &StepChecks::backtrace);
   add(step.saved_registers, "saved_registers", &StepChecks::saved_registers);
+  add(step.variables, "variables", &StepChecks::variables);
+  add(!step.values.empty(), "values", &StepChecks::values);
   add(!step.register_values.empty(), "expect_registers", &StepChecks::register_values);
   add(step.return_address_signed.has_value(), "return_address_signed",
       &StepChecks::return_address_signed);

@@ -43,6 +43,7 @@ void Lockstep::compare(const std::vector<TrueCaller>& callers) {
   ++comparisons_;
   const auto mismatch = compare_callers(debugger_, *layout_.guest().target, callers);
   if (!mismatch) {
+    compare_source();
     return;
   }
   // A caller is at its call, which may be its last instruction.
@@ -60,6 +61,32 @@ void Lockstep::compare(const std::vector<TrueCaller>& callers) {
       })) {
     misreadings_.push_back(
         {function, offset, *mismatch, describe(debugger_.backtrace(frames_in_finding))});
+  }
+}
+
+void Lockstep::compare_source() {
+  std::size_t compared = 0;
+  const auto wrong = compare_source_view(debugger_, stage_, layout_, compared);
+  if (!wrong) {
+    return;
+  }
+  const std::vector<std::uint64_t>& starts = wrong->function->instruction_offsets;
+  const std::uint64_t offset = std::ranges::upper_bound(starts, wrong->offset)[-1];
+  const std::string subject = wrong->variable.empty() ? "the code" : "'" + wrong->variable + "'";
+  auto same = std::ranges::find_if(source_findings_, [&](const Finding& finding) {
+    return finding.function == wrong->function->name && finding.message.starts_with(subject);
+  });
+  if (same == source_findings_.end()) {
+    same = source_findings_.insert(
+        same, {.code = wrong->variable.empty() ? "wrong-inlined-frame" : "wrong-variable",
+               .severity = Severity::object,
+               .function = wrong->function->name,
+               .message = fmt::format("{} is {} at +{:#x}, but the debugger says {}", subject,
+                                      wrong->expected, offset, wrong->found),
+               .backtrace = describe(debugger_.backtrace(frames_in_finding))});
+  }
+  if (!std::ranges::binary_search(same->offsets, offset)) {
+    same->offsets.insert(std::ranges::upper_bound(same->offsets, offset), offset);
   }
 }
 
@@ -84,7 +111,7 @@ void Lockstep::report(Result& result) const {
   if (comparisons_ == 0) {
     result.unchecked.emplace_back("lockstep: the debugger stepped through no JIT code");
   }
-  const std::string debugger = result.debugger == "gdb" ? "GDB" : "LLDB";
+  const std::string debugger = title_of(find_debugger_kind(result.debugger).value());
   std::vector<Finding> own;
   for (const Misreading& wrong : misreadings_) {
     const std::string function = wrong.function != nullptr ? wrong.function->name : "??";
@@ -114,7 +141,11 @@ void Lockstep::report(Result& result) const {
                          "says {}, and {} says {}",
                          debugger, join_as_prose(wrong.mismatch.registers), wrong.offset,
                          wrong.mismatch.expected, debugger, wrong.mismatch.found),
-                     .backtrace = wrong.backtrace});
+                     .backtrace = wrong.backtrace,
+                     .advice = fmt::format("the fault is {}'s. This writes a bundle for its "
+                                           "maintainers: jitrig repro SCENARIO --target {} "
+                                           "--debugger {} -o DIR",
+                                           debugger, result.target, result.debugger)});
     } else {
       same->severity = std::min(same->severity, severity);
       if (!std::ranges::binary_search(same->offsets, wrong.offset)) {
@@ -123,6 +154,7 @@ void Lockstep::report(Result& result) const {
     }
   }
   result.findings.insert(result.findings.end(), own.begin(), own.end());
+  result.findings.insert(result.findings.end(), source_findings_.begin(), source_findings_.end());
 }
 
 } // namespace jitrig

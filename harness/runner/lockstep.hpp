@@ -1,12 +1,11 @@
 #pragma once
 
-#include "harness/runner/guest_layout.hpp"
-#include "harness/runner/stage.hpp"
+#include "harness/runner/source_view.hpp"
 
 namespace jitrig {
 
 /// Steps a debugger through every instruction of JIT code and of what it calls, and holds its
-/// callers to those that executed.
+/// callers, inlined frames and variables to those that executed.
 class Lockstep {
 public:
   Lockstep(Debugger& debugger, Stage& stage, const GuestLayout& layout)
@@ -30,6 +29,7 @@ private:
   /// Those out to the caller of the outermost JIT frame.
   std::vector<TrueCaller> callers_of_interest(Address pc);
   void compare(const std::vector<TrueCaller>& callers);
+  void compare_source();
   /// A stop at the start of JIT code counts as `arrived`.
   DebuggerStop run_to_jit_code();
 
@@ -37,6 +37,7 @@ private:
   Stage& stage_;
   const GuestLayout& layout_;
   std::vector<Misreading> misreadings_;
+  std::vector<Finding> source_findings_;
   std::uint64_t comparisons_ = 0;
 };
 

@@ -4,6 +4,7 @@
 #include "harness/engine/remote/server.hpp"
 #include "harness/engine/signals.hpp"
 #include "harness/runner/managed_runtime.hpp"
+#include "harness/runner/throw_runtime.hpp"
 #include "harness/stepping/guest_watcher.hpp"
 #include "targets/engine_binding.hpp"
 
@@ -61,6 +62,14 @@ public:
     }
     if (guest.runtime) {
       observer = &runtime_.emplace(*engine_, plan, guest, watcher_.tracker(), *observer);
+    }
+    if (guest.thrower) {
+      observer = &throws_.emplace(*engine_, guest, watcher_.code(), *observer);
+    }
+    if (!std::ranges::all_of(guest.functions, [](const guest::BuiltFunction& function) {
+          return function.assignments.empty();
+        })) {
+      observer = &values_.emplace(guest, watcher_.tracker(), *observer);
     }
     engine_->set_observer(observer);
   }
@@ -124,6 +133,10 @@ public:
 
   std::vector<TrueCaller> true_callers() override { return watcher_.tracker().true_callers(); }
 
+  std::optional<std::uint64_t> true_value(const LiveVariable& variable) override {
+    return values_ ? values_->value_of(variable) : std::nullopt;
+  }
+
   bool return_address_is_signed() override {
     const std::vector<TrueCaller> callers = true_callers();
     return spy_ && !callers.empty() &&
@@ -136,6 +149,9 @@ public:
     watcher_.report(result);
     if (runtime_) {
       runtime_->report(result);
+    }
+    if (throws_) {
+      throws_->report(result);
     }
   }
 
@@ -155,6 +171,8 @@ private:
   GuestWatcher watcher_;
   std::optional<SignatureSpy> spy_;
   std::optional<ManagedRuntime> runtime_;
+  std::optional<ThrowRuntime> throws_;
+  std::optional<ValueWatcher> values_;
   std::optional<RemoteServer> server_;
   std::future<void> session_;
 };
@@ -173,6 +191,9 @@ public:
 
   Address pc() override { refuse_truth(); }
   std::vector<TrueCaller> true_callers() override { refuse_truth(); }
+  std::optional<std::uint64_t> true_value(const LiveVariable& /*variable*/) override {
+    refuse_truth();
+  }
   bool return_address_is_signed() override { refuse_truth(); }
   bool may_have_signed() override { return true; }
 
@@ -227,8 +248,9 @@ std::unique_ptr<Stage> start_stage(const Cell& cell, const CellOptions& options,
                                      ? cell.target->engines().qemu_arguments_with_vectors
                                      : cell.target->engines().qemu_arguments,
                              .instruction_limit = options.instruction_limit};
-  if (options.direct && guest.runtime) {
-    throw Unsupported("managed code needs jitrig's runtime, which cannot act with --direct");
+  if (options.direct && (guest.runtime || guest.thrower)) {
+    throw Unsupported(
+        "managed code and throws need jitrig's runtime, which cannot act with --direct");
   }
   if (options.direct) {
     return std::make_unique<DirectStage>(*cell.target, launch);

@@ -2,7 +2,7 @@
 
 #include "harness/debugger/callers.hpp"
 #include "harness/runner/cell.hpp"
-#include "harness/scenario/scenario.hpp"
+#include "harness/runner/value_watcher.hpp"
 
 namespace jitrig {
 
@@ -36,6 +36,8 @@ public:
   virtual Address pc() = 0;
   /// Innermost first.
   virtual std::vector<TrueCaller> true_callers() = 0;
+  /// What execution gave it; nothing if it has been given nothing.
+  virtual std::optional<std::uint64_t> true_value(const LiveVariable& variable) = 0;
   virtual bool return_address_is_signed() = 0;
   /// For a plan that needs signatures: false when the guest was watched and none ever appeared.
   virtual bool may_have_signed() = 0;

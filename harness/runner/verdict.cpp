@@ -10,7 +10,9 @@
 namespace jitrig {
 namespace {
 
-constexpr std::string_view misread_code = "debugger-misread";
+bool needs_debugger(std::string_view code) {
+  return code == "debugger-misread" || code == "wrong-variable" || code == "wrong-inlined-frame";
+}
 
 std::string describe_declared(const ExpectedFinding& declared) {
   std::string text = fmt::format("{} in {}", declared.code, declared.function);
@@ -50,7 +52,7 @@ void match_declared_findings(const Plan& plan, const Observations& seen, Result&
     }
     const bool could_be_found =
         seen.oracle_watched && seen.end &&
-        (declared.code != misread_code || (seen.debugger_drove && !seen.unsupported));
+        (!needs_debugger(declared.code) || (seen.debugger_drove && !seen.unsupported));
     if (!found && !declared.optional && could_be_found) {
       result.failures.push_back({.place = declared.place,
                                  .what = "finding",

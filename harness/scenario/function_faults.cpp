@@ -1,5 +1,7 @@
 #include "harness/scenario/faults.hpp"
 
+#include "harness/support/error.hpp"
+
 #include <fmt/format.h>
 
 #include <algorithm>
@@ -146,6 +148,9 @@ FunctionEdit read_save_fault(const Table& fault, const Value& kind) {
 }
 
 FunctionEdit read_function_fault(const Table& fault, const Value& kind) {
+  if (std::ranges::count(source_fault_kinds(), kind.key()) != 0) {
+    return read_source_fault(fault, kind);
+  }
   if (kind.key() == "shift_cfa") {
     return [&abi = kind.abi(), by = kind.integer(-max_shift, max_shift)](BuiltFunction& function) {
       shift_cfa(abi, function, by);
@@ -182,22 +187,24 @@ FunctionEdit read_function_fault(const Table& fault, const Value& kind) {
 }
 
 bool same_description(const BuiltFunction& one, const BuiltFunction& other) {
-  return one.size == other.size && one.events == other.events &&
+  return one.size == other.size && one.events == other.events && one.scopes == other.scopes &&
+         one.variables == other.variables && one.handlers == other.handlers &&
          std::ranges::equal(one.lines, other.lines, {}, &emit::Line::line, &emit::Line::line);
 }
 
 } // namespace
 
 std::vector<FunctionEdit> read_function_faults(const Value& list) {
-  const Names kinds{"shift_cfa", "shift_save", "swap_saves",  "drop_save", "renumber",
-                    "delay_row", "drop_rows",  "shift_lines", "shift_size"};
+  Names kinds{"shift_cfa", "shift_save", "swap_saves",  "drop_save", "renumber",
+              "delay_row", "drop_rows",  "shift_lines", "shift_size"};
+  kinds.insert(kinds.end(), source_fault_kinds().begin(), source_fault_kinds().end());
   Names keys = kinds;
   keys.insert(keys.end(), {"by", "to"});
   std::vector<FunctionEdit> edits;
   for (const Table& fault : list.tables(keys)) {
     const Value kind = fault.require_one_of(kinds);
-    if (kind.key() != "shift_save") {
-      fault.forbid({"by"}, "goes with 'shift_save'");
+    if (kind.key() != "shift_save" && kind.key() != "shift_call_line") {
+      fault.forbid({"by"}, "goes with 'shift_save' or 'shift_call_line'");
     }
     if (kind.key() != "renumber") {
       fault.forbid({"to"}, "goes with 'renumber'");
@@ -207,7 +214,7 @@ std::vector<FunctionEdit> read_function_faults(const Value& list) {
           const BuiltFunction before = function;
           edit(function);
           if (same_description(before, function)) {
-            throw std::invalid_argument(fmt::format("the fault '{}' changes nothing", name));
+            throw Unsupported(fmt::format("the fault '{}' changes nothing on this target", name));
           }
         });
   }

@@ -135,7 +135,7 @@ std::vector<ObjectEdit> read_object_faults(const Value& list) {
     const Bytes before = file;
     edit(file);
     if (file == before) {
-      throw std::invalid_argument("the faults change nothing");
+      throw Unsupported("the faults change nothing on this target");
     }
   }};
 }

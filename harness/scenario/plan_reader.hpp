@@ -22,6 +22,7 @@ struct Draft {
   std::map<std::string, Names> objects{};
   /// Uses of functions, to be checked once all are known.
   std::vector<Value> references{};
+  std::vector<Value> inlined{}; ///< Those of them that are inlined.
   bool has_managed_code = false;
 
   std::string refer_to_function(const Value& name);
@@ -49,6 +50,8 @@ guest::FrameShape read_frame(const Value& value);
 guest::Stub read_stub(Draft& draft, const Table& function);
 guest::ManagedCode read_managed(Draft& draft, const Table& function);
 void read_functions(Draft& draft, const Value& functions);
+/// Copies each inlined function's statements into its calls, once all are read.
+void expand_inlined_calls(Draft& draft);
 /// Must be called even when there are none, to give each function its own.
 void read_objects(Draft& draft, const std::optional<Value>& objects);
 void read_steps(Draft& draft, const Value& steps);

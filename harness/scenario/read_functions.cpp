@@ -153,13 +153,15 @@ FunctionEdit read_edits(const Table& table) {
 void read_code(Draft& draft, const Table& table, guest::Function& function) {
   const std::optional<Value> code = table.one_of({"assembly", "c", "bytes", "managed"});
   if (code && code->key() == "managed") {
-    table.forbid({"frame", "parent", "flags", "lines", "host"}, "does not go with 'managed'");
+    table.forbid({"frame", "parent", "parameter", "flags", "lines", "host"},
+                 "does not go with 'managed'");
     function.code = read_managed(draft, table);
     function.edit = read_edits(table);
     return;
   }
   if (code) {
-    table.forbid({"frame", "parent", "body"}, fmt::format("does not go with '{}'", code->key()));
+    table.forbid({"frame", "parent", "parameter", "body"},
+                 fmt::format("does not go with '{}'", code->key()));
   }
   if (code && code->key() != "bytes") {
     read_source_function(draft, table, *code, function);
@@ -219,7 +221,7 @@ void read_functions(Draft& draft, const Value& functions) {
     const std::optional<Table> table = member.selected_table(
         {"file",   "line",  "host",   "count",         "at",           "address", "instruction_set",
          "faults", "frame", "parent", "body",          "assembly",     "c",       "flags",
-         "bytes",  "rows",  "lines",  "return_column", "signal_frame", "managed"});
+         "bytes",  "rows",  "lines",  "return_column", "signal_frame", "managed", "parameter"});
     if (!table) {
       continue;
     }

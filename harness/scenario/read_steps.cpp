@@ -28,7 +28,10 @@ const Names& expectation_keys() {
                           "lines",
                           "saved_registers",
                           "expect_registers",
-                          "return_address_signed"};
+                          "return_address_signed",
+                          "locations",
+                          "variables",
+                          "values"};
   return keys;
 }
 
@@ -237,6 +240,18 @@ void read_expectations(Draft& draft, const Table& table, Step& step) {
   step.known = read_function_names(draft, table["known"]);
   step.unknown = read_function_names(draft, table["unknown"]);
   step.saved_registers = table.flag("saved_registers");
+  step.variables = table.flag("variables");
+  if (const auto locations = table["locations"]) {
+    table.require("break");
+    step.locations = locations->number<std::size_t>(0, max_functions);
+  }
+  if (const auto values = table["values"]) {
+    for (const Value& value : values->members()) {
+      step.values[value.key()] = value.is(Node::Kind::text)
+                                     ? value.text()
+                                     : std::to_string(static_cast<std::int64_t>(value.word()));
+    }
+  }
   step.register_values = read_register_values(table["expect_registers"]);
   if (step.return_address_signed.value_or(false)) {
     draft.need(Capability::signed_return_addresses);

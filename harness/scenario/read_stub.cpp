@@ -32,9 +32,42 @@ void read_exit(Draft& draft, const Table& table, guest::Statement& statement) {
 
 std::vector<guest::Statement> read_body(Draft& draft, const Value& body);
 
+guest::Binding read_binding(const Value& name, const Table& table) {
+  guest::Binding binding{.name = name.name()};
+  if (const auto home = table["in"]) {
+    binding.home = home->choice<guest::Binding::Home>({"stack", "register", "constant", "nowhere"});
+  }
+  if (const auto type = table["type"]) {
+    binding.type = type->choice<guest::Binding::Type>({"integer", "pointer", "float", "pair"});
+  }
+  return binding;
+}
+
+void read_source_level(Draft& draft, const Table& table, guest::Statement& statement) {
+  if (const auto variable = table.one_of({"let", "move"})) {
+    (variable->key() == "let" ? statement.let : statement.move) = read_binding(*variable, table);
+  } else {
+    table.forbid({"in", "type"}, "goes with 'let' or 'move'");
+  }
+  if (const auto callee = table["inline"]) {
+    table.forbid({"body", "repeat"}, "does not go with 'inline'");
+    statement.inlined = {.name = draft.refer_to_function(*callee)};
+    draft.inlined.push_back(*callee);
+  }
+  if (const auto handler = table.one_of({"catch", "cleanup"})) {
+    statement.handling =
+        handler->key() == "catch" ? guest::Handling::catches : guest::Handling::cleans_up;
+    statement.handler = read_body(draft, *handler);
+  }
+}
+
 guest::Statement read_statement(Draft& draft, const Table& table) {
-  guest::Statement statement{.signal = table.flag("signal"), .indirect = table.flag("indirect")};
+  guest::Statement statement{.is_cold = table.flag("cold"),
+                             .signal = table.flag("signal"),
+                             .indirect = table.flag("indirect"),
+                             .throws = table.flag("throw")};
   read_statement_start(table, statement);
+  read_source_level(draft, table, statement);
   if (const auto nops = table["nops"]) {
     statement.nops = nops->number(0U, max_nops);
   }
@@ -69,10 +102,11 @@ guest::Statement read_statement(Draft& draft, const Table& table) {
 
 std::vector<guest::Statement> read_body(Draft& draft, const Value& body) {
   std::vector<guest::Statement> statements;
-  for (const Table& table :
-       body.tables({"line",   "when",   "set",      "add",       "nops",  "grow",   "allocate",
-                    "signal", "call",   "indirect", "repeat",    "body",  "return", "tail_call",
-                    "jump",   "resume", "trap",     "no_return", "fiber", "switch", "ends_walk"})) {
+  for (const Table& table : body.tables(
+           {"line", "when",      "set",    "add",    "nops",      "grow",      "allocate", "signal",
+            "call", "indirect",  "repeat", "body",   "return",    "tail_call", "jump",     "resume",
+            "trap", "no_return", "fiber",  "switch", "ends_walk", "inline",    "cold",     "let",
+            "move", "in",        "type",   "throw",  "catch",     "cleanup"})) {
     statements.push_back(read_statement(draft, table));
   }
   return statements;
@@ -113,6 +147,14 @@ guest::Stub read_stub(Draft& draft, const Table& function) {
   }
   if (const auto body = function["body"]) {
     stub.body = read_body(draft, *body);
+  }
+  if (const auto parameter = function["parameter"]) {
+    if (parameter->is(Node::Kind::text)) {
+      stub.parameter = {.name = parameter->name()};
+    } else {
+      const Table table = parameter->table({"name", "in", "type"});
+      stub.parameter = read_binding(table.require("name"), table);
+    }
   }
   return stub;
 }

@@ -100,6 +100,7 @@ Plan read_plan(const Table& top) {
     read_findings(draft, *findings);
   }
   draft.check_references();
+  expand_inlined_calls(draft);
   if (draft.has_managed_code && draft.plan.unwinder.empty()) {
     draft.plan.unwinder = unwinder_name(UnwinderKind::descriptors);
   }

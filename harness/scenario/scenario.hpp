@@ -46,6 +46,9 @@ struct Step {
   bool saved_registers = false;
   guest::RegisterValues register_values{}; ///< `expect_registers`, at the stop.
   std::optional<bool> return_address_signed{};
+  std::optional<std::size_t> locations{};      ///< Of each of the step's breakpoints.
+  bool variables = false;                      ///< And inlined frames, in every frame of a stub.
+  std::map<std::string, std::string> values{}; ///< Of the innermost frame's variables, as shown.
   /// What the managed runtime must do during the guest's action, a line for each request.
   std::optional<std::vector<std::string>> runtime{};
 

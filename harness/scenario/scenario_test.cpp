@@ -188,8 +188,7 @@ TEST_CASE("faults damage just what they name and must change something") {
   CHECK(object.find_symbol("F")->size == guest.functions[0].size + 4);
   CHECK(object.find_section(".debug_line")->bytes.back() == 0x7f);
 
-  CHECK_THROWS_WITH(built("[function.F]\nfaults = { shift_cfa = 8 }", target),
-                    contains("s.toml:1:1: F for") && contains("changes nothing"));
+  CHECK_THROWS_AS(built("[function.F]\nfaults = { shift_cfa = 8 }", target), Unsupported);
   CHECK_THROWS_WITH(built("[function.F]\n[object.F]\nfaults = { at = 99999, hex = '00' }", target),
                     contains("outside the file"));
 }

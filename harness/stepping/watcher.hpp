@@ -15,6 +15,7 @@ public:
 
   /// Of the thread that ran last.
   const CallTracker& tracker() const { return thread_->stepper.tracker(); }
+  const CodeMap& code() const { return oracle_.code; }
   /// Call it once, when the guest has run as far as it will.
   void finish();
 

@@ -24,7 +24,8 @@ compile() {
 }
 compile "$source/examples/calculator/calculator.c" calculator
 expect 0 '^42$' "$qemu" calculator 20 double 2
-expect 0 '^PASS' "$build/jitrig" check -- ./calculator 20 double 2
+expect 0 '^600$' "$qemu" calculator 600 double 2
+expect 0 '^PASS' "$build/jitrig" check -- ./calculator 20 double 600 double 2
 
 # The control: without its rules for the epilogue, the same program must fail.
 sed -E '/event\(JITRIG_DEF_CFA_OFFSET, NULL, [08]\)/d' "$source/examples/calculator/calculator.c" > broken.c
@@ -40,9 +41,13 @@ done
 timeout 120 gdb-multiarch -nx -batch -iex 'set auto-load off' -iex 'set debuginfod enabled off' \
   -iex 'set remotetimeout 120' -ex 'target remote socket' \
   -ex 'set breakpoint pending on' -ex 'break program.calc:2' \
-  -ex 'break twice' -ex continue -ex backtrace -ex continue -ex backtrace -ex continue \
+  -ex 'break twice' -ex continue -ex backtrace -ex continue -ex backtrace -ex 'break add' \
+  -ex continue -ex backtrace -ex up -ex 'info locals' -ex continue \
   calculator > session 2>&1 || true
-expect 0 '^#0 +calculate \(\) at program.calc:2' cat session
-expect 0 '^#1 .* calculate \(\) at program.calc:2' cat session
+expect 0 '^#0 +calculate \(callback=0x.*<twice>\) at program.calc:2' cat session
+expect 0 '^#1 .* calculate \(.*\) at program.calc:2' cat session
+expect 0 '^#0 +add \(addend=2\) at prelude.calc:1' cat session
+expect 0 '^#1 +calculate \(.*\) at program.calc:3' cat session
+expect 0 '^total = 40' cat session
 expect 0 '^#2 .* main ' cat session
 expect 0 'exited normally' cat session

@@ -177,6 +177,25 @@ public:
            std::string::npos;
   }
 
+  bool is_inlined(std::size_t frame) override {
+    return session_.console("info frame", in_frame(frame)).find(" inlined into frame") !=
+           std::string::npos;
+  }
+
+  std::vector<ShownVariable> variables(std::size_t frame) override {
+    const MiValue reply =
+        session_.ask(fmt::format("-stack-list-variables {} --all-values", in_frame(frame)));
+    std::vector<ShownVariable> shown;
+    for (const MiValue& variable : reply["variables"].items) {
+      const std::string& value = variable["value"].text;
+      // A structure says so of each member. A pointer may be followed by its symbol.
+      const bool has_none = value.starts_with('<') || value.find("= <") != std::string::npos;
+      shown.push_back({variable["name"].text,
+                       has_none ? std::nullopt : std::optional(value.substr(0, value.find(" <")))});
+    }
+    return shown;
+  }
+
   bool has_register(const std::string& name) override { return register_number(name).has_value(); }
 
   std::vector<std::optional<RegisterValue>>

@@ -26,6 +26,15 @@ def source_of(line: lldb.SBLineEntry) -> list[Any]:
     return [line.GetFileSpec().fullpath or "", line.GetLine()] if line else ["", 0]
 
 
+def text_of(value: lldb.SBValue) -> str | None:
+    """As GDB prints it."""
+    if value.GetError().Fail():
+        return None
+    if value.GetType().IsPointerType():
+        return hex(value.GetValueAsUnsigned())
+    return value.GetValue() or "{%s}" % ", ".join("%s = %s" % (each.GetName(), text_of(each)) for each in value)
+
+
 class Bridge:
     def __init__(self, debugger: lldb.SBDebugger) -> None:
         debugger.SetAsync(False)
@@ -130,6 +139,13 @@ class Bridge:
 
     def is_tail_call(self, level: int) -> Json:
         return self.thread().GetFrameAtIndex(level).IsArtificial()
+
+    def is_inlined(self, level: int) -> Json:
+        return self.thread().GetFrameAtIndex(level).IsInlined()
+
+    def variables(self, level: int) -> Json:
+        frame = self.thread().GetFrameAtIndex(level)
+        return [[each.GetName(), text_of(each)] for each in frame.GetVariables(True, True, False, True)]
 
     def has_register(self, name: str) -> Json:
         return self.thread().GetFrameAtIndex(0).FindRegister(name).IsValid()

@@ -171,6 +171,18 @@ public:
 
   bool is_tail_call(std::size_t frame) override { return ask("is_tail_call", frame); }
 
+  bool is_inlined(std::size_t frame) override { return ask("is_inlined", frame); }
+
+  std::vector<ShownVariable> variables(std::size_t frame) override {
+    std::vector<ShownVariable> shown;
+    for (const Json& variable : ask("variables", frame)) {
+      const Json& value = variable.at(1);
+      shown.push_back({variable.at(0),
+                       value.is_null() ? std::nullopt : std::optional(value.get<std::string>())});
+    }
+    return shown;
+  }
+
   bool has_register(const std::string& name) override {
     const auto [known, is_new] = has_register_.try_emplace(name);
     if (is_new) {

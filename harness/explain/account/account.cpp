@@ -136,6 +136,15 @@ void Account::add(record::Unchecked&& unchecked) {
       .emplace(unchecked.offset, keep_text(std::move(unchecked.reason)));
 }
 
+void Account::add(record::Opening&& opening) {
+  // Each process of a long build would add its own.
+  constexpr std::size_t max_openings = 16;
+  if (std::vector<record::Opening>& openings = function(opening.instance).openings;
+      openings.size() < max_openings) {
+    openings.push_back(std::move(opening));
+  }
+}
+
 void Account::add(record::Convention&& convention) {
   Entry* entry = find_entry(convention.instance);
   (entry != nullptr ? entry->function.habits : history_of(convention.instance).habits)

@@ -111,6 +111,7 @@ private:
   void add(record::VectorFault&& fault) {
     function(fault.spot.instance).vector_faults.push_back(std::move(fault));
   }
+  void add(record::Opening&& opening);
   void add(record::UnreadableRegisters&& registers) { unreadable_ |= registers.slots; }
   void add(Reading&& reading) { readings_.push_back(std::move(reading)); }
   void add(record::Checks&& checks) { checks_ += checks.count; }
@@ -168,6 +169,7 @@ private:
   std::set<std::string> unreadable_things_;
   SlotMask unreadable_ = 0;
   std::int64_t checks_ = 0;
+  std::size_t followed_parameters_ = 0;
 };
 
 } // namespace jitrig

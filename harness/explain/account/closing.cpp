@@ -7,6 +7,7 @@
 #include "harness/explain/coverage.hpp"
 #include "harness/explain/diagnosis.hpp"
 #include "harness/explain/other_readers.hpp"
+#include "harness/explain/parameter_checks.hpp"
 #include "harness/explain/pattern.hpp"
 #include "harness/explain/stubs.hpp"
 #include "harness/support/text.hpp"
@@ -418,6 +419,7 @@ void Account::sum_up(Entry& entry, Decoder& decoder, UncheckedNotes& notes, Resu
     add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares);
     result.functions.push_back(report_coverage(abi, decoder, function));
     advise(abi, function, options_.unwinder.kind, options_.advice, result);
+    followed_parameters_ += check_parameters(abi, decoder, function, result.findings);
   }
   notes.add(abi, function);
   for (Finding& finding : std::span(result.findings).subspan(earlier)) {
@@ -508,6 +510,11 @@ void Account::report(Result& result) {
   std::ranges::move(notes.sentences(), std::back_inserter(result.unchecked));
   result.unchecked.insert(result.unchecked.end(), unreadable_things_.begin(),
                           unreadable_things_.end());
+  if (followed_parameters_ != 0) {
+    result.unchecked.push_back(
+        fmt::format("the values of variables, beyond certain faults of {} in the first calls",
+                    counted(followed_parameters_, "parameter")));
+  }
   if (unreadable_ != 0) {
     result.unchecked.push_back("the engine cannot read " + name_registers(abi, unreadable_) +
                                ", so rules for them are not checked");

@@ -18,4 +18,8 @@ void append_row_change(const Abi& abi, const Row& from, const Row& to, std::uint
 /// names in a comment.
 std::string assembler_directive(const Abi& abi, const FrameEvent& event);
 
+/// What makes an .ARM.exidx entry that says the same as the row, in the order of a prologue.
+/// Nothing if no entry can.
+std::optional<std::vector<std::string>> exidx_directives(const Abi& abi, const Row& row);
+
 } // namespace jitrig

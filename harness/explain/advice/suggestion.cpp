@@ -31,6 +31,10 @@ public:
       }
       append_row_change(abi_, row, *next, offsets_[index], events);
       row = *next;
+      if (const auto instruction = decode(offsets_[index]);
+          instruction && instruction->flow == Flow::call) {
+        rows_at_calls_.push_back(row);
+      }
     }
     if (std::string failure = verify(events); !failure.empty()) {
       return {.why_none = std::move(failure)};
@@ -198,6 +202,9 @@ private:
       lines.push_back(fmt::format("/* Not known at {}, where the row before goes on. */",
                                   counted(unknown_, "instruction")));
     }
+    if (uses_arm_tables({}, function_.unit->object, function_.range.begin)) {
+      add_exidx_entry(lines);
+    }
     lines.emplace_back(".cfi_startproc");
     if (uses_second_key()) {
       lines.emplace_back("  .cfi_b_key_frame");
@@ -212,6 +219,23 @@ private:
     }
     lines.emplace_back(".cfi_endproc");
     return join(lines, "\n");
+  }
+
+  /// One entry must serve all the calls. The CFI that follows it is for debuggers.
+  void add_exidx_entry(std::vector<std::string>& lines) const {
+    std::set<std::optional<std::vector<std::string>>> entries;
+    for (const Row& row : rows_at_calls_) {
+      entries.insert(exidx_directives(abi_, row));
+    }
+    if (entries.size() > 1 || entries.contains(std::nullopt)) {
+      lines.emplace_back("/* No one .ARM.exidx entry holds at all of its calls. */");
+    } else if (!entries.empty()) {
+      lines.emplace_back("/* For .ARM.exidx, between .fnstart and .fnend: */");
+      for (const std::string& directive : **entries.begin()) {
+        lines.push_back("  " + directive);
+      }
+      lines.emplace_back("/* For debuggers: */");
+    }
   }
 
   std::string instruction_before(std::uint64_t offset) const {
@@ -230,6 +254,7 @@ private:
   const FunctionRecord& function_;
   ExecutedProfile analysed_;
   std::vector<std::uint64_t> offsets_;
+  std::vector<Row> rows_at_calls_;
   std::uint64_t executed_ = 0;
   std::uint64_t unexecuted_ = 0;
   std::uint64_t unknown_ = 0;

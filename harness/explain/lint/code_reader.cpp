@@ -84,6 +84,23 @@ std::vector<Address> CodeReader::inside_instructions(const std::vector<Address>&
   return inside;
 }
 
+std::vector<Address> CodeReader::misaligned_or_inside(const std::vector<Address>& starts,
+                                                      bool may_read) {
+  constexpr std::uint8_t fixed_size = 4;
+  const std::uint8_t unit = instruction_unit(linter_.object(), range_.begin);
+  std::vector<Address> misaligned;
+  std::ranges::copy_if(starts, std::back_inserter(misaligned),
+                       [&](Address start) { return start % unit != 0; });
+  return misaligned.empty() && unit < fixed_size && may_read && load() ? inside_instructions(starts)
+                                                                       : misaligned;
+}
+
+bool CodeReader::follows_prefix(Address address) {
+  const std::optional<Instruction> rest = loaded_ == true ? decode(address) : std::nullopt;
+  const std::optional<Instruction> whole = rest ? decode(address - 1) : std::nullopt;
+  return whole && whole->size == rest->size + 1;
+}
+
 bool CodeReader::may_have_slot(DwarfRegister reg) {
   constexpr Slot any_slot = max_slots;
   if (!with_slots_) {

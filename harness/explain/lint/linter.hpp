@@ -37,6 +37,8 @@ private:
 /// False when the object is so wrong that further checks would only repeat it.
 bool lint_identity(Linter& linter);
 void lint_sections(Linter& linter);
+void report_relocations(Linter& linter, const std::vector<RelocationProblem>& problems);
+/// Its lines, units, scopes and locations.
 void lint_debug_info(Linter& linter);
 /// What GDB and the BFD library under it refuse in a JIT's object.
 void lint_for_debuggers(Linter& linter);

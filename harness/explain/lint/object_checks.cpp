@@ -61,55 +61,6 @@ void lint_eh_frame_address(Linter& linter) {
   }
 }
 
-void report_relocations(Linter& linter, const std::vector<RelocationProblem>& problems) {
-  for (const RelocationProblem& problem : problems) {
-    if (problem.kind == RelocationProblem::Kind::unknown_type) {
-      linter.report("unknown-relocation", Severity::warning,
-                    problem.message + ", and was not applied");
-    } else {
-      const bool of_fde =
-          problem.kind == RelocationProblem::Kind::overflow && problem.section.ends_with("_frame");
-      linter.report(of_fde ? "fde-address-overflow" : "bad-relocation", Severity::object,
-                    problem.message);
-    }
-  }
-}
-
-/// Gaps between sequences are a compiler's choice; a function's tail without a line is not.
-void lint_sequence_ends(Linter& linter, const std::vector<LineRow>& rows) {
-  for (std::size_t index = 1; index < rows.size(); ++index) {
-    const Address end = rows[index].address;
-    const FunctionSymbol* function =
-        rows[index].ends_sequence ? linter.object().function_at(end) : nullptr;
-    if (function != nullptr && function->sized && end != function->range.begin &&
-        (index + 1 == rows.size() || rows[index + 1].address >= function->range.end)) {
-      linter.report("line-sequence-ends-early", Severity::object,
-                    fmt::format("the line sequence ends {} before {} does",
-                                counted(function->range.end - end, "byte"),
-                                printable(function->name)),
-                    {end});
-    }
-  }
-}
-
-/// A function that starts with no row of its own shares the last line of the one before it.
-void lint_rows_across_functions(Linter& linter, const LineTable& lines) {
-  for (const FunctionSymbol& function : linter.object().functions()) {
-    const LineRow* row = lines.find(function.range.begin);
-    const FunctionSymbol* other =
-        row != nullptr && row->line != 0 ? linter.object().function_at(row->address) : nullptr;
-    const bool has_later_rows = row != nullptr && row != &lines.rows.back() &&
-                                !row[1].ends_sequence && function.range.contains(row[1].address);
-    if (other != nullptr && has_later_rows && other->sized &&
-        other->range.end <= function.range.begin && row->address != other->range.begin) {
-      linter.report("line-in-other-function", Severity::object,
-                    fmt::format("the row for line {}, with which {} starts, begins in {}",
-                                row->line, printable(function.name), printable(other->name)),
-                    {function.range.begin});
-    }
-  }
-}
-
 } // namespace
 
 bool lint_identity(Linter& linter) {
@@ -150,24 +101,16 @@ void lint_sections(Linter& linter) {
   report_relocations(linter, linter.object().relocation_problems());
 }
 
-void lint_debug_info(Linter& linter) {
-  const auto problem = linter.object().debug_info_problem();
-  if (problem) {
-    linter.report(problem->is_unterminated_abbreviations ? "unterminated-abbreviations"
-                                                         : "malformed-debug-info",
-                  Severity::object, problem->message);
-  }
-  const LineTable& lines = linter.object().lines();
-  for (const std::string& error : lines.errors) {
-    linter.report("malformed-line-table", Severity::object, "cannot read the lines: " + error);
-  }
-  report_relocations(linter, lines.relocation_problems);
-  lint_sequence_ends(linter, lines.rows);
-  // A linker leaves the entries of the code that it drops, at addresses that mean nothing.
-  if (!linter.object().is_linked_program() && !problem) {
-    lint_rows_across_functions(linter, lines);
-    for (const MisplacedEntry& entry : linter.object().misplaced_entries()) {
-      linter.report("misplaced-debug-entry", Severity::object, entry.message, {entry.function});
+void report_relocations(Linter& linter, const std::vector<RelocationProblem>& problems) {
+  for (const RelocationProblem& problem : problems) {
+    if (problem.kind == RelocationProblem::Kind::unknown_type) {
+      linter.report("unknown-relocation", Severity::warning,
+                    problem.message + ", and was not applied");
+    } else {
+      const bool of_fde =
+          problem.kind == RelocationProblem::Kind::overflow && problem.section.ends_with("_frame");
+      linter.report(of_fde ? "fde-address-overflow" : "bad-relocation", Severity::object,
+                    problem.message);
     }
   }
 }

@@ -124,14 +124,7 @@ void lint_registers(Linter& linter, const Fde& fde, RowSurvey& survey, CodeReade
 
 void lint_row_starts(Linter& linter, const Fde& fde, const std::vector<Address>& starts,
                      CodeReader& code) {
-  constexpr std::uint8_t fixed_size = 4;
-  const std::uint8_t unit = instruction_unit(linter.object(), fde.range.begin);
-  std::vector<Address> inside;
-  std::ranges::copy_if(starts, std::back_inserter(inside),
-                       [&](Address start) { return start % unit != 0; });
-  if (inside.empty() && unit < fixed_size && !fde.cie->signal_frame && code.load()) {
-    inside = code.inside_instructions(starts);
-  }
+  const std::vector<Address> inside = code.misaligned_or_inside(starts, !fde.cie->signal_frame);
   if (inside.empty()) {
     return;
   }

@@ -231,6 +231,9 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
     states = states ? std::move(states) : std::make_unique<SampledStates>();
     probes_.push_back({index, Probe::Kind::sample, &site});
   }
+  if (site.instance->opening_budget > 0) {
+    probes_.push_back({index, Probe::Kind::opening, &site});
+  }
   if (site.instance->uses_vectors && step.is_checked) {
     probes_.push_back({index, Probe::Kind::vectors, &site});
   }

@@ -192,17 +192,15 @@ void Notebook::settle_claims(Activation& frame, const RegisterSet& next, bool is
     Note& note = *claim.note;
     is_rewritten |= is_on_same_stack && claim.is_overwritten;
     const bool is_borne_out = judge_.is_borne_out(claim, next, is_on_same_stack);
-    fprintf(stderr, "claim %lx v%d cols %lx same %d ow %d rw %d borne %d acq %d\n",
-            claim.site->pc & 0xfff, (int)note.spot.view, claim.columns, is_on_same_stack,
-            claim.is_overwritten, is_rewritten, is_borne_out, note.acquitted.has_value());
+    const auto is_unclaimed = [&](const Mismatch& mismatch) {
+      return (claim.columns & slot_bit(mismatch.column)) == 0;
+    };
     if (!is_borne_out && !is_rewritten) {
       convict(claim, claim.is_after_load);
-    } else if (!note.acquitted || (note.said.wrong & claim.columns) != 0) {
+    } else if (!note.acquitted || !std::ranges::all_of(note.evidence.mismatches, is_unclaimed)) {
       note.evidence.doubt = is_borne_out ? note.evidence.doubt : Doubt::rewritten;
       std::vector<Mismatch>& mismatches = note.evidence.mismatches;
-      const auto cleared = std::ranges::stable_partition(mismatches, [&](const Mismatch& mismatch) {
-        return (claim.columns & slot_bit(mismatch.column)) == 0;
-      });
+      const auto cleared = std::ranges::stable_partition(mismatches, is_unclaimed);
       // A call has one claim from when it was made, and may have another from its return.
       std::vector<Mismatch> acquitted = note.acquitted.value_or(std::vector<Mismatch>());
       acquitted.insert(acquitted.end(), cleared.begin(), cleared.end());

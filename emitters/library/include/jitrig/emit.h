@@ -24,7 +24,10 @@ typedef enum jitrig_status {
   JITRIG_TOO_LARGE,
   JITRIG_UNSUPPORTED,
   JITRIG_BUSY,
-  JITRIG_OUT_OF_MEMORY
+  JITRIG_OUT_OF_MEMORY,
+  JITRIG_BAD_SCOPE,
+  JITRIG_BAD_VARIABLE, /* Or its type. */
+  JITRIG_BAD_HANDLER
 } jitrig_status;
 
 /* The place and the cause of this thread's last error. Valid until its next one. */
@@ -70,6 +73,87 @@ typedef struct jitrig_line {
   const char* file; /* Null for the function's own. */
 } jitrig_line;
 
+/* In bytes from the function's start. `end` is the first byte after it. */
+typedef struct jitrig_range {
+  uint64_t begin;
+  uint64_t end;
+} jitrig_range;
+
+/* A call that was inlined or, with no name, a block that has variables of its own. */
+typedef struct jitrig_scope {
+  const char* name;
+  /* Zero for the function itself, and N for its Nth scope, which must come before this one. */
+  uint32_t parent;
+  const jitrig_range* ranges; /* Ascending, within the parent's, and apart from its siblings'. */
+  size_t range_count;
+  uint32_t call_line;
+  const char* call_file; /* Null for the function's own. */
+} jitrig_scope;
+
+typedef enum jitrig_type_kind {
+  JITRIG_SIGNED,
+  JITRIG_UNSIGNED,
+  JITRIG_FLOAT,
+  JITRIG_POINTER,
+  JITRIG_STRUCT
+} jitrig_type_kind;
+
+typedef struct jitrig_member {
+  const char* name;
+  const struct jitrig_type* type;
+  uint32_t offset;
+} jitrig_member;
+
+typedef struct jitrig_type {
+  uint32_t kind;                     /* A jitrig_type_kind. */
+  const char* name;                  /* A pointer has none. */
+  uint32_t size;                     /* A pointer's is the target's. */
+  const struct jitrig_type* pointee; /* Null for void. */
+  const jitrig_member* members;
+  size_t member_count;
+} jitrig_type;
+
+typedef enum jitrig_location_kind {
+  JITRIG_OPTIMIZED_OUT,
+  JITRIG_REGISTER, /* in reg */
+  JITRIG_FRAME,    /* at CFA + value */
+  JITRIG_MEMORY,   /* at reg + value */
+  JITRIG_CONSTANT  /* value holds its bits */
+} jitrig_location_kind;
+
+/* From `at` up to the next entry, the variable is here. */
+typedef struct jitrig_location {
+  uint64_t at;
+  uint32_t kind; /* A jitrig_location_kind. */
+  uint32_t reg;
+  int64_t value;
+} jitrig_location;
+
+typedef struct jitrig_variable {
+  const char* name;
+  const jitrig_type* type;
+  const jitrig_location* locations; /* Ascending by `at`. It is optimised out before the first. */
+  size_t location_count;
+  uint32_t scope; /* As a scope's `parent`. */
+  uint32_t is_parameter;
+} jitrig_variable;
+
+typedef enum jitrig_handler_kind {
+  JITRIG_CLEAN_UP,
+  JITRIG_CATCH_ALL,
+  JITRIG_CATCH_TYPE
+} jitrig_handler_kind;
+
+/* Where an exception goes when it comes out of some calls. Handlers that have the same calls must
+ * be neighbours, with one landing pad, and are tried in turn. The pad is given the exception and a
+ * selector: zero to clean up, and N when the function's Nth handler catches it. */
+typedef struct jitrig_handler {
+  jitrig_range calls; /* It must hold the last byte before each call's return address. */
+  uint64_t landing_pad;
+  uint32_t kind;      /* A jitrig_handler_kind. */
+  uint64_t type_info; /* For JITRIG_CATCH_TYPE: the address of its std::type_info. */
+} jitrig_handler;
+
 enum jitrig_function_flags {
   JITRIG_NO_ROWS = 1,           /* Leave it out of the unwind table. */
   JITRIG_SIGNAL_FRAME = 2,      /* Its caller was interrupted, and made no call. */
@@ -91,6 +175,12 @@ typedef struct jitrig_function {
   uint64_t descriptor_address; /* PowerPC's ELFv1. */
   uint64_t toc;
   uint8_t local_entry_offset; /* PowerPC's ELFv2. */
+  const jitrig_scope* scopes;
+  size_t scope_count;
+  const jitrig_variable* variables; /* Parameters in their order. */
+  size_t variable_count;
+  const jitrig_handler* handlers; /* Ascending. They need JITRIG_IN_PROCESS. */
+  size_t handler_count;
 } jitrig_function;
 
 enum jitrig_object_type { JITRIG_EXECUTABLE, JITRIG_RELOCATABLE, JITRIG_SHARED };

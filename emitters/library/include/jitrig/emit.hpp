@@ -4,6 +4,7 @@
 // Errors are return values; the only exception is std::bad_alloc.
 
 #include <jitrig/frame_event.hpp>
+#include <jitrig/source_level.hpp>
 
 #include <cstdint>
 #include <optional>
@@ -54,6 +55,11 @@ struct Function {
   std::uint8_t local_entry_offset = 0;
   /// It signs its return address with AArch64's key B.
   bool uses_second_key = false;
+
+  std::vector<SourceScope> scopes{};
+  std::vector<SourceVariable> variables{}; ///< Parameters in their order.
+  std::vector<ExceptionHandler>
+      handlers{}; ///< Ascending. Only the process's own unwinder reads them.
 };
 
 enum class ObjectType : std::uint8_t { relocatable, executable, shared };
@@ -86,6 +92,9 @@ enum class ErrorCode : std::uint8_t {
   too_large, ///< For the object format.
   unsupported,
   busy,
+  bad_scope = busy + 2, ///< The C interface has the number between for lack of memory.
+  bad_variable,
+  bad_handler,
 };
 
 /// True when something went wrong.

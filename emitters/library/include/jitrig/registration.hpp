@@ -20,7 +20,7 @@ using Registration = std::unique_ptr<RegisteredObject, Unregister>;
 
 enum class Audience : std::uint8_t {
   debuggers,
-  /// Also C++ exceptions and `backtrace()`. Needs a DWARF unwinder, which 32-bit ARM lacks.
+  /// Also C++ exceptions and `backtrace()`. A function's handlers need this.
   debuggers_and_process,
 };
 
