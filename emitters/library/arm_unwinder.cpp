@@ -33,6 +33,10 @@ public:
 
   explicit NearbyPages(std::uintptr_t region) : middle_(region + region_size / 2) {}
 
+  bool is_in_region(std::uintptr_t address) const {
+    return address / region_size == middle_ / region_size;
+  }
+
 private:
   void* do_allocate(std::size_t size, std::size_t /*alignment*/) override {
     constexpr std::uintptr_t reach = region_size + region_size / 4;
@@ -69,8 +73,11 @@ public:
 
   std::pmr::memory_resource* memory() { return &pool_; }
 
-  /// A jump to the personality routine, which may itself be out of reach. Zero if it cannot be had.
+  /// The personality routine or, where that is out of reach, a jump to it. Zero if there can be none.
   Address personality() {
+    if (pages_.is_in_region(static_cast<std::uintptr_t>(personality_address()))) {
+      return personality_address();
+    }
     constexpr std::uint32_t load_pc_from_next_word = 0xe51ff004;
     constexpr std::size_t size = 8;
     if (veneer_ == nullptr) {

@@ -8,7 +8,6 @@ namespace jitrig::emit {
 namespace {
 
 static_assert(JITRIG_BUSY == static_cast<int>(ErrorCode::busy));
-static_assert(JITRIG_BAD_HANDLER == static_cast<int>(ErrorCode::bad_handler));
 
 thread_local std::string last_message;
 thread_local bool ran_out_of_memory = false;
@@ -70,7 +69,11 @@ jitrig_status jitrig_find_register(const char* target, const char* name, uint32_
 
 jitrig_status jitrig_write_object(const char* target, const jitrig_function* functions,
                                   size_t count, const jitrig_options* options, void** object,
-                                  size_t* size) {
+size_t* size) {
+  return jitrig_write_detailed_object(target, functions, nullptr, count, options, object, size);
+}
+
+jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, void** object, size_t* size) {
   return status_from([&] {
     if (object == nullptr || size == nullptr) {
       return null_argument("object or size");
@@ -79,7 +82,7 @@ jitrig_status jitrig_write_object(const char* target, const jitrig_function* fun
     *size = 0;
     Request request;
     std::vector<std::uint8_t> bytes;
-    if (Error error = request.read(functions, count, options)) {
+    if (Error error = request.read(functions, details, count, options)) {
       return error;
     }
     if (Error error = write_object(or_host(target), request.functions, request.options, bytes)) {
@@ -97,9 +100,13 @@ jitrig_status jitrig_write_object(const char* target, const jitrig_function* fun
 
 jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
                               const jitrig_options* options, jitrig_registration** registration) {
+  return jitrig_register_detailed(functions, nullptr, count, options, registration);
+}
+
+jitrig_status jitrig_register_detailed(const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, jitrig_registration** registration) {
   return make_handle(registration, [&](Registration& made) {
     Request request;
-    if (Error error = request.read(functions, count, options)) {
+    if (Error error = request.read(functions, details, count, options)) {
       return error;
     }
     return register_functions(request.functions, request.options, request.audience, made);
@@ -112,7 +119,7 @@ jitrig_status jitrig_jitdump_padding(const jitrig_function* function, uint64_t* 
       return null_argument("function or padding");
     }
     Request request;
-    Error error = request.read(function, 1, nullptr);
+    Error error = request.read(function, nullptr, 1, nullptr);
     return error ? error : jitdump_padding(request.functions.front(), *padding);
   });
 }

@@ -58,13 +58,13 @@ Error read_code(const jitrig_function& from, Function& to) {
   return {};
 }
 
-Error read_scopes(const jitrig_function& from, Function& to) {
+Error read_scopes(const jitrig_details& from, Function& to) {
   if (is_lacking(from.scopes, from.scope_count)) {
-    return refuse(ErrorCode::bad_scope, to, "its scopes are null, but have a count");
+    return refuse(ErrorCode::bad_function, to, "its scopes are null, but have a count");
   }
   for (const jitrig_scope& scope : std::span(from.scopes, from.scope_count)) {
     if (is_lacking(scope.ranges, scope.range_count)) {
-      return refuse(ErrorCode::bad_scope, to, "a scope's ranges are null, but have a count");
+      return refuse(ErrorCode::bad_function, to, "a scope's ranges are null, but have a count");
     }
     to.scopes.push_back(
         {or_empty(scope.name), scope.parent, {}, scope.call_line, or_empty(scope.call_file)});
@@ -75,9 +75,9 @@ Error read_scopes(const jitrig_function& from, Function& to) {
   return {};
 }
 
-Error read_handlers(const jitrig_function& from, Function& to) {
+Error read_handlers(const jitrig_details& from, Function& to) {
   if (is_lacking(from.handlers, from.handler_count)) {
-    return refuse(ErrorCode::bad_handler, to, "its handlers are null, but have a count");
+    return refuse(ErrorCode::bad_function, to, "its handlers are null, but have a count");
   }
   for (const jitrig_handler& handler : std::span(from.handlers, from.handler_count)) {
     to.handlers.push_back({{handler.calls.begin, handler.calls.end},
@@ -102,7 +102,7 @@ Error Request::read_types(const Function& user) {
     const jitrig_type& from = *unread_types_.back();
     unread_types_.pop_back();
     if (is_lacking(from.members, from.member_count)) {
-      return refuse(ErrorCode::bad_variable, user, "a type's members are null, but have a count");
+      return refuse(ErrorCode::bad_function, user, "a type's members are null, but have a count");
     }
     SourceType& to = types_[&from];
     to = {as_kind<SourceType::Kind>(from.kind), or_empty(from.name), from.size,
@@ -114,13 +114,13 @@ Error Request::read_types(const Function& user) {
   return {};
 }
 
-Error Request::read_variables(const jitrig_function& from, Function& to) {
+Error Request::read_variables(const jitrig_details& from, Function& to) {
   if (is_lacking(from.variables, from.variable_count)) {
-    return refuse(ErrorCode::bad_variable, to, "its variables are null, but have a count");
+    return refuse(ErrorCode::bad_function, to, "its variables are null, but have a count");
   }
   for (const jitrig_variable& variable : std::span(from.variables, from.variable_count)) {
     if (is_lacking(variable.locations, variable.location_count)) {
-      return refuse(ErrorCode::bad_variable, to,
+      return refuse(ErrorCode::bad_function, to,
                     "a variable's locations are null, but have a count");
     }
     to.variables.push_back({or_empty(variable.name),
@@ -136,20 +136,27 @@ Error Request::read_variables(const jitrig_function& from, Function& to) {
   return read_types(to);
 }
 
-Error Request::read(const jitrig_function* given, std::size_t count,
+Error Request::read_details(const jitrig_details& from, Function& to) {
+  if (Error error = read_scopes(from, to)) {
+    return error;
+  }
+  if (Error error = read_handlers(from, to)) {
+    return error;
+  }
+  return read_variables(from, to);
+}
+
+Error Request::read(const jitrig_function* given, const jitrig_details* details, std::size_t count,
                     const jitrig_options* given_options) {
   if (is_lacking(given, count)) {
     return null_argument("functions");
   }
-  functions.reserve(count);
-  for (const jitrig_function& from : std::span(given, count)) {
-    Function& to = functions.emplace_back();
-    for (const auto read_part : {read_code, read_scopes, read_handlers}) {
-      if (Error error = read_part(from, to)) {
-        return error;
-      }
+  functions.resize(count);
+  for (std::size_t index = 0; index < count; ++index) {
+    if (Error error = read_code(given[index], functions[index])) {
+      return error;
     }
-    if (Error error = read_variables(from, to)) {
+    if (Error error = details != nullptr ? read_details(details[index], functions[index]) : Error{}) {
       return error;
     }
   }

@@ -16,7 +16,8 @@ inline const char* or_empty(const char* text) { return text != nullptr ? text : 
 /// A C caller's arguments, in the library's own types.
 class Request {
 public:
-  Error read(const jitrig_function* given, std::size_t count, const jitrig_options* given_options);
+  /// `details` and `given_options` may be null.
+  Error read(const jitrig_function* given, const jitrig_details* details, std::size_t count, const jitrig_options* given_options);
 
   std::vector<Function> functions{};
   Options options{};
@@ -24,7 +25,8 @@ public:
 
 private:
   Error read_options(const jitrig_options& given);
-  Error read_variables(const jitrig_function& from, Function& to);
+  Error read_details(const jitrig_details& from, Function& to);
+  Error read_variables(const jitrig_details& from, Function& to);
   /// The copy is filled in by `read_types`, since types may point at each other.
   const SourceType* copy_of(const jitrig_type* type);
   Error read_types(const Function& user);

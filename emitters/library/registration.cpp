@@ -125,7 +125,7 @@ Error register_functions(std::span<const Function> functions, const Options& opt
   }
   for (const Function& function : functions) {
     if (!function.handlers.empty() && audience != Audience::debuggers_and_process) {
-      return refuse(ErrorCode::bad_handler, function,
+      return refuse(ErrorCode::bad_function, function,
                     "its handlers need the process's own unwinder among the audience");
     }
   }

@@ -81,7 +81,7 @@ Error check_scopes(const Function& function, std::uint8_t version) {
                             ? "scopes nest over 200 deep"
                             : fault_in_scope(function, scope, version);
     if (fault != nullptr) {
-      return refuse(ErrorCode::bad_scope, function,
+      return refuse(ErrorCode::bad_function, function,
                     "in scope " + std::to_string(number) + ", " + fault);
     }
     depths.push_back(depths[scope.parent] + 1);
@@ -92,7 +92,7 @@ Error check_scopes(const Function& function, std::uint8_t version) {
     const auto shared = std::ranges::adjacent_find(
         ranges, [](OffsetRange first, OffsetRange second) { return first.end > second.begin; });
     if (shared != ranges.end()) {
-      return refuse(ErrorCode::bad_scope, function, shared[1].begin,
+      return refuse(ErrorCode::bad_function, function, shared[1].begin,
                     "two scopes with the same parent overlap");
     }
   }
@@ -199,11 +199,11 @@ Error check_variable(const Abi& abi, const Function& function, const SourceVaria
   };
   if (is_bad_name(variable.name) || variable.type == nullptr ||
       variable.scope > function.scopes.size()) {
-    return refuse(ErrorCode::bad_variable, function,
+    return refuse(ErrorCode::bad_function, function,
                   named("needs a name with no zero byte, a type, and a scope that exists"));
   }
   if (const std::string fault = types.fault_in(*variable.type); !fault.empty()) {
-    return refuse(ErrorCode::bad_variable, function, named("cannot be described: " + fault));
+    return refuse(ErrorCode::bad_function, function, named("cannot be described: " + fault));
   }
   std::uint64_t position = 0;
   for (const VariableLocation& location : variable.locations) {
@@ -212,7 +212,7 @@ Error check_variable(const Abi& abi, const Function& function, const SourceVaria
                             ? "has a location past the function's end"
                             : fault_in_location(abi, function, variable, location, version);
     if (fault != nullptr) {
-      return refuse(ErrorCode::bad_variable, function, location.at, named(fault));
+      return refuse(ErrorCode::bad_function, function, location.at, named(fault));
     }
     position = location.at;
   }
@@ -247,7 +247,7 @@ Error check_handlers(const Function& function) {
   for (const ExceptionHandler& handler : function.handlers) {
     if (const char* fault = function.has_rows ? fault_in_handler(function, handler, previous)
                                               : "a handler needs the function to have rows") {
-      return refuse(ErrorCode::bad_handler, function, handler.calls.begin, fault);
+      return refuse(ErrorCode::bad_function, function, handler.calls.begin, fault);
     }
     previous = &handler;
   }

@@ -286,10 +286,11 @@ int main(int argc, char** argv) {
                                     .lines = lines,
                                     .line_count = line_count,
                                     .events = events,
-                                    .event_count = event_count, .scopes = scopes, .scope_count = scope_count, .variables = variables, .variable_count = variable_count, .handlers = &handler, .handler_count = 1};
+                                    .event_count = event_count};
+  const jitrig_details details = {.scopes = scopes, .scope_count = scope_count, .variables = variables, .variable_count = variable_count, .handlers = &handler, .handler_count = 1};
   const jitrig_options options = {.flags = JITRIG_IN_PROCESS};
   jitrig_registration* registration = NULL;
-  require(jitrig_register(&function, 1, &options, &registration));
+  require(jitrig_register_detailed(&function, &details, 1, &options, &registration));
 
   printf("%ld\n", ((program)(uintptr_t)code)(0, twice));
 

@@ -14,6 +14,7 @@ struct RealReader {
   std::string name{}; ///< Its profile's.
   std::string role{};
   std::string options{};
+  bool stands_for_role = true;
 };
 
 std::vector<RealReader> real_readers() {
@@ -24,9 +25,9 @@ std::vector<RealReader> real_readers() {
       {"libgcc", "exceptions", walker("./libgcc.so")},
       {"LLVM's libunwind", "exceptions", walker("/usr/lib/llvm-19/lib/libunwind.so.1:./libgcc.so")},
       {"nongnu libunwind", "exceptions", walker("libunwind.so.8:./libgcc.so")},
-      {"libdw", "debugger", walker("./libdw.so")},
+      {"libdw", "debugger", walker("./libdw.so"), false},
       {"GDB", "debugger", "--debugger gdb --lockstep"},
-      {"LLDB", "debugger", "--debugger lldb --lockstep"},
+      {"LLDB", "debugger", "--debugger lldb --lockstep", false},
       {"perf with libunwind", "perf", "--profiler perf"}};
 }
 
@@ -61,6 +62,7 @@ public:
     INFO(ran.errors);
     const Result result = parse_json_report(ran.output, "the report").at(0);
     REQUIRE(result.status <= Status::fail);
+    REQUIRE(result.program.value().exit_status == 0);
     REQUIRE(!result.confirmed.empty());
     return result.findings;
   }
@@ -115,7 +117,13 @@ TEST_CASE("where a profile says that its reader crosses a call, the real one doe
   const Target& target = *find_target("x86_64");
   TableProgram program;
   for (std::uint32_t seed = 1; seed <= testing::seed_count(1); ++seed) {
-    const guest::Guest guest = guest::build_guest(testing::random_program(seed, false), target);
+    guest::Program stubs = testing::random_program(seed, false);
+    for (guest::Function& function : stubs.functions) {
+      for (guest::Statement& statement : std::get<guest::Stub>(function.code).body) {
+        statement.indirect = false; // Only a direct call can be led elsewhere.
+      }
+    }
+    const guest::Guest guest = guest::build_guest(stubs, target);
     for (const char* name : {"F0", "F1"}) {
       const guest::BuiltFunction& function = *guest.find_function(name);
       program.add(as_assembly(target, function, function.events));
@@ -170,8 +178,8 @@ TEST_CASE("a profile refuses just the dialects that its reader fails on") {
     const bool is_named = named.find(' ' + reader.name + ' ') != std::string::npos ||
                           named.find(' ' + reader.name + ',') != std::string::npos;
     // Readers that object in the same words share a finding, which names the first.
-    const bool shares = finding.code == "unusable-table" && reader.role == "perf" &&
-                        std::ranges::count(finding.readers, "perf") != 0;
+    const bool shares = finding.code == "unusable-table" && reader.stands_for_role &&
+                        std::ranges::count(finding.readers, reader.role) != 0;
     if (finding.real_reader.empty() && (is_named || shares)) {
       refused.insert(finding.function);
     }

@@ -58,6 +58,7 @@ Catcher make_catcher(const Target& target, const std::string& exception,
   code->leave_and_return();
   code->bind(cleans_up);
   code->load_word(value, local(0));
+  code->store_word(value, {value, 2 * abi.address_size});
   code->load_word(callee, {value, abi.address_size});
   code->load_word(value, local(1));
   code->pass_argument();
@@ -74,7 +75,8 @@ Catcher make_catcher(const Target& target, const std::string& exception,
                         {calls, pad, Kind::clean_up}}}};
 }
 
-/// Hands the table to libgcc, which spares building the library for each target.
+/// Hands the table to libgcc, which spares building the library for each target. The code follows all
+/// the rest, since libgcc keeps one range for each table.
 std::string publish_by_table(const Abi& abi, const Catcher& catcher) {
   Bytes table;
   REQUIRE(!emit::write_frame_table(abi, {&catcher.function, 1}, {.personality = stand_ins[1]},
@@ -90,7 +92,7 @@ std::string publish_by_table(const Abi& abi, const Catcher& catcher) {
                                     stood_for.at(symbol - stand_ins.begin()));
     rest = rest.subspan(symbol == stand_ins.end() ? 1 : abi.address_size);
   }
-  return fmt::format(R"(asm(R"asm(.pushsection .text; .balign 16; generated_code: .byte {}
+  return fmt::format(R"(asm(R"asm(.pushsection .generated, "ax"; .balign 16; generated_code: .byte {}
       .section .data; .balign 16; generated_table: {} .popsection)asm");
       extern "C" char generated_code[], generated_table[];
       extern "C" void __register_frame(void*);
@@ -121,13 +123,13 @@ std::string publish_by_library(const Abi& abi, const Catcher& catcher) {
         std::memcpy(code, bytes, sizeof bytes);
         const jitrig_function function{{
             .name = "catcher", .address = std::uintptr_t(code) | {3}, .size = sizeof bytes,
-            .events = events, .event_count = sizeof events / sizeof *events,
-            .handlers = handlers, .handler_count = 3}};
+            .events = events, .event_count = sizeof events / sizeof *events}};
+        const jitrig_details details{{.handlers = handlers, .handler_count = 3}};
         const jitrig_options options{{JITRIG_IN_PROCESS}};
         jitrig_registration* registration = nullptr;
         for (int round = 0; round < 2; ++round) {{
           jitrig_unregister(registration);
-          if (jitrig_register(&function, 1, &options, &registration) != JITRIG_OK) {{
+          if (jitrig_register_detailed(&function, &details, 1, &options, &registration) != JITRIG_OK) {{
             std::puts(jitrig_error_message());
           }}
         }}

@@ -17,7 +17,7 @@ TEST_CASE("a parameter's location is failed only where execution makes that cert
 TEST_CASE("what compilers say of lines, scopes and parameters raises nothing") {
   const std::string compiler =
       GENERATE("gcc", "clang-19", "aarch64-linux-gnu-gcc", "mips-linux-gnu-gcc",
-               "arm-linux-gnueabihf-gcc", "clang-19 --target=riscv64-linux-gnu");
+               "arm-linux-gnueabihf-gcc", "riscv64-linux-gnu-gcc");
   const std::string flags = GENERATE("-O0 -g", "-O2 -g", "-O2 -gdwarf-2");
   INFO(compiler << ' ' << flags);
   if (!find_program({compiler.substr(0, compiler.find(' '))})) {

@@ -63,14 +63,17 @@ private:
 
   /// A program with no C library gets the stub that one would bring.
   jitrig_restorer choose_restorer() const {
-    if (report_.restorer.field != 0 || !kernel_.needs_restorer) {
+    if (report_.restorer.field != 0 || report_.restorer.argument != 0 ||
+        (!kernel_.needs_restorer && !kernel_.restorer_is_argument)) {
       return report_.restorer;
     }
     const Bytes& code = kernel_.known_restorers.front();
     if (report_.outcome_count == 0) {
       std::ranges::copy(code, in_place(buffer_ + buffer_size, code.size()).begin());
     }
-    return {.field = buffer_ + buffer_size, .argument = 0};
+    const Address stub = buffer_ + buffer_size;
+    return kernel_.restorer_is_argument ? jitrig_restorer{0, stub - abi_.return_address_offset}
+                                        : jitrig_restorer{stub, 0};
   }
 
   [[noreturn]] void interrupt(std::uintptr_t host_pc) {

@@ -14,8 +14,7 @@ namespace {
 
 using WalkEnd = HandlerOutcome::End;
 
-/// A walk is endless after this many blocks; or, once some have ended, after many times the
-/// longest.
+/// The first walk is endless after this many blocks. Later ones are after many times the longest that ended.
 constexpr std::uint64_t first_block_limit = 200'000'000;
 constexpr std::uint64_t least_block_limit = 4'000'000;
 constexpr std::uint64_t block_limit_factor = 50;
@@ -238,6 +237,8 @@ Reading Walker::read(GuestThread& thread, const Site& site, const Sample& sample
   const HandlerOutcome outcome = is_settled ? *foreseen : walk(thread, call);
   if (outcome.end == WalkEnd::returned) {
     longest_walk_ = std::max(longest_walk_, outcome.blocks);
+  } else if (outcome.end == WalkEnd::spins || outcome.end == WalkEnd::endless) {
+    longest_walk_ = std::max<std::uint64_t>(longest_walk_, 1); // Once is enough to wait that long.
   }
   Reading reading = explain(sample, outcome);
   reading.reader = settings_.walker;

@@ -82,8 +82,10 @@ void ThrowRuntime::serve(Machine& machine, Address pc) {
 void ThrowRuntime::land(Address pad, const RegisterSet& registers) {
   Bytes cells;
   const auto add = [&](std::uint64_t value, std::size_t size) {
-    append_unsigned(cells, value, size, abi_.byte_order);
-    cells.resize(align_up(cells.size(), 8));
+    // Where a double is a pair of registers, only its low word is followed, and either may be that.
+    for (std::size_t filled = 0; filled < 8; filled += size) {
+      append_unsigned(cells, value, size, abi_.byte_order);
+    }
   };
   add(pad, abi_.address_size);
   add(registers.values[abi_.slot_of(abi_.stack_pointer)], abi_.address_size);

@@ -1,6 +1,10 @@
 // Where QEMU keeps this CPU's state. Part of harness/plugin/qemu/bridge.c.
 #ifdef TARGET_PPC
 
+#ifndef TARGET_PPC64
+#define VDSO_HAS_WRONG_SIGNAL_ROWS
+#endif
+
 static const void* register_place(CPUArchState* env, unsigned number) {
   if (number - 32 < 32) {
     return cpu_fpr_ptr(env, number - 32);

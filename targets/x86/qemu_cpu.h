@@ -1,6 +1,10 @@
 // Where QEMU keeps this CPU's state. Part of harness/plugin/qemu/bridge.c.
 #ifdef TARGET_I386
 
+#ifndef TARGET_X86_64
+#define VDSO_HAS_WRONG_SIGNAL_ROWS
+#endif
+
 static const void* register_place(CPUArchState* env, unsigned number) {
 #ifdef TARGET_X86_64
   static const int in_dwarf_order[] = {R_EAX, R_EDX, R_ECX, R_EBX, R_ESI, R_EDI, R_EBP, R_ESP};

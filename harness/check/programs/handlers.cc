@@ -10,15 +10,15 @@
 
 #include "generated.h"
 
-// The generated code calls `callee`. Its landing pad calls `resume` with the exception if the
-// selector is zero, and otherwise returns the selector.
+// The generated code calls `callee`. Its landing pad returns the selector, unless that is zero. It
+// then sets `has_cleaned_up`, and calls `resume` with the exception.
 struct Request {
   std::uintptr_t callee;
   std::uintptr_t resume;
+  std::uintptr_t has_cleaned_up;
 };
 
 static int kind;
-static int cleanups;
 
 static long callee() {
   if (kind == 1) {
@@ -33,10 +33,12 @@ static long callee() {
   return 100;
 }
 
-static void resume(void* exception) {
-  ++cleanups;
-  _Unwind_Resume(static_cast<_Unwind_Exception*>(exception));
-}
+#ifdef __arm__
+extern "C" void __cxa_end_cleanup();
+#define RESUME __cxa_end_cleanup
+#else
+#define RESUME _Unwind_Resume
+#endif
 
 #if defined(__powerpc64__) && _CALL_ELF == 1
 #define CODE_OF(function) (*reinterpret_cast<std::uintptr_t*>(function))
@@ -51,7 +53,7 @@ int main() {
   descriptor[1] = reinterpret_cast<std::uintptr_t*>(callee)[1];
   generated = reinterpret_cast<long (*)(Request*)>(descriptor);
 #endif
-  Request request{CODE_OF(callee), CODE_OF(resume)};
+  Request request{CODE_OF(callee), CODE_OF(RESUME), 0};
   // These live in callee-saved registers, which the generated code overwrites.
   long sum = 0;
   double product = 1;
@@ -64,5 +66,5 @@ int main() {
     sum += kind;
     product *= kind + 1;
   }
-  std::printf("cleanups %d, sum %ld, product %g\n", cleanups, sum, product);
+  std::printf("cleanups %d, sum %ld, product %g\n", request.has_cleaned_up != 0, sum, product);
 }

@@ -32,10 +32,10 @@ int main(int argc, char** argv) {
                                     {9, JITRIG_FRAME, 0, strcmp(mode, "slot") == 0 ? -16 : -24}};
   const jitrig_variable parameter = {"fourth", &word, places, strcmp(mode, "register") == 0 ? 1 : 2,
                                      .is_parameter = 1};
-  const jitrig_function function = {"f", (uintptr_t)code, sizeof bytes, "x.lua", lines, 3, events, 2,
-                                    .variables = &parameter, .variable_count = 1};
+  const jitrig_function function = {"f", (uintptr_t)code, sizeof bytes, "x.lua", lines, 3, events, 2};
+  const jitrig_details details = {.variables = &parameter, .variable_count = 1};
   jitrig_registration* registration;
-  if (jitrig_register(&function, 1, 0, &registration) != JITRIG_OK) {
+  if (jitrig_register_detailed(&function, &details, 1, 0, &registration) != JITRIG_OK) {
     return 1;
   }
   // Long enough for the code to be translated again without the opening.

@@ -25,6 +25,7 @@ static int private_count;
 static int* shared_count;
 static volatile sig_atomic_t signals;
 static int own_file;
+static void* caller_of_main;
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static atomic_int spin_lock, is_done;
 
@@ -107,7 +108,8 @@ KEEP long subject(long n) {
 // It needs no table, once the program has told it the answer.
 int knows(void** pcs) {
   pcs[0] = caller_of_subject;
-  return 1;
+  pcs[1] = caller_of_main;
+  return 2;
 }
 #else
 KEEP long subject_leaf(volatile long* room) { return room[0] + 1; }
@@ -136,6 +138,7 @@ int main(int count, char** words) {
   pthread_t thread;
   sigset_t mask;
   shared_count = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+  caller_of_main = __builtin_return_address(0);
   own_file = open(words[0], O_RDONLY);
   signal(SIGCHLD, count_signal);
   signal(SIGPROF, count_signal);

@@ -63,7 +63,7 @@ class Bridge:
             raise Refusal("LLDB cannot load " + guest)
         if sysroot:
             self.target.AppendImageSearchPath("/", sysroot + "/", lldb.SBError())
-        # LLDB places any other program by the auxiliary vector, unless it has been placed.
+        # LLDB finds any other program, and its libraries, by the auxiliary vector, unless it has been placed.
         if is_fixed:
             require(self.target.SetModuleLoadAddress(self.target.GetModuleAtIndex(0), 0))
 

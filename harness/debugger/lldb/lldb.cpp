@@ -106,8 +106,9 @@ public:
 
   void attach(const std::filesystem::path& socket) override {
     if (!std::exchange(loaded_, true)) {
+      const ObjectFile program = ObjectFile::open(launch_.guest);
       ask("load", std::filesystem::absolute(launch_.guest).string(), launch_.sysroot.string(),
-          !ObjectFile::open(launch_.guest).is_position_independent());
+          !program.is_position_independent() && program.interpreter().empty());
     }
     const SocketAlias alias(socket, launch_.directory);
     ask("attach", lldb_url());

@@ -69,8 +69,9 @@ const Evidence* evidence_of(const LocatedFrame& frame) {
 /// A fault of the table that this reader could have met in the frame; null for none.
 Finding* find_table_fault(const LocatedFrame& frame, const Reading& reading) {
   const auto bears = [&](const Finding& finding) {
-    // A walker may read any table, and at any instruction.
-    const bool is_its_table = reading.role == Reader::exceptions || finding.readers.empty() ||
+    // A walker may read any table, and at any instruction. Another reader's dialect is not its own.
+    const bool may_be_any = reading.role == Reader::exceptions && finding.code != "unusable-table";
+    const bool is_its_table = may_be_any || finding.readers.empty() ||
                               std::ranges::count(finding.readers, reader_name(reading.role)) != 0;
     const bool is_here =
         finding.offsets.empty() || std::ranges::binary_search(finding.offsets, frame.where.offset);

@@ -3,6 +3,8 @@
 #include "harness/explain/advice/directives.hpp"
 #include "harness/explain/advice/executed_profile.hpp"
 #include "harness/explain/coverage.hpp"
+#include "harness/object/tables/cfi_table.hpp"
+#include "harness/object/tables/exidx_table.hpp"
 #include "harness/support/text.hpp"
 #include "targets/elf_facts.hpp"
 
@@ -202,7 +204,9 @@ private:
       lines.push_back(fmt::format("/* Not known at {}, where the row before goes on. */",
                                   counted(unknown_, "instruction")));
     }
-    if (uses_arm_tables({}, function_.unit->object, function_.range.begin)) {
+    if (const ObjectFile& object = function_.unit->object;
+        object.exidx().find(function_.range.begin) != nullptr &&
+        object.cfi().find(function_.range.begin) == nullptr) {
       add_exidx_entry(lines);
     }
     lines.emplace_back(".cfi_startproc");

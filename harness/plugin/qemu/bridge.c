@@ -159,7 +159,21 @@ void jitrig_qemu_stop_all(void) {
 
 // Threads and processes.
 
+/// A backtrace from a signal's handler would crash in them. Unwinders know stubs that have no rows
+/// by their instructions.
+static void avoid_wrong_signal_rows(void) {
+#ifdef VDSO_HAS_WRONG_SIGNAL_ROWS
+  const abi_ulong page =
+      target_mmap(0, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  setup_sigtramp(page);
+  target_mprotect(page, TARGET_PAGE_SIZE, PROT_READ | PROT_EXEC);
+#endif
+}
+
 static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
+  if (!has_started) {
+    avoid_wrong_signal_rows();
+  }
   has_started = true;
   vdso_address = get_task_state(thread_cpu)->info->vdso;
   thread_cpu->MARK_FIELD = 0;

@@ -18,16 +18,13 @@ typedef enum jitrig_status {
   JITRIG_OK,
   JITRIG_UNKNOWN_TARGET,
   JITRIG_BAD_OPTION,   /* Or a missing argument. */
-  JITRIG_BAD_FUNCTION, /* Its name, address or size, or an overlap with another. */
+  JITRIG_BAD_FUNCTION, /* Its name, address, size or details, or an overlap with another. */
   JITRIG_BAD_LINE,
   JITRIG_BAD_EVENT,
   JITRIG_TOO_LARGE,
   JITRIG_UNSUPPORTED,
   JITRIG_BUSY,
-  JITRIG_OUT_OF_MEMORY,
-  JITRIG_BAD_SCOPE,
-  JITRIG_BAD_VARIABLE, /* Or its type. */
-  JITRIG_BAD_HANDLER
+  JITRIG_OUT_OF_MEMORY
 } jitrig_status;
 
 /* The place and the cause of this thread's last error. Valid until its next one. */
@@ -175,13 +172,17 @@ typedef struct jitrig_function {
   uint64_t descriptor_address; /* PowerPC's ELFv1. */
   uint64_t toc;
   uint8_t local_entry_offset; /* PowerPC's ELFv2. */
+} jitrig_function;
+
+/* What a function may say beyond its lines and its frame. */
+typedef struct jitrig_details {
   const jitrig_scope* scopes;
   size_t scope_count;
   const jitrig_variable* variables; /* Parameters in their order. */
   size_t variable_count;
   const jitrig_handler* handlers; /* Ascending. They need JITRIG_IN_PROCESS. */
   size_t handler_count;
-} jitrig_function;
+} jitrig_details;
 
 enum jitrig_object_type { JITRIG_EXECUTABLE, JITRIG_RELOCATABLE, JITRIG_SHARED };
 
@@ -213,11 +214,16 @@ jitrig_status jitrig_write_object(const char* target, const jitrig_function* fun
                                   size_t count, const jitrig_options* options, void** object,
                                   size_t* size);
 
+/* The same, with `count` details: those of each function in turn. */
+jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, void** object, size_t* size);
+
 typedef struct jitrig_registration jitrig_registration;
 
 /* Registers one object that describes the functions, which are this process's. */
 jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
                               const jitrig_options* options, jitrig_registration** registration);
+/* The same, with `count` details. */
+jitrig_status jitrig_register_detailed(const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, jitrig_registration** registration);
 /* Gives the room that must be left unused after a function for JITRIG_JITDUMP: perf looks for the
  * function's table there. Its address need not be known yet. */
 jitrig_status jitrig_jitdump_padding(const jitrig_function* function, uint64_t* padding);

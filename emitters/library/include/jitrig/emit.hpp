@@ -86,15 +86,12 @@ enum class ErrorCode : std::uint8_t {
   none,
   unknown_target,
   bad_option,
-  bad_function, ///< Its name, address or size, or an overlap with another.
+  bad_function, ///< Its name, address, size, scopes, variables or handlers, or an overlap.
   bad_line,
   bad_event,
   too_large, ///< For the object format.
   unsupported,
   busy,
-  bad_scope = busy + 2, ///< The C interface has the number between for lack of memory.
-  bad_variable,
-  bad_handler,
 };
 
 /// True when something went wrong.
