@@ -20,7 +20,6 @@ Inspector::Inspector(Oracle& oracle, bool sees_unchosen_code)
       notes_calls_(oracle.instances.chooser().chooses_by_name()) {}
 
 void Inspector::report_checks() {
-  openings_.close();
   // Another thread may ask on this one's behalf, as the process ends.
   const std::int64_t checks = std::atomic_ref(checks_).load(std::memory_order_relaxed);
   if (checks != reported_checks_) {
@@ -31,6 +30,7 @@ void Inspector::report_checks() {
 void Inspector::finish() {
   const Locked locked(lock_);
   tracker_.finish();
+  send_openings();
   scribe_.report_visits();
   report_checks();
 }

@@ -1,9 +1,9 @@
 #pragma once
 
 #include "harness/oracle/calls/call_tracker.hpp"
+#include "harness/oracle/checks/opening_recorder.hpp"
 #include "harness/oracle/checks/stack_ends.hpp"
 #include "harness/oracle/checks/throws.hpp"
-#include "harness/oracle/checks/opening_recorder.hpp"
 #include "harness/oracle/judge/notebook.hpp"
 #include "harness/oracle/judge/witness.hpp"
 #include "harness/oracle/oracle.hpp"
@@ -27,6 +27,8 @@ public:
   bool record_opening(const Site& site, Machine& machine) {
     return openings_.step(site, tracker_.stack(), machine);
   }
+  /// Those that are unfinished, as the process ends. Needs the lock.
+  void send_openings() { openings_.close(); }
   /// Settles what depends on activations that never ended.
   void finish();
 

@@ -299,6 +299,7 @@ void GuestProcess::after_fork(GuestThread& thread) {
 void GuestProcess::report_checks() {
   for (GuestThread* thread : threads_) {
     thread->inspector.report_checks();
+    thread->inspector.send_openings();
   }
   oracle_.scribe.report_visits();
 }
