@@ -37,11 +37,13 @@ std::set<std::string> claims(const Result& result,
   return lines;
 }
 
-/// Stepping holds a guest's host code to its rows as well, which `check` does not by default.
+/// Stepping holds a guest's host code to its rows as well, which `check` does not by default. It
+/// leaves variables to the debugger.
 std::set<std::string> claims_on_generated_code(const Result& result, const guest::Guest& guest) {
   return claims(result, [&](const Finding& finding) {
     const guest::BuiltFunction* function = guest.find_function(finding.function);
-    return function == nullptr || function->role == guest::Role::jit;
+    return finding.code != "wrong-location" &&
+           (function == nullptr || function->role == guest::Role::jit);
   });
 }
 

@@ -211,6 +211,7 @@ TEST_CASE("a wrong row is found whatever the size of the frame") {
       for (const char* staging : {plain_staging, "load=x dump=x fiber=0"}) {
         INFO(locals << " bytes: " << staging);
         const Result result = stage.run(staging);
+        INFO(testing::describe_findings(result));
         CHECK(result.status == (error == 0 ? Status::pass : Status::fail));
         CHECK(result.shares.unchecked.empty());
       }

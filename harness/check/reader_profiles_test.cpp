@@ -50,10 +50,11 @@ public:
         {} xor %eax, %eax; pop %rbp; .cfi_def_cfa rsp, 8; ret; .cfi_endproc; .size main, . - main
         .type callee, @function
         callee: .cfi_startproc; nop; mov %rdi, %rax; ret; .cfi_endproc; .size callee, . - callee
-        {} .section .data.stubs, "aw"; .zero 0x10000; .section .note.GNU-stack, "")",
+        {} .section .stub_data, "aw"; .zero 0x10000; .section .note.GNU-stack, ""
+)",
                                              calls_, text_));
     must(fmt::format(
-        "gcc -no-pie -Wl,--section-start=.data.stubs=0x1000000 p.s -o p; "
+        "gcc -no-pie -Wl,--section-start=.stub_data=0x1000000 p.s -o p; "
         "gcc -O2 -shared -fPIC {} -o libgcc.so; "
         "gcc -O2 -shared -fPIC $SOURCES/libdw_walker.c -ldw -o libdw.so",
         shell_quote((testing::source_directory() / "examples/walkers/libgcc.c").string())));

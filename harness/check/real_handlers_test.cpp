@@ -75,24 +75,24 @@ Catcher make_catcher(const Target& target, const std::string& exception,
                         {calls, pad, Kind::clean_up}}}};
 }
 
-/// Hands the table to libgcc, which spares building the library for each target. The code follows all
-/// the rest, since libgcc keeps one range for each table.
+/// Hands the table to libgcc, which spares building the library for each target. The code follows
+/// all the rest, since libgcc keeps one range for each table.
 std::string publish_by_table(const Abi& abi, const Catcher& catcher) {
   Bytes table;
-  REQUIRE(!emit::write_frame_table(abi, {&catcher.function, 1}, {.personality = stand_ins[1]},
-                                   table));
+  REQUIRE(
+      !emit::write_frame_table(abi, {&catcher.function, 1}, {.personality = stand_ins[1]}, table));
   std::string directives;
   for (ByteView rest = table; !rest.empty();) {
     const auto* const symbol = std::ranges::find(
         stand_ins, load_unsigned(rest.first(std::min<std::size_t>(rest.size(), abi.address_size)),
                                  abi.byte_order));
-    directives += symbol == stand_ins.end()
-                      ? fmt::format(".byte {}\n", rest.front())
-                      : fmt::format(".{}byte {}\n", abi.address_size,
-                                    stood_for.at(symbol - stand_ins.begin()));
+    directives += symbol == stand_ins.end() ? fmt::format(".byte {}\n", rest.front())
+                                            : fmt::format(".{}byte {}\n", abi.address_size,
+                                                          stood_for.at(symbol - stand_ins.begin()));
     rest = rest.subspan(symbol == stand_ins.end() ? 1 : abi.address_size);
   }
-  return fmt::format(R"(asm(R"asm(.pushsection .generated, "ax"; .balign 16; generated_code: .byte {}
+  return fmt::format(R"(asm(R"asm(.globl generated_code, generated_table
+      .pushsection .generated, "ax"; .balign 16; generated_code: .byte {}
       .section .data; .balign 16; generated_table: {} .popsection)asm");
       extern "C" char generated_code[], generated_table[];
       extern "C" void __register_frame(void*);
@@ -111,7 +111,8 @@ std::string publish_by_library(const Abi& abi, const Catcher& catcher) {
                           event.value);
   }
   const emit::ExceptionHandler& first = catcher.function.handlers.front();
-  return fmt::format(R"(#include <jitrig/emit.h>
+  return fmt::format(
+      R"(#include <jitrig/emit.h>
       #include <sys/mman.h>
       std::uintptr_t publish() {{
         const unsigned char bytes[] = {{{0}}};
@@ -135,10 +136,9 @@ std::string publish_by_library(const Abi& abi, const Catcher& catcher) {
         }}
         return function.address;
       }})",
-                     fmt::join(catcher.code, ","), events,
-                     fmt::format("{{{}, {}}}, {}", first.calls.begin, first.calls.end,
-                                 first.landing_pad),
-                     abi.mode_bits);
+      fmt::join(catcher.code, ","), events,
+      fmt::format("{{{}, {}}}, {}", first.calls.begin, first.calls.end, first.landing_pad),
+      abi.mode_bits);
 }
 
 constexpr const char* all_handled = "100 1 2 passed cleanups 1, sum 6, product 24\n";

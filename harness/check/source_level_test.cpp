@@ -17,7 +17,7 @@ TEST_CASE("a parameter's location is failed only where execution makes that cert
 TEST_CASE("what compilers say of lines, scopes and parameters raises nothing") {
   const std::string compiler =
       GENERATE("gcc", "clang-19", "aarch64-linux-gnu-gcc", "mips-linux-gnu-gcc",
-               "arm-linux-gnueabihf-gcc", "riscv64-linux-gnu-gcc");
+               "arm-linux-gnueabihf-gcc", "powerpc64le-linux-gnu-gcc");
   const std::string flags = GENERATE("-O0 -g", "-O2 -g", "-O2 -gdwarf-2");
   INFO(compiler << ' ' << flags);
   if (!find_program({compiler.substr(0, compiler.find(' '))})) {
@@ -44,9 +44,10 @@ TEST_CASE("lint finds units and entries that a debugger cannot use") {
       {R"(.LBE2-.LBB2\t# DW_AT_high_pc)", "0x1000", "the block at"},
   }));
   const testing::Shell shell;
-  shell.must(fmt::format("echo 'int f(int n) {{ if (n) {{ int m = n; return m; }} return 0; }}' | "
-                         "gcc -xc - -gdwarf-4 -dA -S -o - | sed 's/{}/{}/' | gcc -xassembler - -c -o f.o",
-                         from, to));
+  shell.must(
+      fmt::format("echo 'int f(int n) {{ if (n) {{ int m = n; return m; }} return 0; }}' | "
+                  "gcc -xc - -gdwarf-4 -dA -S -o - | sed 's/{}/{}/' | gcc -xassembler - -c -o f.o",
+                  from, to));
   const ProgramOutput ran = shell.run("jitrig dump --lint f.o");
   CHECK_THAT(ran.output, testing::contains(message));
 }

@@ -70,8 +70,9 @@ TEST_CASE("every instruction that runs in Boost's switch and libffi's stub is ch
            .end.succeeded()) {
     SKIP_TEST("Boost.Context or libffi is missing");
   }
-  const testing::CheckedRun run = testing::run_check(
-      {"--function", "jump_fcontext", "--function", "ffi_call_unix64", "--", shell.folder() / "p"});
+  const testing::CheckedRun run =
+      testing::run_check({"--function", "jump_fcontext", "--function", "ffi_call_unix64",
+                          "--debugger", "gdb", "--lockstep", "--", shell.folder() / "p"});
   INFO(run.errors);
   CHECK(run.function("jump_fcontext")->unchecked_offsets.empty());
   CHECK(run.function("ffi_call_unix64")->instructions > 30);

@@ -34,15 +34,17 @@ TEST_CASE("a walker runs on every target, and is failed for a wrong caller") {
   const std::string program = folder.path() / "program";
   const std::string walker = folder.path() / "walker.o";
   const auto build = [&](AddressRange start, int error) {
-    std::vector<std::string> compile{"clang-19",
-                                     "-O1",
-                                     "-c",
-                                     testing::test_program("scanning_walker.c"),
-                                     "-o",
-                                     walker,
-                                     fmt::format("-DSTART={}UL", start.begin),
-                                     fmt::format("-DEND={}UL", start.end),
-                                     fmt::format("-DERROR={}", error)};
+    std::vector<std::string> compile{
+        "clang-19",
+        "-O1",
+        "-c",
+        testing::test_program("scanning_walker.c"),
+        "-o",
+        walker,
+        fmt::format("-DSTART={}UL", start.begin),
+        fmt::format("-DEND={}UL", start.end),
+        fmt::format("-DLINK_OFFSET={}", target->abi.return_address_offset),
+        fmt::format("-DERROR={}", error)};
     compile.insert(compile.end(), target->toolchain.clang_flags.begin(),
                    target->toolchain.clang_flags.end());
     testing::run_tool(std::move(compile));

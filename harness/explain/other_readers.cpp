@@ -141,7 +141,10 @@ void warn_of_limits(const Abi& abi, const FunctionRecord& function, Warnings& wa
     }
     const std::int64_t size = frame_size(abi, evidence);
     if (evidence.is_on_other_stack) {
-      if (size < 0 && where.view == View::from_callee && need_rise.roles != 0) {
+      // Readers go by the declared CFA, which is higher in a frame that took over part of its
+      // caller's.
+      if (size + evidence.declared_cfa_error.value_or(0) < 0 && where.view == View::from_callee &&
+          need_rise.roles != 0) {
         warnings.add(
             reader_warning("reader-limit", function,
                            fmt::format("it calls on a stack that lies above its own, where "

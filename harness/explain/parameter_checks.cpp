@@ -95,18 +95,23 @@ public:
 
   void check(const Replay& replay) {
     std::optional<std::uint64_t> first_value;
+    Slot overwritten = no_slot; // By a callee, and since then said to hold the parameter.
     for (std::size_t index = 0; index < replay.moments.size(); ++index) {
       const Moment& now = replay.moments[index];
       const ParameterPlace* place = place_at(now);
-      if (place == nullptr) {
+      const Slot slot = place != nullptr && place->kind == ParameterPlace::Kind::in_register
+                            ? abi_.slot_of(place->reg)
+                            : no_slot;
+      if (slot == no_slot || slot != overwritten || writes(replay.moments[index - 1], slot)) {
+        overwritten =
+            slot != no_slot && was_overwritten_by_callee(replay, index, *place) ? slot : no_slot;
+      }
+      if (place == nullptr || !is_stop(now)) {
         continue;
       }
-      if (was_overwritten_by_callee(replay, index, *place)) {
+      if (overwritten != no_slot) {
         report(now, fmt::format("is said to be in {}, which a callee has overwritten",
                                 abi_.register_name(place->reg)));
-        return;
-      }
-      if (!std::ranges::binary_search(statements_, function_.range.begin + now.offset)) {
         continue;
       }
       if (is_never_written(replay, index, *place)) {
@@ -122,6 +127,17 @@ public:
   }
 
 private:
+  static bool writes(const Moment& moment, Slot slot) {
+    return std::ranges::count(moment.instruction.effects, slot, &Effect::to) != 0;
+  }
+
+  /// Compilers are exact only where a debugger stops for a line. To them a call and its restoring
+  /// of the TOC are one instruction, as are a branch and its delay slot.
+  bool is_stop(const Moment& moment) const {
+    return moment.instruction.delay_slot == DelaySlot::none &&
+           std::ranges::binary_search(statements_, function_.range.begin + moment.offset);
+  }
+
   const ParameterPlace* place_at(const Moment& moment) const {
     const auto place = std::ranges::find_if(parameter_.places, [&](const ParameterPlace& each) {
       return each.range.contains(function_.range.begin + moment.offset);
@@ -169,14 +185,11 @@ private:
                                  const ParameterPlace& place) const {
     const std::optional<std::size_t> call = replay.call_before(abi_, index);
     const Slot slot = abi_.slot_of(place.reg);
-    if (!call || place.kind != ParameterPlace::Kind::in_register || slot == no_slot ||
-        abi_.registers[slot].callee_saved || may_hold_result(place.reg)) {
+    if (!call || abi_.registers[slot].callee_saved || may_hold_result(place.reg)) {
       return false;
     }
     const ParameterPlace* before = place_at(replay.moments[*call]);
-    const auto writes_it = [&](const Moment& moment) {
-      return std::ranges::count(moment.instruction.effects, slot, &Effect::to) != 0;
-    };
+    const auto writes_it = [&](const Moment& moment) { return writes(moment, slot); };
     return before != nullptr && before->kind == place.kind && before->reg == place.reg &&
            std::ranges::none_of(std::span(replay.moments).subspan(*call, index - *call),
                                 writes_it) &&
@@ -229,7 +242,8 @@ private:
 std::size_t check_parameters(const Abi& abi, Decoder& decoder, const FunctionRecord& function,
                              std::vector<Finding>& findings) {
   const std::unique_ptr<Parameters> parameters =
-      function.openings.empty() ? nullptr : function.unit->object.parameters_at(function.range.begin);
+      function.openings.empty() ? nullptr
+                                : function.unit->object.parameters_at(function.range.begin);
   if (!parameters) {
     return 0;
   }

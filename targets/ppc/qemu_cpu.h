@@ -2,7 +2,8 @@
 #ifdef TARGET_PPC
 
 #ifndef TARGET_PPC64
-#define VDSO_HAS_WRONG_SIGNAL_ROWS
+// The CFA of rt_sigreturn is 16 too low.
+#define VDSO_MENDS {"\x0c\x01\x80\x03", "\x0c\x01\x90\x03"}
 #endif
 
 static const void* register_place(CPUArchState* env, unsigned number) {

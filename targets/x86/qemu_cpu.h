@@ -2,7 +2,9 @@
 #ifdef TARGET_I386
 
 #ifndef TARGET_X86_64
-#define VDSO_HAS_WRONG_SIGNAL_ROWS
+// Each CFA of the two ways back from a signal is 4 too high.
+#define VDSO_MENDS                                                                                 \
+  {"\x0c\x04\x44", "\x0c\x04\x40"}, {"\x0e\x40\x47\x0e\xe0", "\x0e\x3c\x47\x0e\xdc"}
 #endif
 
 static const void* register_place(CPUArchState* env, unsigned number) {

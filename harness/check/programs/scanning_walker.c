@@ -3,7 +3,7 @@
 int walk(void** pcs, int max, void* ucontext) {
   const unsigned long* word = ucontext;
   // A register may hold _start itself, with or without a mode bit.
-  while (*word - (START + 2) >= END - (START + 2)) {
+  while (*word + LINK_OFFSET - (START + 2) >= END - (START + 2)) {
     ++word;
   }
   pcs[0] = (void*)(*word + ERROR);

@@ -126,8 +126,8 @@ static void dump(const char* name) {
     const uint64_t stamp = now.tv_sec * UINT64_C(1000000000) + now.tv_nsec;
     memcpy(&record_size, records + at + 4, sizeof record_size);
     memcpy(records + at + 8, &stamp, sizeof stamp);
-    if (*(uint32_t*)(records + at) == 0) { // A load
-      *(uint32_t*)(records + at + 16) = getpid();
+    if (memcmp(records + at, &(uint32_t){0}, sizeof(uint32_t)) == 0) { // A load
+      memcpy(records + at + 16, &(uint32_t){getpid()}, sizeof(uint32_t));
     }
   }
   memcpy(buffer + buffered, records, size);

@@ -241,6 +241,11 @@ private:
         culprit.function->is_stub) {
       return no_verdict;
     }
+    if (reading.columns == slot_bit(abi_.slot_of(abi_.stack_pointer)) &&
+        evidence->declared_cfa_error.value_or(0) != 0) {
+      return "a frame has taken over part of its caller's, whose stack pointer then has two "
+             "readings";
+    }
     const bool lacks_table = culprit.function->is_chosen &&
                              ((culprit.function->tables & reader_bit(reading.role)) == 0 ||
                               culprit.function->unit->has_only_names());

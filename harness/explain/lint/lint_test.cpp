@@ -142,10 +142,11 @@ TEST_CASE("lint finds an abbreviation table without its end") {
   CHECK(with_table("01 11 00 0308 0000 00", "40000000") == "object malformed-debug-info");
 }
 
-TEST_CASE("lint finds a line sequence that ends early") {
-  CHECK(lint_of(function_with().add({".debug_line", line_table("0b")})).empty());
+TEST_CASE("lint finds a line sequence that ends early, or that no unit refers to") {
+  CHECK(lint_of(function_with().add({".debug_line", line_table("0b")})) ==
+        "object orphan-line-table f+0");
   CHECK(lint_of(function_with().add({".debug_line", line_table("0a")})) ==
-        "object line-sequence-ends-early f+10");
+        "object line-sequence-ends-early f+10, object orphan-line-table f+0");
   CHECK(lint_of(function_with().add({".debug_line", frame_entry(hex("6300 0000"))})) ==
         "object malformed-line-table");
 }

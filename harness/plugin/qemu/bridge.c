@@ -159,20 +159,29 @@ void jitrig_qemu_stop_all(void) {
 
 // Threads and processes.
 
-/// A backtrace from a signal's handler would crash in them. Unwinders know stubs that have no rows
-/// by their instructions.
-static void avoid_wrong_signal_rows(void) {
-#ifdef VDSO_HAS_WRONG_SIGNAL_ROWS
-  const abi_ulong page =
-      target_mmap(0, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-  setup_sigtramp(page);
-  target_mprotect(page, TARGET_PAGE_SIZE, PROT_READ | PROT_EXEC);
+/// Where the vDSO's rows for a signal's return are wrong, a backtrace from a handler crashes.
+static void mend_signal_rows(void) {
+#ifdef VDSO_MENDS
+  static const struct {
+    const char* wrong;
+    const char* right;
+  } mends[] = {VDSO_MENDS};
+  const abi_ulong vdso = get_task_state(thread_cpu)->info->vdso;
+  target_mprotect(vdso, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE);
+  for (size_t index = 0; index < ARRAY_SIZE(mends); ++index) {
+    const size_t size = strlen(mends[index].wrong);
+    void* place = memmem(g2h_untagged(vdso), TARGET_PAGE_SIZE, mends[index].wrong, size);
+    if (place) {
+      memcpy(place, mends[index].right, size);
+    }
+  }
+  target_mprotect(vdso, TARGET_PAGE_SIZE, PROT_READ | PROT_EXEC);
 #endif
 }
 
 static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
   if (!has_started) {
-    avoid_wrong_signal_rows();
+    mend_signal_rows();
   }
   has_started = true;
   vdso_address = get_task_state(thread_cpu)->info->vdso;
