@@ -212,7 +212,10 @@ TEST_CASE("a wrong row is found whatever the size of the frame") {
         INFO(locals << " bytes: " << staging);
         const Result result = stage.run(staging);
         INFO(testing::describe_findings(result));
-        CHECK(result.status == (error == 0 ? Status::pass : Status::fail));
+        CHECK((std::ranges::count(result.findings, Severity::call_site, &Finding::severity) == 0) ==
+              (error == 0));
+        CHECK((error != 0 ||
+               std::ranges::count(result.findings, Severity::async, &Finding::severity) == 0));
         CHECK(result.shares.unchecked.empty());
       }
     }

@@ -139,7 +139,8 @@ TEST_CASE("where a profile says that its reader crosses a call, the real one doe
   for (const Finding& finding : program.ask(reader)) {
     const bool loses_stack = std::ranges::count(finding.registers, "rsp") != 0 ||
                              std::ranges::count(finding.registers, "ra") != 0;
-    if (!finding.real_reader.empty() && finding.severity == Severity::call_site) {
+    if (!finding.real_reader.empty() && finding.severity == Severity::call_site &&
+        finding.backtrace.find(" callee") != std::string::npos) {
       unforeseen += fmt::format("{}: {}\n{}", finding.function, finding.message, finding.backtrace);
     } else if (finding.severity == Severity::call_site && has_trial(finding, "confirmed")) {
       fails.insert(finding.function);

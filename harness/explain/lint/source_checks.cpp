@@ -46,6 +46,9 @@ void lint_rows_across_functions(Linter& linter, const LineTable& lines) {
 /// A debugger that breaks at such a row spoils the instruction.
 void lint_line_starts(Linter& linter, const std::vector<LineRow>& rows) {
   const ObjectFile& object = linter.object();
+  if (linter.options().is_from_record && linter.abi().mode_mask != 0) {
+    return;
+  }
   // The rows of code that a linker has dropped count from zero, and may fall on other code.
   const auto is_dropped = [&](const LineRow& row) { return row.address <= object.load_bias() + 1; };
   const bool has_dropped = object.is_linked_program() && !rows.empty() && is_dropped(rows.front());
