@@ -1,6 +1,7 @@
 #include "harness/check/baseline.hpp"
 
 #include "harness/check/baseline_file.hpp"
+#include "harness/report/lasting_text.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
@@ -16,12 +17,11 @@
 namespace jitrig {
 namespace {
 
-/// Tells which faults of a file are its compiler's, as Go's lack of rules for rbp is. Which of the
-/// functions run then varies as a JIT's do. Any other fault is known by its function's name, so
-/// that one more function with it is news.
-class CompilerFaults {
+/// Tells which faults are known by their cause, since the functions that show them vary from run to
+/// run. Any other is known by its function's name, so that one more function with it is news.
+class VaryingFaults {
 public:
-  explicit CompilerFaults(const Result& result) {
+  VaryingFaults(const Result& result, Reach reach) : reach_(reach) {
     for (const Finding& finding : result.findings) {
       faulty_[key_of(finding)].insert(finding.function);
     }
@@ -31,16 +31,29 @@ public:
   }
 
   bool has(const Finding& finding) {
+    return finding.is_generated ? !is_one_of_a_handful(finding) : is_its_compilers(finding);
+  }
+
+private:
+  /// A JIT that made only these, under names that last, leaves no variation to make room for.
+  bool is_one_of_a_handful(const Finding& finding) {
+    constexpr std::size_t handful = 5;
+    return !reach_.is_narrowed && checked_[finding.producer] <= handful &&
+           without_numbering(finding.function) == finding.function;
+  }
+
+  /// As Go's lack of rules for rbp is.
+  bool is_its_compilers(const Finding& finding) {
     constexpr std::size_t fewest = 20;
     const std::size_t faulty = faulty_[key_of(finding)].size();
     return !finding.producer.empty() && faulty >= fewest && 2 * faulty > checked_[finding.producer];
   }
 
-private:
   static std::string key_of(const Finding& finding) {
     return finding.producer + ' ' + finding.code;
   }
 
+  Reach reach_;
   std::map<std::string, std::set<std::string_view>> faulty_;
   std::map<std::string_view, std::size_t> checked_;
 };
@@ -159,9 +172,9 @@ std::string Baseline::describe_stale(std::span<const Result> results, Reach reac
                                   lines, counted(count, "finding"));
 }
 
-void Baseline::add(std::span<const Result> results) {
+void Baseline::add(std::span<const Result> results, Reach reach) {
   for (const Result& result : results) {
-    CompilerFaults compiler_faults(result);
+    VaryingFaults varying(result, reach);
     // What execution proves names a cause better than what reading finds.
     for (const bool is_static : {false, true}) {
       for (const Finding& finding : result.findings) {
@@ -177,7 +190,7 @@ void Baseline::add(std::span<const Result> results) {
         });
         if (same_bug != faults_.end()) {
           same_bug->widen_to(finding);
-        } else if (finding.is_generated || compiler_faults.has(finding)) {
+        } else if (varying.has(finding)) {
           faults_.push_back(KnownFault::by_cause(result, finding));
         } else {
           faults_.push_back(KnownFault::by_name(result, finding));
@@ -204,7 +217,7 @@ std::string Baseline::update(const std::filesystem::path& path, std::span<const 
   }
   Baseline baseline = load_if_any(path);
   const std::vector<KnownFault> before = baseline.faults_;
-  baseline.add(results);
+  baseline.add(results, reach);
   std::string changes;
   std::vector<KnownFault> kept;
   for (std::size_t index = 0; index < baseline.faults_.size(); ++index) {
@@ -232,9 +245,10 @@ std::string Baseline::update(const std::filesystem::path& path, std::span<const 
 std::vector<Change> Baseline::compare(std::span<const Result> before,
                                       std::span<const Result> after) {
   Baseline recorded;
-  recorded.add(before);
+  constexpr Reach unknown{.is_narrowed = true}; // A report does not say.
+  recorded.add(before, unknown);
   Baseline both = recorded;
-  both.add(after);
+  both.add(after, unknown);
   std::vector<Change> changes;
   compare_statuses(before, after, changes);
   for (std::size_t index = 0; index < both.faults_.size(); ++index) {

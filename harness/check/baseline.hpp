@@ -32,7 +32,7 @@ public:
 
 private:
   /// Keeps the entries in their places, and puts new ones last.
-  void add(std::span<const Result> results);
+  void add(std::span<const Result> results, Reach reach);
 
   std::vector<KnownFault> faults_;
 };

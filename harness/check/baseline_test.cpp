@@ -45,6 +45,13 @@ TEST_CASE("generated code is known by its cause, within a bound") {
   shell.expect(1, "NAME=same jitrig check --baseline b -- ./jit push 17", "now in 17");
 }
 
+TEST_CASE("a JIT's few functions are known by their names, if those last") {
+  const GateShell shell;
+  shell.must("NAME='operator*' jitrig check --baseline b --update-baseline -- ./jit push 1");
+  shell.expect(0, "NAME='operator*' jitrig check --baseline b -- ./jit push 1");
+  shell.expect(1, "NAME='operator==' jitrig check --baseline b -- ./jit push 1");
+}
+
 TEST_CASE("updates widen a cause, and only proof drops it") {
   const GateShell shell;
   shell.record("push 3 right 5");

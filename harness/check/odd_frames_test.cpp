@@ -56,6 +56,7 @@ TEST_CASE("a convention belongs to its producer, and excuses no register that is
     shell.expect(0, check + "-v -- ./right " + order, "1 cause (1 warning) of 1 finding");
   }
   shell.expect(0, check + "-- ./right spill clobber", "the returns of clobberer show that");
+  shell.expect(0, check + "--function reuser -- ./right reuse");
   shell.expect(1, check + "--function restorer -- ./right clobber restore", "--> restorer");
   shell.expect(1, "cp right other; " + check + "-- sh -c './other clobber; ./right spill'",
                "--> spiller");

@@ -44,6 +44,7 @@ public:
     const Address cfa =
         sp_before_ + static_cast<Address>(abi_.pushed_by_call() + abi_.cfa_above_caller_sp);
     SlotMask reloaded = 0;
+    SlotMask left_behind = 0; // In dead stack, by code that then jumped here.
     for (const auto& [where, evidence] : function.evidence) {
       for (const Mismatch& mismatch : evidence.mismatches) {
         const std::optional<RegisterRule>& save = mismatch.actual;
@@ -52,9 +53,13 @@ public:
             save->kind == RegisterRule::Kind::offset &&
             abi_.wrap(cfa + static_cast<Address>(save->value)) == sources_[mismatch.column];
         reloaded |= is_reloaded ? slot_bit(mismatch.column) : 0;
+        if (is_reloaded && where.offset == 0 &&
+            save->value < abi_.stack_bias - evidence.truth->cfa.offset) {
+          left_behind |= slot_bit(mismatch.column);
+        }
       }
     }
-    return reloaded;
+    return reloaded & ~left_behind;
   }
 
 private:

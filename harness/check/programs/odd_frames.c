@@ -84,6 +84,9 @@ FUNCTION(guard, PUSH_RBX "call *%rdi;" POP_RBX);
 FUNCTION(spiller, "push %rbx; .cfi_def_cfa_offset 16; inc %rbx; call finish; ud2");
 FUNCTION(restorer, "push %rbx; .cfi_def_cfa_offset 16; inc %rbx; call finish; pop %rbx;"
                    ".cfi_def_cfa_offset 8; ret");
+// The first leaves rbx in a slot that the second uses for data of its own.
+FUNCTION(trampoline, PUSH_RBX "inc %rbx; pop %rax; .cfi_def_cfa_offset 8; jmp reuser");
+FUNCTION(reuser, "nop; push %rbp; .cfi_def_cfa_offset 16; pop %rbx; .cfi_def_cfa_offset 8; ret");
 
 static sigjmp_buf done;
 extern char after_wrapper[];
@@ -133,6 +136,7 @@ static void run(const char* word) {
               {"fold", shim, folded},
               {"misfold", bare_shim, folded},
               {"clobber", guard, clobberer},
+              {"reuse", guard, trampoline},
               {"spill", guard, spiller},
               {"restore", guard, restorer}};
   for (size_t way = 0; way < sizeof ways / sizeof *ways; ++way) {
