@@ -172,15 +172,9 @@ public:
     return frames;
   }
 
-  bool is_tail_call(std::size_t frame) override {
-    return session_.console("info frame", in_frame(frame)).find("\n tail call frame") !=
-           std::string::npos;
-  }
+  bool is_tail_call(std::size_t frame) override { return says_of(frame, "\n tail call frame"); }
 
-  bool is_inlined(std::size_t frame) override {
-    return session_.console("info frame", in_frame(frame)).find(" inlined into frame") !=
-           std::string::npos;
-  }
+  bool is_inlined(std::size_t frame) override { return says_of(frame, " inlined into frame"); }
 
   std::vector<ShownVariable> variables(std::size_t frame) override {
     const MiValue reply =
@@ -300,6 +294,15 @@ public:
   }
 
 private:
+  /// GDB may refuse to describe a frame that it has unwound wrongly.
+  bool says_of(std::size_t frame, std::string_view words) {
+    try {
+      return session_.console("info frame", in_frame(frame)).find(words) != std::string::npos;
+    } catch (const Refusal&) {
+      return false;
+    }
+  }
+
   std::string evaluate(std::string_view expression) {
     return session_.ask("-data-evaluate-expression " + mi_quote(expression))["value"].text;
   }
