@@ -158,14 +158,14 @@ void emit_object(const Bench& bench) {
   using enum FrameEvent::Kind;
   constexpr DwarfRegister rbx = 3;
   const emit::Function function{.name = "TRACE_1",
-                          .address = 0x10000,
-                          .size = 64,
-                          .file = "x.lua",
-                          .lines = {{0, 1}, {8, 2}, {32, 3}},
-                          .events = {{1, def_cfa_offset, 0, 16},
-                                     {1, offset, rbx, -16},
-                                     {63, def_cfa_offset, 0, 8},
-                                     {63, restore, rbx}}};
+                                .address = 0x10000,
+                                .size = 64,
+                                .file = "x.lua",
+                                .lines = {{0, 1}, {8, 2}, {32, 3}},
+                                .events = {{1, def_cfa_offset, 0, 16},
+                                           {1, offset, rbx, -16},
+                                           {63, def_cfa_offset, 0, 8},
+                                           {63, restore, rbx}}};
   const emit::SourceType word{.name = "long", .size = 8};
   emit::Function optimised = function;
   for (std::uint32_t index = 0; index < 10; ++index) {
@@ -194,8 +194,9 @@ void emit_object(const Bench& bench) {
   bench.report("Emitting a one-function object", fmt::format("{:.2f} us", plain.seconds), "",
                plain.seconds, {at_most, 2, "us"});
   bench.report("The same with 10 inlined calls and 20 variables",
-               fmt::format("{:.2f} us", rich.seconds), fmt::format("Without, {:.2f} us", plain.seconds),
-               rich.seconds / plain.seconds, {at_most, 20});
+               fmt::format("{:.2f} us", rich.seconds),
+               fmt::format("Without, {:.2f} us", plain.seconds), rich.seconds / plain.seconds,
+               {at_most, 20});
 }
 
 void batched_registration(const Bench& bench) {

@@ -29,7 +29,8 @@ static void write_jitdump(const void* code) {
   const uint32_t pid = getpid();
   const uint32_t header[] = {0x4a695444, 1, 40, 62, 0, pid, 0, 0, 0, 0};
   const uint32_t table_size = sizeof cie + sizeof fde + sizeof search;
-  const uint32_t unwinding[] = {4, 40 + table_size, 0, 0, table_size, 0, sizeof search, 0, table_size, 0};
+  const uint32_t unwinding[] = {4, 40 + table_size, 0, 0,          table_size,
+                                0, sizeof search,   0, table_size, 0};
   const uint32_t load[] = {0, 56 + sizeof "planted" + sizeof planted, 0, 0, pid, pid};
   const uint64_t place[] = {(uintptr_t)code, (uintptr_t)code, sizeof planted, 1};
   char path[64];
@@ -45,7 +46,8 @@ static void write_jitdump(const void* code) {
 
 __attribute__((constructor)) static void plant(void) {
   const char* way = getenv("PLANT");
-  void* code = mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* code =
+      mmap(NULL, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, planted, sizeof planted);
   (strcmp(way, "jitdump") == 0 ? write_jitdump : write_perf_map)(code);
   ((void (*)(pid_t (*)(void)))code)(getpid);

@@ -68,7 +68,8 @@ constexpr std::string_view write_perf_map_name = "write_perf_map";
 /// on the state that the harness has written.
 struct Thrower {
   Address request = 0; ///< The instruction before which the harness acts.
-  /// Cells of eight bytes: the landing pad or zero, the stack pointer, and then each of `registers`.
+  /// Cells of eight bytes: the landing pad or zero, the stack pointer, and then each of
+  /// `registers`.
   Address cells = 0;
   std::vector<DwarfRegister> registers{};
 };

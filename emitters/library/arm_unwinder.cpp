@@ -73,7 +73,8 @@ public:
 
   std::pmr::memory_resource* memory() { return &pool_; }
 
-  /// The personality routine or, where that is out of reach, a jump to it. Zero if there can be none.
+  /// The personality routine or, where that is out of reach, a jump to it. Zero if there can be
+  /// none.
   Address personality() {
     if (pages_.is_in_region(static_cast<std::uintptr_t>(personality_address()))) {
       return personality_address();

@@ -69,11 +69,14 @@ jitrig_status jitrig_find_register(const char* target, const char* name, uint32_
 
 jitrig_status jitrig_write_object(const char* target, const jitrig_function* functions,
                                   size_t count, const jitrig_options* options, void** object,
-size_t* size) {
+                                  size_t* size) {
   return jitrig_write_detailed_object(target, functions, nullptr, count, options, object, size);
 }
 
-jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, void** object, size_t* size) {
+jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions,
+                                           const jitrig_details* details, size_t count,
+                                           const jitrig_options* options, void** object,
+                                           size_t* size) {
   return status_from([&] {
     if (object == nullptr || size == nullptr) {
       return null_argument("object or size");
@@ -103,7 +106,10 @@ jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
   return jitrig_register_detailed(functions, nullptr, count, options, registration);
 }
 
-jitrig_status jitrig_register_detailed(const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, jitrig_registration** registration) {
+jitrig_status jitrig_register_detailed(const jitrig_function* functions,
+                                       const jitrig_details* details, size_t count,
+                                       const jitrig_options* options,
+                                       jitrig_registration** registration) {
   return make_handle(registration, [&](Registration& made) {
     Request request;
     if (Error error = request.read(functions, details, count, options)) {

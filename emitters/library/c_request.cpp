@@ -156,7 +156,8 @@ Error Request::read(const jitrig_function* given, const jitrig_details* details,
     if (Error error = read_code(given[index], functions[index])) {
       return error;
     }
-    if (Error error = details != nullptr ? read_details(details[index], functions[index]) : Error{}) {
+    if (Error error =
+            details != nullptr ? read_details(details[index], functions[index]) : Error{}) {
       return error;
     }
   }

@@ -17,7 +17,8 @@ inline const char* or_empty(const char* text) { return text != nullptr ? text : 
 class Request {
 public:
   /// `details` and `given_options` may be null.
-  Error read(const jitrig_function* given, const jitrig_details* details, std::size_t count, const jitrig_options* given_options);
+  Error read(const jitrig_function* given, const jitrig_details* details, std::size_t count,
+             const jitrig_options* given_options);
 
   std::vector<Function> functions{};
   Options options{};

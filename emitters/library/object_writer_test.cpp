@@ -351,11 +351,11 @@ TEST_CASE("llvm-dwarfdump and readelf accept scopes and variables on every targe
   const std::uint8_t version = GENERATE(2, 3, 4, 5);
   std::vector<Bytes> objects;
   for (const Abi* abi : all_abis()) {
-    objects.push_back(written(*abi,
-                              {source_function(*abi, version, 0x10000),
-                               source_function(*abi, version, 0x10040),
-                               source_function(*abi, version, 0x20000)},
-                              {.dwarf_version = version}));
+    objects.push_back(
+        written(*abi,
+                {source_function(*abi, version, 0x10000), source_function(*abi, version, 0x10040),
+                 source_function(*abi, version, 0x20000)},
+                {.dwarf_version = version}));
   }
   INFO(int{version});
   CHECK_THAT(inspect({"llvm-dwarfdump-19", "--verify"}, objects), !contains("warning"));

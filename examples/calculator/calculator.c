@@ -20,7 +20,14 @@
 #include <sys/mman.h>
 #include <unwind.h>
 
-enum { max_lines = 100, max_events = 16, max_addend = 2047, code_capacity = 4096, max_frames = 16, max_total = 1000 };
+enum {
+  max_lines = 100,
+  max_events = 16,
+  max_addend = 2047,
+  code_capacity = 4096,
+  max_frames = 16,
+  max_total = 1000
+};
 
 typedef long (*helper)(long);
 typedef long (*program)(long start, helper callback);
@@ -210,7 +217,8 @@ static void describe_variables(jitrig_range body) {
   static jitrig_location callback[2];
   total[0] = (jitrig_location){.at = body.begin, .kind = JITRIG_REGISTER};
   require(jitrig_find_register(NULL, total_register, &total[0].reg));
-  callback[0] = (jitrig_location){.at = body.begin, .kind = JITRIG_FRAME, .value = callback_from_cfa};
+  callback[0] =
+      (jitrig_location){.at = body.begin, .kind = JITRIG_FRAME, .value = callback_from_cfa};
   total[1] = callback[1] = (jitrig_location){.at = body.end, .kind = JITRIG_OPTIMIZED_OUT};
   variables[variable_count++] = (jitrig_variable){
       .name = "total", .type = &long_type, .locations = total, .location_count = 2};
@@ -287,7 +295,12 @@ int main(int argc, char** argv) {
                                     .line_count = line_count,
                                     .events = events,
                                     .event_count = event_count};
-  const jitrig_details details = {.scopes = scopes, .scope_count = scope_count, .variables = variables, .variable_count = variable_count, .handlers = &handler, .handler_count = 1};
+  const jitrig_details details = {.scopes = scopes,
+                                  .scope_count = scope_count,
+                                  .variables = variables,
+                                  .variable_count = variable_count,
+                                  .handlers = &handler,
+                                  .handler_count = 1};
   const jitrig_options options = {.flags = JITRIG_IN_PROCESS};
   jitrig_registration* registration = NULL;
   require(jitrig_register_detailed(&function, &details, 1, &options, &registration));

@@ -77,8 +77,8 @@ private:
 class DebuggerLockstep final : public CheckExtension {
 public:
   DebuggerLockstep(DebuggerKind kind, DebuggerPrograms programs, std::vector<std::string> commands)
-      : kind_(kind), name_(title_of(kind)),
-        programs_(std::move(programs)), commands_(std::move(commands)) {}
+      : kind_(kind), name_(title_of(kind)), programs_(std::move(programs)),
+        commands_(std::move(commands)) {}
 
   void configure(CheckSettings& settings, const CheckOptions& /*options*/) override {
     settings.halts = settings.real_readers.lockstep = true;

@@ -88,8 +88,9 @@ private:
           return seen.first.view == View::interrupted;
         });
     return is_seen_throughout && std::ranges::all_of(function_.evidence, [](const auto& seen) {
-      return !seen.second.checked || std::ranges::any_of(seen.second.mismatches, is_table_fault);
-    });
+             return !seen.second.checked ||
+                    std::ranges::any_of(seen.second.mismatches, is_table_fault);
+           });
   }
 
   void add(std::string code, std::string message, Symptoms symptoms,

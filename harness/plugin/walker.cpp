@@ -14,7 +14,8 @@ namespace {
 
 using WalkEnd = HandlerOutcome::End;
 
-/// The first walk is endless after this many blocks. Later ones are after many times the longest that ended.
+/// The first walk is endless after this many blocks. Later ones are after many times the longest
+/// that ended.
 constexpr std::uint64_t first_block_limit = 200'000'000;
 constexpr std::uint64_t least_block_limit = 4'000'000;
 constexpr std::uint64_t block_limit_factor = 50;

@@ -22,7 +22,8 @@ int main(int argc, char** argv) {
   // sub rsp, 24; mov [rsp+8], rcx; call rsi; nop; add rsp, 24; ret
   static const unsigned char bytes[] = {0x48, 0x83, 0xec, 24,   0x48, 0x89, 0x4c, 0x24, 8,
                                         0xff, 0xd6, 0x90, 0x48, 0x83, 0xc4, 24,   0xc3};
-  void* code = mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  void* code =
+      mmap(0, 4096, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
   memcpy(code, bytes, sizeof bytes);
   const jitrig_event events[] = {{4, JITRIG_DEF_CFA_OFFSET, 0, 32},
                                  {16, JITRIG_DEF_CFA_OFFSET, 0, 8}};
@@ -32,7 +33,8 @@ int main(int argc, char** argv) {
                                     {9, JITRIG_FRAME, 0, strcmp(mode, "slot") == 0 ? -16 : -24}};
   const jitrig_variable parameter = {"fourth", &word, places, strcmp(mode, "register") == 0 ? 1 : 2,
                                      .is_parameter = 1};
-  const jitrig_function function = {"f", (uintptr_t)code, sizeof bytes, "x.lua", lines, 3, events, 2};
+  const jitrig_function function = {"f", (uintptr_t)code, sizeof bytes, "x.lua", lines, 3, events,
+                                    2};
   const jitrig_details details = {.variables = &parameter, .variable_count = 1};
   jitrig_registration* registration;
   if (jitrig_register_detailed(&function, &details, 1, 0, &registration) != JITRIG_OK) {

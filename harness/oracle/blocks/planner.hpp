@@ -25,7 +25,7 @@ struct Probe {
     hook,    ///< A source of code listens here.
     vectors, ///< Their rules are checked apart.
     sample,  ///< Real readers may be asked here.
-    opening,   ///< Its function's parameters are being followed.
+    opening, ///< Its function's parameters are being followed.
     load_stack_pointer,
     mark,
   };

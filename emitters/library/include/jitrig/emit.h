@@ -215,7 +215,10 @@ jitrig_status jitrig_write_object(const char* target, const jitrig_function* fun
                                   size_t* size);
 
 /* The same, with `count` details: those of each function in turn. */
-jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, void** object, size_t* size);
+jitrig_status jitrig_write_detailed_object(const char* target, const jitrig_function* functions,
+                                           const jitrig_details* details, size_t count,
+                                           const jitrig_options* options, void** object,
+                                           size_t* size);
 
 typedef struct jitrig_registration jitrig_registration;
 
@@ -223,7 +226,10 @@ typedef struct jitrig_registration jitrig_registration;
 jitrig_status jitrig_register(const jitrig_function* functions, size_t count,
                               const jitrig_options* options, jitrig_registration** registration);
 /* The same, with `count` details. */
-jitrig_status jitrig_register_detailed(const jitrig_function* functions, const jitrig_details* details, size_t count, const jitrig_options* options, jitrig_registration** registration);
+jitrig_status jitrig_register_detailed(const jitrig_function* functions,
+                                       const jitrig_details* details, size_t count,
+                                       const jitrig_options* options,
+                                       jitrig_registration** registration);
 /* Gives the room that must be left unused after a function for JITRIG_JITDUMP: perf looks for the
  * function's table there. Its address need not be known yet. */
 jitrig_status jitrig_jitdump_padding(const jitrig_function* function, uint64_t* padding);
