@@ -54,8 +54,8 @@ RUNTIMES = [
     Runtime("cpython-jit", "/bin/python3.14 {p}/hot.py", "unpublished", "frame-lost", CHAIN,
             conda="python=3.14", options=BY_CHAIN, environment={"PYTHON_JIT": "1"}),
     Runtime("node", "/usr/bin/node --perf-prof --perf-prof-unwinding-info --allow-natives-syntax {p}/hot.js",
-            "jitdump", "wrong-cfa", (*CHAIN, "line-inside-instruction"), debian=("nodejs",), has_arm64=True,
-            on_arm64=("missing-rule", "wrong-rule")),
+            "jitdump", "wrong-cfa", (*CHAIN, "wrong-rule"), debian=("nodejs",), has_arm64=True,
+            on_arm64=("missing-rule",)),
     Runtime("openjdk", "/usr/lib/jvm/java-*-openjdk-*/bin/java -XX:+UnlockDiagnosticVMOptions "
             "-XX:+DumpPerfMapAtExit -XX:+PreserveFramePointer -Xbatch -cp . Hot",
             "perf-map", "frame-skipped", CHAIN, debian=("default-jdk-headless",), has_arm64=True),

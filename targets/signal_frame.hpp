@@ -37,4 +37,23 @@ signal_frame_rows(const Abi& abi, unsigned offset,
   return rows;
 }
 
+/// Where the saved registers start, for the instructions from `at` on.
+struct SignalFramePlace {
+  std::uint64_t at = 0;
+  unsigned offset = 0;
+};
+
+inline std::vector<FrameEvent>
+signal_frame_rows(const Abi& abi, const std::vector<SignalFramePlace>& places,
+                  const std::vector<std::optional<DwarfRegister>>& order) {
+  std::vector<FrameEvent> rows;
+  for (const SignalFramePlace place : places) {
+    for (FrameEvent& row : signal_frame_rows(abi, place.offset, order)) {
+      row.at = place.at;
+      rows.push_back(std::move(row));
+    }
+  }
+  return rows;
+}
+
 } // namespace jitrig

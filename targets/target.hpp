@@ -52,6 +52,9 @@ struct LinuxFacts {
   Bytes restorer_entry{};
   /// The trampolines that libgcc or GDB knows by their bytes, and crosses without a table.
   std::vector<Bytes> known_restorers{};
+  /// For the ways back from a signal in QEMU's vDSO, if the kernel's have rows.
+  std::vector<FrameEvent> vdso_signal_rows{};
+  std::optional<DwarfRegister> vdso_return_column{};
 };
 
 struct Target {

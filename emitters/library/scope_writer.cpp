@@ -168,15 +168,15 @@ void ScopeWriter::refer_to(const SourceType* type) {
 }
 
 void ScopeWriter::write_type(const SourceType& type) {
-  using Kind = SourceType::Kind;
-  const bool has_members = type.kind == Kind::structure && !type.members.empty();
-  entries_.begin(type.kind == Kind::structure ? dw::tag_structure_type
-                 : type.kind == Kind::pointer ? dw::tag_pointer_type
-                                              : dw::tag_base_type,
+  using TypeKind = SourceType::Kind;
+  const bool has_members = type.kind == TypeKind::structure && !type.members.empty();
+  entries_.begin(type.kind == TypeKind::structure ? dw::tag_structure_type
+                 : type.kind == TypeKind::pointer ? dw::tag_pointer_type
+                                                  : dw::tag_base_type,
                  has_members);
-  type.kind == Kind::pointer ? refer_to(type.pointee) : entries_.name(type.name);
+  type.kind == TypeKind::pointer ? refer_to(type.pointee) : entries_.name(type.name);
   entries_.number(dw::at_byte_size, size_of(abi_, type));
-  if (type.kind < Kind::pointer) {
+  if (type.kind < TypeKind::pointer) {
     constexpr std::array encodings{dw::ate_signed, dw::ate_unsigned, dw::ate_float};
     entries_.attribute(dw::at_encoding, dw::form_data1)
         .u8(encodings.at(static_cast<std::size_t>(type.kind)));

@@ -24,6 +24,9 @@ public:
   VaryingFaults(const Result& result, Reach reach) : reach_(reach) {
     for (const Finding& finding : result.findings) {
       faulty_[key_of(finding)].insert(finding.function);
+      if (follows_switch(finding)) {
+        switching_[key_of(finding)].insert(finding.function);
+      }
     }
     for (const FunctionReport& function : result.functions) {
       checked_[function.producer] += function.instructions != 0 ? 1 : 0;
@@ -31,7 +34,8 @@ public:
   }
 
   bool has(const Finding& finding) {
-    return finding.is_generated ? !is_one_of_a_handful(finding) : is_its_compilers(finding);
+    return finding.is_generated ? !is_one_of_a_handful(finding)
+                                : is_its_compilers(finding) || is_its_schedulers(finding);
   }
 
 private:
@@ -49,12 +53,24 @@ private:
     return !finding.producer.empty() && faulty >= fewest && 2 * faulty > checked_[finding.producer];
   }
 
+  /// Which of a runtime's functions leave their stack depends on timing.
+  bool is_its_schedulers(const Finding& finding) {
+    constexpr std::size_t fewest = 3;
+    return !finding.producer.empty() && follows_switch(finding) &&
+           switching_[key_of(finding)].size() >= fewest;
+  }
+
+  static bool follows_switch(const Finding& finding) {
+    return finding.pattern == "set sp" && finding.severity == Severity::call_site;
+  }
+
   static std::string key_of(const Finding& finding) {
     return finding.producer + ' ' + finding.code;
   }
 
   Reach reach_;
   std::map<std::string, std::set<std::string_view>> faulty_;
+  std::map<std::string, std::set<std::string_view>> switching_;
   std::map<std::string_view, std::size_t> checked_;
 };
 

@@ -57,7 +57,10 @@ bool has_cause_of(const KnownFault& fault, const Finding& finding) {
   const bool has_code = fault.code == finding.code ||
                         ((fault.is_static || finding.is_static) && !fault.registers.empty() &&
                          !lasting_registers(finding).empty());
-  return has_code && fault.pattern == finding.pattern && fits(fault.producer, finding.producer) &&
+  // A missing rule is wrong from the save on, and reading starts wherever execution stopped.
+  const bool has_pattern =
+      fault.pattern == finding.pattern || (fault.code == "missing-rule" && finding.is_static);
+  return has_code && has_pattern && fits(fault.producer, finding.producer) &&
          has_message(fault, finding);
 }
 

@@ -36,6 +36,13 @@ TEST_CASE("a caller's subroutine raises no alarm, by its table or by the chain")
   shell.expect(0, "jitrig check --function finally --unwinder frame-pointer -- ./right finally");
 }
 
+TEST_CASE("frames that are built over a dropped one raise no alarm by the chain") {
+  const testing::Shell shell;
+  build_odd_frames(shell);
+  shell.expect(0, "jitrig check --function rebuilder --unwinder frame-pointer -- ./right rebuild",
+               "had left the stack");
+}
+
 TEST_CASE("a folded frame is skipped, and a baseline of that accepts no wrong CFA") {
   const testing::Shell shell;
   build_odd_frames(shell);

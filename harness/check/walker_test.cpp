@@ -93,6 +93,17 @@ TEST_CASE("libgcc's walk is right in static and dynamic programs") {
   CHECK_THAT(run.errors, testing::contains("confirmed: right agrees"));
 }
 
+TEST_CASE("the rows for a signal's return give the interrupted stack pointer as the CFA") {
+  const std::string triple =
+      GENERATE("i686-linux-gnu", "powerpc-linux-gnu", "powerpc64le-linux-gnu");
+  if (!find_program({triple + "-g++"})) {
+    SKIP_TEST(triple + "-g++ is missing");
+  }
+  const testing::Shell shell;
+  shell.must(triple + "-gcc -O1 -w -fasynchronous-unwind-tables $SOURCES/signal_cfa.c -o p");
+  shell.expect(0, "jitrig check --function main -- ./p");
+}
+
 TEST_CASE("each way in which a walker goes wrong has its code, and leaves the program alone") {
   const auto [walker, mode, code] = GENERATE(table<std::string, std::string, std::string>({
       {"right", "", ""},

@@ -163,6 +163,8 @@ template <void (BlockInspector::*event)(Address)> void at_pc(void* thread) {
 
 constexpr jitrig_events events{
     .cpu_chosen = [](const char* name) { guarded([&] { process().choose_cpu(name); }); },
+    .vdso_loaded = [](std::uint8_t* page,
+                      std::size_t size) { guarded([&] { process().load_vdso({page, size}); }); },
     .thread_started = [](jitrig_cpu* cpu) -> void* {
       return guarded([&] { return &process().start_thread(cpu); });
     },

@@ -1,6 +1,7 @@
 #include "harness/plugin/guest_process.hpp"
 
 #include "harness/plugin/bridge_fit.hpp"
+#include "harness/plugin/vdso.hpp"
 #include "harness/relay/program.hpp"
 #include "targets/elf_facts.hpp"
 
@@ -95,6 +96,10 @@ void GuestProcess::fail_for_exception() {
   } catch (const std::exception& error) {
     fail(error.what());
   }
+}
+
+void GuestProcess::load_vdso(std::span<std::uint8_t> page) const {
+  mend_vdso(target_of(oracle_.abi), page);
 }
 
 GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {

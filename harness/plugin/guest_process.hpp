@@ -25,6 +25,7 @@ public:
   [[noreturn]] void fail_for_exception();
 
   void choose_cpu(const char* name) { cpu_ = name; }
+  void load_vdso(std::span<std::uint8_t> page) const;
   GuestThread& start_thread(jitrig_cpu* cpu);
   void end_thread(GuestThread& thread);
   /// Returns the probes, which are good until the next block.

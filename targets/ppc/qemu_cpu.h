@@ -1,11 +1,6 @@
 // Where QEMU keeps this CPU's state. Part of harness/plugin/qemu/bridge.c.
 #ifdef TARGET_PPC
 
-#ifndef TARGET_PPC64
-// The CFA of rt_sigreturn is 16 too low.
-#define VDSO_MENDS {"\x0c\x01\x80\x03", "\x0c\x01\x90\x03"}
-#endif
-
 static const void* register_place(CPUArchState* env, unsigned number) {
   if (number - 32 < 32) {
     return cpu_fpr_ptr(env, number - 32);

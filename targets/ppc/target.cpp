@@ -25,6 +25,21 @@ void add_signal_trampoline(const Abi& abi, LinuxFacts& kernel) {
   kernel.restorer_return_column = pc_column;
 }
 
+void add_vdso_rows(const Abi& abi, LinuxFacts& kernel) {
+  constexpr DwarfRegister integer_registers = 32, pc_column = 67;
+  std::vector<std::optional<DwarfRegister>> order;
+  for (DwarfRegister reg = 0; reg < integer_registers; ++reg) {
+    order.emplace_back(reg);
+  }
+  order.insert(order.end(),
+               {pc_column, std::nullopt, std::nullopt, std::nullopt, abi.link_register});
+  // Only 32 bits have a plain sigreturn, which comes second.
+  using Places = std::vector<SignalFramePlace>;
+  kernel.vdso_signal_rows = signal_frame_rows(
+      abi, abi.address_size == 8 ? Places{{0, 360}} : Places{{0, 400}, {12, 96}}, order);
+  kernel.vdso_return_column = pc_column;
+}
+
 LinuxFacts linux_facts(const Abi& abi) {
   LinuxFacts kernel{.exit_group = 234,
                     .getpid = 20,
@@ -39,6 +54,7 @@ LinuxFacts linux_facts(const Abi& abi) {
         abi.address_size == 8 ? instruction_bytes(abi.byte_order, {0x38210080, load, 0x44000002})
                               : instruction_bytes(abi.byte_order, {load, 0x44000002}));
   }
+  add_vdso_rows(abi, kernel);
   if (abi.address_size == 8) {
     add_signal_trampoline(abi, kernel);
   }

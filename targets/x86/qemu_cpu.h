@@ -1,12 +1,6 @@
 // Where QEMU keeps this CPU's state. Part of harness/plugin/qemu/bridge.c.
 #ifdef TARGET_I386
 
-#ifndef TARGET_X86_64
-// Each CFA of the two ways back from a signal is 4 too high.
-#define VDSO_MENDS                                                                                 \
-  {"\x0c\x04\x44", "\x0c\x04\x40"}, {"\x0e\x40\x47\x0e\xe0", "\x0e\x3c\x47\x0e\xdc"}
-#endif
-
 static const void* register_place(CPUArchState* env, unsigned number) {
 #ifdef TARGET_X86_64
   static const int in_dwarf_order[] = {R_EAX, R_EDX, R_ECX, R_EBX, R_ESI, R_EDI, R_EBP, R_ESP};

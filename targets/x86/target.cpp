@@ -6,6 +6,8 @@ namespace jitrig::x86 {
 // Each signal trampoline has rows, as in the C library. Without Linux's registers in the target
 // description, which QEMU leaves out, GDB knows a signal frame in no other way.
 std::span<const Target> targets() {
+  const std::vector<std::optional<DwarfRegister>> saved_on_i386{
+      edi, esi, ebp, esp, ebx, edx, ecx, eax, std::nullopt, std::nullopt, eip};
   static const std::array list{
       Target{
           .abi = abis()[0],
@@ -46,12 +48,13 @@ std::span<const Target> targets() {
                  // QEMU 7.2 misplaces its own trampoline for handlers with SA_SIGINFO.
                  .restorer_offset = 8,
                  .restorer_code = {{0xb8, 173, 0, 0, 0}, {0xcd, 0x80}}, // mov eax, 173; int 0x80
-                 .restorer_rows = signal_frame_rows(
-                     abis()[1], 176,
-                     {edi, esi, ebp, esp, ebx, edx, ecx, eax, std::nullopt, std::nullopt, eip}),
+                 .restorer_rows = signal_frame_rows(abis()[1], 176, saved_on_i386),
                  // The second is for plain sigreturn, and pops the signal's number.
                  .known_restorers = {{0xb8, 173, 0, 0, 0, 0xcd, 0x80},
-                                     {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80}}}}};
+                                     {0x58, 0xb8, 119, 0, 0, 0, 0xcd, 0x80}},
+                 // Plain sigreturn, the same after its pop, and rt_sigreturn.
+                 .vdso_signal_rows =
+                     signal_frame_rows(abis()[1], {{0, 20}, {2, 16}, {9, 176}}, saved_on_i386)}}};
   return list;
 }
 

@@ -88,6 +88,12 @@ FUNCTION(restorer, "push %rbx; .cfi_def_cfa_offset 16; inc %rbx; call finish; po
 FUNCTION(trampoline, PUSH_RBX "inc %rbx; pop %rax; .cfi_def_cfa_offset 8; jmp reuser");
 FUNCTION(reuser, "nop; push %rbp; .cfi_def_cfa_offset 16; pop %rbx; .cfi_def_cfa_offset 8; ret");
 
+// As in deoptimisation, the callee drops its own frame and its caller's, and builds two others. Its
+// old return address lies between them.
+FUNCTION(optimised, LINK "sub $64, %rsp; call rebuilder; ud2");
+FUNCTION(rebuilder, LINK "mov (%rbp), %rbp; mov %rbp, %rsp; sub $128, %rsp; push $0; push %rbp;"
+                         "mov %rsp, %rbp; nop; call finish; ud2");
+
 static sigjmp_buf done;
 extern char after_wrapper[];
 
@@ -137,6 +143,7 @@ static void run(const char* word) {
               {"misfold", bare_shim, folded},
               {"clobber", guard, clobberer},
               {"reuse", guard, trampoline},
+              {"rebuild", optimised},
               {"spill", guard, spiller},
               {"restore", guard, restorer}};
   for (size_t way = 0; way < sizeof ways / sizeof *ways; ++way) {

@@ -384,6 +384,7 @@ void Account::judge(Entry& entry, LateJudge& late, Decoder& decoder) {
     entry.tally.drop_stops();
   }
   entry.tally.settle(function);
+  doubt_rebuilt_frames(abi, decoder, function);
   for (const Id instance : options_.advice.suggest ? entry.instances : std::vector<Id>{}) {
     if (const History* history = histories_.find(instance); history && !history->is_unpublished) {
       keep_observations(*history, history->instance.range.begin, function);

@@ -95,6 +95,34 @@ std::set<std::uint64_t> find_unavoidable(const Abi& abi, Decoder& decoder,
 
 } // namespace
 
+void doubt_rebuilt_frames(const Abi& abi, Decoder& decoder, FunctionRecord& function) {
+  const auto has_left = [](const auto& seen) {
+    return seen.second.doubt == Doubt::return_address_left;
+  };
+  if (std::ranges::none_of(function.evidence, has_left)) {
+    return;
+  }
+  bool is_dropped = false;
+  for (const std::uint64_t offset : instruction_offsets(abi, decoder, function)) {
+    for (const View view : {View::interrupted, View::from_callee}) {
+      const auto seen = function.evidence.find({offset, view});
+      if (seen == function.evidence.end()) {
+        continue;
+      }
+      is_dropped = is_dropped || has_left(*seen);
+      Evidence& evidence = seen->second;
+      if (is_dropped && !evidence.mismatches.empty() && evidence.declared &&
+          evidence.declared->row().follows_chain) {
+        evidence.mismatches.clear();
+        evidence.doubt = Doubt::return_address_left;
+      }
+    }
+    const Instruction instruction = function.decode(decoder, offset).value_or(Instruction{});
+    is_dropped = is_dropped && (instruction.conditional ||
+                                (instruction.flow != Flow::jump && instruction.flow != Flow::ret));
+  }
+}
+
 std::vector<Cause> explain_frame_chain(const Abi& process_abi, Decoder& decoder,
                                        const FunctionRecord& function,
                                        const std::vector<std::uint64_t>& instructions,

@@ -5,6 +5,10 @@
 
 namespace jitrig {
 
+/// Code that has dropped its frame may build others over the place, as in deoptimisation. The old
+/// return address then still lies in the stack, but proves nothing, up to the next jump or return.
+void doubt_rebuilt_frames(const Abi& abi, Decoder& decoder, FunctionRecord& function);
+
 /// Says what a profiler that walks frame pointers gets wrong. It leaves out what no chain can
 /// avoid. `instructions` are the function's offsets.
 std::vector<Cause> explain_frame_chain(const Abi& abi, Decoder& decoder,

@@ -74,10 +74,10 @@ void lint_line_starts(Linter& linter, const std::vector<LineRow>& rows) {
       return object.is_from_toolchain() && code.follows_prefix(start);
     });
     if (!inside.empty()) {
-      linter.report("line-inside-instruction", Severity::object,
-                    fmt::format("the row for line {} starts inside an instruction",
-                                object.lines().find(inside.front())->line),
-                    inside);
+      // A record's lines go only to perf, which sets no breakpoints.
+      linter.report("line-inside-instruction",
+                    linter.options().is_from_record ? Severity::warning : Severity::object,
+                    "a line's row starts inside an instruction", inside);
     }
   }
 }

@@ -67,7 +67,10 @@ TrueFrame Sampler::caller_of(const CallStack& stack, std::size_t depth, Memory& 
 std::optional<Sample> Sampler::take(Site& site, const CallStack& stack, Machine& machine) {
   const Activation& top = stack.top();
   const bool is_new = site.is_chosen && note_state(site, top, machine);
-  if (!is_new && !awaits_crossing(top)) {
+  // The table of a callee that was not chosen has no verdict, and is trusted only with no frame.
+  const bool is_trusted =
+      site.is_chosen || machine.value(sp_) + abi_.pushed_by_call() == top.caller_sp;
+  if (!is_new && !(awaits_crossing(top) && is_trusted)) {
     return std::nullopt;
   }
   Sample sample{.frames = {stopped_frame(site, machine.value(sp_), machine)},

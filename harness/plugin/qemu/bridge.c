@@ -159,32 +159,20 @@ void jitrig_qemu_stop_all(void) {
 
 // Threads and processes.
 
-/// Where the vDSO's rows for a signal's return are wrong, a backtrace from a handler crashes.
-static void mend_signal_rows(void) {
-#ifdef VDSO_MENDS
-  static const struct {
-    const char* wrong;
-    const char* right;
-  } mends[] = {VDSO_MENDS};
-  const abi_ulong vdso = get_task_state(thread_cpu)->info->vdso;
-  target_mprotect(vdso, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE);
-  for (size_t index = 0; index < ARRAY_SIZE(mends); ++index) {
-    const size_t size = strlen(mends[index].wrong);
-    void* place = memmem(g2h_untagged(vdso), TARGET_PAGE_SIZE, mends[index].wrong, size);
-    if (place) {
-      memcpy(place, mends[index].right, size);
-    }
+static void offer_vdso(void) {
+  if (vdso_address != 0) {
+    target_mprotect(vdso_address, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE);
+    events->vdso_loaded(g2h_untagged(vdso_address), TARGET_PAGE_SIZE);
+    target_mprotect(vdso_address, TARGET_PAGE_SIZE, PROT_READ | PROT_EXEC);
   }
-  target_mprotect(vdso, TARGET_PAGE_SIZE, PROT_READ | PROT_EXEC);
-#endif
 }
 
 static void on_thread_start(qemu_plugin_id_t id, unsigned index) {
+  vdso_address = get_task_state(thread_cpu)->info->vdso;
   if (!has_started) {
-    mend_signal_rows();
+    offer_vdso();
   }
   has_started = true;
-  vdso_address = get_task_state(thread_cpu)->info->vdso;
   thread_cpu->MARK_FIELD = 0;
   this_thread = events->thread_started((struct jitrig_cpu*)cpu_env(thread_cpu));
   thread_cpu->THREAD_FIELD = (intptr_t)this_thread;

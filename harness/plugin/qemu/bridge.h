@@ -41,6 +41,8 @@ struct jitrig_end {
 struct jitrig_events {
   /// It is QEMU_CPU if this QEMU knows that, and otherwise the default.
   void (*cpu_chosen)(const char* name);
+  /// Its first page may be changed.
+  void (*vdso_loaded)(uint8_t* page, size_t size);
   void* (*thread_started)(struct jitrig_cpu* cpu);
   void (*thread_ended)(void* thread);
   /// With the lock held.
