@@ -1,6 +1,8 @@
 // Where QEMU keeps this CPU's state. Part of harness/plugin/qemu/bridge.c.
 #ifdef TARGET_RISCV
 
+#define SIGNAL_STUB_SIZE 8
+
 static const void* register_place(CPUArchState* env, unsigned number) {
   if (number - 32 < 32) {
     return &env->fpr[number - 32];
