@@ -1,5 +1,7 @@
 #include "harness/oracle/site_cache.hpp"
 
+#include "targets/elf_facts.hpp"
+
 #include <algorithm>
 
 namespace jitrig {
@@ -119,7 +121,10 @@ Site& SiteCache::place(Address pc) {
     site.is_chosen = instance->is_chosen;
     site.starts_function = offset == 0 || offset == instance->local_entry;
     // Where the bounds are a guess, any call is of a function.
+    // A stripped file does not say which functions have a second way in.
+    constexpr std::uint64_t usual_local_entry = 8;
     site.starts_fde = instance->is_nameless || site.is_unpublished ||
+                      (offset == usual_local_entry && elf_facts(abi_).has_local_entries) ||
                       (offset != 0 && instance->unit->starts_fde(address));
   }
   pages_[pc / site_page_size].push_back(&site);

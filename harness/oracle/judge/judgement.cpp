@@ -53,6 +53,10 @@ Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRan
   judgement.said.skips = skip && !said.skips;
   if (!skip && has_news && row->row().follows_chain) {
     evidence.doubt = doubt_chain(partial, *row);
+  } else if (!skip && has_news && partial.links_own_frames.value_or(false) &&
+             row->row().cfa.reg == abi_.frame_pointer) {
+    // As when optimised code takes over a frame that an interpreter has built by hand.
+    evidence.doubt = Doubt::links_own_frames;
   }
   if (evidence.doubt != Doubt::none) {
     // It can no longer be proved, and to walk its links at every visit would take long.

@@ -163,9 +163,8 @@ static void offer_vdso(void) {
   if (vdso_address != 0) {
     target_mprotect(vdso_address, TARGET_PAGE_SIZE, PROT_READ | PROT_WRITE);
 #ifdef SIGNAL_STUB_SIZE
-    // The kernel's lies at a multiple of its size, and libunwind looks nowhere else. Padding comes
-    // first.
-    const abi_ulong aligned = default_rt_sigreturn & -SIGNAL_STUB_SIZE;
+    // The kernel's lies at a multiple of its size, and libunwind looks nowhere else.
+    const abi_ulong aligned = ROUND_UP(default_rt_sigreturn, SIGNAL_STUB_SIZE);
     memmove(g2h_untagged(aligned), g2h_untagged(default_rt_sigreturn), SIGNAL_STUB_SIZE);
     default_rt_sigreturn = aligned;
 #endif
