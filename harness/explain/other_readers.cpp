@@ -1,5 +1,6 @@
 #include "harness/explain/other_readers.hpp"
 
+#include "harness/support/sorted.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/cfi/row_builder.hpp"
 #include "targets/elf_facts.hpp"
@@ -19,9 +20,7 @@ public:
     if (same == findings_.end()) {
       same = findings_.insert(same, std::move(finding));
     }
-    if (!std::ranges::binary_search(same->offsets, offset)) {
-      same->offsets.insert(std::ranges::upper_bound(same->offsets, offset), offset);
-    }
+    insert_in_order(same->offsets, offset);
   }
   std::vector<Finding> take() { return std::move(findings_); }
 

@@ -2,6 +2,7 @@
 
 #include "harness/object/parameters.hpp"
 #include "harness/oracle/calls/provenance.hpp"
+#include "harness/support/sorted.hpp"
 
 #include <fmt/core.h>
 
@@ -224,9 +225,7 @@ private:
                                      .message = message,
                                      .readers = reader_names(reader_bit(Reader::debugger))});
     }
-    if (!std::ranges::binary_search(same->offsets, moment.offset)) {
-      same->offsets.insert(std::ranges::upper_bound(same->offsets, moment.offset), moment.offset);
-    }
+    insert_in_order(same->offsets, moment.offset);
   }
 
   const Abi& abi_;

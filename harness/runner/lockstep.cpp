@@ -1,5 +1,6 @@
 #include "harness/runner/lockstep.hpp"
 
+#include "harness/support/sorted.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -85,9 +86,7 @@ void Lockstep::compare_source() {
                                       wrong->expected, offset, wrong->found),
                .backtrace = describe(debugger_.backtrace(frames_in_finding))});
   }
-  if (!std::ranges::binary_search(same->offsets, offset)) {
-    same->offsets.insert(std::ranges::upper_bound(same->offsets, offset), offset);
-  }
+  insert_in_order(same->offsets, offset);
 }
 
 DebuggerStop Lockstep::run_to_jit_code() {
@@ -148,9 +147,7 @@ void Lockstep::report(Result& result) const {
                                            debugger, result.target, result.debugger)});
     } else {
       same->severity = std::min(same->severity, severity);
-      if (!std::ranges::binary_search(same->offsets, wrong.offset)) {
-        same->offsets.insert(std::ranges::upper_bound(same->offsets, wrong.offset), wrong.offset);
-      }
+      insert_in_order(same->offsets, wrong.offset);
     }
   }
   result.findings.insert(result.findings.end(), own.begin(), own.end());

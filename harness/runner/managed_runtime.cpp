@@ -59,8 +59,8 @@ Address stack_pointer_of(const Abi& abi, Machine& machine) {
 
 ManagedRuntime::ManagedRuntime(Engine& engine, const Plan& plan, const Guest& guest,
                                const CallTracker& tracker, Observer& next)
-    : plan_(plan), guest_(guest), abi_(guest.target->abi), tracker_(tracker), next_(next),
-      decoder_(guest.target->decoder()), words_(engine, guest.runtime->cells),
+    : ForwardingObserver(next), plan_(plan), guest_(guest), abi_(guest.target->abi),
+      tracker_(tracker), decoder_(guest.target->decoder()), words_(engine, guest.runtime->cells),
       trap_function_(*guest.find_function(guest::return_trap_function)),
       stack_(
           abi_, engine, [this](Address address) { return table_at(address); },
@@ -129,7 +129,7 @@ Pace ManagedRuntime::on_instruction(Machine& machine, Address pc) {
   }
   std::optional<UntrappedMachine> untrapped;
   Machine& seen = stack_.trap() ? untrapped.emplace(abi_, machine, stack_) : machine;
-  const Pace pace = next_.on_instruction(seen, pc);
+  const Pace pace = next_observer().on_instruction(seen, pc);
 
   if (logs_.size() < guest_.actions.size() && address == guest_.actions[logs_.size()].begin) {
     logs_.emplace_back();

@@ -4,6 +4,7 @@
 #include "harness/oracle/calls/call_tracker.hpp"
 #include "harness/report/result.hpp"
 #include "harness/runner/collector.hpp"
+#include "harness/runner/forwarding_observer.hpp"
 #include "harness/scenario/scenario.hpp"
 
 namespace jitrig {
@@ -11,15 +12,12 @@ namespace jitrig {
 /// The runtime of a guest with managed code. It collects, throws and prints from the registered
 /// stack descriptors alone, and holds each walk to what the oracle saw executed. It stands between
 /// the engine and the oracle's observer, from which it hides the return trap.
-class ManagedRuntime final : public Observer {
+class ManagedRuntime final : public ForwardingObserver {
 public:
   ManagedRuntime(Engine& engine, const Plan& plan, const Guest& guest, const CallTracker& tracker,
                  Observer& next);
 
   Pace on_instruction(Machine& machine, Address pc) override;
-  void on_signal(Machine& machine, int signal) override { next_.on_signal(machine, signal); }
-  void on_thread(ThreadId thread) override { next_.on_thread(thread); }
-  void on_code_changed(AddressRange range) override { next_.on_code_changed(range); }
 
   /// Adds its findings, the printed stacks, and a failure for each `runtime` that did not hold.
   /// Call it after the oracle's report, whose findings it does not repeat.
@@ -44,7 +42,6 @@ private:
   const Guest& guest_;
   const Abi& abi_;
   const CallTracker& tracker_;
-  Observer& next_;
   std::unique_ptr<Decoder> decoder_;
   GuestWords words_;
   const guest::BuiltFunction& trap_function_;

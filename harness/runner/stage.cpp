@@ -3,6 +3,7 @@
 #include "harness/engine/qemu/qemu_process.hpp"
 #include "harness/engine/remote/server.hpp"
 #include "harness/engine/signals.hpp"
+#include "harness/runner/forwarding_observer.hpp"
 #include "harness/runner/managed_runtime.hpp"
 #include "harness/runner/throw_runtime.hpp"
 #include "harness/stepping/guest_watcher.hpp"
@@ -22,28 +23,24 @@ EngineKind engine_kind_of(const Cell& cell) {
 }
 
 /// Passes everything on, and notes the signed addresses that appear in the link register.
-class SignatureSpy final : public Observer {
+class SignatureSpy final : public ForwardingObserver {
 public:
   SignatureSpy(const Abi& abi, Observer& next)
-      : abi_(abi), link_(abi.slot_of(abi.link_register.value())), next_(next) {}
+      : ForwardingObserver(next), abi_(abi), link_(abi.slot_of(abi.link_register.value())) {}
 
   Pace on_instruction(Machine& machine, Address pc) override {
     const std::uint64_t link = machine.registers(slot_bit(link_)).get(link_).value_or(0);
     if ((link & abi_.signature_bits) != 0) {
       signed_.insert(link & ~abi_.signature_bits);
     }
-    return next_.on_instruction(machine, pc);
+    return next_observer().on_instruction(machine, pc);
   }
-  void on_signal(Machine& machine, int signal) override { next_.on_signal(machine, signal); }
-  void on_thread(ThreadId thread) override { next_.on_thread(thread); }
-  void on_code_changed(AddressRange range) override { next_.on_code_changed(range); }
 
   const std::set<Address>& signed_addresses() const { return signed_; }
 
 private:
   const Abi& abi_;
   Slot link_;
-  Observer& next_;
   std::set<Address> signed_;
 };
 

@@ -24,7 +24,7 @@ Address landing_pad_at(const Abi& abi, const CodeUnit& unit, Address call, Memor
 } // namespace
 
 Pace ThrowRuntime::on_instruction(Machine& machine, Address pc) {
-  const Pace pace = next_.on_instruction(machine, pc);
+  const Pace pace = next_observer().on_instruction(machine, pc);
   if (abi_.without_mode(pc) == guest_.thrower->request) {
     serve(machine, pc);
   }

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/report/result.hpp"
+#include "harness/runner/forwarding_observer.hpp"
 #include "harness/scenario/scenario.hpp"
 #include "harness/stepping/watcher.hpp"
 
@@ -9,15 +10,13 @@ namespace jitrig {
 /// Stands in for the C++ runtime of a guest that throws. It finds the landing pad, and the
 /// registers to land with, from the tables that `__register_frame` was given, and from nothing
 /// else.
-class ThrowRuntime final : public Observer {
+class ThrowRuntime final : public ForwardingObserver {
 public:
   ThrowRuntime(Engine& engine, const Guest& guest, const CodeMap& code, Observer& next)
-      : engine_(engine), guest_(guest), abi_(guest.target->abi), code_(code), next_(next) {}
+      : ForwardingObserver(next), engine_(engine), guest_(guest), abi_(guest.target->abi),
+        code_(code) {}
 
   Pace on_instruction(Machine& machine, Address pc) override;
-  void on_signal(Machine& machine, int signal) override { next_.on_signal(machine, signal); }
-  void on_thread(ThreadId thread) override { next_.on_thread(thread); }
-  void on_code_changed(AddressRange range) override { next_.on_code_changed(range); }
 
   /// Adds a finding if a throw came to no handler.
   void report(Result& result) const;
@@ -37,7 +36,6 @@ private:
   const Guest& guest_;
   const Abi& abi_;
   const CodeMap& code_;
-  Observer& next_;
   std::optional<Finding> uncaught_;
 };
 

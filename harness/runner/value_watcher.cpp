@@ -5,9 +5,8 @@
 namespace jitrig {
 
 ValueWatcher::ValueWatcher(const Guest& guest, const CallTracker& tracker, Observer& next)
-    : abi_(guest.target->abi),
-      value_slot_(abi_.slot_of(guest.target->assembler(0)->roles().scratch[0])), tracker_(tracker),
-      next_(next) {
+    : ForwardingObserver(next), abi_(guest.target->abi),
+      value_slot_(abi_.slot_of(guest.target->assembler(0)->roles().scratch[0])), tracker_(tracker) {
   for (const guest::BuiltFunction& function : guest.functions) {
     for (const guest::Assignment& assignment : function.assignments) {
       assigners_.emplace(function.address + assignment.at,
@@ -20,7 +19,7 @@ Pace ValueWatcher::on_instruction(Machine& machine, Address pc) {
   if (const std::optional<Gift> done = std::exchange(under_way_, std::nullopt)) {
     values_[done->to] = done->value;
   }
-  const Pace pace = next_.on_instruction(machine, pc);
+  const Pace pace = next_observer().on_instruction(machine, pc);
   for (auto [each, end] = assigners_.equal_range(abi_.without_mode(pc)); each != end; ++each) {
     const guest::BuiltFunction& function = *each->second.function;
     if (read_readable(machine, function.range()) == function.code) {

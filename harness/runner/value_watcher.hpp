@@ -2,6 +2,7 @@
 
 #include "harness/engine/engine.hpp"
 #include "harness/oracle/calls/call_tracker.hpp"
+#include "harness/runner/forwarding_observer.hpp"
 #include "harness/scenario/scenario.hpp"
 
 namespace jitrig {
@@ -16,14 +17,11 @@ struct LiveVariable {
 };
 
 /// Passes everything on, and notes what stubs give their variables. It reads no location.
-class ValueWatcher final : public Observer {
+class ValueWatcher final : public ForwardingObserver {
 public:
   ValueWatcher(const Guest& guest, const CallTracker& tracker, Observer& next);
 
   Pace on_instruction(Machine& machine, Address pc) override;
-  void on_signal(Machine& machine, int signal) override { next_.on_signal(machine, signal); }
-  void on_thread(ThreadId thread) override { next_.on_thread(thread); }
-  void on_code_changed(AddressRange range) override { next_.on_code_changed(range); }
 
   /// Nothing if it has been given none.
   std::optional<std::uint64_t> value_of(const LiveVariable& variable) const;
@@ -41,7 +39,6 @@ private:
   const Abi& abi_;
   Slot value_slot_;
   const CallTracker& tracker_;
-  Observer& next_;
   std::multimap<Address, Assigner> assigners_; ///< Functions may share an address.
   std::optional<Gift> under_way_;              ///< Its instruction has yet to complete.
   std::map<LiveVariable, std::uint64_t> values_;

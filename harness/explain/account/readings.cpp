@@ -4,6 +4,7 @@
 #include "harness/explain/listing.hpp"
 #include "harness/explain/other_readers.hpp"
 #include "harness/object/tables/cfi_table.hpp"
+#include "harness/support/sorted.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/notation.hpp"
 #include "targets/elf_facts.hpp"
@@ -314,10 +315,7 @@ private:
     if (same == findings.end()) {
       same = findings.insert(same, std::move(finding));
     }
-    if (!std::ranges::binary_search(same->offsets, frame.where.offset)) {
-      same->offsets.insert(std::ranges::upper_bound(same->offsets, frame.where.offset),
-                           frame.where.offset);
-    }
+    insert_in_order(same->offsets, frame.where.offset);
   }
 
   void accuse(const Reading& reading, std::span<const LocatedFrame> frames,
