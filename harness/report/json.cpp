@@ -22,6 +22,12 @@ struct HexAddress {
   Address& value;
 };
 
+/// A field that is written only where it says something.
+template <typename T> struct Sparse {
+  T& value;
+};
+template <typename T> Sparse(T&) -> Sparse<T>;
+
 // Each record lists its fields once, for writing and for reading. A new field needs one line here.
 
 void visit_fields(RegisterPlace& place, auto&& field) {
@@ -31,6 +37,7 @@ void visit_fields(RegisterPlace& place, auto&& field) {
   field("declared_offset", place.declared_offset);
   field("actual_offset", place.actual_offset);
   field("wrong", place.wrong);
+  field("excuse", Sparse{place.excuse});
 }
 
 void visit_fields(ListingLine& line, auto&& field) {
@@ -44,6 +51,7 @@ void visit_fields(ListingLine& line, auto&& field) {
   field("sp_offset", line.sp_offset);
   field("declared_cfa_offset", line.declared_cfa_offset);
   field("places", line.places);
+  field("ends_path", Sparse{line.ends_path});
 }
 
 void visit_fields(Finding& finding, auto&& field) {
@@ -69,6 +77,8 @@ void visit_fields(Finding& finding, auto&& field) {
   field("real_reader", finding.real_reader);
   field("trials", finding.trials);
   field("advice", finding.advice);
+  field("instructions", Sparse{finding.instructions});
+  field("mechanism", Sparse{finding.mechanism});
 }
 
 void visit_fields(FunctionReport& function, auto&& field) {
@@ -84,6 +94,10 @@ void visit_fields(FunctionReport& function, auto&& field) {
   field("published", function.published);
   field("tables", function.tables);
   field("producer", function.producer);
+  field("never_ran", Sparse{function.never_ran});
+  field("proved_offsets", Sparse{function.proved_offsets});
+  field("wrong_offsets", Sparse{function.wrong_offsets});
+  field("unproved_offsets", Sparse{function.unproved_offsets});
 }
 
 void visit_fields(UncheckedShare& share, auto&& field) {
@@ -118,6 +132,11 @@ void visit_fields(ProgramEnd& end, auto&& field) {
   field("signal", end.signal);
 }
 
+void visit_fields(UncheckedNames& list, auto&& field) {
+  field("sentence", list.sentence);
+  field("names", list.names);
+}
+
 void visit_fields(Result& result, auto&& field) {
   field("scenario", result.scenario);
   field("target", result.target);
@@ -140,12 +159,26 @@ void visit_fields(Result& result, auto&& field) {
   field("rerun", result.rerun);
   field("seconds", result.seconds);
   field("host", result.host);
+  field("package", Sparse{result.package});
+  field("unchecked_names", Sparse{result.unchecked_names});
 }
 
 template <typename T> constexpr bool is_vector = false;
 template <typename T> constexpr bool is_vector<std::vector<T>> = true;
 template <typename T> constexpr bool is_optional = false;
 template <typename T> constexpr bool is_optional<std::optional<T>> = true;
+template <typename T> constexpr bool is_sparse = false;
+template <typename T> constexpr bool is_sparse<Sparse<T>> = true;
+
+template <typename T> bool is_left_out(const T& field) {
+  if constexpr (!is_sparse<T>) {
+    return false;
+  } else if constexpr (requires { field.value.empty(); }) {
+    return field.value.empty();
+  } else {
+    return !field.value;
+  }
+}
 
 template <typename T> Json encode(const T& value) {
   if constexpr (std::is_arithmetic_v<T>) {
@@ -158,6 +191,8 @@ template <typename T> Json encode(const T& value) {
     return severity_name(value);
   } else if constexpr (std::is_same_v<T, HexAddress>) {
     return fmt::format("{:#x}", value.value);
+  } else if constexpr (is_sparse<T>) {
+    return encode(value.value);
   } else if constexpr (is_optional<T>) {
     return value ? encode(*value) : Json();
   } else if constexpr (is_vector<T>) {
@@ -169,8 +204,11 @@ template <typename T> Json encode(const T& value) {
   } else {
     Json object = Json::object();
     // The visitor only reads.
-    visit_fields(const_cast<T&>(value),
-                 [&](const char* name, const auto& member) { object[name] = encode(member); });
+    visit_fields(const_cast<T&>(value), [&](const char* name, const auto& member) {
+      if (!is_left_out(member)) {
+        object[name] = encode(member);
+      }
+    });
     return object;
   }
 }
@@ -196,6 +234,8 @@ template <typename T> void decode(const Json& json, T& value) {
     const auto text = json.get<std::string>();
     value.value = require_known(
         text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : std::nullopt, json);
+  } else if constexpr (is_sparse<T>) {
+    decode(json, value.value);
   } else if constexpr (is_optional<T>) {
     if (!json.is_null()) {
       value = typename T::value_type{};
@@ -212,7 +252,7 @@ template <typename T> void decode(const Json& json, T& value) {
     if (!json.is_object()) {
       throw Error("expected an object");
     }
-    visit_fields(value, [&](const char* name, auto& member) {
+    visit_fields(value, [&](const char* name, auto&& member) {
       try {
         if (json.contains(name)) {
           decode(json.at(name), member);

@@ -4,6 +4,7 @@
 
 #include "targets/bytes.hpp"
 
+#include <memory>
 #include <optional>
 #include <string>
 
@@ -23,6 +24,7 @@ struct RegisterPlace {
   std::optional<std::int64_t> declared_offset{};
   std::optional<std::int64_t> actual_offset{};
   bool wrong = false;
+  std::string excuse{}; ///< Why it is not wrong, though the two places differ.
 };
 
 struct ListingLine {
@@ -36,6 +38,16 @@ struct ListingLine {
   std::optional<std::int64_t> sp_offset{};           ///< From the true CFA.
   std::optional<std::int64_t> declared_cfa_offset{}; ///< Likewise.
   std::vector<RegisterPlace> places{};
+  bool ends_path = false; ///< A return or a jump, so that the next line is reached from elsewhere.
+};
+
+class ListingShelf;
+
+/// Where a listing waits on disk while many files are surveyed. It is no part of a report.
+struct ShelvedListing {
+  std::shared_ptr<const ListingShelf> shelf{};
+  std::uint64_t offset = 0;
+  std::uint64_t size = 0;
 };
 
 /// The code of the finding for a checked program that did not end as it should.
@@ -59,6 +71,7 @@ struct Finding {
   std::string source{}; ///< The source file of the first wrong instruction, where that is known.
   std::uint64_t line = 0;
   /// Of `check`: the name of the code's file, or how generated code was published, as "jitdump".
+  /// Of `dump`: the compiler and its version, hand-written assembly, or the linker.
   std::string producer{};
   bool is_generated = false;
   bool is_in_system_library = false;
@@ -68,6 +81,11 @@ struct Finding {
       real_reader{}; ///< The walker, debugger or profiler whose fault it is, if it is one's.
   std::vector<std::string> trials{}; ///< What each real reader made of a table's fault.
   std::string advice{};              ///< In place of the next step that goes with its code.
+  /// How many instructions it spoils, where `offsets` lists only some of them.
+  std::uint64_t instructions = 0;
+  /// How the rows go wrong, as a phrase without names or numbers. If empty, the listing tells.
+  std::string mechanism{};
+  ShelvedListing shelved{}; ///< In place of `listing`.
 };
 
 struct FunctionReport {
@@ -83,6 +101,12 @@ struct FunctionReport {
   std::vector<std::string> published{}; ///< How it came to be known, such as "jitdump".
   std::vector<std::string> tables{};    ///< The readers that have a table for it.
   std::string producer{};               ///< As in a finding, for one that ran.
+  std::optional<std::uint64_t>
+      never_ran{}; ///< How many of `unchecked_offsets`; the others did run.
+  /// The instructions that ran, ascending. Only for a run whose evidence is to be merged.
+  std::vector<std::uint64_t> proved_offsets{};
+  std::vector<std::uint64_t> wrong_offsets{};
+  std::vector<std::uint64_t> unproved_offsets{};
 };
 
 struct UncheckedShare {
@@ -123,6 +147,12 @@ struct ProgramEnd {
   std::string signal{};
 };
 
+/// All the names that a sentence such as "f, g and 48 more: ..." stands for.
+struct UncheckedNames {
+  std::string sentence{};
+  std::vector<std::string> names{};
+};
+
 struct Result {
   std::string scenario{}; ///< For `check` and `dump`, the file's name.
   std::string target{};
@@ -146,7 +176,15 @@ struct Result {
   std::string artifacts{};  ///< The folder that a failure's files were kept in.
   std::string rerun{};      ///< A shell command.
   double seconds = 0;
-  std::string host{}; ///< What `--host-name` calls this machine, to tell merged reports apart.
+  std::string host{};    ///< What `--host-name` calls this machine, to tell merged reports apart.
+  std::string package{}; ///< The Debian package of a dumped file.
+  std::vector<UncheckedNames> unchecked_names{}; ///< For some of `unchecked`.
+
+  /// Adds a sentence to `unchecked` that gives only the first of `names`, or only their count.
+  void leave_unchecked(const std::string& sentence, std::vector<std::string> names) {
+    unchecked.push_back(sentence);
+    unchecked_names.push_back({sentence, std::move(names)});
+  }
 };
 
 } // namespace jitrig
