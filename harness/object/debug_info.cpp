@@ -1,10 +1,10 @@
 #include "harness/object/byte_reader.hpp"
 #include "harness/object/debug_sections.hpp"
-#include "harness/object/sorting.hpp"
 
 #include <dwarf.h>
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <map>
 #include <set>
 
@@ -126,8 +126,9 @@ LineTable read_line_table(const ElfImage& image) {
   } catch (const Error& error) {
     table.errors.emplace_back(error.what());
   }
-  sort_keeping_ties(table.rows,
-                    [](const LineRow& row) { return std::pair(row.address, !row.ends_sequence); });
+  std::ranges::stable_sort(table.rows, {}, [](const LineRow& row) {
+    return std::pair(row.address, !row.ends_sequence);
+  });
   return table;
 }
 

@@ -1,12 +1,12 @@
 #include "harness/object/byte_reader.hpp"
 #include "harness/object/elf_image.hpp"
 #include "harness/object/range_index.hpp"
-#include "harness/object/sorting.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "targets/elf_facts.hpp"
 
 #include <elf.h>
 
+#include <algorithm>
 #include <set>
 #include <tuple>
 
@@ -187,7 +187,8 @@ find_defined_symbols(const ElfImage& image, std::span<const std::string_view> na
       }
     });
   }
-  sort_keeping_ties(matches, [](const ElfSymbol& symbol) { return symbol.binding == STB_LOCAL; });
+  std::ranges::stable_sort(matches, {},
+                           [](const ElfSymbol& symbol) { return symbol.binding == STB_LOCAL; });
   std::vector<std::vector<ObjectSymbol>> found(names.size());
   std::set<std::pair<std::string_view, Address>> seen;
   for (const ElfSymbol& symbol : matches) {
@@ -212,7 +213,7 @@ std::vector<MappingSymbol> read_mapping_symbols(const ElfImage& image) {
                        kind == "$t" ? image.abi->mode_mask : std::uint8_t{0}});
     }
   });
-  sort_keeping_ties(marks, [](const MappingSymbol& mark) { return mark.range.begin; });
+  std::ranges::stable_sort(marks, {}, [](const MappingSymbol& mark) { return mark.range.begin; });
   for (std::size_t index = 1; index < marks.size(); ++index) {
     Address& end = marks[index - 1].range.end;
     end = std::min(end, marks[index].range.begin);

@@ -1,6 +1,5 @@
 #include "harness/explain/lint/linter.hpp"
 #include "harness/object/covered_ranges.hpp"
-#include "harness/object/sorting.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/search_table.hpp"
 #include "harness/support/text.hpp"
@@ -9,6 +8,8 @@
 
 #include <dwarf.h>
 #include <fmt/format.h>
+
+#include <algorithm>
 
 namespace jitrig {
 namespace {
@@ -25,7 +26,7 @@ std::vector<const Fde*> live_fdes(const CfiTable& table) {
       fdes.push_back(&fde);
     }
   }
-  sort_keeping_ties(fdes, [](const Fde* fde) { return fde->range.begin; });
+  std::ranges::stable_sort(fdes, {}, [](const Fde* fde) { return fde->range.begin; });
   return fdes;
 }
 

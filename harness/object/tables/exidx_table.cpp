@@ -1,11 +1,12 @@
 #include "harness/object/tables/exidx_table.hpp"
 
 #include "harness/object/byte_reader.hpp"
-#include "harness/object/sorting.hpp"
 #include "harness/support/text.hpp"
 #include "targets/elf_facts.hpp"
 
 #include <fmt/format.h>
+
+#include <algorithm>
 
 namespace jitrig {
 namespace {
@@ -33,7 +34,7 @@ ExidxTable::ExidxTable(const ObjectFile& object) {
       read_section(object, section);
     }
   }
-  sort_keeping_ties(entries_, [](const ExidxEntry& entry) { return entry.range.begin; });
+  std::ranges::stable_sort(entries_, {}, [](const ExidxEntry& entry) { return entry.range.begin; });
   const RangeIndex code(object.code_ranges());
   for (std::size_t index = 0; index < entries_.size(); ++index) {
     AddressRange& range = entries_[index].range;

@@ -1,6 +1,5 @@
 #include "harness/unwind/assembly/profiler.hpp"
 
-#include "harness/object/sorting.hpp"
 #include "harness/unwind/cfi/row_bookmarks.hpp"
 #include "harness/unwind/instruction_set.hpp"
 #include "targets/target.hpp"
@@ -61,7 +60,7 @@ std::vector<FunctionSymbol> Profiler::functions() const {
     }
   }
   const auto start = [](const FunctionSymbol& function) { return function.range.begin; };
-  sort_keeping_ties(list, start);
+  std::ranges::stable_sort(list, {}, start);
   list.erase(std::ranges::unique(list, {}, start).begin(), list.end());
   return list;
 }
