@@ -58,6 +58,7 @@ jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Thre
 jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json)
 include(harness/report/Page.cmake)
 jitrig_embed_page(jitrig_report)
+jitrig_embed_text(jitrig_report docs/findings.md findings_page.inc)
 jitrig_component(object harness/object LINK jitrig_support jitrig_targets PkgConfig::elfutils)
 jitrig_component(unwind harness/unwind LINK jitrig_object jitrig_report)
 jitrig_component(code harness/code LINK jitrig_unwind)
@@ -118,5 +119,8 @@ if(JITRIG_BUILD_TESTS)
   include(packaging/tests/Tests.cmake)
   add_test(NAME "repeated runs are compared cell by cell"
            COMMAND "${PROJECT_SOURCE_DIR}/ci/repeat_test.sh" "${PROJECT_BINARY_DIR}")
-  set_tests_properties("repeated runs are compared cell by cell" PROPERTIES LABELS unit SKIP_RETURN_CODE 77)
+  add_test(NAME "the manual's examples print what it shows"
+           COMMAND "${PROJECT_SOURCE_DIR}/ci/examples_test.sh" "${PROJECT_BINARY_DIR}")
+  set_tests_properties("repeated runs are compared cell by cell" "the manual's examples print what it shows"
+                       PROPERTIES LABELS unit SKIP_RETURN_CODE 77)
 endif()

@@ -23,6 +23,8 @@ function(jitrig_set_warnings target)
   endif()
   # clang 19 blames us for a deprecated call inside libstdc++ 12's stable_sort.
   target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-deprecated-declarations>)
+  # Pages are built in as string literals, longer than the standard promises to take.
+  target_compile_options(${target} PRIVATE $<$<CXX_COMPILER_ID:Clang>:-Wno-overlength-strings>)
 endfunction()
 
 # A unity build compiles each folder as one file, so file-local names must be unique in a folder.

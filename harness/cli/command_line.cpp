@@ -114,12 +114,13 @@ void declare_option(CLI::App& app, const Option& option, bool has_trailing_words
 
 /// Those of one command, or for an empty name the first of each of the main ones.
 std::string examples_of(const std::string& command) {
-  constexpr std::array<std::string_view, 14> examples{
+  constexpr std::array<std::string_view, 15> examples{
       "check -- node --perf-prof --perf-prof-unwinding-info app.js",
       "check --function 'my_*' --suggest -- ./program",
       "check --baseline unwind.json --junit unwind.xml -- make test",
       "dump --lint /usr/lib/x86_64-linux-gnu",
       "dump --rows --function memcpy libc.so.6",
+      "explain wrong-cfa",
       "run luajit-aarch64-trace-rows:low_cfa -v",
       "run first-trace --target s390x",
       "emit first-trace --target riscv64 -o guest",
