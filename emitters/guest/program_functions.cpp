@@ -12,14 +12,6 @@ namespace jitrig::guest {
 
 namespace {
 
-/// Keeps the order of those at one offset.
-template <typename Placed> void sort_by_offset(std::vector<Placed>& all) {
-  for (auto next = all.begin(); next != all.end(); ++next) {
-    std::rotate(std::ranges::upper_bound(all.begin(), next, next->at, {}, &Placed::at), next,
-                next + 1);
-  }
-}
-
 Bytes piece_bytes(const Workshop& shop, const Target& target, const RawCode::Piece& piece,
                   Address origin) {
   using Kind = RawCode::Piece::Kind;
@@ -64,8 +56,8 @@ Unit::Output place_raw_code(Workshop& shop, const Function& source, Address orig
     }
   }
   function.size = function.code.size();
-  sort_by_offset(function.events);
-  sort_by_offset(function.lines);
+  std::ranges::stable_sort(function.events, {}, &FrameEvent::at);
+  std::ranges::stable_sort(function.lines, {}, &emit::Line::at);
   if (function.lines.empty() || function.lines.front().at != 0) {
     function.lines.insert(function.lines.begin(), {.line = std::max(source.line, 1U)});
   }
