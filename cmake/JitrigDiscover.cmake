@@ -2,6 +2,9 @@
 if(NOT "$ENV{JITRIG_ALLOW_UNSUPPORTED}" STREQUAL "")
   list(APPEND jitrig_command --allow-unsupported "$ENV{JITRIG_ALLOW_UNSUPPORTED}")
 endif()
+if(NOT "$ENV{JITRIG_SAMPLE}" STREQUAL "")
+  list(APPEND jitrig_command --sample "$ENV{JITRIG_SAMPLE}")
+endif()
 execute_process(COMMAND ${jitrig_command} --list-for-ctest
                 OUTPUT_VARIABLE jitrig_tests RESULT_VARIABLE jitrig_status ERROR_QUIET)
 if(jitrig_status EQUAL 0)

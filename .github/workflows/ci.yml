@@ -4,6 +4,8 @@ on:
   push:
     branches: [main]
   pull_request:
+  schedule:
+    - cron: "17 2 * * *"
 
 permissions:
   contents: read
@@ -11,7 +13,7 @@ permissions:
 jobs:
   test:
     runs-on: ubuntu-24.04
-    timeout-minutes: 60
+    timeout-minutes: ${{ github.event_name == 'schedule' && 240 || 60 }}
     strategy:
       fail-fast: false
       matrix:
@@ -30,10 +32,10 @@ jobs:
         with:
           path: ~/.cache/jitrig
           key: qemu-${{ matrix.debian }}-${{ hashFiles('ci/build-qemu', 'harness/plugin/qemu/*', 'targets/*/qemu_cpu.h') }}
-      - run: ci/test
-      - run: ci/runtimes --quick
-      - run: ci/lint
-      - run: ci/sanitize
+      - if: github.event_name != 'schedule'
+        run: ci/test && ci/runtimes --quick && ci/lint --quick && ci/sanitize --quick
+      - if: github.event_name == 'schedule'
+        run: ci/nightly
 
   image:
     runs-on: ubuntu-24.04
@@ -43,6 +45,7 @@ jobs:
       - run: ci/docker-smoke
 
   matrix:
+    if: github.event_name == 'schedule'
     runs-on: ubuntu-24.04
     timeout-minutes: 120
     steps:

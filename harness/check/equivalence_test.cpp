@@ -128,7 +128,7 @@ TEST_CASE("a switch hides no wrong row, and raises no alarm", "[long]") {
   }
 }
 
-TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
+TEST_CASE("the plugin and stepping agree on mutants", "[long]") {
   const Target* target = GENERATE(from_range(all_targets().begin(), all_targets().end()));
   if (const auto reason = why_not_comparable(*target)) {
     SKIP_TEST(*reason);
@@ -147,6 +147,10 @@ TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
     const std::size_t runs =
         std::ranges::max(mutants, {}, &std::vector<testing::Mutant>::size).size();
     for (std::size_t run = 0; run < runs; ++run) {
+      // The first run has a mutant of every function.
+      if (run != 0 && !testing::is_drawn(fmt::format("{} {}", target->abi.name, run), 10)) {
+        continue;
+      }
       std::set<std::string> stepped;
       for (std::size_t index = 0; index < mutants.size(); ++index) {
         guest::Function& function = program.functions[index];
@@ -166,7 +170,7 @@ TEST_CASE("the plugin and stepping agree on every mutant", "[long]") {
       caught += stepped.size();
     }
   }
-  CHECK(caught > 20);
+  CHECK(caught > (testing::seed_count(0) != 0 ? 20 : 2));
 }
 
 TEST_CASE("the plugin and stepping agree on the gallery's guests", "[long]") {
@@ -177,6 +181,10 @@ TEST_CASE("the plugin and stepping agree on the gallery's guests", "[long]") {
       for (const Scenario& scenario : load_scenarios(file.path())) {
         for (const Plan& plan : scenario.plans) {
           if (why_not_comparable(*plan.target) || !plan.unwinder.empty()) {
+            continue;
+          }
+          const bool is_portable = scenario.plans.size() > 4;
+          if (is_portable && !testing::is_drawn(scenario.name + plan.target->abi.name, 5)) {
             continue;
           }
           INFO(scenario.name << " on " << plan.target->abi.name);

@@ -46,6 +46,7 @@ public:
           "Print corrected directives for faulty or missing tables"},
          {"--filter", &filters_, "REGEX", "Only cells whose name, as --list prints it, matches"},
          {"--shard", &shard_, "I/N", "Only the I-th of N equal parts"},
+         {"--sample", &sample_, "N", "At most N cells of each scenario, the same ones every time"},
          {"--list", &lists_, "", "Print the cells, and run none"},
          {"--list-for-ctest", &lists_for_ctest_, "", "Print them as CTest commands"},
          {"-j,--jobs", &settings_.jobs, "N", "Cells at a time; by default, one on each core"},
@@ -95,7 +96,7 @@ private:
         throw Error("--direct needs the qemu engine and a debugger");
       }
     }
-    return {cells, filters_, shard_};
+    return {cells, filters_, shard_, sample_};
   }
 
   int list(const std::vector<Cell>& cells) const {
@@ -116,6 +117,9 @@ private:
     for (const std::string& filter : filters_) {
       line += ", filter " + shell_quote(filter);
     }
+    if (sample_ != 0) {
+      line += fmt::format(", at most {} of each scenario", sample_);
+    }
     reporter_.print(harmless_line(shard_.empty() ? line : line + ", shard " + shard_) + '\n');
   }
 
@@ -125,6 +129,7 @@ private:
   std::vector<std::string> debuggers_;
   std::vector<std::string> filters_;
   std::string shard_;
+  std::uint64_t sample_ = 0;
   bool lists_ = false;
   bool lists_for_ctest_ = false;
   RunSettings settings_;

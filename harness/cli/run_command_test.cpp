@@ -88,6 +88,21 @@ TEST_CASE("an unsupported cell never passes and can be pinned") {
   CHECK(session.run(both + " --allow-unsupported gaps").end.exit_status == 0);
 }
 
+TEST_CASE("a sample has some cells of each scenario, and reaches every target and engine") {
+  const UserSession session;
+  const Words sampled = listed_cells(session, "first-trace endless.toml --sample 3");
+  CHECK(std::ranges::count_if(sampled, [](auto& cell) { return cell.starts_with("first-"); }) == 3);
+  CHECK(sampled.size() == 3 + 2);
+  CHECK(listed_cells(session, "first-trace endless.toml --sample 3") == sampled);
+  CHECK(listed_cells(session, "first-trace --sample 3 --filter s390x").size() == 2);
+
+  const std::string bundled = join(listed_cells(session, "--sample 4"), "\n");
+  for (const Abi* abi : all_abis()) {
+    CHECK_THAT(bundled, testing::contains(' ' + abi->name + " qemu"));
+    CHECK_THAT(bundled, testing::contains(' ' + abi->name + " unicorn"));
+  }
+}
+
 TEST_CASE("shards cover each cell once") {
   const UserSession session;
   Words whole = listed_cells(session, "first-trace wrong.toml ./wrong.toml");

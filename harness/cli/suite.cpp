@@ -14,6 +14,7 @@
 #include <array>
 #include <list>
 #include <map>
+#include <random>
 #include <set>
 
 namespace jitrig {
@@ -75,12 +76,22 @@ private:
   regex_t regex_{};
 };
 
-void keep_matching(std::vector<Cell>& cells, const std::vector<std::string>& patterns) {
-  const std::list<NameFilter> filters(patterns.begin(), patterns.end());
+void keep_matching(std::vector<Cell>& cells, const std::list<NameFilter>& filters) {
   std::erase_if(cells, [&](const Cell& cell) {
     const std::string name = cell_name(empty_result(cell));
     return std::ranges::none_of(filters, [&](const auto& filter) { return filter.matches(name); });
   });
+}
+
+/// Scenarios get different cells, and each gets the same ones every time.
+std::vector<Cell> sample_of(const std::vector<Cell>& cells, const std::string& name,
+                            std::uint64_t count) {
+  std::seed_seq seed(name.begin(), name.end());
+  std::vector<Cell> kept;
+  std::ranges::sample(cells, std::back_inserter(kept),
+                      static_cast<std::ptrdiff_t>(std::min<std::uint64_t>(count, cells.size())),
+                      std::mt19937(seed));
+  return kept;
 }
 
 DebuggerKind default_debugger(const Plan* plan) {
@@ -139,18 +150,22 @@ std::vector<Scenario> load_suite(const std::vector<std::string>& arguments) {
 
 std::vector<Cell> select_cells(const std::vector<Scenario>& scenarios,
                                const SuiteSelection& selection) {
+  const std::list<NameFilter> filters(selection.filters.begin(), selection.filters.end());
   std::vector<Cell> cells;
   for (const Scenario& scenario : scenarios) {
+    std::vector<Cell> own;
     for (const Target* target : selection.cells.targets) {
       CellSelection one{{target}, selection.cells.engines, selection.cells.debuggers};
       if (one.debuggers.empty()) {
         one.debuggers = {default_debugger(scenario.plan_for(*target))};
       }
-      std::ranges::copy(cells_of(scenario, one), std::back_inserter(cells));
+      std::ranges::copy(cells_of(scenario, one), std::back_inserter(own));
     }
-  }
-  if (!selection.filters.empty()) {
-    keep_matching(cells, selection.filters);
+    if (!filters.empty()) {
+      keep_matching(own, filters);
+    }
+    std::ranges::copy(selection.sample == 0 ? own : sample_of(own, scenario.name, selection.sample),
+                      std::back_inserter(cells));
   }
   keep_shard(cells, selection.shard);
   return cells;

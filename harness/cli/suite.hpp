@@ -16,6 +16,7 @@ struct SuiteSelection {
   CellSelection cells{};
   std::vector<std::string> filters{}; ///< Extended regular expressions; one must match the name.
   std::string shard{};                ///< "I/N", from 1.
+  std::uint64_t sample = 0;           ///< The most cells of one scenario; zero for all.
 };
 
 std::vector<Cell> select_cells(const std::vector<Scenario>& scenarios,

@@ -7,7 +7,7 @@ source=$(cd "$(dirname "${BASH_SOURCE[0]}")/../.." && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 cd "$work"
-unset JITRIG_ALLOW_UNSUPPORTED
+unset JITRIG_ALLOW_UNSUPPORTED JITRIG_SAMPLE
 
 # The library as one unoptimised file, which is the quickest to compile.
 quick_build=(-DCMAKE_BUILD_TYPE=None -DCMAKE_UNITY_BUILD=ON -DJITRIG_WERROR=ON)

@@ -141,7 +141,13 @@ guest::Program random_fiber_program(std::uint32_t seed) {
 
 std::uint32_t seed_count(std::uint32_t usual) {
   const char* text = std::getenv("JITRIG_SEEDS");
-  return static_cast<std::uint32_t>(parse_unsigned(text != nullptr ? text : "").value_or(usual));
+  const auto wanted = parse_unsigned(text != nullptr ? text : "");
+  return std::max(usual, static_cast<std::uint32_t>(wanted.value_or(0)));
+}
+
+bool is_drawn(std::string_view name, std::uint32_t share) {
+  std::seed_seq seed(name.begin(), name.end());
+  return seed_count(0) != 0 || std::mt19937(seed)() % share == 0;
 }
 
 } // namespace jitrig::testing
