@@ -7,8 +7,8 @@ An example is a block that opens with "```console checked". Its lines that start
 commands, continued by a backslash, and the lines after each are an excerpt of its output. "..."
 stands for any text within a line, and on a line of its own for any lines. Spacing does not count.
 
-Each page gets a fresh folder, with links to the source's examples, scenarios and benchmarks. A
-block that opens with "```LANGUAGE file=NAME" is written there.
+Each page gets a fresh folder, which looks like the source tree with JITRIG in build/. A block
+that opens with "```LANGUAGE file=NAME" is written there.
 """
 
 import os
@@ -68,10 +68,9 @@ def holds(example: Example, page: Path, folder: Path) -> bool:
 
 
 def check_page(page: Path, jitrig: Path, folder: Path) -> list[bool]:
-    for name in ("benchmarks", "examples", "scenarios"):
+    for name in ("benchmarks", "emitters", "examples", "scenarios"):
         (folder / name).symlink_to(SOURCE / name)
-    (folder / "build").mkdir()
-    (folder / "build/jitrig").symlink_to(jitrig)
+    (folder / "build").symlink_to(jitrig.parent)
     text = page.read_text()
     verdicts = []
     for block in BLOCK.finditer(text):
