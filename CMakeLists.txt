@@ -87,6 +87,7 @@ if(JITRIG_BUILD_TESTS)
   jitrig_component(oracle_testing testing/oracle LINK jitrig_stepping jitrig_testing)
   target_link_libraries(stepping_test PRIVATE jitrig_oracle_testing)
   target_link_libraries(check_test PRIVATE jitrig_oracle_testing jitrig_scenario)
+  target_link_libraries(explain_test PRIVATE jitrig_oracle_testing)
   target_link_libraries(runner_test PRIVATE jitrig_oracle_testing)
   target_compile_definitions(jitrig_testing PRIVATE JITRIG_SOURCE_DIR="${PROJECT_SOURCE_DIR}"
                                                     JITRIG_BINARY_DIR="${PROJECT_BINARY_DIR}")

@@ -4,15 +4,6 @@
 
 namespace jitrig {
 
-std::optional<std::pair<cs_arch, int>> capstone_riscv([[maybe_unused]] unsigned address_size) {
-#if CS_API_MAJOR >= 5
-  return std::pair{CS_ARCH_RISCV,
-                   CS_MODE_RISCVC | (address_size == 8 ? CS_MODE_RISCV64 : CS_MODE_RISCV32)};
-#else
-  return std::nullopt;
-#endif
-}
-
 void Capstone::start() {
   if (const cs_err error = cs_open(architecture_, static_cast<cs_mode>(mode_), &handle_);
       error != CS_ERR_OK) {

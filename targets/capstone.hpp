@@ -11,9 +11,6 @@
 
 namespace jitrig {
 
-/// Capstone's RISC-V architecture and mode, where the installed version has them.
-std::optional<std::pair<cs_arch, int>> capstone_riscv(unsigned address_size);
-
 /// Starts at its first use, since most decoders need it only to print a listing.
 class Capstone {
 public:

@@ -6,6 +6,8 @@
 
 namespace jitrig {
 
+class Decoder;
+
 /// A relocation that unwind tables or debug information may use.
 struct DataRelocation {
   enum class Kind : std::uint8_t { absolute, pc_relative, truncating, add, subtract, hint };
@@ -35,6 +37,12 @@ struct ElfFacts {
   bool has_exidx = false;
   /// Whether `st_other` gives a function a second entry point (PowerPC ELFv2).
   bool has_local_entries = false;
+  /// Whether compilers write a table for every function unless they are told not to.
+  bool has_tables_by_default = false;
+  /// Where an extension gives old encodings a new meaning: the section that says whether an object
+  /// uses it, and this thread's decoder for that section's contents, which is null for the usual.
+  std::string_view attributes_section{};
+  Decoder* (*decoder_for_attributes)(const Abi& abi, std::string_view attributes) = nullptr;
   PerfRegisters perf{};
 };
 

@@ -151,4 +151,15 @@ void check_decodings(const Target& target, const std::string& preamble,
   }
 }
 
+void check_listings(const Target& target, const std::string& preamble,
+                    const std::vector<std::string>& texts) {
+  if (!has_clang_and_lld()) {
+    SKIP_TEST("needs clang-19 and lld-19");
+  }
+  const std::vector<Bytes> code = assemble_with_clang(target, texts, preamble);
+  for (std::size_t index = 0; index < texts.size(); ++index) {
+    CHECK(target.shared_decoder().disassemble(code[index], 0).value_or("") == texts[index]);
+  }
+}
+
 } // namespace jitrig::testing

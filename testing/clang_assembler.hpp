@@ -43,4 +43,8 @@ struct Decoding {
 void check_decodings(const Target& target, const std::string& preamble,
                      const std::vector<Decoding>& decodings);
 
+/// Each text, once clang has assembled it, must be listed as it was written.
+void check_listings(const Target& target, const std::string& preamble,
+                    const std::vector<std::string>& texts);
+
 } // namespace jitrig::testing

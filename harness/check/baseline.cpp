@@ -21,7 +21,8 @@ namespace {
 /// run. Any other is known by its function's name, so that one more function with it is news.
 class VaryingFaults {
 public:
-  VaryingFaults(const Result& result, Reach reach) : reach_(reach) {
+  VaryingFaults(const Result& result, Reach reach)
+      : reach_(reach), is_of_a_run_(!result.engine.empty()) {
     for (const Finding& finding : result.findings) {
       faulty_[key_of(finding)].insert(finding.function);
       if (follows_switch(finding)) {
@@ -34,6 +35,9 @@ public:
   }
 
   bool has(const Finding& finding) {
+    if (!is_of_a_run_) { // Reading a file finds the same each time.
+      return false;
+    }
     return finding.is_generated ? !is_one_of_a_handful(finding)
                                 : is_its_compilers(finding) || is_its_schedulers(finding);
   }
@@ -69,6 +73,7 @@ private:
   }
 
   Reach reach_;
+  bool is_of_a_run_;
   std::map<std::string, std::set<std::string_view>> faulty_;
   std::map<std::string, std::set<std::string_view>> switching_;
   std::map<std::string_view, std::size_t> checked_;

@@ -52,6 +52,12 @@ bool has_older_wording(const KnownFault& fault, const Finding& finding) {
          (fault.code == finding.code && finding.message.starts_with("code from"));
 }
 
+/// The message of `dump` names the first wrong register, which a convention may since have excused.
+bool has_lost_registers(const KnownFault& fault, const Finding& finding) {
+  return !fault.file.empty() && finding.code == "wrong-rule" &&
+         finding.registers.size() < fault.registers.size();
+}
+
 /// The same bug has a vaguer code on a path that did not run, where only reading finds it.
 bool has_cause_of(const KnownFault& fault, const Finding& finding) {
   const bool has_code = fault.code == finding.code ||
@@ -142,7 +148,7 @@ bool KnownFault::covers(const Finding& finding) const {
   return has_older_wording(*this, finding)
              ? names(*this, finding)
              : code == finding.code && has_registers && names(*this, finding) &&
-                   has_message(*this, finding);
+                   (has_message(*this, finding) || has_lost_registers(*this, finding));
 }
 
 bool KnownFault::is_same_bug(const Finding& finding) const {

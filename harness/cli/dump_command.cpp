@@ -2,7 +2,9 @@
 #include "harness/cli/gate.hpp"
 #include "harness/cli/shard.hpp"
 #include "harness/explain/dump/examiner.hpp"
+#include "harness/explain/dump/packages.hpp"
 #include "harness/report/causes.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
 #include "harness/report/json.hpp"
 #include "harness/report/verdict.hpp"
@@ -40,7 +42,15 @@ public:
          "Print directives for the rows that are contradicted; implies --lint"},
         {"--at", &options_.addresses, "ADDRESS,...",
          "Print the row that the unwinder finds at these addresses"},
-        {"--function", &parts.only, "GLOB", "Print only these functions"},
+        {"--function", &parts.only, "GLOB",
+         "Only these functions: by symbol, by C++ name, or by address if they have no name"},
+        {"--exclude", &excluded_, "GLOB", "Leave out the files and folders with this name or path"},
+        {"--require", &required_, "READER,...", "It is a fault if code has no table for these",
+         false, reader_names(all_readers)},
+        {"--preserves", &conventions_, "GLOB=REGISTERS",
+         "These functions preserve just these registers"},
+        {"--min-coverage", &min_coverage_, "PERCENT",
+         "Fail if fewer of the instructions are proved or wrong"},
         {"--code", &options_.code, "FILE",
          "The code of NOBITS text (default: NAME.text.bin beside NAME.elf)"},
         {"--target", &target_, "TARGET", "The target that the object must be for"},
@@ -58,13 +68,18 @@ public:
     const std::vector<std::filesystem::path> files = list_files();
     complete_options();
     reporter_.remove_old_reports();
+    packages_ = find_packages(files);
     std::vector<Result> results =
         options_.is_among_many
             ? examine_in_parallel(files)
             : examine_file(files.front(), files.front().filename(), options_,
                            [&](std::string_view text) { reporter_.print(text); });
+    if (!options_.is_among_many) {
+      results.front().package = packages_.front();
+    }
     const std::string notes =
-        gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint);
+        gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint) +
+        require_verdicts(results);
     if (options_.is_among_many) {
       reporter_.survey(results);
     } else {
@@ -83,7 +98,15 @@ public:
 private:
   void complete_options() {
     DumpOptions& parts = options_.parts;
-    options_.lint |= options_.suggest;
+    for (const Reader reader : every_reader) {
+      if (std::ranges::count(required_, reader_name(reader), to_lower) != 0) {
+        options_.required |= reader_bit(reader);
+      }
+    }
+    std::ranges::transform(conventions_, std::back_inserter(options_.conventions),
+                           parse_convention);
+    options_.lint |=
+        options_.suggest || !required_.empty() || !conventions_.empty() || min_coverage_ != 0;
     if (!(parts.functions || parts.rows || parts.opcodes || parts.lines || options_.lint ||
           options_.profile) &&
         options_.addresses.empty()) {
@@ -94,13 +117,39 @@ private:
     }
   }
 
+  /// Fails the files that held, if too little of all the code got a verdict, and says so.
+  std::string require_verdicts(std::span<Result> results) const {
+    const double reached = share_with_verdict(results).value_or(0);
+    if (reached >= min_coverage_) {
+      return "";
+    }
+    const std::string shortfall = fmt::format(
+        "{}% of the code was checked, and --min-coverage is {}%", reached, min_coverage_);
+    for (Result& result : results) {
+      const bool held = result.status == Status::pass || result.status == Status::unsupported;
+      if (held && share_with_verdict({&result, 1}).value_or(min_coverage_) < min_coverage_) {
+        result.status = Status::fail;
+        result.reason = shortfall;
+      }
+    }
+    return options_.is_among_many ? shortfall + ".\n" : "";
+  }
+
+  bool is_excluded(const std::filesystem::path& path) const {
+    return std::ranges::any_of(excluded_, [&](const std::string& glob) {
+      return matches_glob(glob, path) || matches_glob(glob, path.filename());
+    });
+  }
+
   /// In a folder, links are passed over, and so are files of other kinds.
   std::vector<std::filesystem::path> list_files() {
     std::vector<std::filesystem::path> files;
     options_.is_among_many =
         paths_.size() > 1 || !shard_.empty() || kind_of_file(paths_.front()) == FileKind::archive;
     for (const std::string& path : paths_) {
-      if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
+      if (is_excluded(path)) {
+        options_.is_among_many = true;
+      } else if (std::error_code ignored; std::filesystem::is_directory(path, ignored)) {
         options_.is_among_many = true;
         add_folder(path, files);
       } else {
@@ -112,8 +161,8 @@ private:
   }
 
   /// What cannot be read is listed too, so that it costs an ERROR and is not missed.
-  static void add_folder(const std::filesystem::path& folder,
-                         std::vector<std::filesystem::path>& files) {
+  void add_folder(const std::filesystem::path& folder,
+                  std::vector<std::filesystem::path>& files) const {
     std::error_code error;
     const std::set<std::filesystem::directory_entry> entries(
         std::filesystem::directory_iterator(folder, error), {});
@@ -121,6 +170,9 @@ private:
       files.push_back(folder);
     }
     for (const std::filesystem::directory_entry& entry : entries) {
+      if (is_excluded(entry)) {
+        continue;
+      }
       const std::filesystem::file_type type = entry.symlink_status(error).type();
       if (type == std::filesystem::file_type::directory) {
         add_folder(entry, files);
@@ -169,6 +221,9 @@ private:
         answers[job] = parse_json_report(answer.substr(0, split), files[job].string());
         reporter_.print(answer.substr(split + 1));
       }
+      for (Result& result : answers[job]) {
+        result.package = packages_[job];
+      }
       if (++done; reporter_.is_terminal()) {
         const std::string count = fmt::format("{} of {} files", done, files.size());
         reporter_.print((done < files.size() ? count : std::string(count.size(), ' ')) + '\r');
@@ -201,6 +256,11 @@ private:
   }
 
   std::vector<std::string> paths_;
+  std::vector<std::string> excluded_;
+  std::vector<std::string> required_;
+  std::vector<std::string> conventions_;
+  double min_coverage_ = 0;
+  std::vector<std::string> packages_; ///< One for each file.
   std::string target_;
   std::string shard_;
   std::uint64_t jobs_ = 0;

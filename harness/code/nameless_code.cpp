@@ -51,13 +51,14 @@ public:
     for (const ObjectSection& section : object_.sections()) {
       const std::string_view name = section.name;
       if (name == ".init" || name == ".fini") {
-        add_with_callees(section.range);
+        // With .ctors and .dtors, the stubs are called from here, and have helpers of their own.
+        add_with_callees(section.range, true);
       } else if (holds_linker_stubs(section)) {
         found_.push_back(section.range);
       }
     }
     for (const Address first : object_.functions_listed_in(".preinit_array")) {
-      add_function(first);
+      found_.push_back(nameless_function(first));
     }
     // The C runtime's stubs hold a destructor, and end with a constructor.
     const std::vector<Address> destructors = object_.functions_listed_in(".fini_array");
@@ -65,7 +66,7 @@ public:
       const AddressRange stretch = stretch_holding(nameless_, constructor);
       if (std::ranges::any_of(destructors,
                               [&](Address address) { return stretch.contains(address); })) {
-        add_with_callees({stretch.begin, end_of_function({constructor, stretch.end})});
+        add_with_callees({stretch.begin, end_of_function({constructor, stretch.end})}, false);
         break;
       }
     }
@@ -83,20 +84,28 @@ private:
                              [&](Address at) { return decode({at, code.end}); });
   }
 
-  void add_with_callees(AddressRange code) {
+  void add_with_callees(AddressRange code, bool adds_theirs) {
+    const AddressRange whole = code;
     for (found_.push_back(code); code.begin < code.end;) {
       const std::optional<Instruction> instruction = decode(code);
       code.begin += instruction ? instruction->size : object_.abi().instruction_alignment;
-      if (instruction && instruction->flow == Flow::call && instruction->target) {
-        add_function(object_.abi().without_mode(*instruction->target));
+      const Address target = object_.abi().without_mode(
+          instruction ? instruction->target.value_or(whole.begin) : whole.begin);
+      const AddressRange callee =
+          whole.contains(target) ? AddressRange{} : nameless_function(target);
+      if (adds_theirs && callee.size() != 0) {
+        add_with_callees(callee, false);
+      } else if (callee.size() != 0) {
+        found_.push_back(callee);
       }
     }
   }
 
-  void add_function(Address start) {
-    if (const AddressRange stretch = stretch_holding(nameless_, start); stretch.size() != 0) {
-      found_.push_back({start, end_of_function({start, stretch.end})});
-    }
+  /// Empty if the code there has a name or an FDE.
+  AddressRange nameless_function(Address start) {
+    const AddressRange stretch = stretch_holding(nameless_, start);
+    return stretch.size() != 0 ? AddressRange{start, end_of_function({start, stretch.end})}
+                               : AddressRange{};
   }
 
   const ObjectFile& object_;

@@ -15,6 +15,17 @@ bool reads_return_address(const Abi& abi, const Effect& effect) {
 
 } // namespace
 
+void StubShape::add(const Abi& abi, const Instruction& instruction) {
+  const Flow flow = instruction.flow;
+  const bool reads = std::ranges::any_of(
+      instruction.effects, [&](const Effect& effect) { return reads_return_address(abi, effect); });
+  const bool moves_stack =
+      std::ranges::count(instruction.effects, abi.slot_of(abi.stack_pointer), &Effect::to) != 0;
+  passes_on_ &= (flow == Flow::next || flow == Flow::jump) && !moves_stack;
+  only_reads_pc_ &= flow == Flow::ret || (flow == Flow::next && reads);
+  reads_pc_ |= flow == Flow::next && reads;
+}
+
 bool is_toolchain_stub(const Abi& abi, Decoder& decoder, const FunctionRecord& function) {
   const CodeUnit& unit = *function.unit;
   if (unit.is_start_up_stub(function.range.begin)) {
@@ -23,26 +34,16 @@ bool is_toolchain_stub(const Abi& abi, Decoder& decoder, const FunctionRecord& f
   if (unit.is_generated() || function.tables != 0 || function.executed.empty()) {
     return false;
   }
-  // A call stub or a veneer has no name and no frame, and only passes control on.
-  bool passes_on = unit.object.function_at(function.range.begin) == nullptr;
-  bool is_thunk = true;
-  bool reads_pc = false;
+  StubShape shape;
   for (const auto& [offset, size] : function.executed) {
     const std::optional<Instruction> instruction = function.decode(decoder, offset);
     if (!instruction) {
       return false;
     }
-    const Flow flow = instruction->flow;
-    const bool reads = std::ranges::any_of(instruction->effects, [&](const Effect& effect) {
-      return reads_return_address(abi, effect);
-    });
-    const bool moves_stack =
-        std::ranges::count(instruction->effects, abi.slot_of(abi.stack_pointer), &Effect::to) != 0;
-    passes_on &= (flow == Flow::next || flow == Flow::jump) && !moves_stack;
-    is_thunk &= flow == Flow::ret || (flow == Flow::next && reads);
-    reads_pc |= flow == Flow::next && reads;
+    shape.add(abi, *instruction);
   }
-  return passes_on || (is_thunk && reads_pc);
+  return shape.is_thunk() ||
+         (shape.only_passes_on() && unit.object.function_at(function.range.begin) == nullptr);
 }
 
 } // namespace jitrig

@@ -35,6 +35,30 @@ public:
     return range.begin < range.end ? std::optional(range) : std::nullopt;
   }
 
+  /// Ascending and disjoint.
+  std::span<const AddressRange> ranges() const { return joined_; }
+
+  /// All the parts of `range` that are not covered.
+  std::vector<AddressRange> gaps_in(AddressRange range) const {
+    std::vector<AddressRange> gaps;
+    while (const std::optional<AddressRange> gap = first_gap(range)) {
+      gaps.push_back(*gap);
+      range.begin = gap->end;
+    }
+    return gaps;
+  }
+
+  /// Those that are.
+  std::vector<AddressRange> parts_in(AddressRange range) const {
+    std::vector<AddressRange> parts;
+    while (range.begin < range.end && touches(range)) {
+      const AddressRange next = first_ending_after(range.begin);
+      parts.push_back({std::max(range.begin, next.begin), std::min(range.end, next.end)});
+      range.begin = next.end;
+    }
+    return parts;
+  }
+
 private:
   AddressRange first_ending_after(Address address) const {
     const auto found = std::ranges::upper_bound(joined_, address, {}, &AddressRange::end);

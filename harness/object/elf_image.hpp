@@ -9,6 +9,9 @@ struct Elf;
 
 namespace jitrig {
 
+/// SHT_CREL, the type of a section of compact relocations.
+constexpr std::uint32_t compact_relocations = 0x40000014;
+
 /// For an ELF file or an archive. The caller ends it with `elf_end`.
 Elf* open_in_memory(ByteView file);
 

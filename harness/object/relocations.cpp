@@ -41,13 +41,52 @@ RelocationEntry read_relocation(ByteReader& reader, const Abi& abi, bool has_add
   return entry;
 }
 
+/// CREL gives each field as a difference from the entry before, and leaves out those that are zero.
+/// Throws `MalformedData`.
 template <typename Visitor>
-void for_each_relocation(const ElfImage& image, const ObjectSection& table, const Visitor& visit) {
+void for_each_compact_relocation(ByteReader reader, const Abi& abi, const Visitor& visit) {
+  const std::uint64_t header = reader.uleb();
+  const bool has_addends = (header & 4U) != 0;
+  const unsigned flag_bits = has_addends ? 3 : 2;
+  std::uint64_t place = 0;
+  std::uint64_t addend = 0;
+  RelocationEntry entry;
+  for (std::uint64_t count = header >> 3U; count != 0; --count) {
+    // With the flags, the distance may have more than 64 bits.
+    const unsigned first = reader.byte();
+    place += (first & 0x7fU) >> flag_bits;
+    place += first >= 0x80 ? reader.uleb() << (7 - flag_bits) : 0;
+    const auto change = [&](unsigned flag) {
+      return (first & flag) != 0 ? static_cast<std::uint64_t>(reader.sleb()) : 0;
+    };
+    entry.offset = abi.wrap(place << (header & 3U));
+    entry.symbol = (entry.symbol + change(1)) & low_bits(32);
+    entry.type += static_cast<std::uint32_t>(change(2));
+    if (has_addends) {
+      addend += change(4);
+      entry.addend = sign_extend(addend, abi.address_size * 8U);
+    }
+    visit(entry);
+  }
+}
+
+/// False if the table is cut short.
+template <typename Visitor>
+bool for_each_relocation(const ElfImage& image, const ObjectSection& table, const Visitor& visit) {
+  if (table.type == compact_relocations) {
+    try {
+      for_each_compact_relocation(ByteReader(table.bytes, image.order), *image.abi, visit);
+    } catch (const MalformedData&) {
+      return false;
+    }
+    return true;
+  }
   const bool has_addend = table.type == SHT_RELA;
   const std::size_t entry_size = std::size_t{image.abi->address_size} * (has_addend ? 3 : 2);
   for (ByteReader reader(table.bytes, image.order); reader.remaining() >= entry_size;) {
     visit(read_relocation(reader, *image.abi, has_addend));
   }
+  return true;
 }
 
 /// Returns whether the value fits.
@@ -112,7 +151,9 @@ bool is_unwind_table(const ObjectSection& section) {
 } // namespace
 
 bool is_relocation_table(const ElfImage& image, const ObjectSection& section) {
-  return image.type == ET_REL && (section.type == SHT_REL || section.type == SHT_RELA) &&
+  return image.type == ET_REL &&
+         (section.type == SHT_REL || section.type == SHT_RELA ||
+          section.type == compact_relocations) &&
          section.info < image.sections.size() && section.link < image.sections.size();
 }
 
@@ -161,12 +202,17 @@ Address loaded_pointer(const ElfImage& image, Address address) {
 void relocate(const ElfImage& image, const ObjectSection& table, std::span<std::uint8_t> bytes,
               std::vector<RelocationProblem>& problems) {
   const SymbolTable symbols(image, image.sections[table.link]);
-  for_each_relocation(image, table, [&](const RelocationEntry& entry) {
+  const bool is_whole = for_each_relocation(image, table, [&](const RelocationEntry& entry) {
     auto problem = apply_relocation(image, symbols, image.sections[table.info], entry, bytes);
     if (problem && problems.size() < max_relocation_problems) {
       problems.push_back(std::move(*problem));
     }
   });
+  if (!is_whole) {
+    problems.push_back(
+        {RelocationProblem::Kind::malformed, image.sections[table.info].name,
+         fmt::format("{} ends in the middle of a relocation", printable(table.name))});
+  }
 }
 
 void prepare_unwind_sections(ElfImage& image) {

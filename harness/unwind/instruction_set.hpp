@@ -4,6 +4,12 @@
 
 namespace jitrig {
 
+class Decoder;
+class ObjectFile;
+
+/// This thread's own, for the extensions that the object says its code uses.
+Decoder& decoder_for(const ObjectFile& object);
+
 /// Each instruction set of an object has its own alignment and frame pointer. `address` carries the
 /// mode bit.
 inline const Abi& abi_of_code_at(const Abi& of_object, Address address) {

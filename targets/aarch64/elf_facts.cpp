@@ -16,6 +16,7 @@ ElfFacts elf_facts_of(const Abi& abi) {
                           {R_AARCH64_PREL32, pc_relative, 32},
                           {R_AARCH64_PREL64, pc_relative, 64}},
           .is_bi_endian = true,
+          .has_tables_by_default = true,
           .perf = perf};
 }
 

@@ -279,8 +279,12 @@ public:
     return word.take();
   }
 
-  std::optional<std::string> disassemble(ByteView /*code*/, Address /*address*/) override {
-    return std::nullopt;
+  std::optional<std::string> disassemble(ByteView code, Address address) override {
+    return code.size() < 4
+               ? std::nullopt
+               : spell(abi_,
+                       static_cast<std::uint32_t>(load_unsigned(code.first(4), ByteOrder::little)),
+                       address);
   }
 
 private:

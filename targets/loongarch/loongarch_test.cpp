@@ -88,4 +88,12 @@ TEST_CASE("LoongArch instructions have their effects") {
                            });
 }
 
+TEST_CASE("LoongArch instructions are listed as they are written") {
+  testing::check_listings(*find_target("loongarch64"), "",
+                          {"addi.d $sp, $sp, -32", "st.d $ra, $sp, 24", "ldptr.d $s0, $fp, -4096",
+                           "fst.d $fs0, $sp, 8", "move $fp, $a0", "sub.d $sp, $sp, $t0",
+                           "lu12i.w $t0, -17", "bstrins.d $sp, $zero, 5, 0", "jirl $ra, $a0, 0",
+                           "ret"});
+}
+
 } // namespace jitrig::loongarch

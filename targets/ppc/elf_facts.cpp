@@ -14,7 +14,8 @@ ElfFacts elf_facts_of(const Abi& abi) {
                           {R_PPC64_UADDR64, absolute, 64},
                           {R_PPC64_REL64, pc_relative, 64}},
           .is_bi_endian = true,
-          .has_local_entries = abi.address_size == 8};
+          .has_local_entries = abi.address_size == 8,
+          .has_tables_by_default = true};
 }
 
 } // namespace jitrig::ppc

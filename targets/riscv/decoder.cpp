@@ -1,22 +1,23 @@
 // Capstone 4 has no RISC-V, so effects come from the bit fields. They cover RV32GC and RV64GC, and
-// the bit-manipulation and vector extensions, which keep their operands in the same places.
+// the bit-manipulation and vector extensions, which keep their operands in the same places. Zcmp
+// takes over older encodings, so an object must say that it uses it.
 
-#include "targets/capstone.hpp"
 #include "targets/load_store_effects.hpp"
 #include "targets/register_table.hpp"
 #include "targets/riscv/family.hpp"
 #include "targets/riscv/immediates.hpp"
 #include "targets/riscv/registers.hpp"
+#include "targets/riscv/zcmp.hpp"
 
 namespace jitrig::riscv {
 namespace {
 
 class RiscvInstruction : public LoadStoreEffects {
 public:
-  RiscvInstruction(const Abi& abi, Address address, ByteView code)
+  RiscvInstruction(const Abi& abi, Address address, ByteView code, bool has_zcmp)
       : LoadStoreEffects(abi, address, static_cast<std::uint8_t>(code.size())),
         bits_(static_cast<std::uint32_t>(load_unsigned(code, ByteOrder::little))), rd_(field(7, 5)),
-        rs1_(field(15, 5)), rs2_(field(20, 5)), funct3_(field(12, 3)) {}
+        rs1_(field(15, 5)), rs2_(field(20, 5)), funct3_(field(12, 3)), has_zcmp_(has_zcmp) {}
 
   void decode() {
     switch (field(0, 2)) {
@@ -187,6 +188,51 @@ private:
     field(15, 1) != 0 ? store(reg, size, base, offset) : load(reg, size, base, offset);
   }
 
+  /// Zcb's loads and stores of bytes and halves.
+  void narrow_access(DwarfRegister reg, DwarfRegister base) {
+    const unsigned size = 1 + field(10, 1);
+    const std::int64_t offset = field(5, 1) << 1U | (size == 1 ? field(6, 1) : 0);
+    if (field(12, 1) != 0) {
+      return unknown();
+    }
+    field(11, 1) != 0 ? store(reg, size, base, offset) : load(reg, size, base, offset);
+  }
+
+  void move_pair() {
+    const std::array saved{saved_register(field(7, 3)), saved_register(field(2, 3))};
+    for (unsigned index = 0; index < saved.size(); ++index) {
+      field(6, 1) != 0 ? add_constant(a0 + index, saved.at(index), 0)
+                       : add_constant(saved.at(index), a0 + index, 0);
+    }
+  }
+
+  /// The last register of the list is at the top of the frame, and ra is the lowest.
+  void push_or_pop(const PushedList& list) {
+    const unsigned word = abi().address_size;
+    const bool pushes = field(9, 2) == 0;
+    std::int64_t offset = (pushes ? 0 : list.frame) - std::int64_t{word} * (list.saved + 1);
+    for (unsigned index = 0; index <= list.saved; ++index, offset += word) {
+      const DwarfRegister reg = index == 0 ? ra : saved_register(index - 1);
+      pushes ? store(reg, word, sp, offset) : load(reg, word, sp, offset);
+    }
+    add_constant(sp, sp, pushes ? -list.frame : list.frame);
+    if (field(9, 2) == 2) { // cm.popretz
+      set_constant(a0, 0);
+    }
+    instruction().flow = field(10, 1) != 0 ? Flow::ret : Flow::next;
+  }
+
+  void zcmp() {
+    const std::optional<PushedList> list = PushedList::of(bits_, abi().address_size);
+    if (field(10, 3) == 3 && field(5, 1) != 0) {
+      move_pair();
+    } else if (field(11, 2) == 3 && field(8, 1) == 0 && list) {
+      push_or_pop(*list);
+    } else {
+      unknown();
+    }
+  }
+
   void quadrant_0() {
     const DwarfRegister reg = 8 + field(2, 3);
     switch (field(13, 3)) {
@@ -194,7 +240,7 @@ private:
       return c_addi4spn.decode(bits_) == 0 ? trap()
                                            : add_constant(reg, sp, c_addi4spn.decode(bits_));
     case 4:
-      return unknown();
+      return narrow_access(reg, 8 + field(7, 3));
     default:
       return compressed_access(reg, 8 + field(7, 3), c_lw, c_ld);
     }
@@ -239,6 +285,9 @@ private:
 
   void quadrant_2() {
     const DwarfRegister source = field(2, 5);
+    if (has_zcmp_ && field(13, 3) == 5) {
+      return zcmp();
+    }
     switch (field(13, 3)) {
     case 0:
       return compute(rd_, rd_); // c.slli
@@ -266,15 +315,12 @@ private:
   std::uint32_t rs1_;
   std::uint32_t rs2_;
   std::uint32_t funct3_;
+  bool has_zcmp_;
 };
 
 class RiscvDecoder final : public Decoder {
 public:
-  explicit RiscvDecoder(const Abi& abi) : abi_(abi) {
-    if (const auto settings = capstone_riscv(abi.address_size)) {
-      capstone_.emplace(settings->first, settings->second);
-    }
-  }
+  RiscvDecoder(const Abi& abi, bool has_zcmp) : abi_(abi), has_zcmp_(has_zcmp) {}
 
   bool may_use_vectors(ByteView code) const override {
     // Any function that preserves one must load it again, as a whole register or group.
@@ -296,24 +342,38 @@ public:
     if (code.size() < size) {
       return std::nullopt;
     }
-    RiscvInstruction instruction(abi_, address, code.first(size));
+    RiscvInstruction instruction(abi_, address, code.first(size), has_zcmp_);
     instruction.decode();
     return instruction.take();
   }
 
   std::optional<std::string> disassemble(ByteView code, Address address) override {
-    return capstone_ ? capstone_->text(code, address) : std::nullopt;
+    const std::optional<Instruction> instruction = decode(code, address);
+    return instruction ? spell(abi_, code.first(instruction->size), address, has_zcmp_)
+                       : std::nullopt;
   }
 
 private:
   const Abi& abi_;
-  std::optional<Capstone> capstone_;
+  bool has_zcmp_;
 };
 
 } // namespace
 
 std::unique_ptr<Decoder> make_decoder(const Abi& abi) {
-  return std::make_unique<RiscvDecoder>(abi);
+  return std::make_unique<RiscvDecoder>(abi, false);
+}
+
+Decoder* decoder_for_attributes(const Abi& abi, std::string_view attributes) {
+  // They keep no state, so threads may share them.
+  static RiscvDecoder for_32(*find_abi("riscv32"), true);
+  static RiscvDecoder for_64(*find_abi("riscv64"), true);
+  // Zcmt's jumps through a table take some of the same encodings.
+  if (attributes.find("_zcmp") == std::string_view::npos &&
+      attributes.find("_zcmt") == std::string_view::npos) {
+    return nullptr;
+  }
+  return abi.address_size == 8 ? &for_64 : &for_32;
 }
 
 } // namespace jitrig::riscv

@@ -1,4 +1,5 @@
 #include "targets/elf_facts.hpp"
+#include "targets/riscv/family.hpp"
 
 #include <elf.h>
 
@@ -24,7 +25,9 @@ ElfFacts elf_facts_of(const Abi& /*abi*/) {
                           {R_RISCV_SUB32, subtract, 32},
                           {R_RISCV_SUB64, subtract, 64},
                           {R_RISCV_RELAX, hint, 0}},
-          .is_bi_endian = true};
+          .is_bi_endian = true,
+          .attributes_section = ".riscv.attributes",
+          .decoder_for_attributes = decoder_for_attributes};
 }
 
 } // namespace jitrig::riscv

@@ -99,6 +99,16 @@ TEST_CASE("RV32 and RV64 give one compressed encoding different meanings") {
                            {{"c.addiw a0, 1", "a0=f()"}, {"c.sdsp s0, 8(sp)", "[sp+8]:8=s0"}});
 }
 
+TEST_CASE("RISC-V instructions are listed as they are written") {
+  testing::check_listings(*find_target("riscv64"), "",
+                          {"addi sp, sp, -48", "addi sp, sp, -2032", "addi s0, sp, 48",
+                           "sd ra, 40(sp)", "sd s1, -24(s0)", "ld s0, 8(a0)", "fld fs2, 504(sp)",
+                           "lui t1, 0xfffff", "mv s1, a0", "li a0, -1", "sub sp, sp, t0",
+                           "mulw a0, a1, a2", "srai a0, a1, 63", "fadd.d fa0, fa1, fs1", "jalr a5",
+                           "ecall", "ret"});
+  testing::check_listings(*find_target("riscv32"), "", {"sw ra, 12(sp)", "fsw fs0, 4(sp)"});
+}
+
 TEST_CASE("a RISC-V branch that cannot reach is refused") {
   const auto assembler = find_target("riscv64")->assembler(0);
   const Label start = testing::nop_with_label(*assembler);

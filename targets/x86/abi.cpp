@@ -73,6 +73,7 @@ Abi make_x86_64() {
   name_each(abi, {"tr", "ldtr", "mxcsr", "fcw", "fsw"}, 62);
   name_series(abi, "xmm", 16, 16, 67);
   name_series(abi, "k", 0, 8, 118);
+  name_series(abi, "r", 16, 16, 130);
   return abi;
 }
 

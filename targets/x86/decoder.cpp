@@ -4,11 +4,13 @@
 
 #include "targets/capstone.hpp"
 #include "targets/instruction_builder.hpp"
+#include "targets/x86/apx.hpp"
 #include "targets/x86/decode_cache.hpp"
 #include "targets/x86/family.hpp"
 #include "targets/x86/length.hpp"
 
 #include <algorithm>
+#include <map>
 
 namespace jitrig::x86 {
 namespace {
@@ -442,10 +444,53 @@ RelativeLayout relative_layout(ByteView code, bool has_rip) {
                                                             : RelativeLayout{};
 }
 
+/// Puts a register that has no slot where two decodings of one operand name different ones.
+void unlist_what_differs(cs_x86_op& operand, const cs_x86_op& one, const cs_x86_op& other) {
+  constexpr x86_reg unlisted = X86_REG_MM0;
+  if (one.type == X86_OP_REG && one.reg != other.reg) {
+    operand.reg = unlisted;
+  } else if (one.type == X86_OP_MEM) {
+    operand.mem.base = one.mem.base != other.mem.base ? unlisted : operand.mem.base;
+    operand.mem.index = one.mem.index != other.mem.index ? unlisted : operand.mem.index;
+  }
+}
+
+Instruction effects_of_new_form(const ApxInstruction& apx) {
+  const auto slot = [](unsigned number) {
+    return number < integer_spellings.size()
+               ? static_cast<Slot>(integer_spellings.at(number).on_x86_64)
+               : no_slot;
+  };
+  constexpr auto sp = static_cast<Slot>(rsp);
+  InstructionBuilder builder{{.size = static_cast<std::uint8_t>(apx.size)}};
+  switch (apx.kind) {
+  case ApxInstruction::Kind::push_pair:
+    builder.store(slot(apx.first), 8, {sp, -8});
+    builder.store(slot(apx.second), 8, {sp, -16});
+    builder.add_constant(sp, sp, -16);
+    break;
+  case ApxInstruction::Kind::pop_pair:
+    builder.load(slot(apx.first), 8, {sp});
+    builder.load(slot(apx.second), 8, {sp, 8});
+    builder.add_constant(sp, sp, 16);
+    break;
+  case ApxInstruction::Kind::writes_first:
+    builder.opaque(slot(apx.first));
+    break;
+  case ApxInstruction::Kind::far_jump:
+    builder.transfer(Flow::jump);
+    break;
+  default:
+    builder.instruction.effects_known = false;
+  }
+  return builder.instruction;
+}
+
 class X86Decoder final : public Decoder {
 public:
   explicit X86Decoder(const Abi& abi)
-      : slots_(abi), capstone_(CS_ARCH_X86, abi.address_size == 8 ? CS_MODE_64 : CS_MODE_32) {}
+      : abi_(abi), slots_(abi),
+        capstone_(CS_ARCH_X86, abi.address_size == 8 ? CS_MODE_64 : CS_MODE_32) {}
 
   std::optional<Instruction> decode(ByteView code, Address address) override {
     // One that is relative is remembered with no displacement.
@@ -478,6 +523,13 @@ public:
   }
 
   std::optional<Instruction> decode_anew(ByteView code, Address address, bool& reads_pc) {
+    if (const std::optional<ApxInstruction> apx = apx_in(code)) {
+      reads_pc = true; // It may.
+      std::optional<Instruction> instruction = apx->kind == ApxInstruction::Kind::like_older
+                                                   ? decode_as_older(*apx, address)
+                                                   : effects_of_new_form(*apx);
+      return instruction && instruction->size <= code.size() ? instruction : std::nullopt;
+    }
     const std::optional<std::size_t> size = size_of_extension(code, slots_.word() == 8);
     const cs_insn* decoded = capstone_.decode(code, address);
     if (decoded != nullptr && decoded->size == size.value_or(decoded->size)) {
@@ -511,6 +563,9 @@ public:
   }
 
   std::string extension_of(ByteView code) override {
+    if (apx_in(code)) {
+      return "APX";
+    }
     if (is_evex(code, slots_.word() == 8)) {
       return "AVX-512";
     }
@@ -526,10 +581,79 @@ public:
   }
 
   std::optional<std::string> disassemble(ByteView code, Address address) override {
-    return capstone_.text(code, address);
+    const std::optional<ApxInstruction> apx = apx_in(code);
+    return !apx                                            ? capstone_.text(code, address)
+           : apx->kind == ApxInstruction::Kind::like_older ? text_as_older(*apx, address)
+                                                           : text_of_pair(*apx);
   }
 
 private:
+  std::optional<ApxInstruction> apx_in(ByteView code) const {
+    return slots_.word() == 8 ? read_apx(code) : std::nullopt;
+  }
+
+  std::optional<Instruction> decode_as_older(const ApxInstruction& apx, Address address) {
+    address += static_cast<Address>(apx.excess);
+    const cs_insn* decoded = capstone_.decode(apx.older, address);
+    if (decoded == nullptr) {
+      return std::nullopt;
+    }
+    cs_insn older = *decoded;
+    const cs_detail standing_in = *decoded->detail;
+    cs_detail detail = standing_in;
+    older.detail = &detail;
+    for (const ApxInstruction::NewRegister& reg : apx.new_registers) {
+      const cs_insn* variant = capstone_.decode(reg.variant, address);
+      for (unsigned index = 0; variant != nullptr && index < detail.x86.op_count; ++index) {
+        unlist_what_differs(detail.x86.operands[index], standing_in.x86.operands[index],
+                            variant->detail->x86.operands[index]);
+      }
+    }
+    const char* name = cs_insn_name(capstone_.handle(), older.id);
+    Instruction instruction = X86Analysis(slots_, older, name != nullptr ? name : "").run();
+    instruction.size = static_cast<std::uint8_t>(instruction.size + apx.excess);
+    return instruction;
+  }
+
+  /// Each stand-in is the first thing that differs in the text of its variant.
+  std::optional<std::string> text_as_older(const ApxInstruction& apx, Address address) {
+    address += static_cast<Address>(apx.excess);
+    const std::optional<std::string> older = capstone_.text(apx.older, address);
+    if (!older) {
+      return std::nullopt;
+    }
+    std::map<std::size_t, unsigned, std::greater<>> banks;
+    for (const ApxInstruction::NewRegister& reg : apx.new_registers) {
+      const std::string variant = capstone_.text(reg.variant, address).value_or(*older);
+      const auto differs =
+          static_cast<std::size_t>(std::ranges::mismatch(*older, variant).in1 - older->begin());
+      banks[older->find_first_of("0123456789", differs)] = reg.bank;
+    }
+    std::string text = *older;
+    for (const auto& [at, bank] : banks) {
+      if (std::size_t digits = 0; at < text.size()) {
+        const unsigned long number = std::stoul(text.substr(at, 2), &digits);
+        text.replace(at, digits, std::to_string(bank + number % 8));
+      }
+    }
+    return text;
+  }
+
+  std::optional<std::string> text_of_pair(const ApxInstruction& apx) const {
+    const auto name = [&](unsigned number) {
+      return number < integer_spellings.size()
+                 ? std::string(abi_.register_name(integer_spellings.at(number).on_x86_64))
+                 : 'r' + std::to_string(number);
+    };
+    const bool pushes = apx.kind == ApxInstruction::Kind::push_pair;
+    if (!pushes && apx.kind != ApxInstruction::Kind::pop_pair) {
+      return std::nullopt;
+    }
+    return std::string(pushes ? "push2" : "pop2") + (apx.has_hint ? "p " : " ") + name(apx.first) +
+           ", " + name(apx.second);
+  }
+
+  const Abi& abi_;
   SlotTable slots_;
   Capstone capstone_;
   DecodeCache cache_;

@@ -43,8 +43,9 @@ std::optional<OpcodePlace> find_opcode(ByteView code, std::size_t at, bool is_64
   }
 }
 
-/// The ModRM byte, and the SIB byte and displacement that it asks for.
-std::size_t operand_size(std::uint8_t modrm, std::uint8_t sib, bool addresses_16) {
+} // namespace
+
+std::size_t size_of_modrm(std::uint8_t modrm, std::uint8_t sib, bool addresses_16) {
   const unsigned mod = modrm / 64U;
   const unsigned rm = modrm % 8U;
   if (mod == 3) {
@@ -58,7 +59,9 @@ std::size_t operand_size(std::uint8_t modrm, std::uint8_t sib, bool addresses_16
   return size + (mod == 2 || no_base ? 4 : mod);
 }
 
-} // namespace
+bool is_legacy_prefix(std::uint8_t byte) {
+  return is_among(byte, {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3});
+}
 
 std::optional<std::size_t> size_of_extension(ByteView code, bool is_64) {
   // With padding, nothing below needs a bounds check.
@@ -68,8 +71,7 @@ std::optional<std::size_t> size_of_extension(ByteView code, bool is_64) {
 
   std::size_t at = 0;
   bool addresses_16 = false;
-  while (is_among(bytes[at], {0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65, 0x66, 0x67, 0xf0, 0xf2, 0xf3}) ||
-         (is_64 && bytes[at] / 16 == 4)) {
+  while (is_legacy_prefix(bytes[at]) || (is_64 && bytes[at] / 16 == 4)) {
     addresses_16 = addresses_16 || (!is_64 && bytes[at] == 0x67);
     ++at;
   }
@@ -80,7 +82,7 @@ std::optional<std::size_t> size_of_extension(ByteView code, bool is_64) {
   const std::uint8_t opcode = bytes[place->at];
   std::size_t size = place->at + 1;
   if (place->map != 1 || opcode != 0x77) { // vzeroupper has no operand.
-    size += operand_size(bytes[size], bytes[size + 1], addresses_16);
+    size += size_of_modrm(bytes[size], bytes[size + 1], addresses_16);
   }
   if (place->map == 3 ||
       (place->map == 1 && is_among(opcode, {0x70, 0x71, 0x72, 0x73, 0xc2, 0xc4, 0xc5, 0xc6}))) {
@@ -97,13 +99,11 @@ bool is_evex(ByteView code, bool is_64) {
 }
 
 bool may_name_stack_pointer(ByteView code, bool is_64) {
-  constexpr std::array<std::uint8_t, 11> legacy_prefixes{0x26, 0x2e, 0x36, 0x3e, 0x64, 0x65,
-                                                         0x66, 0x67, 0xf0, 0xf2, 0xf3};
   unsigned rex = 0;
   for (; !code.empty(); code = code.subspan(1)) {
     if (is_64 && code[0] >> 4U == 4) {
       rex = code[0];
-    } else if (std::ranges::find(legacy_prefixes, code[0]) == legacy_prefixes.end()) {
+    } else if (!is_legacy_prefix(code[0])) {
       break;
     }
   }

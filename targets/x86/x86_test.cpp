@@ -132,6 +132,30 @@ TEST_CASE("i386 instructions have their effects") {
                            });
 }
 
+TEST_CASE("APX's instructions have their effects and their text") {
+  const Target& target = *find_target("x86_64");
+  testing::check_decodings(target, ".intel_syntax noprefix",
+                           {
+                               {"push2p r14, rbx", "[rsp-8]:8=r14 [rsp-16]:8=rbx rsp=rsp-16"},
+                               {"pop2 r19, rbp", "rbp=[rsp+8]:8 rsp=rsp+16"},
+                               {"pushp rbx", "[rsp-8]:8=rbx rsp=rsp-8"},
+                               {"pop r28", "rsp=rsp+8"},
+                               {"mov r28, r12", ""},
+                               {"mov r12, r28", "r12=?"},
+                               {"mov [r20 + 8], rbx", "[?]:8=rbx"},
+                               {"mov [rsp + r20], rbx", "[?]:8=rbx"},
+                               {"mov [rsp + 8], r19", "[rsp+8]:8=?"},
+                               {"imul rbx, r19", "rbx=?"},
+                               {"add rbx, [r16 + 4 * rax + 512], 1000", "rbx=?"},
+                               {"add r19, rbx, rax", ""},
+                               {"{nf} sub rsp, 24", "rsp=rsp-24"},
+                               {"ccmpe {dfv=of} rbx, 5", ""},
+                           });
+  testing::check_listings(target, ".intel_syntax noprefix",
+                          {"push2p r14, r31", "pop2 rbx, rax", "push r20", "mov r17d, r9d",
+                           "mov r25, qword ptr [r16 + r29*4 + 8]"});
+}
+
 TEST_CASE("x86 extensions have the size that clang gives them") {
   if (!testing::has_clang_and_lld()) {
     SKIP_TEST("needs clang-19 and lld-19");

@@ -1,5 +1,6 @@
 #include "harness/explain/dump/dump.hpp"
 
+#include "harness/explain/audit/function_names.hpp"
 #include "harness/explain/dump/row_table.hpp"
 #include "harness/object/tables/lsda.hpp"
 #include "harness/support/text.hpp"
@@ -224,17 +225,14 @@ bool DumpOptions::chooses(const ObjectFile& object, Address address) const {
   if (only.empty()) {
     return true;
   }
-  const FunctionSymbol* function = object.function_at(address);
-  if (function == nullptr) {
-    return false;
-  }
-  const auto aliases =
-      std::ranges::equal_range(object.functions(), function->range.begin, {},
-                               [](const FunctionSymbol& alias) { return alias.range.begin; });
-  return std::ranges::any_of(aliases, [&](const FunctionSymbol& alias) {
-    return std::ranges::any_of(
-        only, [&](const std::string& glob) { return matches_glob(glob, std::string(alias.name)); });
-  });
+  return std::ranges::any_of(
+      only, [&](const std::string& glob) { return names_function_at(glob, object, address); });
+}
+
+bool DumpOptions::may_choose_nameless_code() const {
+  return only.empty() || std::ranges::any_of(only, [](const std::string& glob) {
+           return glob == "*" || glob.starts_with("0x");
+         });
 }
 
 std::vector<Finding> dump_object(const ObjectFile& object, const DumpOptions& options,

@@ -17,6 +17,7 @@ struct DumpOptions {
 
   /// Whether code at this address, without the mode bit, is selected.
   bool chooses(const ObjectFile& object, Address address) const;
+  bool may_choose_nameless_code() const;
 };
 
 using TextSink = std::function<void(std::string_view)>;

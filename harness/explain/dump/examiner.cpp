@@ -1,17 +1,15 @@
 #include "harness/explain/dump/examiner.hpp"
 
 #include "harness/code/sources/jitdump.hpp"
-#include "harness/explain/advice/suggestion.hpp"
+#include "harness/explain/audit/code_audit.hpp"
 #include "harness/explain/lint/lint.hpp"
 #include "harness/explain/registrations.hpp"
 #include "harness/object/archive.hpp"
 #include "harness/object/bytes_at_address.hpp"
-#include "harness/object/tables/cfi_table.hpp"
+#include "harness/report/coverage.hpp"
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
-#include "harness/unwind/assembly/static_check.hpp"
-#include "harness/unwind/instruction_set.hpp"
 #include "harness/unwind/notation.hpp"
 #include "harness/unwind/unwinders.hpp"
 #include <fmt/format.h>
@@ -51,6 +49,7 @@ private:
     Result result{.scenario = name, .status = Status::pass};
     heading_ = options_.is_among_many ? printable(name) + ":\n" : "";
     has_tables_ = false;
+    is_from_toolchain_ = false;
     try {
       work(result);
       if (result.functions.empty() && !options_.parts.only.empty()) {
@@ -62,6 +61,9 @@ private:
       } else if (!has_tables_) {
         result.status = Status::unsupported;
         result.reason = "nothing was checked: it has no unwind table";
+      } else if (is_from_toolchain_ && result.shares.proved + result.shares.wrong == 0) {
+        result.status = Status::unsupported;
+        result.reason = "nothing was checked: none of its instructions could be held to a row";
       }
     } catch (const Error& error) {
       const bool is_foreign =
@@ -70,40 +72,6 @@ private:
       result.reason = error.what();
     }
     return result;
-  }
-
-  void compare_with_code(const ObjectFile& object, Memory& code,
-                         const assembly::FunctionFilter& is_selected, Result& result) const {
-    const auto unit = std::make_shared<CodeUnit>(object, "", Origin::file);
-    std::vector<FunctionReport> nameless;
-    assembly::compare_with_profiles(
-        object, &code, is_selected, result,
-        [&](const FunctionSymbol& function, std::size_t instructions, bool is_faulty) {
-          const std::span aliases = std::ranges::equal_range(result.functions, function.range.begin,
-                                                             {}, &FunctionReport::start);
-          for (FunctionReport& alias : aliases) {
-            alias.instructions = instructions;
-          }
-          result.instructions_checked += instructions;
-          if (!is_faulty || !options_.suggest) {
-            return;
-          }
-          FunctionReport& report =
-              !aliases.empty()
-                  ? aliases.front()
-                  : nameless.emplace_back(FunctionReport{
-                        assembly::title_of(function), function.range.begin, function.range.size()});
-          report.suggestion =
-              suggest_rows(abi_of_code_at(object.abi(), function.mode),
-                           {.unit = unit,
-                            .name = report.name,
-                            .range = function.range,
-                            .mode = function.mode,
-                            .preserved = object.abi().callee_saved_slots(),
-                            .code = assembly::Profiler(object).code_of(function.range, &code)})
-                  .text;
-        });
-    std::ranges::move(nameless, std::back_inserter(result.functions));
   }
 
   /// Each load is examined as the object that `perf inject` would make of it.
@@ -125,6 +93,9 @@ private:
         result.findings.push_back(std::move(finding));
       }
       std::ranges::move(load.functions, std::back_inserter(result.functions));
+      result.instructions_checked += load.instructions_checked;
+      result.shares =
+          total_shares(std::array{Result{.shares = result.shares}, Result{.shares = load.shares}});
       if (unit->has_only_names()) {
         bare += load.functions.size();
       } else {
@@ -145,12 +116,20 @@ private:
             {std::string(function.name), function.range.begin, function.range.size()});
       }
     }
-    if (result.functions.empty() && !options_.parts.only.empty()) {
+    const DumpOptions& parts = options_.parts;
+    if (result.functions.empty() && !parts.may_choose_nameless_code()) {
       return;
     }
-    has_tables_ |= !object.cfi().fdes().empty() || object.find_section(".ARM.exidx") != nullptr ||
-                   (!object.is_linked_program() && !object.functions().empty() &&
-                    object.find_section(".debug_line") != nullptr);
+    for (const AddressRange range :
+         parts.only.empty() ? std::vector<AddressRange>{} : object.fde_ranges()) {
+      if (object.function_at(range.begin) == nullptr && parts.chooses(object, range.begin)) {
+        result.functions.push_back({fmt::format("{:#x}", range.begin), range.begin, range.size()});
+      }
+    }
+    is_from_toolchain_ = object.is_from_toolchain();
+    has_tables_ |=
+        has_unwind_table(object) || (!is_from_toolchain_ && !object.functions().empty() &&
+                                     object.find_section(".debug_line") != nullptr);
     BytesAtAddress code = read_code(object);
     result.findings = dump_object(object, options_.parts, print_);
     print_lookups(object, code);
@@ -161,10 +140,20 @@ private:
       assembly::list_profiles(object, &code, is_selected, print_);
     }
     if (options_.lint) {
-      result.findings = lint_object(object, {expected, &code, is_from_record, &result.unchecked});
-      if (!is_from_record || object.abi().mode_mask == 0) {
-        compare_with_code(object, code, is_selected, result);
-      }
+      Producers producers(object, path_);
+      result.findings = lint_object(
+          object, {expected, &code, is_from_record, &result.unchecked,
+                   [&](std::optional<Address> address) { return producers.at(address); }});
+      audit_code(object, code, producers,
+                 {.file_name = path_.filename(),
+                  .is_selected = is_selected,
+                  .may_select_nameless_code = parts.may_choose_nameless_code(),
+                  .is_narrowed = !parts.only.empty(),
+                  .is_from_record = is_from_record,
+                  .suggests = options_.suggest,
+                  .required = options_.required,
+                  .conventions = options_.conventions},
+                 result);
     }
   }
 
@@ -225,6 +214,7 @@ private:
     }
   };
   bool has_tables_ = false;
+  bool is_from_toolchain_ = false;
 };
 
 } // namespace

@@ -1,6 +1,7 @@
 // Prints and lints one file of any kind that `jitrig dump` takes.
 #pragma once
 
+#include "harness/code/chooser.hpp"
 #include "harness/explain/dump/dump.hpp"
 
 #include <filesystem>
@@ -12,6 +13,8 @@ struct ExaminerOptions {
   bool profile = false;
   bool lint = false;
   bool suggest = false;
+  Readers required = 0; ///< Those for whom all code must have a table.
+  std::vector<PrivateConvention> conventions{};
   std::vector<std::string> addresses{}; ///< At which to print the row, in hex.
   std::filesystem::path code{};         ///< Of NOBITS text.
   const Abi* abi = nullptr;             ///< That the file must be for.

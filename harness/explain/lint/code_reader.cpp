@@ -1,7 +1,5 @@
 #include "harness/explain/lint/code_reader.hpp"
 
-#include "targets/target.hpp"
-
 #include <algorithm>
 
 namespace jitrig {
@@ -50,10 +48,8 @@ std::optional<Instruction> CodeReader::decode(Address address) {
   if (next_data != data.end() && next_data->contains(address)) {
     return std::nullopt;
   }
-  return target_of(linter_.abi())
-      .shared_decoder()
-      .decode(code_.subspan(address - range_.begin),
-              address | object.mapped_mode_at(address).value_or(mode_));
+  return linter_.decoder().decode(code_.subspan(address - range_.begin),
+                                  address | object.mapped_mode_at(address).value_or(mode_));
 }
 
 std::vector<Address> CodeReader::inside_instructions(const std::vector<Address>& starts) {

@@ -85,6 +85,8 @@ private:
       return wrong_size(ELF_T_REL);
     case SHT_RELA:
       return wrong_size(ELF_T_RELA);
+    case compact_relocations: // A compiler's object is for a linker, which may well know them.
+      return object_.is_from_toolchain() ? "" : "holds CREL relocations";
     default:
       return section.sh_type > SHT_NUM && section.sh_type < SHT_LOOS
                  ? fmt::format("has the unknown type {}", section.sh_type)

@@ -24,6 +24,10 @@ void Linter::report(std::string_view code, Severity severity, std::string messag
   if (!addresses.empty() && severity != Severity::warning) {
     std::tie(finding.source, finding.line) = object_.source_at(addresses.front());
   }
+  if (options_.producer_at) {
+    finding.producer =
+        options_.producer_at(addresses.empty() ? std::nullopt : std::optional(addresses.front()));
+  }
   findings_.push_back(std::move(finding));
 }
 

@@ -6,6 +6,8 @@
 #include "harness/report/result.hpp"
 #include "harness/support/machine_state.hpp"
 
+#include <functional>
+
 namespace jitrig {
 
 struct LintOptions {
@@ -16,7 +18,12 @@ struct LintOptions {
   bool is_from_record = false;
   /// Receives one sentence for each check that could not be made.
   std::vector<std::string>* unchecked = nullptr;
+  /// Says who made the code at an address, or with none, the object.
+  std::function<std::string(std::optional<Address>)> producer_at{};
 };
+
+/// Whether a part of a function that no FDE covers is known to be data.
+bool is_data_in_function(const ObjectFile& object, AddressRange range);
 
 /// The findings have the severity `object` or `warning`.
 std::vector<Finding> lint_object(const ObjectFile& object, const LintOptions& options = {});

@@ -165,6 +165,7 @@ TEST_CASE("lint finds FDEs in the wrong place") {
 
 TEST_CASE("lint finds rows that start in the wrong place") {
   CHECK(lint_of_rows("41 0e10 43 0e20") == "object row-inside-instruction f+4");
+  CHECK(lint_of_rows("41 0e10 43 0e10").empty()); // It changes nothing.
   CHECK(lint_of_rows("4b 0e10").empty());
   CHECK(lint_of_rows("4c 0e10") == "warning row-outside-fde f+0");
 

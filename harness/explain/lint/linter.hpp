@@ -3,6 +3,7 @@
 // What the checks share.
 
 #include "harness/explain/lint/lint.hpp"
+#include "harness/unwind/instruction_set.hpp"
 
 #include <map>
 
@@ -14,10 +15,11 @@ constexpr std::size_t max_findings_per_code = 100;
 class Linter {
 public:
   Linter(const ObjectFile& object, const LintOptions& options)
-      : object_(object), options_(options) {}
+      : object_(object), options_(options), decoder_(decoder_for(object)) {}
 
   const ObjectFile& object() const { return object_; }
   const Abi& abi() const { return object_.abi(); }
+  Decoder& decoder() const { return decoder_; }
   const LintOptions& options() const { return options_; }
 
   /// `addresses` are the instructions concerned, ascending. They become offsets in the function
@@ -30,6 +32,7 @@ public:
 private:
   const ObjectFile& object_;
   const LintOptions& options_;
+  Decoder& decoder_;
   std::vector<Finding> findings_;
   std::map<std::pair<std::string_view, Severity>, std::size_t> counts_;
 };

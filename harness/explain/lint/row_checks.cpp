@@ -9,7 +9,7 @@ namespace jitrig {
 namespace {
 
 struct RowSurvey {
-  std::vector<Address> starts{}; ///< Of every row but the first.
+  std::vector<Address> starts{}; ///< Of every row that differs from the one before.
   /// Where each register that no call preserves is first said to be saved.
   std::map<DwarfRegister, Address> scratch{};
   std::map<DwarfRegister, Address> nonexistent{};
@@ -68,6 +68,7 @@ RowSurvey survey_rows(Linter& linter, const Fde& fde) {
   RowSurvey survey;
   RowBuilder builder(fde);
   Address reached = fde.range.begin;
+  Row previous;
   try {
     while (builder.next()) {
       const Row& row = builder.row();
@@ -75,9 +76,12 @@ RowSurvey survey_rows(Linter& linter, const Fde& fde) {
         throw MalformedData(fmt::format("it defines no CFA at {:#x}", row.range.begin));
       }
       survey_row(linter.abi(), row, survey);
-      if (row.range.begin != fde.range.begin) {
+      // Go repeats a function's last row at its last byte.
+      previous.range = row.range;
+      if (row.range.begin != fde.range.begin && row != previous) {
         survey.starts.push_back(row.range.begin);
       }
+      previous = row;
       reached = std::min(row.range.end, fde.range.end - 1);
     }
   } catch (const MalformedData& error) {

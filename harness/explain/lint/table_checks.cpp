@@ -100,17 +100,6 @@ void lint_placement(Linter& linter, const std::vector<const Fde*>& fdes) {
   }
 }
 
-/// By mapping symbols, or by the zero word that starts PowerPC's traceback tables. That word is no
-/// instruction, except as the filling of a delay slot.
-bool is_data_in_function(const ObjectFile& object, AddressRange range) {
-  const std::vector<AddressRange>& marked = object.data_in_code();
-  const auto data = std::ranges::upper_bound(marked, range.begin, {}, &AddressRange::end);
-  const ByteView word = clipped(object.bytes_at(range), 0, 4);
-  return (data != marked.end() && data->contains(range.begin) && data->end >= range.end) ||
-         (word.size() == 4 && load_unsigned(word, ByteOrder::little) == 0 &&
-          !object.abi().has_delay_slots);
-}
-
 void report_partial_cover(Linter& linter, const FunctionSymbol& function, AddressRange gap) {
   const ObjectFile& object = linter.object();
   if (is_data_in_function(object, gap) || linter.options().is_from_record) {
@@ -253,6 +242,17 @@ void lint_exidx(Linter& linter) {
 }
 
 } // namespace
+
+/// By mapping symbols, or by the zero word that starts PowerPC's traceback tables. That word is no
+/// instruction, except as the filling of a delay slot.
+bool is_data_in_function(const ObjectFile& object, AddressRange range) {
+  const std::vector<AddressRange>& marked = object.data_in_code();
+  const auto data = std::ranges::upper_bound(marked, range.begin, {}, &AddressRange::end);
+  const ByteView word = clipped(object.bytes_at(range), 0, 4);
+  return (data != marked.end() && data->contains(range.begin) && data->end >= range.end) ||
+         (word.size() == 4 && load_unsigned(word, ByteOrder::little) == 0 &&
+          !object.abi().has_delay_slots);
+}
 
 void lint_tables(Linter& linter) {
   const CfiTable& table = linter.object().cfi();

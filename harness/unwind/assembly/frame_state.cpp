@@ -127,6 +127,12 @@ SlotMask FrameState::recoverable() const {
   return knows_cfa() ? mask | slot_bit(sp_) : mask;
 }
 
+bool FrameState::holds_only_copy(Slot slot) const {
+  const Value value = Value::entry(slot);
+  return in(slot) == value && std::ranges::find(cells_, value, &Cell::value) == cells_.end() &&
+         std::ranges::count(registers_, value) == 1;
+}
+
 bool FrameState::registers_are_intact() const {
   bool intact = true;
   for_each_slot(whole_, [&](Slot slot) { intact = intact && in(slot) == Value::entry(slot); });
@@ -136,6 +142,13 @@ bool FrameState::registers_are_intact() const {
 Value FrameState::address_of(const Effect& effect) const {
   const Value address = plus(in(effect.base), effect.value);
   return effect.index == no_slot ? address : sum(address, in(effect.index));
+}
+
+/// A shadow call stack has a register to itself, which no function saves or is passed.
+bool FrameState::may_be_shadow_stack(Slot base) const {
+  return link_ != no_slot && base < registers_.size() && !in(base).is_known() &&
+         (callee_saved_ & slot_bit(base)) == 0 && base != sp_ &&
+         std::ranges::count(abi_->argument_registers, abi_->registers[base].dwarf) == 0;
 }
 
 Value FrameState::result_of(const Effect& effect) const {
@@ -166,7 +179,10 @@ Value FrameState::result_of(const Effect& effect) const {
                       sign_extend(static_cast<std::uint64_t>(plus(from, effect.value).offset), 32))
                : Value{};
   case Effect::Kind::load:
-    return at(address_of(effect), effect.size);
+    return at(effect.to == link_ && may_be_shadow_stack(effect.base)
+                  ? Value{Value::Base::shadow_stack, effect.base}
+                  : address_of(effect),
+              effect.size);
   default:
     return {};
   }
@@ -187,7 +203,8 @@ bool FrameState::is_worth_keeping(const Cell& cell) const {
 
 void FrameState::store(const Value& address, std::uint16_t size, const Value& value) {
   const Cell stored{address, size, value};
-  if ((!points_into_frame(address) && address.base != Value::Base::anchor) ||
+  if ((!points_into_frame(address) && address.base != Value::Base::anchor &&
+       address.base != Value::Base::shadow_stack) ||
       size > max_exact_store || std::ranges::find(cells_, stored) != cells_.end()) {
     return;
   }
@@ -204,7 +221,8 @@ bool FrameState::is_unaffected_by(const Instruction& instruction) const {
   return !instruction.toggles_signature &&
          std::ranges::all_of(instruction.effects, [&](const Effect& effect) {
            if (effect.kind == Effect::Kind::store) {
-             return !in(effect.base).is_known() && restored_ == 0;
+             return !in(effect.base).is_known() && restored_ == 0 &&
+                    !in(effect.from).is_return_address();
            }
            return effect.to != sp_ && !in(effect.to).is_known() && !was_restored(effect.to) &&
                   !result_of(effect).is_known();
@@ -244,7 +262,9 @@ Value FrameState::execute(const Instruction& instruction, std::uint32_t offset,
                            sp_write->from == effect.base && sp_write->index == effect.index;
     const Value value = before.in(effect.from);
     store(at_new_sp ? plus(in(sp_), effect.value) : before.address_of(effect), effect.size, value);
-    if (value.is_return_address()) {
+    if (value.is_return_address() && before.may_be_shadow_stack(effect.base)) {
+      store({Value::Base::shadow_stack, effect.base}, effect.size, value);
+    } else if (value.is_return_address()) {
       restored_ &= ~slot_bit(link_);
     } else if (value == Value::entry(effect.from)) {
       restored_ &= ~slot_bit(effect.from);

@@ -17,6 +17,7 @@ struct Value {
     return_address,
     signed_return_address,
     anchor, ///< The stack pointer after the instruction at offset `id`, which aligned or grew it.
+    shadow_stack, ///< The top of the stack of return addresses that slot `id` points to.
   };
 
   Base base = Base::unknown;
@@ -85,6 +86,8 @@ public:
   /// pointer's bit stands for the CFA, and `return_address_bit` for the return address.
   SlotMask recoverable() const;
   static constexpr SlotMask return_address_bit = slot_bit(max_slots - 1);
+  /// Whether the register has its caller's value, and nothing else does.
+  bool holds_only_copy(Slot slot) const;
   /// Whether every wholly preserved register holds its caller's value.
   bool registers_are_intact() const;
 
@@ -107,6 +110,7 @@ public:
 private:
   Value sum(const Value& left, const Value& right) const;
   Value address_of(const Effect& effect) const;
+  bool may_be_shadow_stack(Slot base) const;
   Value result_of(const Effect& effect) const;
   void store(const Value& address, std::uint16_t size, const Value& value);
   bool is_worth_keeping(const Cell& cell) const;

@@ -40,8 +40,13 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
     const Offset offset = *key;
     const Explorer::Node& node = *explorer.nodes().find(offset);
     const Instruction* instruction = code.at(offset);
+    meets_obscure_code_ |=
+        instruction == nullptr ? explorer.is_certain(node) : !instruction->effects_known;
     if (instruction == nullptr) {
       continue;
+    }
+    if (instruction->target && *instruction->target - function.entry >= code.size()) {
+      callees_.push_back(abi.without_mode(*instruction->target));
     }
     if (instruction->flow == Flow::next) {
       add_point(instructions_, offset,
@@ -62,6 +67,7 @@ Profile::Profile(const Abi& abi, Decoder& decoder, const FunctionBytes& function
       if (edge.kind == Edge::Kind::returns && explorer.is_certain(node)) {
         for_each_slot(edge.state->callee_saved(), [&](Slot slot) {
           waived_ |= edge.state->in(slot) != Value::entry(slot) ? slot_bit(slot) : 0;
+          restored_ |= edge.state->was_restored(slot) ? slot_bit(slot) : 0;
         });
       }
     }
@@ -86,7 +92,13 @@ void Profile::discard(std::string reason) {
 
 void Profile::note_habits(const FrameState& state, const Instruction& instruction) {
   for (const Effect& effect : instruction.effects) {
-    written_ |= effect.kind != Effect::Kind::store ? slot_bit(effect.to) : 0;
+    const SlotMask bit = effect.kind != Effect::Kind::store ? slot_bit(effect.to) : 0;
+    written_ |= bit;
+    // One with several effects, such as an exchange, may be making the copy.
+    if ((bit & state.callee_saved() & ~destroyed_) != 0 && instruction.effects.size() == 1 &&
+        state.holds_only_copy(effect.to)) {
+      destroyed_ |= bit;
+    }
   }
   const Value value = state.in(frame_pointer_);
   keeps_frame_pointer_ =

@@ -33,6 +33,14 @@ public:
   /// The callee-saved registers that it may return with changed, and so owes no rule for.
   SlotMask waived() const { return waived_; }
   void waive(SlotMask slots) { waived_ |= slots; }
+  /// Of those, the ones that it overwrites while it has no copy of the caller's value.
+  SlotMask destroyed() const { return waived_ & destroyed_; }
+  /// The callee-saved registers that it gives their caller's value back before it returns.
+  SlotMask restored() const { return restored_ & ~waived_; }
+  /// Whether some path ends at an instruction that is not understood.
+  bool meets_obscure_code() const { return meets_obscure_code_; }
+  /// Where its direct calls and jumps lead outside it, without the mode bit.
+  const std::vector<Address>& callees() const { return callees_; }
   /// The offset of the first instruction that is not padding.
   Offset first_work() const { return first_work_; }
   void discard(std::string reason);
@@ -55,7 +63,11 @@ private:
   Slot frame_pointer_;
   std::string why_unknown_;
   bool returns_intact_ = false;
+  bool meets_obscure_code_ = false;
+  std::vector<Address> callees_;
   SlotMask written_ = 0;
+  SlotMask destroyed_ = 0;
+  SlotMask restored_ = 0;
   SlotMask waived_ = 0;
   Offset first_work_ = 0;
   bool keeps_frame_pointer_ = true; ///< Whether the frame pointer is never used for anything else.

@@ -2,7 +2,6 @@
 
 #include "harness/unwind/cfi/row_bookmarks.hpp"
 #include "harness/unwind/instruction_set.hpp"
-#include "targets/target.hpp"
 
 #include <algorithm>
 
@@ -36,7 +35,7 @@ const Row* row_holding(const std::vector<Row>& rows, Address address) {
 }
 
 Profiler::Profiler(const ObjectFile& object)
-    : object_(object), target_(&target_of(object.abi())),
+    : object_(object), decoder_(&decoder_for(object)),
       bookmarks_(std::make_shared<RowBookmarks>()) {}
 
 std::optional<FunctionSymbol> Profiler::function_at(Address address) const {

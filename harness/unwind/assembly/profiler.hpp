@@ -29,7 +29,7 @@ public:
   explicit Profiler(const ObjectFile& object);
 
   const ObjectFile& object() const { return object_; }
-  Decoder& decoder() const { return target_->shared_decoder(); }
+  Decoder& decoder() const { return *decoder_; }
 
   /// The symbol that holds an address without the mode bit, or failing that a nameless FDE.
   std::optional<FunctionSymbol> function_at(Address address) const;
@@ -51,7 +51,7 @@ private:
   std::int64_t popped_by(Address callee, Memory* memory);
 
   ObjectFile object_;
-  const Target* target_;
+  Decoder* decoder_;
   std::map<Address, std::int64_t> popped_;
   std::shared_ptr<RowBookmarks> bookmarks_;
 };

@@ -1,6 +1,5 @@
 #include "harness/unwind/assembly/static_check.hpp"
 
-#include "harness/object/tables/cfi_table.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
 #include "harness/unwind/assembly/row_judge.hpp"
@@ -21,84 +20,36 @@ std::string rule_text(const Abi& abi, const Row& row, DwarfRegister reg) {
   return rule != nullptr ? notation(abi, *rule) : "unchanged";
 }
 
-bool has_wrong_rule(const FrameState& state, const Row& row) {
-  bool is_wrong = judge_return_address(state, row) == Verdict::wrong;
-  for_each_slot(state.callee_saved(), [&](Slot slot) {
-    is_wrong = is_wrong || judge_register(state, row, slot) == Verdict::wrong;
-  });
-  return is_wrong;
-}
+bool is_expression(const RegisterRule& rule) { return !rule.expression.empty(); }
 
 /// Gathers one function's differences, as one finding for the CFA and one for the registers.
 class StaticComparison {
 public:
-  StaticComparison(Profiler& profiler, const FunctionSymbol& function, const Profile& profile)
+  StaticComparison(Profiler& profiler, const FunctionSymbol& function, const Profile& profile,
+                   const std::vector<Row>& declared)
       : abi_(profiler.object().abi()), decoder_(profiler.decoder()), function_(function),
-        profile_(profile), declared_(profiler.declared_rows(function.range)) {}
+        profile_(profile), declared_(declared) {}
 
-  void compare(Offset offset, const ProfilePoint& point, Severity severity) {
+  Standing compare(Offset offset, const ProfilePoint& point, Severity severity) {
     const Row* declared = row_holding(declared_, point.range.begin);
-    if (declared == nullptr || declared->signal_frame || !point.is_certain) {
-      return;
+    if (declared == nullptr || !point.is_certain) {
+      return declared == nullptr ? Standing::no_row : Standing::uncertain;
     }
-    if (declared == last_right_.first && point.state.get() == last_right_.second) {
-      return;
+    if (declared != last_.row || point.state.get() != last_.state) {
+      last_ = {declared, point.state.get(), judge(*point.state, *declared)};
     }
-    // A CFA that cannot be followed belongs to another frame, as in longjmp, and so do its rules.
-    const Verdict cfa = judge_cfa(*point.state, declared->cfa);
-    if (cfa == Verdict::not_known ||
-        (cfa != Verdict::wrong && !has_wrong_rule(*point.state, *declared))) {
-      last_right_ = {declared, point.state.get()};
-      return; // As nearly all are, before the cost of building a row.
+    if (last_.standing != Standing::wrong) {
+      return last_.standing; // As nearly all are, before the cost of building a row.
     }
-    const RegisterRule* return_rule = declared->find_rule(declared->return_column);
     const std::optional<Row> found = profile_.row(point);
-    if (!found || (return_rule != nullptr && return_rule->kind == RegisterRule::Kind::undefined)) {
-      return;
+    const std::size_t noted = cfa_.offsets.size() + rules_.offsets.size();
+    if (found) {
+      note_differences(offset, *point.state, *declared, *found, severity);
     }
-    const auto note = [&](Finding& finding, const std::string& name, const std::string& what,
-                          const std::string& actual, const std::string& said) {
-      if (finding.offsets.empty()) {
-        finding.message =
-            actual == "unchanged"
-                ? fmt::format("the instructions leave {} unchanged, where the row says {}", what,
-                              said)
-                : fmt::format("the instructions put {} at {}, where the row says {}", what, actual,
-                              said);
-      }
-      finding.offsets.push_back(offset);
-      finding.severity = std::min(finding.severity, severity);
-      if (std::ranges::find(finding.registers, name) == finding.registers.end()) {
-        finding.registers.push_back(name);
-      }
-    };
-    // With a rule of its own, the stack pointer does not depend on where the CFA is put.
-    if (cfa == Verdict::wrong) {
-      if (declared->find_rule(abi_.stack_pointer) == nullptr) {
-        note(cfa_, abi_.register_name(abi_.stack_pointer), "the CFA", notation(abi_, found->cfa),
-             notation(abi_, declared->cfa));
-      }
-      return;
-    }
-    // Another return column may mean a call through another register, which only execution shows.
-    if (declared->return_column == abi_.return_column &&
-        judge_return_address(*point.state, *declared) == Verdict::wrong) {
-      note(rules_, abi_.link_register ? abi_.register_name(*abi_.link_register) : "ra",
-           "the return address",
-           rule_text(abi_, *found, found->return_column) +
-               (found->return_address_signed ? " (signed)" : ""),
-           rule_text(abi_, *declared, declared->return_column));
-    }
-    for_each_slot(found->claims & point.state->callee_saved(), [&](Slot slot) {
-      const Register& reg = abi_.registers[slot];
-      const bool is_owed =
-          (profile_.waived() & slot_bit(slot)) == 0 || declared->find_rule(reg.dwarf) != nullptr;
-      if (is_owed && judge_register(*point.state, *declared, slot) == Verdict::wrong) {
-        note(rules_, reg.name, reg.name, rule_text(abi_, *found, reg.dwarf),
-             rule_text(abi_, *declared, reg.dwarf));
-      }
-    });
+    return cfa_.offsets.size() + rules_.offsets.size() != noted ? Standing::wrong : Standing::lost;
   }
+
+  SlotMask wrong_registers() const { return wrong_registers_; }
 
   std::vector<Finding> finish(ByteView code) {
     std::vector<Finding> findings;
@@ -117,6 +68,90 @@ public:
   }
 
 private:
+  struct Judged {
+    const Row* row = nullptr;
+    const FrameState* state = nullptr;
+    Standing standing = Standing::no_row;
+  };
+
+  bool is_owed(const Row& row, Slot slot) const {
+    return (profile_.waived() & slot_bit(slot)) == 0 ||
+           row.find_rule(abi_.registers[slot].dwarf) != nullptr;
+  }
+
+  Standing judge(const FrameState& state, const Row& row) const {
+    const RegisterRule* return_rule = row.find_rule(row.return_column);
+    if (row.signal_frame ||
+        (return_rule != nullptr && return_rule->kind == RegisterRule::Kind::undefined)) {
+      return Standing::no_caller;
+    }
+    // A CFA that cannot be followed belongs to another frame, as in longjmp, and so do its rules.
+    const Verdict cfa = judge_cfa(state, row.cfa);
+    if (cfa == Verdict::not_known) {
+      return row.cfa.expression.empty() ? Standing::lost : Standing::expression;
+    }
+    const Verdict return_address = cfa == Verdict::right ? judge_return_address(state, row) : cfa;
+    bool is_wrong = return_address == Verdict::wrong;
+    bool is_known = return_address != Verdict::not_known;
+    for_each_slot(state.callee_saved(), [&](Slot slot) {
+      const Verdict verdict = judge_register(state, row, slot);
+      if (verdict != Verdict::right && is_owed(row, slot)) {
+        is_wrong |= verdict == Verdict::wrong;
+        // The profile does not follow the parts of a register.
+        is_known &= abi_.registers[slot].preserved_bits != ~std::uint64_t{0};
+      }
+    });
+    if (is_wrong || is_known) {
+      return is_wrong ? Standing::wrong : Standing::proved;
+    }
+    return std::ranges::any_of(row.rules, is_expression) ? Standing::expression : Standing::lost;
+  }
+
+  void note_differences(Offset offset, const FrameState& state, const Row& declared,
+                        const Row& found, Severity severity) {
+    const auto note = [&](Finding& finding, const std::string& name, const std::string& what,
+                          const std::string& actual, const std::string& said) {
+      if (finding.offsets.empty()) {
+        finding.message =
+            actual == "unchanged"
+                ? fmt::format("the instructions leave {} unchanged, where the row says {}", what,
+                              said)
+                : fmt::format("the instructions put {} at {}, where the row says {}", what, actual,
+                              said);
+      }
+      finding.offsets.push_back(offset);
+      finding.severity = std::min(finding.severity, severity);
+      if (std::ranges::find(finding.registers, name) == finding.registers.end()) {
+        finding.registers.push_back(name);
+      }
+    };
+    // With a rule of its own, the stack pointer does not depend on where the CFA is put.
+    if (judge_cfa(state, declared.cfa) == Verdict::wrong) {
+      if (declared.find_rule(abi_.stack_pointer) == nullptr) {
+        note(cfa_, abi_.register_name(abi_.stack_pointer), "the CFA", notation(abi_, found.cfa),
+             notation(abi_, declared.cfa));
+      }
+      return;
+    }
+    // Another return column may mean a call through another register, which only execution shows.
+    if (declared.return_column == abi_.return_column &&
+        judge_return_address(state, declared) == Verdict::wrong) {
+      note(rules_, abi_.link_register ? abi_.register_name(*abi_.link_register) : "ra",
+           "the return address",
+           rule_text(abi_, found, found.return_column) +
+               (found.return_address_signed ? " (signed)" : ""),
+           rule_text(abi_, declared, declared.return_column));
+    }
+    for_each_slot(found.claims & state.callee_saved(), [&](Slot slot) {
+      const Register& reg = abi_.registers[slot];
+      if (is_owed(declared, slot) && judge_register(state, declared, slot) == Verdict::wrong) {
+        wrong_registers_ |= slot_bit(slot);
+        note(rules_, reg.name, reg.name, rule_text(abi_, found, reg.dwarf),
+             rule_text(abi_, declared, reg.dwarf));
+      }
+    });
+  }
+
   std::vector<ListingLine> list_around(const std::vector<std::uint64_t>& wrong,
                                        ByteView code) const {
     const auto& points = profile_.instructions();
@@ -146,65 +181,63 @@ private:
   Decoder& decoder_;
   const FunctionSymbol& function_;
   const Profile& profile_;
-  std::vector<Row> declared_;
-  std::pair<const Row*, const FrameState*> last_right_;
+  const std::vector<Row>& declared_;
+  Judged last_;
+  SlotMask wrong_registers_ = 0;
   Finding cfa_{.code = "wrong-cfa", .is_static = true};
   Finding rules_{.code = "wrong-rule", .is_static = true};
 };
 
 } // namespace
 
+SlotMask DeclaredRows::ruled(const Abi& abi) const {
+  SlotMask slots = 0;
+  for (const Row& row : rows) {
+    for (const RegisterRule& rule : row.rules) {
+      slots |= rule.kind != RegisterRule::Kind::same_value ? slot_bit(abi.slot_of(rule.reg)) : 0;
+    }
+  }
+  return slots & abi.callee_saved_slots();
+}
+
+Comparison compare_rows(Profiler& profiler, const FunctionSymbol& function, ByteView code,
+                        const Profile& profile, const DeclaredRows& declared,
+                        const std::function<bool(Offset)>& is_wanted) {
+  StaticComparison comparison(profiler, function, profile, declared.rows);
+  std::vector<Standing> standings;
+  standings.reserve(profile.instructions().size());
+  for (const auto& [offset, point] : profile.instructions()) {
+    const auto call =
+        point.returns_to != 0 ? profile.calls().find(point.returns_to) : profile.calls().end();
+    const bool is_call = call != profile.calls().end();
+    if (!is_wanted(offset)) {
+      standings.push_back(Standing::no_row);
+    } else if (declared.hold_only_at_calls || point.is_delayed_call) {
+      // A call's delay slot has the row that its callee sees.
+      const bool is_slot =
+          point.is_delayed_call && !standings.empty() &&
+          profile.calls().find(offset + point.range.size()) != profile.calls().end();
+      standings.push_back(is_call   ? comparison.compare(offset, call->second, Severity::call_site)
+                          : is_slot ? standings.back()
+                          : declared.hold_only_at_calls ? Standing::between_calls
+                                                        : Standing::lost);
+    } else {
+      const Standing own = comparison.compare(offset, point, Severity::async);
+      const Standing in_callee =
+          is_call ? comparison.compare(offset, call->second, Severity::call_site) : own;
+      const auto [less, more] = std::minmax(own, in_callee);
+      standings.push_back(more == Standing::wrong ? more : less);
+    }
+  }
+  return {comparison.finish(code), std::move(standings), comparison.wrong_registers()};
+}
+
 std::vector<Finding> compare_with_profile(Profiler& profiler, const FunctionSymbol& function,
                                           ByteView code, const Profile& profile,
                                           const std::function<bool(Offset)>& is_wanted) {
-  StaticComparison comparison(profiler, function, profile);
-  for (const auto& [offset, point] : profile.instructions()) {
-    if (!point.is_delayed_call && is_wanted(offset)) {
-      comparison.compare(offset, point, Severity::async);
-    }
-    if (const auto call = profile.calls().find(point.returns_to);
-        call != profile.calls().end() && is_wanted(offset)) {
-      comparison.compare(offset, call->second, Severity::call_site);
-    }
-  }
-  return comparison.finish(code);
-}
-
-void compare_with_profiles(const ObjectFile& object, Memory* memory,
-                           const FunctionFilter& is_selected, Result& result,
-                           const OnCompared& on_compared) {
-  Profiler profiler(object);
-  std::map<std::string, std::vector<std::string>> names_by_reason;
-
-  for (const FunctionSymbol& function : profiler.functions()) {
-    const Fde* fde = object.cfi().find(function.range.begin);
-    // An FDE that reaches beyond the code is a finding of its own, and may not be this function's.
-    if (!is_selected(function) || fde == nullptr ||
-        (!object.bytes_at(function.range).empty() && fde->range.size() > object.bytes().size())) {
-      continue;
-    }
-
-    const Bytes code = profiler.code_of(function.range, memory);
-
-    const Profile profile = profiler.profile(function, code, memory, {}, Doubt::assumed_paths);
-    if (!profile.why_unknown().empty()) {
-      names_by_reason[profile.why_unknown()].push_back(title_of(function));
-    }
-    const std::size_t earlier = result.findings.size();
-    for (Finding& finding :
-         compare_with_profile(profiler, function, code, profile, [](Offset) { return true; })) {
-      std::tie(finding.source, finding.line) =
-          object.source_at(function.range.begin + finding.offsets.front());
-      result.findings.push_back(std::move(finding));
-    }
-    on_compared(function, profile.why_unknown().empty() ? profile.instructions().size() : 0,
-                result.findings.size() != earlier);
-  }
-  for (const auto& [reason, names] : names_by_reason) {
-    result.unchecked.push_back(fmt::format(
-        "the rows of {}{} against the instructions: {}", names.front(),
-        names.size() > 1 ? " and " + counted(names.size() - 1, "other function") : "", reason));
-  }
+  return compare_rows(profiler, function, code, profile, {profiler.declared_rows(function.range)},
+                      is_wanted)
+      .findings;
 }
 
 } // namespace jitrig::assembly

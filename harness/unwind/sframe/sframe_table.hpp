@@ -1,4 +1,4 @@
-// .sframe, the simple table that kernels and profilers read: versions 1 and 2. It gives the CFA,
+// .sframe, the simple table that kernels and profilers read: versions 1 to 3. It gives the CFA,
 // the return address and the frame pointer.
 #pragma once
 
