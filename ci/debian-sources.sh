@@ -16,3 +16,11 @@ private_apt() (
     -o "Dir::State::Lists=$PWD/lists" -o "Dir::Cache=$PWD" -o "APT::Sandbox::User=$(id -un)" \
     -o Acquire::Languages=none "${@:2}"
 )
+
+# fetch_source_package FOLDER NAME [OPTION...]: downloads the files of a source package.
+fetch_source_package() {
+  mkdir -p "$1"
+  debian_sources | sed 's/.*/deb-src & main/' >"$1/sources.list"
+  private_apt "$1" update
+  private_apt "$1" source --download-only "${@:2}"
+}

@@ -21,7 +21,7 @@ std::vector<RealReader> real_readers() {
   const auto walker = [](const std::string& libraries) {
     return fmt::format("--walker walk --env LD_PRELOAD={}", libraries);
   };
-  return {
+  std::vector<RealReader> readers{
       {"libgcc", "exceptions", walker("./libgcc.so")},
       {"LLVM's libunwind", "exceptions", walker("/usr/lib/llvm-19/lib/libunwind.so.1:./libgcc.so")},
       {"nongnu libunwind", "exceptions", walker("libunwind.so.8:./libgcc.so")},
@@ -29,6 +29,14 @@ std::vector<RealReader> real_readers() {
       {"GDB", "debugger", "--debugger gdb --lockstep"},
       {"LLDB", "debugger", "--debugger lldb --lockstep", false},
       {"perf with libunwind", "perf", "--profiler perf"}};
+  const std::filesystem::path perf = testing::build_directory() / "perf-with-libdw";
+  if (std::filesystem::exists(perf)) {
+    readers.push_back(
+        {"perf with libdw", "perf", "--profiler perf --perf " + shell_quote(perf.string()), false});
+  } else {
+    testing::leave_out("needs the perf of ci/build-perf");
+  }
+  return readers;
 }
 
 /// A program of functions `f_N`, each of which its `main` calls once.
