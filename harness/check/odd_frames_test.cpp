@@ -113,6 +113,25 @@ TEST_CASE("RISC-V's millicode leaves the return address in its register") {
   shell.expect(0, "jitrig check --function main --fail-on call-site -- ./p", "PASS");
 }
 
+TEST_CASE("a row that skips the caller is wrong among neighbours that have no name") {
+  const testing::Shell shell;
+  write_file(shell.folder() / "p.s", R"(
+      .globl main; .type main, @function
+      main: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16
+      call .Louter; pop %rbp; .cfi_def_cfa_offset 8; xor %eax, %eax; ret
+      .cfi_endproc; .size main, . - main
+      .type f, @function
+      f: .cfi_startproc; push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16
+      mov %rsp, %rbp; .cfi_def_cfa_register rbp; call .Linner; pop %rbp; ret
+      .cfi_endproc; .size f, . - f
+      .Louter: push %rbp; mov %rsp, %rbp; call f; pop %rbp; ret
+      .Linner: ret
+      .section .note.GNU-stack, ""
+)");
+  shell.must("gcc p.s -o p");
+  shell.expect(1, "jitrig check --function f -- ./p", "--> f+0xa\n");
+}
+
 TEST_CASE("a system library's faults come last, under its name, and can be left out") {
   const testing::Shell shell;
   shell.build_verdicts();

@@ -192,6 +192,7 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
     }
     inner = call;
     if (!callee.entry_site->starts_function && caller.call_site != nullptr &&
+        caller.call_site->instance != nullptr &&
         caller.call_site->instance == callee.entry_site->instance) [[unlikely]] {
       note_habits(call, {.continues_caller = true}, machine);
     }
