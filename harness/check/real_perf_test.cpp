@@ -69,4 +69,22 @@ TEST_CASE("a target that the installed perf cannot unwind is unchecked, by name"
                "unchecked: the real perf: the installed one cannot unwind " + target);
 }
 
+TEST_CASE("a perf that unwinds with libdw is not blamed for a target that it does not know") {
+  const std::filesystem::path perf = testing::build_directory() / "perf-with-libdw";
+  if (!std::filesystem::exists(perf)) {
+    SKIP_TEST("needs the perf of ci/build-perf");
+  }
+  const testing::Shell shell;
+  const auto check = [&](const std::string& compiler, const std::string& says) {
+    shell.must("echo 'int f(void) { return 0; } int main(void) { return f(); }' | " + compiler +
+               " -xc - -o p");
+    shell.expect(0,
+                 fmt::format("jitrig check --function f --profiler perf --perf {} -- ./p",
+                             shell_quote(perf.string())),
+                 says);
+  };
+  check("aarch64-linux-gnu-gcc", "the installed one cannot unwind aarch64");
+  check("i686-linux-gnu-gcc", "confirmed: perf agrees");
+}
+
 } // namespace jitrig

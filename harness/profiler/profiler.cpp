@@ -8,9 +8,16 @@
 #include "targets/elf_facts.hpp"
 
 #include <fmt/core.h>
+#include <sys/utsname.h>
 
 namespace jitrig {
 namespace {
+
+bool is_foreign_to_host(const Abi& abi) {
+  utsname host{};
+  uname(&host);
+  return elf_facts(abi).perf.machine != host.machine;
+}
 
 /// perf keeps an addr2line running for each function whose lines it is asked for.
 constexpr std::size_t max_functions_with_lines = 200;
@@ -67,7 +74,10 @@ public:
     const PerfTool perf(program, folder_.path());
     perf.inject(folder_.path() / "perf.data");
     PerfAnswers answers = perf.unwind();
-    if (!answers.can_unwind) {
+    // A perf that unwinds with libdw does not say so: it gives no sample a caller.
+    const auto has_caller = [](const auto& numbered) { return numbered.second.size() > 1; };
+    if (!answers.can_unwind || (is_foreign_to_host(account.target().abi) &&
+                                std::ranges::none_of(answers.stacks, has_caller))) {
       return false;
     }
     const std::vector<std::string> files = files_with_lines(answers, account, unchecked);
