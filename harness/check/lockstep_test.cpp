@@ -62,6 +62,36 @@ TEST_CASE("a debugger that stays attached learns of each object that is register
   }
 }
 
+TEST_CASE("each fault at an instruction is confirmed, but only by what it would cause") {
+  const testing::Shell shell;
+  write_file(shell.folder() / "p.s", R"(
+      .globl main; .type main, @function
+      main: .cfi_startproc; push %rax; .cfi_def_cfa_offset 16; call both; call hidden
+      xor %eax, %eax; pop %rcx; .cfi_def_cfa_offset 8; ret; .cfi_endproc; .size main, . - main
+      .type both, @function
+      both: .cfi_startproc; mov %rbx, %rax; mov %r12, %rcx; .cfi_register r12, rdx
+      mov $1, %edx; not %r12; not %rbx; mov %rcx, %r12; mov %rax, %rbx; .cfi_restore r12
+      ret; .cfi_endproc; .size both, . - both
+      .type hidden, @function
+      hidden: .cfi_startproc; mov %rbx, %rax; push $0; not %rbx; mov %rax, %rbx; pop %rax
+      ret; .cfi_endproc; .size hidden, . - hidden
+      .section .note.GNU-stack, ""
+)");
+  shell.must("gcc p.s -o p");
+  const testing::CheckedRun run = testing::run_check(
+      {"--function", "both", "--function", "hidden", "--lockstep", "--", shell.folder() / "p"});
+  INFO(run.errors);
+  std::set<std::string> confirmed;
+  for (const Finding& finding : run.result.findings) {
+    if (!finding.trials.empty() && finding.trials[0].starts_with("confirmed")) {
+      confirmed.insert(finding.function + ' ' + finding.registers.at(0));
+    }
+  }
+  CHECK(run.findings("missing-rule").size() == 2);
+  // With no caller for `hidden`, GDB says nothing of rbx.
+  CHECK(confirmed == std::set<std::string>{"both r12", "both rbx", "hidden rsp"});
+}
+
 TEST_CASE("GDB in lockstep passes over inlined calls and tail calls") {
   const std::string triple =
       GENERATE("x86_64-linux-gnu", "aarch64-linux-gnu", "arm-linux-gnueabihf",

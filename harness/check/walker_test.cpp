@@ -166,6 +166,38 @@ TEST_CASE("the examples' walkers can be preloaded, and one that is absent is an 
   shell.expect(0, by_chain + "--unwinder frame-pointer -- ./p", "confirmed: walk agrees");
 }
 
+TEST_CASE("a fault in a register that no walk needs is not confirmed by a walk that goes wrong") {
+  const testing::Shell shell;
+  write_file(shell.folder() / "p.s", R"(
+      .globl main; .type main, @function
+      main: push %rax; call f; xor %eax, %eax; pop %rcx; ret; .size main, . - main
+      .type f, @function
+      f: .cfi_startproc; mov %rbx, %rax; not %rbx; mov %rax, %rbx; ret; .cfi_endproc
+      .size f, . - f; .section .note.GNU-stack, ""
+)");
+  shell.must("gcc p.s -o p");
+  const testing::CheckedRun run =
+      testing::run_check({"--function", "f", "--function", "main", "--walker", "backtrace", "--",
+                          shell.folder() / "p"});
+  INFO(run.errors);
+  CHECK(run.findings("missing-rule").at(0).trials.empty());
+  CHECK_THAT(run.findings("missing-rows").at(0).trials.at(0), testing::contains("confirmed"));
+}
+
+TEST_CASE("ARM's libgcc is not blamed for leaving out a frame that cannot be unwound") {
+  if (!find_program({"arm-linux-gnueabihf-g++"})) {
+    SKIP_TEST("arm-linux-gnueabihf-g++ is missing");
+  }
+  const testing::Shell shell;
+  shell.must("echo 'int f(void) { return 0; } int main(void) { return f(); }' | "
+             "arm-linux-gnueabihf-gcc -funwind-tables -xc - -o p");
+  const std::string check = "jitrig check --walker backtrace ";
+  shell.expect(1, check + "--module p -- ./p", "confirmed: backtrace agrees");
+  shell.expect(1, check + "--module p -- ./p 2>&1 | grep 'though the table is right'");
+  shell.expect(1, check + "--function f --function __libc_start_main -- ./p 2>&1 | "
+                          "grep 'though the table is right'");
+}
+
 TEST_CASE("LLVM's libunwind takes the row before an interrupted instruction") {
   const WalkerShell shell;
   shell.expect(1,

@@ -19,9 +19,10 @@ RealReaders::RealReaders(const Target& target, Oracle& oracle, Correspondent& co
 void RealReaders::ask(GuestThread& thread, Site& site, std::uintptr_t host_pc) {
   if (walker_ && !walker_->is_ready()) {
     has_told_of_wait_ = true;
+    const bool has_others = settings_.lockstep || settings_.profiler;
     correspondent_.say(message::Unchecked{
-        fmt::format("{} was not run before `main`, after `exit`, or while it was not loaded",
-                    settings_.walker)});
+        fmt::format("{} was not run before `main`, after `exit`, or while it was not loaded{}",
+                    settings_.walker, has_others ? "; nor was any other real reader" : "")});
     return;
   }
   thread.machine.stand_at(site.pc);

@@ -11,6 +11,8 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+
 namespace jitrig {
 namespace {
 
@@ -67,8 +69,8 @@ const Evidence* evidence_of(const LocatedFrame& frame) {
   return found != frame.function->evidence.end() ? &found->second : nullptr;
 }
 
-/// A fault of the table that this reader could have met in the frame; null for none.
-Finding* find_table_fault(const LocatedFrame& frame, const Reading& reading) {
+/// The faults of the table that this reader could have met in the frame.
+std::vector<Finding*> find_table_faults(const LocatedFrame& frame, const Reading& reading) {
   const auto bears = [&](const Finding& finding) {
     // A walker may read any table, and at any instruction. Another reader's dialect is not its own.
     const bool may_be_any = reading.role == Reader::exceptions && finding.code != "unusable-table";
@@ -80,11 +82,35 @@ Finding* find_table_fault(const LocatedFrame& frame, const Reading& reading) {
            is_here &&
            (frame.where.view == View::interrupted || finding.severity != Severity::async);
   };
-  if (frame.function == nullptr) {
-    return nullptr;
+  std::vector<Finding*> faults;
+  if (frame.function != nullptr) {
+    for (Finding& finding : frame.function->findings | std::views::filter(bears)) {
+      faults.push_back(&finding);
+    }
   }
-  const auto found = std::ranges::find_if(frame.function->findings, bears);
-  return found != frame.function->findings.end() ? &*found : nullptr;
+  return faults;
+}
+
+/// Of the faults at one instruction, those that would lead to just what the reader got wrong.
+std::vector<Finding*> likely_causes(const Abi& abi, const std::vector<Finding*>& faults,
+                                    const Reading& reading) {
+  const SlotMask to_caller =
+      slot_bit(return_address_column) | slot_bit(abi.slot_of(abi.frame_pointer));
+  std::vector<std::string> needed;
+  for_each_slot(slot_bit(cfa_column) | (reading.columns != 0 ? reading.columns : to_caller),
+                [&](Column column) { needed.push_back(name_column(abi, column)); });
+  std::vector<Finding*> causes;
+  std::ranges::copy_if(faults, std::back_inserter(causes), [&](const Finding* fault) {
+    return fault->registers.empty() ||
+           std::ranges::find_first_of(fault->registers, needed) != fault->registers.end();
+  });
+  return causes;
+}
+
+bool lacks_table_for(const LocatedFrame& frame, Reader role) {
+  return frame.function != nullptr && frame.function->is_chosen &&
+         ((frame.function->tables & reader_bit(role)) == 0 ||
+          frame.function->unit->has_only_names());
 }
 
 class Scales {
@@ -119,7 +145,7 @@ public:
     if (reading.outcome == ReadingOutcome::agrees) {
       ++score.right;
       subject.function->read_rightly.insert(subject.where.offset);
-      if (Finding* fault = find_table_fault(subject, reading)) {
+      for (const Finding* fault : find_table_faults(subject, reading)) {
         trials_[place_of(subject, *fault)].try_emplace(reading.reader);
       }
     } else if (const std::string excuse = blame(reading, frames); excuse.empty()) {
@@ -198,6 +224,16 @@ private:
             function.unit->object.cfi().find(function.range.begin + frame.where.offset) == nullptr);
   }
 
+  /// ARM's unwinders look up a frame's entry before they report the frame.
+  bool ends_before_arm_caller(const Reading& reading, std::span<const LocatedFrame> frames) const {
+    if (!elf_facts(abi_).has_exidx || reading.role != Reader::exceptions ||
+        reading.outcome != ReadingOutcome::lost_caller) {
+      return false;
+    }
+    const Evidence* caller = evidence_of(frames[reading.level + 1]);
+    return caller == nullptr || !caller->declared;
+  }
+
   /// Whether the frame's table is known to be right, in all that the reader could have needed.
   bool is_beyond_doubt(const Evidence& evidence, const Reading& reading) const {
     const SlotMask needed = reading.columns | slot_bit(cfa_column) |
@@ -212,13 +248,23 @@ private:
   std::string blame(const Reading& reading, std::span<const LocatedFrame> frames) {
     const std::span<const LocatedFrame> crossed = frames.first(reading.level + 1);
     for (const LocatedFrame& frame : crossed) {
-      if (Finding* fault = find_table_fault(frame, reading)) {
+      const std::vector<Finding*> faults = find_table_faults(frame, reading);
+      std::vector<Finding*> causes = likely_causes(abi_, faults, reading);
+      // Any other register may be one that a row further up depends on, if there is such a row.
+      if (causes.empty() && !faults.empty() &&
+          !(is_about_callers(reading) && lacks_table_for(crossed.back(), reading.role))) {
+        causes = {faults.front()};
+      }
+      if (causes.empty()) {
+        continue;
+      }
+      for (Finding* fault : causes) {
         Trial& trial = trials_[place_of(frame, *fault)][reading.reader];
         trial.deed = trial.deed.empty() ? deed_of(abi_, reading) : trial.deed;
         fault->backtrace =
             fault->backtrace.empty() ? backtrace_of(reading, frames) : fault->backtrace;
-        return "";
       }
+      return "";
     }
     if (!is_about_callers(reading)) {
       accuse(reading, frames, "");
@@ -238,6 +284,12 @@ private:
       accuse(reading, frames, ", where .ARM.exidx does not hold");
       return "";
     }
+    if (reading.subject == 0 && is_between_arm_calls(frames.front(), reading.role)) {
+      return "it goes wrong further up, having started where .ARM.exidx does not hold";
+    }
+    if (ends_before_arm_caller(reading, frames)) {
+      return "it leaves out a caller that has no entry in .ARM.exidx, or none with a verdict";
+    }
     if (evidence == nullptr || !evidence->checked || evidence->doubt != Doubt::none ||
         culprit.function->is_stub) {
       return no_verdict;
@@ -247,9 +299,7 @@ private:
       return "a frame has taken over part of its caller's, whose stack pointer then has two "
              "readings";
     }
-    const bool lacks_table = culprit.function->is_chosen &&
-                             ((culprit.function->tables & reader_bit(reading.role)) == 0 ||
-                              culprit.function->unit->has_only_names());
+    const bool lacks_table = lacks_table_for(culprit, reading.role);
     if (lacks_table && reading.role == Reader::perf) {
       return "it has no table for a frame, so only that frame's name is compared";
     }

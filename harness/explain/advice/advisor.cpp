@@ -15,7 +15,7 @@ bool repeats_proven(const Finding& finding, const std::vector<Finding>& findings
   for (auto other = findings.rbegin();
        other != findings.rend() && other->function == finding.function; ++other) {
     // A wrong CFA on one exit says nothing of another's, unless it is wrong in the body.
-    if (!other->is_static &&
+    if (!other->is_static && other->real_reader.empty() &&
         other->severity <= (other->code == "wrong-cfa" ? Severity::call_site : Severity::async)) {
       proven.insert(other->registers.begin(), other->registers.end());
     }

@@ -1,5 +1,7 @@
 #include "harness/oracle/samples/sampler.hpp"
 
+#include "targets/elf_facts.hpp"
+
 #include <algorithm>
 #include <bit>
 
@@ -76,7 +78,8 @@ std::optional<Sample> Sampler::take(Site& site, const CallStack& stack, Machine&
   Sample sample{.frames = {stopped_frame(site, machine.value(sp_), machine)},
                 .subject = site.is_chosen ? 0U : 1U};
   std::size_t depth = stack.depth() - 1;
-  std::size_t through_chosen = 2;
+  std::size_t through_chosen = 2; // As far as the last caller that a chosen frame has.
+  bool is_in_chosen = false;
   std::size_t on_own_stack = max_sampled_frames;
   for (; sample.frames.size() < max_sampled_frames && stack.at(depth).has_truth() &&
          stack.at(depth).kind != Truth::Kind::started;
@@ -84,9 +87,8 @@ std::optional<Sample> Sampler::take(Site& site, const CallStack& stack, Machine&
     const Activation& callee = stack.at(depth);
     on_own_stack = callee.is_away() ? std::min(on_own_stack, sample.frames.size()) : on_own_stack;
     sample.frames.push_back(caller_of(stack, depth, machine));
-    if (callee.call_site != nullptr && callee.call_site->is_chosen) {
-      through_chosen = sample.frames.size() + 1;
-    }
+    through_chosen = is_in_chosen ? sample.frames.size() : through_chosen;
+    is_in_chosen = callee.call_site != nullptr && callee.call_site->is_chosen;
     if (awaits_crossing(callee)) {
       sample.fresh = static_cast<std::uint32_t>(sample.frames.size() + 1);
     }
@@ -94,8 +96,11 @@ std::optional<Sample> Sampler::take(Site& site, const CallStack& stack, Machine&
   const std::size_t count = sample.frames.size();
   sample.is_whole = stack.at(depth).is_first && !stack.at(depth).is_under_start &&
                     !stack.at(depth).has_truth() && on_own_stack == max_sampled_frames;
-  const std::size_t before_start_up =
-      count - std::min(count, sample.is_whole ? start_up_frames : 0);
+  // ARM's unwinders do not report the frame that ends a stack, wherever that is.
+  const std::size_t optional_frames = sample.is_whole             ? start_up_frames
+                                      : elf_facts(abi_).has_exidx ? 1
+                                                                  : 0;
+  const std::size_t before_start_up = count - std::min(count, optional_frames);
   sample.required = static_cast<std::uint32_t>(
       std::min({std::max(before_start_up, through_chosen), count, on_own_stack}));
   sample.fresh = std::min(std::max(sample.fresh, 2U), sample.required);
