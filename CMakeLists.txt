@@ -55,7 +55,7 @@ jitrig_component(bindings targets ONLY "${binding_files}" COLD LINK jitrig_targe
 jitrig_component(emitters emitters/guest COLD LINK jitrig_targets fmt::fmt)
 
 jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
-jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json)
+jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json PkgConfig::zlib)
 include(harness/report/Page.cmake)
 jitrig_embed_page(jitrig_report)
 jitrig_embed_text(jitrig_report docs/findings.md findings_page.inc)
@@ -118,6 +118,7 @@ endif()
 if(JITRIG_BUILD_TESTS)
   jitrig_add_scenarios(scenarios)
   include(packaging/tests/Tests.cmake)
+  jitrig_add_page_test()
   add_test(NAME "repeated runs are compared cell by cell"
            COMMAND "${PROJECT_SOURCE_DIR}/ci/repeat_test.sh" "${PROJECT_BINARY_DIR}")
   add_test(NAME "the manual's examples print what it shows"

@@ -7,6 +7,7 @@ find_package(tomlplusplus REQUIRED)
 pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(unicorn REQUIRED IMPORTED_TARGET unicorn)
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libelf libdw zlib libzstd)
+pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 
 if(JITRIG_BUILD_TESTS)
   find_package(Catch2 REQUIRED)

@@ -4,6 +4,7 @@
 #include "harness/cli/own_engine.hpp"
 #include "harness/cli/real_reader_options.hpp"
 #include "harness/cli/reporter.hpp"
+#include "harness/cli/rerun.hpp"
 #include "harness/cli/signal_trap.hpp"
 #include "harness/report/coverage.hpp"
 #include "harness/report/verdict.hpp"
@@ -64,6 +65,7 @@ public:
   }
 
   int run() override {
+    const std::string rerun = rerun_command();
     gate_.prepare(reporter_);
     if (!reporter_.begin()) {
       return exit_status::held;
@@ -87,6 +89,7 @@ public:
       }
 
       reporter_.show(result);
+      result.rerun = rerun;
     }
 
     reporter_.print(notes);
@@ -98,6 +101,14 @@ public:
   }
 
 private:
+  std::string rerun_command() {
+    std::vector<std::string> words = given_options(*this, *make_check_command());
+    words.insert(words.begin(), "check");
+    words.emplace_back("--");
+    words.insert(words.end(), options_.command.begin(), options_.command.end());
+    return pasteable_command_here(words);
+  }
+
   void complete_options() {
     options_.unwinder = parse_unwinder_kind(unwinder_);
     if (!descriptors_.empty()) {

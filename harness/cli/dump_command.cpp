@@ -1,15 +1,16 @@
 #include "harness/cli/child_pool.hpp"
 #include "harness/cli/gate.hpp"
+#include "harness/cli/rerun.hpp"
 #include "harness/cli/shard.hpp"
 #include "harness/explain/dump/examiner.hpp"
 #include "harness/explain/dump/packages.hpp"
-#include "harness/report/causes.hpp"
 #include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
-#include "harness/report/json.hpp"
+#include "harness/report/shelf.hpp"
 #include "harness/report/verdict.hpp"
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 #include <thread>
 #include <unistd.h>
@@ -60,6 +61,9 @@ public:
   }
 
   int run() override {
+    given_options_ = given_options(
+        *this, *make_dump_command(),
+        {"--shard", "--jobs", "--function", "--baseline", "--exclude", "--min-coverage"});
     options_.abi = target_.empty() ? nullptr : &require_target(target_).abi;
     gate_.prepare(reporter_);
     if (!reporter_.begin()) {
@@ -76,6 +80,7 @@ public:
                            [&](std::string_view text) { reporter_.print(text); });
     if (!options_.is_among_many) {
       results.front().package = packages_.front();
+      results.front().rerun = rerun_command(files.front());
     }
     const std::string notes =
         gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint) +
@@ -184,32 +189,36 @@ private:
     }
   }
 
-  /// In a child: the results as JSON, a zero, and the text.
+  std::string rerun_command(const std::filesystem::path& file) const {
+    std::vector<std::string> words = given_options_;
+    words.insert(words.begin(), "dump");
+    words.push_back(file.string().starts_with('-') ? "./" / file : file);
+    return file.is_absolute() && options_.code.empty() ? pasteable_command(words)
+                                                       : pasteable_command_here(words);
+  }
+
+  /// In a child: the packed results, a zero, and the text.
   std::string examine_one(const std::filesystem::path& file) const {
     std::string text;
     std::vector<Result> results =
         examine_file(file, file, options_, [&](std::string_view part) { text += part; });
     for (Result& result : results) {
+      result.rerun = rerun_command(file);
+      if (!reporter_.writes_reports() && !reporter_.style().verbose) {
+        result.unchecked = {};
+        result.unchecked_names = {};
+      }
       if (!gate_.has_baseline() && options_.parts.only.empty()) {
         std::erase_if(result.functions,
                       [](const FunctionReport& one) { return one.suggestion.empty(); });
       }
     }
-    return json_report(results) + '\0' + text;
-  }
-
-  /// The console shows one listing for each cause, so the others need not be kept.
-  void forget_repeats(Result& result) {
-    result.unchecked = {};
-    for (Finding& finding : result.findings) {
-      if (!listed_.emplace(result.target + wording_of(finding), finding.severity).second) {
-        finding.listing = std::vector<ListingLine>();
-      }
-    }
+    return ListingShelf::pack(std::move(results)) + '\0' + text;
   }
 
   std::vector<Result> examine_in_parallel(const std::vector<std::filesystem::path>& files) {
     std::vector<std::vector<Result>> answers(files.size());
+    const auto shelf = std::make_shared<ListingShelf>();
     std::size_t done = 0;
     const auto on_end = [&](std::size_t job, const JobEnd& end) {
       const std::string_view answer = end.answer;
@@ -218,7 +227,7 @@ private:
         answers[job] = {
             {.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}};
       } else {
-        answers[job] = parse_json_report(answer.substr(0, split), files[job].string());
+        answers[job] = shelf->unpack(answer.substr(0, split));
         reporter_.print(answer.substr(split + 1));
       }
       for (Result& result : answers[job]) {
@@ -229,26 +238,17 @@ private:
         reporter_.print((done < files.size() ? count : std::string(count.size(), ' ')) + '\r');
       }
     };
-    std::size_t thinned = 0;
-    const bool keeps_all =
-        reporter_.writes_reports() || reporter_.style().verbose || gate_.has_baseline();
     const int signal = run_in_children(
         {.job_count = files.size(),
          .at_once = jobs_ != 0 ? jobs_ : std::max(1U, std::thread::hardware_concurrency()),
          .work = [&](std::size_t job) { return examine_one(files[job]); },
-         .on_end = on_end,
-         .on_progress =
-             [&](const std::vector<std::size_t>&) {
-               for (; !keeps_all && thinned < answers.size() && !answers[thinned].empty();
-                    ++thinned) {
-                 std::ranges::for_each(answers[thinned],
-                                       [&](Result& result) { forget_repeats(result); });
-               }
-             }});
+         .on_end = on_end});
     if (signal != 0) {
       throw Interrupted{signal};
     }
     std::vector<Result> results;
+    results.reserve(std::transform_reduce(answers.begin(), answers.end(), std::size_t{0},
+                                          std::plus{}, std::ranges::size));
     for (std::vector<Result>& answer : answers) {
       std::ranges::move(std::exchange(answer, {}), std::back_inserter(results));
     }
@@ -265,7 +265,7 @@ private:
   std::string shard_;
   std::uint64_t jobs_ = 0;
   ExaminerOptions options_;
-  std::set<std::pair<std::string, Severity>> listed_;
+  std::vector<std::string> given_options_;
   Gate gate_;
   Reporter reporter_;
 };

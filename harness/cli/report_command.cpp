@@ -14,12 +14,22 @@
 namespace jitrig {
 namespace {
 
+/// With no earlier run, what the baseline does not know is new.
+std::vector<Change> new_faults(std::span<const Result> results) {
+  std::vector<Result> unexpected(results.begin(), results.end());
+  for (Result& result : unexpected) {
+    std::erase_if(result.findings, std::mem_fn(&Finding::expected));
+  }
+  return Baseline::compare({}, unexpected);
+}
+
 class ReportCommand final : public Command {
 public:
   ReportCommand() {
     reporter_.add({"--markdown", "Write what has changed as a job summary", "a job summary",
-                   is_markdown_report, [this](std::span<const Result> results) {
-                     return markdown_report(changes_, results);
+                   is_markdown_report, [this](const Overview& overview, const ReportSink& sink) {
+                     sink(markdown_report(compares_ ? changes_ : new_faults(overview.results),
+                                          overview.results));
                    }});
   }
 
@@ -55,21 +65,17 @@ public:
     if (compares_) {
       return compare(before, results);
     }
-    require_coverage(results, gates_);
+    const bool is_covered = require_coverage(results, gates_);
+    if (is_covered && std::ranges::all_of(results, &std::string::empty, &Result::engine)) {
+      reporter_.survey(results); // They are files, which no matrix could hold.
+      return reporter_.finish(results);
+    }
     reporter_.summarize(results);
     for (const std::string& line : describe_shares(results)) {
       reporter_.print(harmless_line(line) + '\n');
     }
     if (const std::optional<double> coverage = coverage_of(results)) {
       reporter_.print(fmt::format("together, {}% of the chosen code checked\n", *coverage));
-    }
-    if (reporter_.writes_reports()) {
-      // With no earlier run, what the baseline does not know is new.
-      std::vector<Result> unexpected = results;
-      for (Result& result : unexpected) {
-        std::erase_if(result.findings, std::mem_fn(&Finding::expected));
-      }
-      changes_ = Baseline::compare({}, unexpected);
     }
     return reporter_.finish(results);
   }

@@ -7,7 +7,7 @@
 #include "harness/report/summary.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
-#include "harness/support/files.hpp"
+#include "harness/support/file_writer.hpp"
 #include "harness/support/outputs.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/trace.hpp"
@@ -18,6 +18,7 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <fstream>
 
 namespace jitrig {
 namespace {
@@ -32,6 +33,9 @@ bool is_standard_output(const std::filesystem::path& path) {
 }
 
 bool is_json_report(std::string_view text) {
+  if (text.starts_with(json_report_start())) {
+    return true;
+  }
   try {
     parse_json_report(text, "");
     return true;
@@ -53,6 +57,14 @@ bool is_sarif_report(std::string_view text) {
   return text.starts_with(R"({"version":"2.1.0","runs":[{"tool":{"driver":{"name":"jitrig")");
 }
 
+/// Enough to know a report by, unless it has been edited. That of a survey is too large to read.
+std::string start_of_file(const std::filesystem::path& path) {
+  std::string start(4096, '\0');
+  std::ifstream file(path);
+  start.resize(static_cast<std::size_t>(file.read(start.data(), std::ssize(start)).gcount()));
+  return start;
+}
+
 void require_report_place(const std::filesystem::path& path, std::string_view kind,
                           bool (*is_earlier)(std::string_view)) {
   if (path.empty() || is_standard_output(path)) {
@@ -63,7 +75,9 @@ void require_report_place(const std::filesystem::path& path, std::string_view ki
   if (std::filesystem::is_directory(path, error)) {
     throw Error(failure + ": it is a folder");
   }
-  require_replaceable(path, kind, is_earlier);
+  if (std::filesystem::is_regular_file(path, error) && !is_earlier(start_of_file(path))) {
+    require_replaceable(path, kind, is_earlier);
+  }
   if (!std::filesystem::exists(path, error) &&
       access((std::filesystem::absolute(path).parent_path() / ".").c_str(), W_OK) != 0) {
     throw_system_error(failure);
@@ -79,12 +93,18 @@ void remove_old_report(const std::filesystem::path& path) {
   }
 }
 
-void write_report(const std::filesystem::path& path, std::string_view text) {
-  if (!is_standard_output(path)) {
-    write_file(path, text);
-  } else if (std::fwrite(text.data(), 1, text.size(), stdout) != text.size()) {
-    throw_system_error("cannot write to standard output");
+void write_report(const Reporter::Report& report, const Overview& overview) {
+  if (is_standard_output(report.path)) {
+    report.write(overview, [](std::string_view part) {
+      if (!part.empty() && std::fwrite(part.data(), 1, part.size(), stdout) != part.size()) {
+        throw_system_error("cannot write to standard output");
+      }
+    });
+    return;
   }
+  FileWriter file(report.path);
+  report.write(overview, [&](std::string_view part) { file.write(part); });
+  file.finish();
 }
 
 bool deserves_details(const Result& result) {
@@ -132,13 +152,19 @@ Option min_proved_option(CoverageGates& gates) {
 Reporter::Reporter(std::FILE* console)
     : console_(console),
       reports_{{"--json", "Write the JSON report; - is standard output", "a JSON report",
-                is_json_report, json_report},
+                is_json_report, write_json_report},
                {"--junit", "Write a JUnit report", "a JUnit report", is_junit_report,
-                [this](std::span<const Result> results) { return junit_report(results, strict_); }},
+                [this](const Overview& overview, const ReportSink& sink) {
+                  write_junit_report(overview.results, strict_, sink);
+                }},
                {"--html", "Write a self-contained HTML report", "an HTML report", is_html_report,
-                html_report},
+                [this](const Overview& overview, const ReportSink& sink) {
+                  write_html_report(overview, strict_, sink);
+                }},
                {"--sarif", "Write a SARIF report, for code review", "a SARIF report",
-                is_sarif_report, sarif_report}} {}
+                is_sarif_report, [](const Overview& overview, const ReportSink& sink) {
+                  write_sarif_report(overview.results, sink);
+                }}} {}
 
 std::vector<Option> Reporter::with_options(std::vector<Option> options) {
   for (Report& report : reports_) {
@@ -206,22 +232,32 @@ void Reporter::print(std::string_view text) const {
   std::fflush(console_);
 }
 
-void Reporter::show(const Result& result) const {
-  print(format_details(result, style_) + format_tally({&result, 1}) +
+const Overview& Reporter::overview_of(std::span<const Result> results) {
+  const bool is_known = overview_ && overview_->results.data() == results.data() &&
+                        overview_->results.size() == results.size();
+  return is_known ? *overview_ : overview_.emplace(results);
+}
+
+void Reporter::show(const Result& result) {
+  const Overview& overview = overview_of({&result, 1});
+  print(format_faults(overview, style_) + format_notes(result, style_) + format_tally(overview) +
         format_result_line(result, style_) + '\n');
 }
 
 void Reporter::summarize(std::span<const Result> results) const {
+  const std::vector<std::string> blame = blame_for_failures(results);
   std::string last_faults;
   for (const Result& result : results) {
     if (!style_.verbose && !deserves_details(result)) {
       continue;
     }
     // A fault usually shows alike on both engines, and is worth reading once.
-    const std::string faults = format_faults(result, style_);
+    const std::string faults = format_faults(Overview({&result, 1}), style_);
+    const std::string& whose = blame[static_cast<std::size_t>(&result - results.data())];
     const bool repeats = !faults.empty() && faults == last_faults && !style_.verbose;
-    const std::string details =
-        (repeats ? "the same as above\n" : faults) + format_notes(result, style_);
+    const std::string details = (repeats ? "the same as above\n" : faults) +
+                                (whose.empty() ? "" : harmless_line(whose) + '\n') +
+                                format_notes(result, style_);
     if (!details.empty()) {
       print(fmt::format("\n{}\n{}", format_result_line(result, style_), details));
       last_faults = faults;
@@ -231,25 +267,22 @@ void Reporter::summarize(std::span<const Result> results) const {
         (style_.verbose ? "" : format_unchecked(results)) + format_totals(results, style_));
 }
 
-void Reporter::survey(std::span<const Result> results) const {
-  print(format_causes(results, style_));
+void Reporter::survey(std::span<const Result> results) {
+  const Overview& overview = overview_of(results);
+  print(format_causes(overview, style_));
   for (const Result& result : results) {
     print(format_suggestions(result, style_));
     if (style_.verbose || (fails_run(result.status) && result.status != Status::fail)) {
       print(format_result_line(result, style_) + '\n' + format_notes(result, style_));
     }
   }
-  print(format_tally(results) + format_totals(results, style_));
+  print(format_disagreements(results, style_) + format_tally(overview) +
+        format_totals(results, style_));
 }
 
-int Reporter::finish(std::span<const Result> results) const {
-  std::vector<Result> named;
-  if (!host_.empty()) {
-    named.assign(results.begin(), results.end());
-    for (Result& result : named) {
-      result.host = host_;
-    }
-    results = named;
+int Reporter::finish(std::span<Result> results) {
+  for (Result& result : results) {
+    result.host = host_.empty() ? result.host : host_;
   }
   // The program may have put a file of its own there. That costs only the one report.
   std::vector<std::string> failures;
@@ -257,7 +290,7 @@ int Reporter::finish(std::span<const Result> results) const {
     try {
       require_report_place(report.path, report.kind, report.is_earlier);
       if (!report.path.empty()) {
-        write_report(report.path, report.format(results));
+        write_report(report, overview_of(results));
       }
     } catch (const Error& error) {
       failures.emplace_back(error.what());

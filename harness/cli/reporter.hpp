@@ -2,7 +2,7 @@
 
 #include "harness/cli/command.hpp"
 #include "harness/report/console.hpp"
-#include "harness/report/coverage.hpp"
+#include "harness/report/overview.hpp"
 
 #include <cstdio>
 #include <functional>
@@ -12,9 +12,11 @@ namespace jitrig {
 /// The options and the output that every command with results shares. In `run`:
 ///
 ///     if (!reporter_.begin()) { return exit_status::held; }
-///     const Result result = ...;
+///     Result result = ...;
 ///     reporter_.show(result);
 ///     return reporter_.finish({&result, 1});
+///
+/// Findings and shares must not change once they have been shown.
 class Reporter {
 public:
   /// `console` takes the text meant for people, unless a report goes there.
@@ -28,7 +30,7 @@ public:
     std::string help{};
     std::string kind{}; ///< Such as "a JUnit report".
     bool (*is_earlier)(std::string_view contents) = nullptr;
-    std::function<std::string(std::span<const Result>)> format{};
+    std::function<void(const Overview&, const ReportSink&)> write{};
     std::filesystem::path path{};
   };
   /// A command's own, before `with_options`.
@@ -53,16 +55,20 @@ public:
   /// Unbuffered. A console that has gone away does not stop the run.
   void print(std::string_view text) const;
   /// Its details, then its line.
-  void show(const Result& result) const;
+  void show(const Result& result);
   /// The details of what failed, the matrix, disagreements and totals.
   void summarize(std::span<const Result> results) const;
 
   /// For many files: each cause once, the files that could not be read, and totals.
-  void survey(std::span<const Result> results) const;
+  void survey(std::span<const Result> results);
   /// Writes the reports, and returns the exit status.
-  int finish(std::span<const Result> results) const;
+  int finish(std::span<Result> results);
 
 private:
+  /// That of the last call, if it was about the same results.
+  const Overview& overview_of(std::span<const Result> results);
+
+  std::optional<Overview> overview_;
   std::FILE* console_;
   ConsoleStyle style_;
   std::vector<Report> reports_;

@@ -73,7 +73,7 @@ public:
     const std::vector<Scenario> scenarios = load_suite(paths_);
     const std::vector<Cell> cells = select_cells(scenarios, wanted);
     print_selection(cells.size());
-    const SuiteOutcome outcome = run_suite(cells, settings_, reporter_);
+    SuiteOutcome outcome = run_suite(cells, settings_, reporter_);
     if (outcome.stopping_signal != 0) {
       reporter_.print(fmt::format("\ninterrupted after {} of {}, so no report was written: {}",
                                   outcome.results.size(), counted(cells.size(), "cell"),

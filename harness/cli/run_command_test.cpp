@@ -44,7 +44,7 @@ TEST_CASE("run reports a pass in every format and leaves nothing behind") {
   CHECK(results[1].target == "mips");
   CHECK(results[1].instructions_checked > 0);
   CHECK_THAT(read_text_file(session.path("r.xml")), contains(R"(tests="2" failures="0")"));
-  CHECK_THAT(read_text_file(session.path("r.html")), contains(R"("target":"mips")"));
+  CHECK_THAT(read_text_file(session.path("r.html")), contains("2 PASS; "));
   CHECK(!std::filesystem::exists(session.path("jitrig-artifacts")));
   CHECK(!session.has_leftovers());
 }

@@ -122,13 +122,16 @@ FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionR
                         .published = origin_names(function.origins),
                         .tables = reader_names(function.tables),
                         .producer = function.unit->producer()};
+  std::uint64_t never_ran = 0;
   for (const std::uint64_t offset : instruction_offsets(abi, decoder, function)) {
     if (is_judged(abi, function, offset)) {
       ++report.instructions;
     } else {
       report.unchecked_offsets.push_back(offset);
+      never_ran += function.executed.contains(offset) ? 0 : 1;
     }
   }
+  report.never_ran = never_ran;
   // Past what is listed, only the instructions that ran are known.
   report.unlisted_bytes = report.size - std::min<std::uint64_t>(report.size, function.code.size());
   for (auto ran = function.executed.lower_bound(function.code.size());
@@ -185,13 +188,10 @@ void UncheckedNotes::add(const Abi& abi, const FunctionRecord& function) {
   }
 }
 
-std::vector<std::string> UncheckedNotes::sentences() const {
-  std::vector<std::string> list;
-  list.reserve(names_by_reason_.size());
+void UncheckedNotes::report(Result& result) const {
   for (const auto& [reason, names] : names_by_reason_) {
-    list.push_back(join_first(names) + ": " + reason);
+    result.leave_unchecked(join_first(names) + ": " + reason, names);
   }
-  return list;
 }
 
 } // namespace jitrig

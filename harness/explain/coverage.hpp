@@ -21,8 +21,8 @@ void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const 
 class UncheckedNotes {
 public:
   void add(const Abi& abi, const FunctionRecord& function);
-  /// One for each reason, with the functions that it applies to.
-  std::vector<std::string> sentences() const;
+  /// A sentence for each reason, with the functions that it applies to.
+  void report(Result& result) const;
 
 private:
   std::map<std::string, std::vector<std::string>> names_by_reason_;

@@ -1,5 +1,6 @@
 #include "harness/explain/listing.hpp"
 
+#include "harness/report/listing.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/notation.hpp"
 
@@ -38,12 +39,45 @@ const Evidence* evidence_at(const FunctionRecord& function, std::uint64_t offset
   return chosen;
 }
 
-std::vector<RegisterPlace> describe_places(const Abi& abi, const Evidence& evidence,
-                                           const Row& truth) {
+/// Empty for a fault of the table.
+std::string_view excuse_for(const FunctionRecord& function, const Mismatch& mismatch) {
+  if (mismatch.kind == Mismatch::Kind::lost) {
+    return "the function overwrote it without saving it, so no table could be right";
+  }
+  if (mismatch.kind == Mismatch::Kind::in_scratch) {
+    return "the rule holds for as long as the callee spares the register";
+  }
+  if (mismatch.kind == Mismatch::Kind::shares_frame ||
+      (mismatch.skips_caller && function.habits.continues_caller)) {
+    return "the code shares its caller's frame, and the row describes that one";
+  }
+  const bool is_given_up = mismatch.column != cfa_column &&
+                           (function.given_up & slot_bit(mismatch.column)) != 0 &&
+                           mismatch.declared.kind == RegisterRule::Kind::same_value;
+  return mismatch.kind == Mismatch::Kind::not_preserved || is_given_up
+             ? "this code's convention does not preserve it"
+             : "";
+}
+
+/// For a register whose two places differ. A wrong CFA moves them all, and so does its excuse.
+std::string_view excuse_for(const FunctionRecord& function, const Evidence& evidence,
+                            Column column) {
+  for (const Mismatch& mismatch : evidence.mismatches) {
+    if ((mismatch.column == column || mismatch.column == cfa_column) &&
+        mismatch.kind != Mismatch::Kind::below_stack) {
+      return excuse_for(function, mismatch);
+    }
+  }
+  return evidence.declared_cfa_error == 0 ? "both places hold the caller's value" : "";
+}
+
+std::vector<RegisterPlace> describe_places(const Abi& abi, const FunctionRecord& function,
+                                           const Evidence& evidence, const Row& truth) {
   const Row none{.return_column = abi.return_column};
   const Row& declared = evidence.declared ? evidence.declared->row() : none;
   std::map<std::string, RegisterPlace> places;
   std::vector<std::string> order;
+  std::map<std::string, Column> columns;
   const auto place_of = [&](const Row& row, const RegisterRule& rule) -> RegisterPlace& {
     const std::string name = column_name(abi, rule.reg, row.return_column);
     const auto [entry, is_new] =
@@ -51,7 +85,8 @@ std::vector<RegisterPlace> describe_places(const Abi& abi, const Evidence& evide
     if (is_new) {
       order.push_back(name);
     }
-    entry->second.wrong = is_wrong(evidence, column_of(abi, row, rule.reg));
+    columns[name] = column_of(abi, row, rule.reg);
+    entry->second.wrong = is_wrong(evidence, columns[name]);
     return entry->second;
   };
   for (const RegisterRule& rule : truth.rules) {
@@ -70,7 +105,11 @@ std::vector<RegisterPlace> describe_places(const Abi& abi, const Evidence& evide
   std::vector<RegisterPlace> list;
   list.reserve(order.size());
   for (const std::string& name : order) {
-    list.push_back(places[name]);
+    RegisterPlace& place = list.emplace_back(places[name]);
+    if (place.wrong || place.declared != place.actual ||
+        place.declared_offset != place.actual_offset) {
+      place.excuse = excuse_for(function, evidence, columns[name]);
+    }
   }
   return list;
 }
@@ -85,6 +124,8 @@ ListingLine make_line(const Abi& abi, Decoder& decoder, const FunctionRecord& fu
                        code.size(), instruction ? instruction->size : abi.instruction_alignment))),
                    .text = decoder.disassemble(code, address).value_or(""),
                    .executed = function.executed.contains(offset)};
+  line.ends_path = instruction && !instruction->conditional &&
+                   (instruction->flow == Flow::ret || instruction->flow == Flow::jump);
   if (const Evidence* evidence = evidence_at(function, offset)) {
     const Row truth = true_row(abi, *evidence);
     line.executed = true;
@@ -92,7 +133,7 @@ ListingLine make_line(const Abi& abi, Decoder& decoder, const FunctionRecord& fu
     line.true_row = notation(abi, truth);
     line.sp_offset = abi.stack_bias - evidence->truth->cfa.offset;
     line.declared_cfa_offset = evidence->declared_cfa_error;
-    line.places = describe_places(abi, *evidence, truth);
+    line.places = describe_places(abi, function, *evidence, truth);
   }
   return line;
 }
@@ -127,17 +168,10 @@ std::vector<ListingLine> make_listing(const Abi& abi, Decoder& decoder,
                                       const std::vector<std::uint64_t>& instructions,
                                       const std::vector<std::uint64_t>& wrong) {
   std::vector<ListingLine> listing;
-  std::size_t next = 0;
-  for (const std::uint64_t offset : wrong) {
-    const auto index = static_cast<std::size_t>(std::ranges::lower_bound(instructions, offset) -
-                                                instructions.begin());
-    next = std::max(next, index - std::min(index, context_lines));
-    for (; next <= index + context_lines && next < instructions.size() &&
-           listing.size() < max_listing_lines;
-         ++next) {
-      listing.push_back(make_line(abi, decoder, function, instructions[next]));
-      listing.back().wrong = std::ranges::binary_search(wrong, instructions[next]);
-    }
+  for (const std::uint64_t offset :
+       offsets_to_list(instructions, wrong, context_lines, max_listing_lines)) {
+    listing.push_back(make_line(abi, decoder, function, offset));
+    listing.back().wrong = std::ranges::binary_search(wrong, offset);
   }
   return listing;
 }

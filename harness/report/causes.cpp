@@ -1,7 +1,12 @@
 #include "harness/report/causes.hpp"
 
+#include "harness/report/mechanism.hpp"
+
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <cctype>
+#include <cmath>
 #include <map>
 #include <set>
 #include <tuple>
@@ -13,23 +18,10 @@ bool is_in_name(char letter) {
   return std::isalnum(static_cast<unsigned char>(letter)) != 0 || letter == '_';
 }
 
-/// Lower is worse.
-auto gravity(const Finding& finding) {
-  return std::tuple(finding.code != program_failed, finding.expected,
-                    finding.severity == Severity::warning, library_of(finding), finding.severity,
-                    finding.is_static);
-}
-
-} // namespace
-
-std::string_view library_of(const Finding& finding) {
-  return finding.is_in_system_library ? std::string_view(finding.producer) : "";
-}
-
+/// The same for findings whose words agree, numbers and names aside.
 std::string wording_of(const Finding& finding) {
   const std::string& message = finding.message;
-  std::string wording =
-      std::string(library_of(finding)) + ':' + finding.code + ':' + finding.real_reader;
+  std::string wording = finding.code + ':';
   for (auto at = message.begin(); at != message.end();) {
     const auto end = std::find_if_not(at, message.end(), is_in_name);
     const std::string_view word(at, end);
@@ -49,52 +41,176 @@ std::string wording_of(const Finding& finding) {
   return wording;
 }
 
-std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
+/// What all the findings of a cause have in common.
+struct CauseKey {
+  std::string_view target{};
+  std::string_view owner{};
+  Severity severity = Severity::async;
+  bool expected = false;
+  bool is_in_system_library = false;
+  std::string subject{};
+
+  auto operator<=>(const CauseKey&) const = default;
+};
+
+std::vector<CommonCause> gather_causes(std::span<const Result> results) {
   std::vector<CommonCause> causes;
-  std::map<std::tuple<std::string_view, std::string, bool, bool>, std::size_t> by_wording;
+  std::map<CauseKey, std::size_t> by_fault;
   for (std::size_t index = 0; index < results.size(); ++index) {
     const Result& result = results[index];
-    std::map<std::tuple<std::string_view, std::string_view, std::string_view, bool, bool,
-                        std::string_view>,
-             std::size_t>
-        by_function;
+    // After one push without a row, a function's CFA is wrong in a new way at each further push.
+    std::map<CauseKey, std::size_t> by_function;
     for (std::size_t number = 0; number < result.findings.size(); ++number) {
       const Finding& finding = result.findings[number];
-      const bool is_warning = finding.severity == Severity::warning;
-      const auto [own, is_first] = by_function.try_emplace(
-          {finding.producer, finding.function, finding.code, finding.expected, is_warning,
-           finding.real_reader.empty() ? std::string_view() : finding.message});
-      if (is_first || finding.offsets.empty()) {
-        own->second =
-            by_wording
-                .try_emplace({result.target, wording_of(finding), finding.expected, is_warning},
-                             causes.size())
-                .first->second;
+      CauseKey key{result.target,
+                   finding.real_reader.empty() ? finding.producer : finding.real_reader,
+                   finding.severity,
+                   finding.expected,
+                   finding.is_in_system_library,
+                   finding.code + ' ' + finding.function};
+      const auto [own, is_first] = by_function.try_emplace(key);
+      if (is_first || finding.offsets.empty() || !finding.real_reader.empty()) {
+        std::string mechanism = mechanism_of(finding);
+        key.subject = mechanism.empty() ? wording_of(finding) : mechanism;
+        own->second = by_fault.try_emplace(key, causes.size()).first->second;
+        if (own->second == causes.size()) {
+          causes.push_back({.owner = std::string(key.owner), .mechanism = std::move(mechanism)});
+        }
       }
-      CommonCause& cause =
-          own->second < causes.size() ? causes[own->second] : causes.emplace_back();
-      cause.members.push_back({index, number});
-      if (gravity(finding) < gravity(cause.example(results))) {
-        std::rotate(cause.members.begin(), cause.members.end() - 1, cause.members.end());
+      std::vector<CommonCause::Site>& sites = causes[own->second].sites;
+      if (sites.empty() || sites.back().result != index) {
+        sites.push_back({index});
       }
+      sites.back().findings.push_back(number);
     }
+  }
+  return causes;
+}
+
+/// A compiler's bug is one bug wherever its output went, but assembly has an author in each
+/// package. So has code of unknown make, unless so many packages share the fault that it is the
+/// toolchain's.
+std::vector<CommonCause> split_by_author(CommonCause cause, std::span<const Result> results) {
+  constexpr std::size_t packages_that_show_a_toolchain = 10;
+  std::map<std::string_view, std::vector<CommonCause::Site>> by_package;
+  for (const CommonCause::Site& site : cause.sites) {
+    by_package[results[site.result].package].push_back(site);
+  }
+  const bool is_unknown =
+      cause.owner.empty() || cause.owner.find("unrecorded") != std::string::npos;
+  if (is_unknown ? by_package.size() >= packages_that_show_a_toolchain
+                 : !cause.owner.ends_with("assembly")) {
+    return {std::move(cause)};
+  }
+  std::vector<CommonCause> parts;
+  for (auto& [package, sites] : by_package) {
+    const char* joint = cause.owner.empty() || package.empty() ? "" : " in ";
+    parts.push_back(
+        {std::move(sites), fmt::format("{}{}{}", cause.owner, joint, package), cause.mechanism});
+  }
+  return parts;
+}
+
+/// Reading the code shows only where a row is wrong. An exception starts from a call.
+std::vector<std::string> readers_broken_by(const Finding& finding) {
+  if (finding.severity == Severity::warning) {
+    return {};
+  }
+  if (!finding.readers.empty() || !finding.is_static || finding.severity == Severity::object) {
+    return finding.readers;
+  }
+  return finding.severity == Severity::call_site
+             ? std::vector<std::string>{"exceptions", "debugger", "perf"}
+             : std::vector<std::string>{"debugger", "perf"};
+}
+
+void add_once(std::vector<std::string>& names, const std::string& name) {
+  if (!name.empty() && std::ranges::count(names, name) == 0) {
+    names.push_back(name);
+  }
+}
+
+void measure_site(CommonCause::Site& site, const Result& result, CommonCause& cause) {
+  std::set<std::string_view> functions;
+  for (const std::size_t number : site.findings) {
+    const Finding& finding = result.findings[number];
+    functions.insert(finding.function);
+    site.instructions += instructions_spoilt(finding);
+    for (const std::string& reader : readers_broken_by(finding)) {
+      add_once(cause.readers, reader);
+    }
+  }
+  site.functions = functions.size() - functions.count("");
+  // What execution proved is the better example.
+  std::ranges::stable_sort(site.findings, std::greater{}, [&](std::size_t number) {
+    const Finding& finding = result.findings[number];
+    return std::pair(!finding.is_static, instructions_spoilt(finding));
+  });
+}
+
+void measure_cause(CommonCause& cause, std::span<const Result> results) {
+  // A wrong call spoils every sample that is taken while its callee runs.
+  constexpr double weight_of_call_site = 4;
+  double reach = 0;
+  for (CommonCause::Site& site : cause.sites) {
+    measure_site(site, results[site.result], cause);
+    cause.findings += site.findings.size();
+    cause.functions += site.functions;
+    cause.instructions += site.instructions;
+    // The root makes one instruction in each of many files weigh more than many in one file.
+    reach += std::sqrt(std::max<std::uint64_t>(site.instructions, site.findings.size()));
+  }
+  std::ranges::stable_sort(cause.sites, std::greater{}, &CommonCause::Site::instructions);
+  for (const CommonCause::Site& site : cause.sites) {
+    add_once(cause.packages, results[site.result].package);
+  }
+  cause.harm = reach * static_cast<double>(std::max<std::size_t>(cause.readers.size(), 1)) *
+               (cause.example(results).severity == Severity::call_site ? weight_of_call_site : 1);
+}
+
+} // namespace
+
+std::vector<CommonCause::Member> CommonCause::members() const {
+  std::vector<Member> all;
+  for (const Site& site : sites) {
+    for (const std::size_t finding : site.findings) {
+      all.push_back({site.result, finding});
+    }
+  }
+  return all;
+}
+
+std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
+  std::vector<CommonCause> causes;
+  for (CommonCause& cause : gather_causes(results)) {
+    std::ranges::move(split_by_author(std::move(cause), results), std::back_inserter(causes));
   }
   for (CommonCause& cause : causes) {
-    std::set<std::pair<std::size_t, std::string_view>> functions;
-    std::set<std::size_t> files;
-    for (const auto [result, finding] : cause.members) {
-      if (const std::string& name = results[result].findings[finding].function; !name.empty()) {
-        functions.emplace(result, name);
-      }
-      files.insert(result);
-    }
-    cause.functions = functions.size();
-    cause.files = files.size();
+    measure_cause(cause, results);
   }
   std::ranges::stable_sort(causes, {}, [&](const CommonCause& cause) {
-    return std::pair(gravity(cause.example(results)), ~cause.functions);
+    const Finding& example = cause.example(results);
+    return std::tuple(example.code != program_failed, example.expected,
+                      example.severity == Severity::warning, library_of(example), -cause.harm,
+                      example.severity);
   });
   return causes;
+}
+
+std::string title_of(const CommonCause& cause, std::span<const Result> results) {
+  const std::string& what =
+      cause.mechanism.empty() ? cause.example(results).message : cause.mechanism;
+  return cause.owner.empty() ? what
+                             : fmt::format("{} on {}: {}", cause.owner,
+                                           results[cause.sites.front().result].target, what);
+}
+
+std::string_view library_of(const Finding& finding) {
+  return finding.is_in_system_library ? std::string_view(finding.producer) : "";
+}
+
+std::uint64_t instructions_spoilt(const Finding& finding) {
+  return std::max<std::uint64_t>(finding.instructions, finding.offsets.size());
 }
 
 std::string_view next_step(const Finding& finding) {

@@ -1,9 +1,10 @@
 #include "harness/report/console.hpp"
 
-#include "harness/report/causes.hpp"
-#include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
+#include "harness/report/explanations.hpp"
 #include "harness/report/listing.hpp"
+#include "harness/report/overview.hpp"
+#include "harness/report/shelf.hpp"
 #include "harness/report/table.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
@@ -142,17 +143,21 @@ std::string format_heading(const Finding& finding, std::string_view file,
                   style.paint(finding.expected || is_warning ? Tone::caution : Tone::bad,
                               fmt::format("{}[{}]", kind, harmless_line(finding.code))),
                   style.paint(Tone::strong, harmless_line(finding.message)));
-  std::vector<std::string> place{
-      demangled(finding.function) + offset_list(finding.offsets, style),
-      finding.line == 0 ? "" : fmt::format("at {}:{}", finding.source, finding.line),
-      file.empty() ? "" : fmt::format("in {}", file)};
+  const std::string source =
+      harmless_line(finding.source) == finding.source
+          ? fmt::format("at {}:{}", finding.source, finding.line)
+          : fmt::format("at line {} of a file whose name is damaged", finding.line);
+  std::vector<std::string> place{demangled(finding.function) + offset_list(finding.offsets, style),
+                                 finding.line == 0 ? "" : source,
+                                 file.empty() ? "" : fmt::format("in {}", file)};
   std::erase(place, "");
   return place.empty() ? text
                        : fmt::format("{}  {} {}\n", text, style.paint(Tone::frame, "-->"),
                                      harmless_line(join(place, " ")));
 }
 
-std::string format_evidence(const Finding& finding, const ConsoleStyle& style) {
+std::string format_evidence(const Finding& shelved, const ConsoleStyle& style) {
+  const Finding finding = with_listing(shelved);
   const bool is_listed =
       !finding.listing.empty() && (style.verbose || finding.severity != Severity::warning);
   std::string text = is_listed ? format_listing(finding, style) : "";
@@ -170,28 +175,45 @@ std::string format_evidence(const Finding& finding, const ConsoleStyle& style) {
 }
 
 std::string format_spread(const CommonCause& cause, std::span<const Result> results) {
-  if (cause.members.size() == 1) {
-    return "";
+  std::string text;
+  // A result of `check` names the producer of each finding in its place, or above it.
+  const bool is_static = results[cause.sites.front().result].engine.empty();
+  if (is_static && !cause.owner.empty()) {
+    text +=
+        labelled("  = cause: ", cause.mechanism.empty() ? cause.owner : title_of(cause, results));
   }
-  std::vector<std::string> names;
-  for (const auto [result, finding] : cause.members) {
-    const std::string name = cause.files > 1
-                                 ? results[result].scenario
-                                 : demangled(results[result].findings[finding].function);
-    if (!name.empty() && std::ranges::count(names, name) == 0) {
-      names.push_back(name);
+  const std::size_t files = cause.sites.size();
+  if (cause.findings > 1) {
+    std::vector<std::string> names;
+    for (const auto [result, finding] : cause.members()) {
+      const std::string name = files > 1 ? results[result].scenario
+                                         : demangled(results[result].findings[finding].function);
+      if (!name.empty() && std::ranges::count(names, name) == 0) {
+        names.push_back(name);
+      }
+      if (names.size() == shown_names) {
+        break;
+      }
     }
-    if (names.size() == shown_names) {
-      break;
+    text += "  = " + counted(cause.findings, "finding");
+    text += cause.functions > 0 ? " in " + counted(cause.functions, "function") : "";
+    text += files > 1 ? " of " + counted(files, "file") : "";
+    if (const std::size_t all = files > 1 ? files : cause.functions; all > 1) {
+      text += ": " + harmless_line(join(names, ", ")) + (all > names.size() ? ", ..." : "");
     }
+    text += '\n';
   }
-  std::string text = "  = " + counted(cause.members.size(), "finding");
-  text += cause.functions > 0 ? " in " + counted(cause.functions, "function") : "";
-  text += cause.files > 1 ? " of " + counted(cause.files, "file") : "";
-  if (const std::size_t all = cause.files > 1 ? cause.files : cause.functions; all > 1) {
-    text += ": " + harmless_line(join(names, ", ")) + (all > names.size() ? ", ..." : "");
+  if (!cause.packages.empty()) {
+    text += labelled(cause.packages.size() == 1 ? "  = package: " : "  = packages: ",
+                     join_first(cause.packages));
   }
-  return text + '\n';
+  return text;
+}
+
+std::string format_advice(const Finding& finding) {
+  const std::string_view step = next_step(finding);
+  return (step.empty() ? "" : labelled("  = next: ", step)) +
+         (explain(finding.code) ? labelled("  = help: ", "jitrig explain " + finding.code) : "");
 }
 
 } // namespace
@@ -225,8 +247,9 @@ std::string format_finding(const Finding& finding, const ConsoleStyle& style) {
          (finding.expected && !style.verbose ? "" : format_evidence(finding, style));
 }
 
-std::string format_causes(std::span<const Result> results, const ConsoleStyle& style) {
-  const std::vector<CommonCause> causes = group_by_cause(results);
+std::string format_causes(const Overview& overview, const ConsoleStyle& style) {
+  const std::span<const Result> results = overview.results;
+  const std::vector<CommonCause>& causes = overview.causes;
   const std::size_t shown = style.verbose ? causes.size() : std::min(causes.size(), shown_causes);
   std::string text;
   for (std::size_t index = 0; index < shown; ++index) {
@@ -240,31 +263,30 @@ std::string format_causes(std::span<const Result> results, const ConsoleStyle& s
     }
     const bool is_full =
         style.verbose || (index < listed_causes && !cause.example(results).expected);
+    const std::vector<CommonCause::Member> members = cause.members();
     for (const auto [result, number] :
-         std::span(cause.members).first(style.verbose ? cause.members.size() : 1)) {
+         std::span(members).first(style.verbose ? members.size() : 1)) {
       const Finding& finding = results[result].findings[number];
       text += format_heading(finding, results.size() > 1 ? results[result].scenario : "", style);
       text += is_full ? format_evidence(finding, style) : "";
     }
-    text += format_spread(cause, results);
-    if (const std::string_view step = next_step(cause.example(results)); is_full && !step.empty()) {
-      text += labelled("  = next: ", step);
-    }
-    text += '\n';
+    text += format_spread(cause, results) + (is_full ? format_advice(cause.example(results)) : "") +
+            '\n';
   }
   return shown == causes.size() ? text
                                 : fmt::format("{}{}, which -v shows\n\n", text,
                                               counted(causes.size() - shown, "more cause"));
 }
 
-std::string format_tally(std::span<const Result> results) {
-  const std::vector<CommonCause> causes = group_by_cause(results);
+std::string format_tally(const Overview& overview) {
+  const std::span<const Result> results = overview.results;
+  const std::vector<CommonCause>& causes = overview.causes;
   std::map<std::pair<bool, Severity>, std::size_t> counts;
   std::size_t findings = 0;
   for (const CommonCause& cause : causes) {
     const Finding& example = cause.example(results);
     ++counts[{example.expected, example.expected ? Severity::warning : example.severity}];
-    findings += cause.members.size();
+    findings += cause.findings;
   }
   std::vector<std::string> kinds;
   kinds.reserve(counts.size());
@@ -277,8 +299,8 @@ std::string format_tally(std::span<const Result> results) {
     parts.push_back(fmt::format("{} ({}) of {}", counted(causes.size(), "cause"), join(kinds, ", "),
                                 counted(findings, "finding")));
   }
-  if (const std::optional<double> coverage = coverage_of(results)) {
-    parts.push_back(fmt::format("{}% of the chosen code checked", *coverage));
+  if (overview.coverage) {
+    parts.push_back(fmt::format("{}% of the chosen code checked", *overview.coverage));
   }
   std::vector<std::string> lines = describe_shares(results);
   if (!parts.empty()) {
@@ -287,7 +309,8 @@ std::string format_tally(std::span<const Result> results) {
   return lines.empty() ? "" : labelled("summary: ", join(lines, "\n"));
 }
 
-std::string format_faults(const Result& result, const ConsoleStyle& style) {
+std::string format_faults(const Overview& overview, const ConsoleStyle& style) {
+  const Result& result = overview.results.front();
   std::string text;
   if (const std::size_t end = result.reason.find('\n'); end != std::string::npos) {
     text += labelled("", result.reason.substr(end + 1)) + '\n';
@@ -295,7 +318,7 @@ std::string format_faults(const Result& result, const ConsoleStyle& style) {
   for (const Failure& failure : result.failures) {
     text += format_failure(failure, style) + '\n';
   }
-  return text + format_causes({&result, 1}, style) + format_suggestions(result, style);
+  return text + format_causes(overview, style) + format_suggestions(result, style);
 }
 
 std::string format_suggestions(const Result& result, const ConsoleStyle& style) {
@@ -322,14 +345,15 @@ std::string format_notes(const Result& result, const ConsoleStyle& style) {
   if (!result.artifacts.empty()) {
     text += labelled("artifacts: ", result.artifacts);
   }
-  if (!result.rerun.empty() && fails_run(result.status)) {
+  // What `dump` would print is hardly more than what was typed.
+  if (!result.rerun.empty() && !result.engine.empty() && fails_run(result.status)) {
     text += "rerun: " + harmless_line(result.rerun) + '\n';
   }
   return text;
 }
 
 std::string format_details(const Result& result, const ConsoleStyle& style) {
-  return format_faults(result, style) + format_notes(result, style);
+  return format_faults(Overview({&result, 1}), style) + format_notes(result, style);
 }
 
 } // namespace jitrig

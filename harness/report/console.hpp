@@ -9,6 +9,8 @@
 
 namespace jitrig {
 
+struct Overview;
+
 enum class Tone : std::uint8_t { plain, strong, faint, good, bad, caution, frame };
 
 struct ConsoleStyle {
@@ -26,11 +28,11 @@ Tone tone_of(Status status);
 std::string format_result_line(const Result& result, const ConsoleStyle& style);
 std::string format_finding(const Finding& finding, const ConsoleStyle& style);
 /// Each cause once, by its worst finding. Where there are several results, places name theirs.
-std::string format_causes(std::span<const Result> results, const ConsoleStyle& style);
+std::string format_causes(const Overview& overview, const ConsoleStyle& style);
 /// One line: the causes by severity, and the coverage. Empty when there is neither.
-std::string format_tally(std::span<const Result> results);
-/// Failures, causes and suggestions.
-std::string format_faults(const Result& result, const ConsoleStyle& style);
+std::string format_tally(const Overview& overview);
+/// The failures, causes and suggestions of a single result.
+std::string format_faults(const Overview& overview, const ConsoleStyle& style);
 std::string format_suggestions(const Result& result, const ConsoleStyle& style);
 /// What was unchecked, how the program ended, the artifacts and the rerun command.
 std::string format_notes(const Result& result, const ConsoleStyle& style);

@@ -1,74 +1,99 @@
 #include "harness/report/html.hpp"
 
 #include "harness/report/escape.hpp"
-#include "harness/report/json.hpp"
+#include "harness/report/page_data.hpp"
 #include "harness/report/summary.hpp"
-#include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
-
-#include <algorithm>
+#include <zlib.h>
 
 namespace jitrig {
 namespace {
 
+// The page is longer than the standard obliges a compiler to take.
+#pragma GCC diagnostic push
+#pragma GCC diagnostic ignored "-Woverlength-strings"
 constexpr std::string_view page_template =
 #include "report_page.inc"
     ;
+#pragma GCC diagnostic pop
 constexpr std::string_view data_marker = "<!-- data -->";
+/// Details are left out, the least important first, rather than pass this.
+constexpr std::size_t most_page_bytes = 9'000'000;
+/// A browser could not search more at once.
+constexpr std::size_t most_listed_findings = 100'000;
 
-/// JSON has '<' only inside strings. Without any, no text can end the element.
+std::string base64_of(ByteView bytes) {
+  constexpr std::string_view digits =
+      "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  for (std::size_t at = 0; at < bytes.size(); at += 3) {
+    const std::size_t count = std::min<std::size_t>(3, bytes.size() - at);
+    std::uint32_t group = 0;
+    for (std::size_t byte = 0; byte < 3; ++byte) {
+      group = (group << 8U) | (byte < count ? bytes[at + byte] : 0U);
+    }
+    for (std::size_t digit = 0; digit < 4; ++digit) {
+      text += digit <= count ? digits[(group >> (18 - 6 * digit)) & 63U] : '=';
+    }
+  }
+  return text;
+}
+
+/// Compressed, listings take a twentieth of the room; and in base 64 no name can end the element.
 std::string data_element(std::string_view id, std::string_view json) {
-  std::string html = fmt::format(R"(<script type="application/json" id="{}">)", id);
-  for (const char letter : json) {
-    html += letter == '<' ? std::string_view("\\u003c") : std::string_view(&letter, 1);
+  uLongf size = compressBound(json.size());
+  Bytes packed(size);
+  if (compress(packed.data(), &size, reinterpret_cast<const Bytef*>(json.data()), json.size()) !=
+      Z_OK) {
+    throw std::bad_alloc();
   }
-  return html + "</script>\n";
+  return fmt::format("<script type=\"application/octet-stream\" id=\"{}\">{}</script>\n", id,
+                     base64_of(ByteView(packed).first(size)));
 }
 
-std::string json_indices(std::span<const Result> results, const std::vector<const Result*>& some) {
-  std::vector<std::string> indices;
-  indices.reserve(some.size());
-  for (const Result* result : some) {
-    indices.push_back(std::to_string(result - results.data()));
+/// Writes as many as fit in `room` bytes, in parts that a browser unpacks in an instant, and then
+/// the keys of each part.
+void write_details(std::span<const PageDetail> details, std::span<const Result> results,
+                   std::size_t room, const ReportSink& sink) {
+  constexpr std::size_t part_size = std::size_t{1} << 19U;
+  constexpr std::size_t room_for_key = 6;
+  std::vector<std::string> directory;
+  while (!details.empty()) {
+    std::vector<std::string> keys;
+    std::string part;
+    for (; !details.empty() && part.size() < part_size; details = details.subspan(1)) {
+      keys.push_back('"' + details.front().key() + '"');
+      part += (part.empty() ? '[' : ',') + details.front().json(results);
+    }
+    const std::string element = data_element(fmt::format("part{}", directory.size()), part + ']');
+    if (const std::size_t size = element.size() + room_for_key * keys.size(); size <= room) {
+      room -= size;
+      sink(element);
+      directory.push_back('[' + join(keys, ",") + ']');
+    } else if (part.size() < 2 * part_size) {
+      break; // Only one outsize detail is no reason to give up the rest.
+    }
   }
-  return '[' + join(indices, ",") + ']';
-}
-
-std::string json_disagreements(std::span<const Result> results,
-                               const std::vector<Disagreement>& disagreements) {
-  std::vector<std::string> objects;
-  objects.reserve(disagreements.size());
-  for (const Disagreement& one : disagreements) {
-    objects.push_back(fmt::format(R"({{"results":{},"matching":{}}})",
-                                  json_indices(results, one.results),
-                                  json_indices(results, one.matching_execution)));
-  }
-  return '[' + join(objects, ",") + ']';
-}
-
-/// What the console works out too, as indices of results, so that the two cannot differ.
-std::string json_overview(std::span<const Result> results) {
-  std::vector<const Result*> one_of_each_target;
-  for (const std::string& target : matrix_columns(results)) {
-    one_of_each_target.push_back(&*std::ranges::find(results, target, &Result::target));
-  }
-  return fmt::format(R"({{"targets":{},"debuggers":{},"hosts":{}}})",
-                     json_indices(results, one_of_each_target),
-                     json_disagreements(results, debugger_disagreements(results)),
-                     json_disagreements(results, host_disagreements(results)));
+  sink(data_element("directory", '[' + join(directory, ",") + ']'));
 }
 
 } // namespace
 
-std::string html_report(std::span<const Result> results) {
-  const std::string plain = format_matrix(results, {}) + format_totals(results, {});
-  std::string page(page_template);
-  return page.replace(page.find(data_marker), data_marker.size(),
-                      fmt::format("<noscript><pre>{}</pre></noscript>\n{}{}", markup_text(plain),
-                                  data_element("report", json_report(results)),
-                                  data_element("overview", json_overview(results))));
+void write_html_report(const Overview& overview, bool strict, const ReportSink& sink) {
+  const std::size_t split = page_template.find(data_marker);
+  const std::size_t per_site = findings_per_site(overview, most_listed_findings);
+  const std::string index = data_element("index", page_index(overview, strict, per_site));
+  sink(page_template.substr(0, split));
+  sink(
+      fmt::format("<noscript><pre>{}\nThe rest of this report needs JavaScript.</pre></noscript>\n",
+                  markup_text(format_tally(overview) + format_totals(overview.results, {}))));
+  sink(index);
+  write_details(page_details(overview, per_site), overview.results,
+                most_page_bytes - std::min(most_page_bytes, page_template.size() + index.size()),
+                sink);
+  sink(page_template.substr(split + data_marker.size()));
 }
 
 } // namespace jitrig

@@ -1,10 +1,10 @@
 #pragma once
 
-#include "harness/report/result.hpp"
+#include "harness/report/overview.hpp"
 
 namespace jitrig {
 
-/// One page that loads nothing else.
-std::string html_report(std::span<const Result> results);
+/// One page that loads nothing else. `strict` makes UNSUPPORTED fail its verdict.
+void write_html_report(const Overview& overview, bool strict, const ReportSink& sink);
 
 } // namespace jitrig

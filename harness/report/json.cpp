@@ -1,8 +1,7 @@
 #include "harness/report/json.hpp"
 
-#include "harness/report/causes.hpp"
-#include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
+#include "harness/report/shelf.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
@@ -10,16 +9,23 @@
 #include <fmt/core.h>
 #include <nlohmann/json.hpp>
 
+#include <algorithm>
+
 namespace jitrig {
 namespace {
 
-using Json = nlohmann::ordered_json;
+using Json = nlohmann::json;
 
 /// A report nests eight deep. Copying a value recurses, so far deeper input is refused.
 constexpr int max_json_depth = 64;
 
 struct HexAddress {
   Address& value;
+};
+
+/// A finding's listing, wherever it is kept.
+struct ListingField {
+  Finding& finding;
 };
 
 /// A field that is written only where it says something.
@@ -63,7 +69,7 @@ void visit_fields(Finding& finding, auto&& field) {
   field("message", finding.message);
   field("static", finding.is_static);
   field("expected", finding.expected);
-  field("listing", finding.listing);
+  field("listing", ListingField{finding});
   field("backtrace", finding.backtrace);
   field("readers", finding.readers);
   field("place", finding.place);
@@ -180,38 +186,62 @@ template <typename T> bool is_left_out(const T& field) {
   }
 }
 
-template <typename T> Json encode(const T& value) {
-  if constexpr (std::is_arithmetic_v<T>) {
-    return value;
-  } else if constexpr (std::is_same_v<T, std::string>) {
-    return valid_utf8(value);
-  } else if constexpr (std::is_same_v<T, Status>) {
-    return status_name(value);
-  } else if constexpr (std::is_same_v<T, Severity>) {
-    return severity_name(value);
-  } else if constexpr (std::is_same_v<T, HexAddress>) {
-    return fmt::format("{:#x}", value.value);
-  } else if constexpr (is_sparse<T>) {
-    return encode(value.value);
-  } else if constexpr (is_optional<T>) {
-    return value ? encode(*value) : Json();
-  } else if constexpr (is_vector<T>) {
-    Json array = Json::array();
-    for (const auto& element : value) {
-      array.push_back(encode(element));
+/// Writes as it goes, since a tree of one large file's findings would take ten times their text.
+class JsonEncoder {
+public:
+  explicit JsonEncoder(const ReportSink& sink, FieldNames omitted = {})
+      : sink_(sink), omitted_(omitted) {}
+
+  template <typename T> void write(const T& value) const {
+    if constexpr (std::is_integral_v<T>) {
+      sink_(fmt::format("{}", value));
+    } else if constexpr (std::is_floating_point_v<T>) {
+      sink_(Json(value).dump());
+    } else if constexpr (std::is_convertible_v<T, std::string_view>) {
+      sink_(json_string(value));
+    } else if constexpr (std::is_same_v<T, Status>) {
+      write(status_name(value));
+    } else if constexpr (std::is_same_v<T, Severity>) {
+      write(severity_name(value));
+    } else if constexpr (std::is_same_v<T, HexAddress>) {
+      write(fmt::format("{:#x}", value.value));
+    } else if constexpr (std::is_same_v<T, ListingField>) {
+      const ShelvedListing& shelved = value.finding.shelved;
+      shelved.shelf ? sink_(shelved.shelf->text_of(shelved)) : write(value.finding.listing);
+    } else if constexpr (is_sparse<T>) {
+      write(value.value);
+    } else if constexpr (is_optional<T>) {
+      value ? write(*value) : sink_("null");
+    } else if constexpr (is_vector<T>) {
+      sink_("[");
+      for (const auto& element : value) {
+        sink_(&element == value.data() ? "" : ",");
+        write(element);
+      }
+      sink_("]");
+    } else {
+      write_record(value);
     }
-    return array;
-  } else {
-    Json object = Json::object();
+  }
+
+private:
+  template <typename T> void write_record(const T& record) const {
+    std::string_view opening = "{\"";
     // The visitor only reads.
-    visit_fields(const_cast<T&>(value), [&](const char* name, const auto& member) {
-      if (!is_left_out(member)) {
-        object[name] = encode(member);
+    visit_fields(const_cast<T&>(record), [&](std::string_view name, const auto& member) {
+      if (!is_left_out(member) && std::ranges::count(omitted_, name) == 0) {
+        sink_(std::exchange(opening, ",\""));
+        sink_(name);
+        sink_("\":");
+        write(member);
       }
     });
-    return object;
+    sink_("}");
   }
-}
+
+  const ReportSink& sink_;
+  FieldNames omitted_;
+};
 
 template <typename T> T require_known(const std::optional<T>& value, const Json& json) {
   if (!value) {
@@ -234,6 +264,8 @@ template <typename T> void decode(const Json& json, T& value) {
     const auto text = json.get<std::string>();
     value.value = require_known(
         text.starts_with("0x") ? parse_unsigned(text.substr(2), 16) : std::nullopt, json);
+  } else if constexpr (std::is_same_v<T, ListingField>) {
+    decode(json, value.finding.listing);
   } else if constexpr (is_sparse<T>) {
     decode(json, value.value);
   } else if constexpr (is_optional<T>) {
@@ -285,27 +317,77 @@ void limit_json_depth(std::string_view text) {
   }
 }
 
-std::string json_report(std::span<const Result> results) {
+std::string json_string(std::string_view text) {
+  const bool is_plain = std::ranges::all_of(text, [](char letter) {
+    return letter >= ' ' && letter <= '~' && letter != '"' && letter != '\\';
+  });
+  return is_plain ? '"' + std::string(text) + '"' : Json(valid_utf8(text)).dump();
+}
+
+template <typename Part>
+void write_json(const Part& part, const ReportSink& sink, FieldNames omitted) {
+  JsonEncoder(sink, omitted).write(part);
+}
+
+template <typename Part> Part parse_json(std::string_view text) {
+  Part part{};
+  decode(Json::parse(text), part);
+  return part;
+}
+
+template void write_json(const Result&, const ReportSink&, FieldNames);
+template void write_json(const Finding&, const ReportSink&, FieldNames);
+template void write_json(const Shares&, const ReportSink&, FieldNames);
+template void write_json(const std::vector<ListingLine>&, const ReportSink&, FieldNames);
+template Result parse_json(std::string_view);
+template Finding parse_json(std::string_view);
+template std::vector<ListingLine> parse_json(std::string_view);
+
+void write_json_report(const Overview& overview, const ReportSink& sink) {
+  const JsonEncoder encoder(sink);
+  const auto field = [&](std::string_view opening, const auto& value) {
+    sink(opening);
+    encoder.write(value);
+  };
   // One result a line: small, and still good for grep and diff.
-  std::string text = fmt::format("{{\"version\": {}, \"results\": [", report_version);
-  for (const Result& result : results) {
-    text += &result == results.data() ? "\n" : ",\n";
-    text += encode(result).dump();
+  sink(json_report_start());
+  for (const Result& result : overview.results) {
+    field(&result == overview.results.data() ? "" : ",\n", result);
   }
-  text += fmt::format("\n], \"shares\": {}, \"coverage\": {}, \"causes\": [",
-                      encode(total_shares(results)).dump(), encode(coverage_of(results)).dump());
-  const char* separator = "\n";
-  for (const CommonCause& cause : group_by_cause(results)) {
-    const Finding& example = cause.example(results);
-    Json entry{{"code", encode(example.code)},       {"severity", encode(example.severity)},
-               {"message", encode(example.message)}, {"expected", example.expected},
-               {"functions", cause.functions},       {"next_step", next_step(example)}};
-    for (const auto [result, finding] : cause.members) {
-      entry["findings"].push_back({result, finding});
+  field("\n], \"shares\": ", overview.shares);
+  field(", \"coverage\": ", overview.coverage);
+  sink(", \"causes\": [");
+  for (const CommonCause& cause : overview.causes) {
+    const Finding& example = cause.example(overview.results);
+    sink(&cause == overview.causes.data() ? "\n" : ",\n");
+    field("{\"code\":", example.code);
+    field(",\"severity\":", example.severity);
+    field(",\"message\":", example.message);
+    field(",\"expected\":", example.expected);
+    field(",\"functions\":", cause.functions);
+    field(",\"next_step\":", next_step(example));
+    field(",\"target\":", overview.results[cause.sites.front().result].target);
+    field(",\"owner\":", cause.owner);
+    field(",\"mechanism\":", cause.mechanism);
+    field(",\"readers\":", cause.readers);
+    field(",\"instructions\":", cause.instructions);
+    field(",\"files\":", cause.sites.size());
+    field(",\"packages\":", cause.packages);
+    std::string_view opening = ",\"findings\":[";
+    for (const auto [result, finding] : cause.members()) {
+      field(std::exchange(opening, ","), std::vector{result, finding});
     }
-    text += std::exchange(separator, ",\n") + entry.dump();
+    sink("]}");
   }
-  return text + "\n]}\n";
+  sink("\n]}\n");
+}
+
+std::string json_report_start() {
+  return fmt::format("{{\"version\": {}, \"results\": [\n", report_version);
+}
+
+std::string json_report(std::span<const Result> results) {
+  return gathered([&](const ReportSink& sink) { write_json_report(Overview(results), sink); });
 }
 
 std::vector<Result> parse_json_report(std::string_view text, std::string_view source) {

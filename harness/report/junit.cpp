@@ -23,20 +23,19 @@ std::string_view outcome_element(Status status, bool strict) {
 }
 
 struct Suite {
-  std::string cases{};
-  std::size_t tests = 0;
+  std::vector<const Result*> cases{};
   std::map<std::string_view, std::size_t> outcomes{};
   double seconds = 0;
 
   void count(const Result& result, std::string_view outcome) {
-    ++tests;
+    cases.push_back(&result);
     ++outcomes[outcome];
     seconds += result.seconds;
   }
 
   /// Those that Jenkins's schema allows on both elements.
   std::string attributes() {
-    return fmt::format(R"(tests="{}" failures="{}" errors="{}" time="{:.3f}")", tests,
+    return fmt::format(R"(tests="{}" failures="{}" errors="{}" time="{:.3f}")", cases.size(),
                        outcomes["failure"], outcomes["error"], seconds);
   }
 };
@@ -60,7 +59,7 @@ std::string test_case(const Result& result, std::string_view suite, std::string_
 
 } // namespace
 
-std::string junit_report(std::span<const Result> results, bool strict) {
+void write_junit_report(std::span<const Result> results, bool strict, const ReportSink& sink) {
   std::map<std::string, Suite> suites;
   Suite all;
   // A report with nothing but skips would look green.
@@ -70,19 +69,20 @@ std::string junit_report(std::span<const Result> results, bool strict) {
         harmless_line("jitrig" + (result.host.empty() ? "" : '.' + result.host) +
                       (result.target.empty() ? "" : '.' + result.target));
     const std::string_view outcome = outcome_element(result.status, strict);
-    suites[name].cases += test_case(result, name, outcome);
     suites[name].count(result, outcome);
     all.count(result, outcome);
   }
-  std::string xml =
-      fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"jitrig\" {}>\n",
-                  all.attributes());
+  sink(fmt::format("<?xml version=\"1.0\" encoding=\"UTF-8\"?>\n<testsuites name=\"jitrig\" {}>\n",
+                   all.attributes()));
   for (auto& [name, suite] : suites) {
-    xml +=
-        fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n{}  </testsuite>\n",
-                    markup_text(name), suite.attributes(), suite.outcomes["skipped"], suite.cases);
+    sink(fmt::format("  <testsuite name=\"{}\" {} skipped=\"{}\">\n", markup_text(name),
+                     suite.attributes(), suite.outcomes["skipped"]));
+    for (const Result* result : suite.cases) {
+      sink(test_case(*result, name, outcome_element(result->status, strict)));
+    }
+    sink("  </testsuite>\n");
   }
-  return xml + "</testsuites>\n";
+  sink("</testsuites>\n");
 }
 
 } // namespace jitrig

@@ -92,7 +92,45 @@ void add_differing_registers(const Finding& finding, std::set<std::string_view>&
   }
 }
 
+/// How many of the finding's instructions lie between two lines.
+std::size_t count_unlisted(const Finding& finding, const ListingLine& above,
+                           const ListingLine& below) {
+  return static_cast<std::size_t>(
+      std::max<std::ptrdiff_t>(0, std::ranges::lower_bound(finding.offsets, below.offset) -
+                                      std::ranges::upper_bound(finding.offsets, above.offset)));
+}
+
 } // namespace
+
+std::vector<std::uint64_t> offsets_to_list(std::span<const std::uint64_t> instructions,
+                                           std::span<const std::uint64_t> wrong,
+                                           std::size_t context, std::size_t limit) {
+  std::set<std::uint64_t> listed;
+  const auto index_of = [&](std::uint64_t offset) {
+    return static_cast<std::size_t>(std::ranges::lower_bound(instructions, offset) -
+                                    instructions.begin());
+  };
+  const auto list_around = [&](std::uint64_t offset) {
+    const std::size_t index = index_of(offset);
+    for (std::size_t near = index - std::min(index, context);
+         near <= index + context && near < instructions.size() && listed.size() < limit; ++near) {
+      listed.insert(instructions[near]);
+    }
+  };
+  if (!wrong.empty()) {
+    list_around(wrong.front());
+    list_around(wrong.back());
+  }
+  for (std::size_t at = 1; at < wrong.size() && 2 * listed.size() < limit; ++at) {
+    if (index_of(wrong[at]) != index_of(wrong[at - 1]) + 1) {
+      list_around(wrong[at]);
+    }
+  }
+  for (std::size_t at = 0; at < wrong.size() && listed.size() < limit; ++at) {
+    list_around(wrong[at]);
+  }
+  return {listed.begin(), listed.end()};
+}
 
 std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
   const bool is_whole =
@@ -127,8 +165,13 @@ std::string format_listing(const Finding& finding, const ConsoleStyle& style) {
          never_ran ? TableCell{"(not run)", Tone::faint}
                    : TableCell{row(line.true_row), line.wrong ? Tone::good : Tone::plain}});
     if (const std::size_t alike = count_alike(rest); alike > longest_whole_run && !style.verbose) {
-      add_note(fmt::format("... {} more alike", alike - 2));
+      add_note(fmt::format("... {} more alike",
+                           std::max(alike - 2, count_unlisted(finding, line, rest[alike - 1]))));
       rest = rest.subspan(alike - 2);
+    } else if (const std::size_t more =
+                   rest.size() > 1 ? count_unlisted(finding, line, rest[1]) : 0;
+               more != 0) {
+      add_note(fmt::format("... {}", counted(more, "more wrong instruction")));
     }
     rest = rest.subspan(1);
   }

@@ -127,15 +127,24 @@ TEST_CASE("the matrix shows the worst of each place and wraps") {
   CHECK(format_totals(results, {}) == "2 PASS, 1 FAIL, 2 UNSUPPORTED\n");
 }
 
-TEST_CASE("disagreements name the debugger that matches execution") {
+TEST_CASE("disagreements name the debugger that is right, and on what evidence") {
   std::vector results{plain_result("a", "ppc", Status::pass),
                       plain_result("a", "ppc", Status::unsupported, "lldb")};
   CHECK(format_disagreements(results, {}).empty());
   results[1].status = Status::fail;
   results[1].failures = {{.what = "the backtrace differs"}};
   CHECK(format_disagreements(results, {}) == "Where debuggers disagree\n  a ppc qemu\n"
-                                             "    gdb   PASS  matches execution\n"
+                                             "    gdb   PASS  met the scenario\n"
                                              "    lldb  FAIL  the backtrace differs\n\n");
+  results[1].failures[0].place = "a.toml:1:1";
+  CHECK_THAT(blame_for_failures(results).at(1), contains("The fault is LLDB's: GDB met"));
+  CHECK(blame_for_failures(results).at(0).empty());
+  CHECK_THAT(blame_for_failures({&results[1], 1}).at(0), contains("LLDB's or the scenario's"));
+  results[1].findings = {{.code = "wrong-cfa"}};
+  CHECK_THAT(blame_for_failures(results).at(1), contains("LLDB may not be at fault"));
+  results[1].findings = {{.code = "debugger-misread"}};
+  CHECK_THAT(format_disagreements(results, {}), contains("gdb   PASS  matches execution"));
+
   results[0].failures = results[1].failures;
   CHECK(debugger_disagreements(results).empty());
 
@@ -149,9 +158,12 @@ TEST_CASE("JUnit counts each outcome and keeps names as text") {
       full_result(testing::hostile_text), plain_result("a", "arm", Status::xfail),
       plain_result("b", "arm", Status::unsupported), plain_result("c", "arm", Status::error),
       plain_result("d", "arm", Status::xpass)};
-  const std::string xml = junit_report(results, false);
+  const auto junit_report = [&](bool strict) {
+    return gathered([&](const ReportSink& sink) { write_junit_report(results, strict, sink); });
+  };
+  const std::string xml = junit_report(false);
   CHECK_THAT(xml, contains(R"(name="jitrig" tests="5" failures="2" errors="1" time=)"));
-  CHECK_THAT(junit_report(results, true), contains(R"(failures="3" errors="1")"));
+  CHECK_THAT(junit_report(true), contains(R"(failures="3" errors="1")"));
   CHECK(xml.find("<img") == std::string::npos);
   if (!find_program({"xmllint"})) {
     SKIP_TEST("xmllint is not installed");

@@ -1,6 +1,7 @@
 #include "harness/report/sarif.hpp"
 
 #include "harness/report/causes.hpp"
+#include "harness/report/explanations.hpp"
 #include "harness/report/lasting_text.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
@@ -74,12 +75,55 @@ Sarif sarif_finding(const Result& result, const Finding& finding, const std::str
   return entry;
 }
 
+std::string sarif_text(const Sarif& value) {
+  return value.dump(-1, ' ', false, Sarif::error_handler_t::replace);
+}
+
+Sarif sarif_rules(std::span<const Result> results) {
+  std::map<std::string, std::string_view> steps;
+  for (const Result& result : results) {
+    for (const Finding& finding : result.findings) {
+      if (!finding.expected) {
+        steps.try_emplace(finding.code, next_step(finding));
+      }
+    }
+  }
+  Sarif rules = Sarif::array();
+  for (const auto& [code, step] : steps) {
+    Sarif rule{{"id", code}, {"help", sarif_message(step)}};
+    if (const std::optional<Explanation> explanation = explain(code)) {
+      rule["shortDescription"] = sarif_message(explanation->summary);
+      rule["fullDescription"] = sarif_message(explanation->why);
+      rule["help"] = sarif_message(
+          fmt::format("{} For an example, run: jitrig explain {}", explanation->mend, code));
+    }
+    rules.push_back(std::move(rule));
+  }
+  return rules;
+}
+
 } // namespace
 
-std::string sarif_report(std::span<const Result> results) {
-  Sarif findings = Sarif::array();
-  Sarif notes = Sarif::array();
-  std::map<std::string, std::string_view> steps;
+void write_sarif_report(std::span<const Result> results, const ReportSink& sink) {
+  sink(fmt::format(
+      R"({{"version":"2.1.0","runs":[{{"tool":{{"driver":{{"name":"jitrig","rules":{}}}}},)",
+      sarif_text(sarif_rules(results))));
+  sink(fmt::format(R"("invocations":[{{"executionSuccessful":{},"toolExecutionNotifications":[)",
+                   exit_status_of(results, false) <= exit_status::failed));
+  std::string_view separator;
+  const auto add = [&](const Sarif& element) {
+    sink(std::exchange(separator, ","));
+    sink(sarif_text(element));
+  };
+  for (const Result& result : results) {
+    // A run that failed or checked nothing must not look clean for want of findings.
+    if (result.status != Status::pass && !(result.reason.empty() && result.failures.empty())) {
+      add({{"level", fails_run(result.status) ? "error" : "warning"},
+           {"message", sarif_message(cell_name(result) + ": " + headline(result))}});
+    }
+  }
+  sink(R"(]}],"results":[)");
+  separator = "";
   std::map<std::string, std::size_t> occurrences;
   for (const Result& result : results) {
     for (const Finding& finding : result.findings) {
@@ -90,29 +134,11 @@ std::string sarif_report(std::span<const Result> results) {
       const std::string fingerprint = fingerprint_of(result, finding);
       const std::size_t occurrence = ++occurrences[fingerprint];
       if (occurrence == 1 || !finding.is_generated) {
-        findings.push_back(
-            sarif_finding(result, finding, fmt::format("{}:{}", fingerprint, occurrence)));
-        steps.try_emplace(finding.code, next_step(finding));
+        add(sarif_finding(result, finding, fmt::format("{}:{}", fingerprint, occurrence)));
       }
     }
-    // A run that failed or checked nothing must not look clean for want of findings.
-    if (result.status != Status::pass && !(result.reason.empty() && result.failures.empty())) {
-      notes.push_back({{"level", fails_run(result.status) ? "error" : "warning"},
-                       {"message", sarif_message(cell_name(result) + ": " + headline(result))}});
-    }
   }
-  Sarif run;
-  run["tool"]["driver"] = {{"name", "jitrig"}, {"rules", Sarif::array()}};
-  for (const auto& [code, step] : steps) {
-    run["tool"]["driver"]["rules"].push_back({{"id", code}, {"help", sarif_message(step)}});
-  }
-  run["invocations"].push_back(
-      {{"executionSuccessful", exit_status_of(results, false) <= exit_status::failed},
-       {"toolExecutionNotifications", notes}});
-  run["results"] = std::move(findings);
-  return Sarif{{"version", "2.1.0"}, {"runs", Sarif::array({run})}}.dump(
-             -1, ' ', false, Sarif::error_handler_t::replace) +
-         '\n';
+  sink("]}]}\n");
 }
 
 } // namespace jitrig

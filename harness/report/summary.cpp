@@ -87,8 +87,8 @@ std::string format_sides(const Disagreement& disagreement, std::string Result::*
   }
   Table table;
   for (const Result* result : disagreement.results) {
-    const bool is_right = std::ranges::count(disagreement.matching_execution, result) != 0;
-    const std::string why = is_right ? "matches execution" : headline(*result);
+    const bool is_right = std::ranges::count(disagreement.right, result) != 0;
+    const std::string why = is_right ? std::string(disagreement.praise()) : headline(*result);
     table.push_back({{"  "},
                      {result->*axis},
                      {std::string(status_name(result->status)), tone_of(result->status)},

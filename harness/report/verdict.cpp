@@ -2,6 +2,8 @@
 
 #include "harness/support/text.hpp"
 
+#include <fmt/core.h>
+
 #include <algorithm>
 #include <array>
 #include <map>
@@ -58,7 +60,52 @@ bool is_right_among(const Result& result, const ResultGroup& group) {
          result.status != Status::timeout && std::ranges::all_of(result.findings, is_shared);
 }
 
+bool is_misreading(const Finding& finding) { return finding.code == "debugger-misread"; }
+
+/// The others are about the findings that a scenario declares, its runtime and its guest's end.
+bool is_debuggers_answer(const Failure& failure) {
+  return !failure.place.empty() && failure.what != "finding" && failure.what != "runtime";
+}
+
+std::string blame_among(const Result& result, const ResultGroup& group) {
+  const bool misreads = std::ranges::any_of(result.findings, is_misreading);
+  if (!misreads && std::ranges::none_of(result.failures, is_debuggers_answer)) {
+    return "";
+  }
+  const std::string name = debugger_title(result);
+  const auto fault = std::ranges::find_if(result.findings, [](const Finding& finding) {
+    return finding.severity != Severity::warning && !is_misreading(finding);
+  });
+  if (fault != result.findings.end()) {
+    return fmt::format("The debug information is wrong ({}), so {} may not be at fault.",
+                       fault->code, name);
+  }
+  if (misreads) {
+    return fmt::format("The fault is {0}'s: the table matches execution, and {0} misreads it.",
+                       name);
+  }
+  const auto right = std::ranges::find_if(group, [&](const Result* other) {
+    return other->status == Status::pass && other->debugger != "none";
+  });
+  if (right != group.end()) {
+    return fmt::format("The fault is {}'s: {} met the scenario with the same program, and nothing "
+                       "was found wrong in its debug information.",
+                       name, debugger_title(**right));
+  }
+  return fmt::format("Nothing was found wrong in the debug information, and no other debugger met "
+                     "the scenario here, so the fault is {}'s or the scenario's.",
+                     name);
+}
+
 } // namespace
+
+std::string debugger_title(const Result& result) {
+  std::string title = result.debugger;
+  std::ranges::transform(title, title.begin(), [](unsigned char letter) {
+    return static_cast<char>(std::toupper(letter));
+  });
+  return title;
+}
 
 std::string_view status_name(Status status) {
   return status_names.at(static_cast<std::size_t>(status));
@@ -132,10 +179,22 @@ std::vector<Disagreement> debugger_disagreements(std::span<const Result> results
     const bool differ =
         right.empty() ? !std::ranges::all_of(group, fails_like_first) : right.size() < group.size();
     if (differ) {
-      disagreements.push_back({group, right});
+      disagreements.push_back({group, right, std::ranges::any_of(group, [](const Result* result) {
+                                 return std::ranges::any_of(result->findings, is_misreading);
+                               })});
     }
   }
   return disagreements;
+}
+
+std::vector<std::string> blame_for_failures(std::span<const Result> results) {
+  std::vector<std::string> sentences(results.size());
+  for (const ResultGroup& group : group_across(results, &Result::debugger)) {
+    for (const Result* result : group) {
+      sentences[static_cast<std::size_t>(result - results.data())] = blame_among(*result, group);
+    }
+  }
+  return sentences;
 }
 
 std::vector<Disagreement> host_disagreements(std::span<const Result> results) {

@@ -28,6 +28,8 @@ int exit_status_of(std::span<const Result> results, bool strict);
 
 /// "first-trace aarch64 qemu gdb", without the parts that are empty.
 std::string cell_name(const Result& result);
+/// "GDB" or "LLDB".
+std::string debugger_title(const Result& result);
 /// Its reason, or else its first failure or unexpected finding. Empty when it has none.
 std::string headline(const Result& result);
 
@@ -35,11 +37,21 @@ std::string headline(const Result& result);
 struct Disagreement {
   std::vector<const Result*> results{};
   /// Those with no failure, and no finding that another lacks.
-  std::vector<const Result*> matching_execution{};
+  std::vector<const Result*> right{};
+  /// Whether lockstep told them apart, and not only what the scenario expects.
+  bool is_by_execution = false;
+
+  /// What may be said of those that are right.
+  std::string_view praise() const {
+    return is_by_execution ? "matches execution" : "met the scenario";
+  }
 };
 
 /// Among the debuggers that ran.
 std::vector<Disagreement> debugger_disagreements(std::span<const Result> results);
+/// For each result, a sentence that says whose fault a debugger's wrong answer is, as far as the
+/// other debuggers and the oracle show it. Empty for a result without one.
+std::vector<std::string> blame_for_failures(std::span<const Result> results);
 /// By status alone, UNSUPPORTED included.
 std::vector<Disagreement> host_disagreements(std::span<const Result> results);
 

@@ -154,8 +154,8 @@ TEST_CASE("a managed scenario fails when the runtime does something else") {
   const Result passed = run_scenario_text(text, "riscv32");
   CHECK_THAT(passed.transcript,
              testing::contains("#1 OUTER+") && testing::contains("argument 1   dead"));
-  CHECK(run_scenario_text(replaced_once(text, "4 roots", "5 roots"), "riscv32").reason ==
-        "runtime did not hold");
+  CHECK_THAT(run_scenario_text(replaced_once(text, "4 roots", "5 roots"), "riscv32").reason,
+             testing::contains("the runtime gives") && testing::contains("`runtime` expects"));
   const Result uncaught =
       run_scenario_text(replaced_once(text, "line = 15,", "throw = true,"), "riscv32");
   CHECK(uncaught.status == Status::fail);

@@ -88,8 +88,14 @@ std::string why_failed(const Result& result) {
     if (first.place.empty()) {
       return first.found;
     }
-    return first.what == "finding" ? "a declared finding was not found"
-                                   : fmt::format("{} did not hold", first.what);
+    if (first.what == "finding") {
+      return "a declared finding was not found";
+    }
+    const std::string witness = first.what == "runtime" ? "the runtime" : debugger_title(result);
+    const bool is_brief = (first.expected + first.found).find('\n') == std::string::npos;
+    return is_brief ? fmt::format("{} gives {}, where `{}` expects {}", witness, first.found,
+                                  first.what, first.expected)
+                    : fmt::format("what {} gives is not what `{}` expects", witness, first.what);
   }
   const auto unexpected = std::ranges::find_if(result.findings, [](const Finding& finding) {
     return !finding.expected && finding.severity != Severity::warning;

@@ -1,6 +1,7 @@
 #include "harness/support/files.hpp"
 
 #include "harness/support/error.hpp"
+#include "harness/support/file_writer.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
@@ -82,32 +83,9 @@ void write_file(const std::filesystem::path& path, ByteView bytes, FileMode mode
 }
 
 void write_file(const std::filesystem::path& path, std::string_view text, FileMode mode) {
-  const std::string failure = fmt::format("cannot write {}", path.string());
-  std::error_code ignored;
-  const auto status = std::filesystem::status(path, ignored);
-  if (std::filesystem::exists(status) && !std::filesystem::is_regular_file(status)) {
-    // A device or a pipe, such as /dev/stdout, must be written to, not replaced.
-    const FileDescriptor stream(open(path.c_str(), O_WRONLY | O_CLOEXEC));
-    if (!stream.is_open() || !stream.write_all(text)) {
-      throw_system_error(failure);
-    }
-    return;
-  }
-  const std::filesystem::path final_path = past_links(path);
-  const std::string partial = fmt::format("{}.{}.part", final_path.string(), getpid());
-  const FileDescriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
-                                 mode == FileMode::executable ? 0777 : 0666));
-  if (!file.is_open()) {
-    throw_system_error(failure);
-  }
-  const bool keeps_mode = std::filesystem::exists(status) && mode == FileMode::data;
-  if ((keeps_mode && fchmod(file.get(), static_cast<mode_t>(status.permissions())) != 0) ||
-      !file.write_all(text) || rename(partial.c_str(), final_path.c_str()) != 0) {
-    const int cause = errno;
-    unlink(partial.c_str());
-    errno = cause;
-    throw_system_error(failure);
-  }
+  FileWriter file(path, mode);
+  file.write(text);
+  file.finish();
 }
 
 TemporaryDirectory::TemporaryDirectory() {

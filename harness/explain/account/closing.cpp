@@ -44,9 +44,11 @@ void leave_out_system_libraries(Result& result) {
   }
   std::erase_if(result.findings, std::mem_fn(&Finding::is_in_system_library));
   if (!libraries.empty()) {
-    result.unchecked.push_back(
+    const std::vector<std::string> names(libraries.begin(), libraries.end());
+    result.leave_unchecked(
         fmt::format("callers in {}, whose faults --no-system-libraries leaves out",
-                    join_first({libraries.begin(), libraries.end()})));
+                    join_first(names)),
+        names);
   }
 }
 
@@ -504,11 +506,11 @@ void Account::report(Result& result) {
         {.code = "start-up-stubs",
          .severity = Severity::warning,
          .message = "the C runtime's start-up stubs have no rows, as in any program"});
-    result.unchecked.push_back("the start-up stubs " + join_first(stubs));
+    result.leave_unchecked("the start-up stubs " + join_first(stubs), stubs);
   }
   conventions.report_once(result.findings);
   warn_of_callers_without_chain(functions_, result.findings);
-  std::ranges::move(notes.sentences(), std::back_inserter(result.unchecked));
+  notes.report(result);
   result.unchecked.insert(result.unchecked.end(), unreadable_things_.begin(),
                           unreadable_things_.end());
   if (followed_parameters_ != 0) {

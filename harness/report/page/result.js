@@ -1,193 +1,118 @@
-// Everything about one result.
+// Everything about one result: a file, a checked program or a scenario's cell.
 
-const listedOffsets = 24;
+const sharesBar = ({ proved, wrong, unchecked }) => bar([proved, "good"], [wrong, "bad"], [unchecked, "caution"]);
 
-function offsetList(offsets) {
-  const rest = offsets.length - listedOffsets;
-  return offsets.slice(0, listedOffsets).map(offsetText).join(", ") + (rest > 0 ? ` and ${rest} more` : "");
+function showShares(shares, isAudit) {
+  const shownReasons = 3;
+  const reasonList = (reasons) => element("ul", {}, reasons.map(([reason, instructions]) =>
+    element("li", {}, `${percent(instructions, shares.all)} unchecked: ${reason} `, faint(`(${grouped(instructions)})`))));
+  const rest = shares.reasons.slice(shownReasons);
+  return shares.all > 0 && element("div", { class: "shares" },
+    element("p", { class: "figures" },
+      [["proved", "good"], ["wrong", "bad"], ["unchecked", "caution"]].map(([part, tone]) =>
+        element("span", {}, element("b", { class: tone }, percent(shares[part], shares.all)), ` ${part} `)),
+      faint(`of ${counted(shares.all, "instruction")}${isAudit ? "" : " that ran"}`)),
+    sharesBar(shares), reasonList(shares.reasons.slice(0, shownReasons)),
+    rest.length > 0 && disclosure(counted(rest.length, "more reason"), () => reasonList(rest)));
 }
 
-/** A rule that differs from the truth may still be right, so the verdict on its column decides. */
-function isWrongCell(finding, line, cell) {
-  const [name, rule] = cell.split("=");
-  const isShared = [line.declared_row, line.true_row].every((row) => row.split(" ").includes(cell));
-  if (!line.wrong || isShared) {
-    return false;
-  }
-  if (rule === undefined) {
-    return cell === "signed" || (finding.static ? finding.code === "wrong-cfa" : line.declared_cfa_offset !== 0);
-  }
-  return finding.static
-    ? finding.code !== "wrong-cfa"
-    : line.places.some((place) => place.name === name && place.wrong);
-}
-
-function rowColumns(finding, line, previous) {
-  const rowCells = (row, tone) =>
-    row.split(" ").map((cell) => [element("span", isWrongCell(finding, line, cell) ? { class: tone } : {}, cell), " "]);
-  const repeats = line.true_row && ["declared_row", "true_row", "wrong"].every((key) => line[key] === previous?.[key]);
-  const columns = repeats ? [faint("″"), faint("″")] : [
-    rowCells(line.declared_row, "bad"),
-    line.true_row || line.executed ? rowCells(line.true_row, "good") : faint("not run"),
-  ];
-  return columns.map((content) => element("td", {}, content));
-}
-
-function worstLineIndex(listing) {
-  const scores = listing.map((line) => (line.wrong ? 1 + line.places.filter((place) => place.wrong).length : 0));
-  return scores.indexOf(Math.max(...scores));
-}
-
-function listingWithFrame(finding) {
-  const frame = element("div", { class: "frame" });
-  const rows = finding.listing.map((line, index) =>
-    element("tr", {
-        class: line.wrong ? "wrong" : "", tabindex: 0, title: line.bytes,
-        click: () => select(index), focus: () => select(index),
-        keydown: (event) => {
-          const next = rows[index + { ArrowUp: -1, ArrowDown: 1 }[event.key]];
-          if (next) {
-            event.preventDefault();
-            next.focus();
-          }
-        },
-      },
-      element("td", {}, offsetText(line.offset)),
-      element("td", {}, line.text || line.bytes),
-      rowColumns(finding, line, finding.listing[index - 1])));
-
-  function select(index) {
-    rows.forEach((row, i) => row.setAttribute("aria-current", i === index));
-    frame.replaceChildren();
-    fill(frame, {}, drawFrame(finding.listing[index]));
-  }
-  select(worstLineIndex(finding.listing));
-  return element("div", { class: "sides" },
-    element("div", { class: "scroll" },
-      element("table", { class: "listing" },
-        headings(["offset", "instruction", "declared row", finding.static ? "from the code" : "true row"]),
-        element("tbody", {}, rows))),
-    frame);
-}
-
-const titledText = (title, text) => text && element("div", {}, faint(title), element("pre", {}, text));
-
-function showFinding(finding) {
-  const tone = finding.expected || finding.severity === "warning" ? "caution" : "bad";
-  const notes = [finding.line > 0 && `${finding.source}:${finding.line}`, finding.severity,
-    finding.readers.length > 0 && `breaks ${finding.readers.join(", ")}`, finding.expected && "expected", finding.static && "static, not proved by execution"];
-  return element("div", { class: "finding" },
-    element("h3", {}, badge(tone, finding.code), " ", finding.message),
-    element("p", {}, element("code", {}, finding.function + offsetList(finding.offsets)), " ",
-      faint(notes.filter(Boolean).map((note) => `· ${note}`).join(" "))),
-    finding.listing.length > 0 && listingWithFrame(finding),
-    titledText("Real readers", (finding.trials ?? []).join("\n")),
-    titledText("Backtrace", finding.backtrace));
-}
-
-/** The index of causes, and below it the findings of the one that is chosen. */
-function showCauses(causes, results) {
-  const chosen = element("div");
-  const choose = (cause) => {
-    chosen.replaceChildren();
-    fill(chosen, {}, [
-      cause.next_step && element("p", {}, faint("Next: "), cause.next_step),
-      inParts(element("div"), cause.findings, ([result, finding]) => [
-        showFinding(results[result].findings[finding]),
-        results.length > 1 && faint(cellName(results[result])),
-      ], 3),
-    ]);
+function sharesColumn(sharesOf) {
+  return {
+    title: "Proved", style: "word",
+    value: (item) => sharesOf(item).proved / sharesOf(item).all || 0,
+    cell: (item) => sharesOf(item).all > 0 && [sharesBar(sharesOf(item)), percent(sharesOf(item).proved, sharesOf(item).all)],
   };
-  const row = (cause) => element("tr", {},
-    element("td", {}, element("button", {
-      class: `badge ${cause.expected || cause.severity === "warning" ? "caution" : "bad"}`,
-      click: () => choose(cause),
-    }, cause.code)),
-    [cause.expected ? "expected" : cause.severity, cause.message, String(cause.findings.length)]
-      .map((text) => element("td", {}, text)));
-  if (results.length === 1) {
-    choose(causes[0]);
-  }
-  return [inParts(element("table", {}, headings(["cause", "severity", "for example", "findings"])), causes, row, 20), chosen];
 }
 
 function showReaders(readers) {
-  const row = (reader) => element("tr", {}, element("th", {}, reader.name),
+  const titles = ["Reader", "crosses", "gets wrong", "has no table for", "unchecked"];
+  const row = (reader) => element("tr", {}, element("th", { scope: "row" }, reader.name),
     [[reader.crosses, "good"], [reader.gets_wrong, "bad"], [reader.has_no_table, "caution"], [reader.unchecked, "caution"]]
-      .map(([count, tone]) => element("td", {}, badge(count > 0 ? tone : "", String(count)))));
-  return element("table", { class: "readers" },
-    headings(["reader", "functions that it crosses", "gets wrong", "has no table for", "unchecked"]), readers.map(row));
-}
-
-/** Empty where nothing ran. Rounding goes down, so that only the whole is 100%. */
-function describeShares({ proved, wrong, unchecked }) {
-  const left = unchecked.reduce((sum, share) => sum + share.instructions, 0);
-  const all = proved + wrong + left;
-  const percent = (part) => part > 0 && 1000 * part < all ? "under 0.1%" : `${Math.floor((1000 * part) / all) / 10}%`;
-  return all === 0 ? "" :
-    `of ${counted(all, "instruction")} that ran, ${percent(proved)} proved, ${percent(wrong)} wrong, ${percent(left)} unchecked`;
-}
-
-function showShares(shares) {
-  return describeShares(shares) && element("div", { class: "shares" }, element("p", {}, describeShares(shares)),
-    shares.unchecked.map(({ reason, instructions }) =>
-      element("p", {}, badge("caution", "unchecked"), ` ${counted(instructions, "instruction")}: ${reason}`)));
+      .map(([count, tone]) => element("td", {}, badge(count > 0 ? tone : "", grouped(count)))));
+  return card("Functions, for each reader", element("div", { class: "scroll" }, element("table", { class: "readers" },
+    element("tr", {}, titles.map((title) => element("th", { scope: "col" }, title))), readers.map(row))));
 }
 
 function showFailure(failure) {
   return element("div", { class: "failure" },
-    element("h3", {}, badge("bad", "failure"), " ", failure.what),
-    element("p", {}, element("code", {}, failure.place)),
+    element("h3", {}, badge("bad", "failure"), " ", code(failure.what), failure.place && faint(` at ${failure.place}`)),
     element("div", { class: "sides" }, titledText("Expected", failure.expected), titledText("Found", failure.found)),
     titledText("Around the stop", failure.disassembly));
 }
 
-function coverageStrip(func, wrongOffsets) {
-  const total = func.instructions + func.unchecked_offsets.length;
-  const mark = (style) => (offset) => element("i", {
-    class: style, title: offsetText(offset),
-    style: `left:${(100 * offset) / func.size}%;width:${100 / total}%`,
-  });
-  return element("div", { class: "strip" },
-    func.instructions === 0 ? element("i", { style: "width:100%" }) : func.unchecked_offsets.map(mark("")),
-    wrongOffsets.map(mark("wrong")));
+function showUnchecked({ unchecked, unchecked_names: lists = [] }) {
+  const item = (sentence) => {
+    const names = lists.find((list) => list.sentence === sentence)?.names ?? [];
+    return element("li", {}, names.every((name) => sentence.includes(name)) ? sentence
+      : disclosure(sentence, () => element("pre", { tabindex: 0 }, names.join("\n"))));
+  };
+  return unchecked.length > 0 && card("What was not checked", element("ul", { class: "unchecked" }, unchecked.map(item)));
 }
 
-function showCoverage(result) {
-  const row = (func) => element("tr", {},
-    element("td", {}, element("code", {}, func.name)),
-    element("td", {}, element("code", {}, func.start)),
-    element("td", {}, coverageStrip(func,
-      result.findings.filter((finding) => finding.function === func.name).flatMap((finding) => finding.offsets))),
-    element("td", {}, `${func.instructions} of ${func.instructions + func.unchecked_offsets.length}`),
-    element("td", {}, element("code", {}, offsetList(func.unchecked_offsets))));
-  const table = element("table", {}, headings(["function", "start", "", "checked", "unchecked"]));
-  return [element("h3", {}, "Coverage"), element("div", { class: "scroll" }, inParts(table, result.functions, row, 50))];
+/** A report from before `never_ran` cannot tell the two kinds of unchecked instruction apart. */
+function showFunctions(functions, hasRun) {
+  const isIdle = (one) => hasRun && one.checked + one.unchecked === 0;
+  const knowsWhy = functions.some((one) => one.neverRan !== null);
+  const unproved = (one) => one.unchecked - (one.neverRan ?? 0);
+  const coverageBar = (one) => (isIdle(one) ? bar([1, "idle"])
+    : bar([one.checked, "good"], [unproved(one), "caution"], [one.neverRan, "idle"]));
+  return card(counted(functions.length, "function"), sortableTable(functions, [
+    { title: "Function", value: (one) => one.name, cell: (one) => code(one.name), style: "main" },
+    { title: "Start", value: (one) => BigInt(one.start), cell: (one) => code(one.start), style: "word" },
+    hasRun && { title: "Coverage", value: (one) => one.checked / (one.checked + one.unchecked) || 0, cell: coverageBar, style: "word" },
+    countColumn("Checked", (one) => one.checked),
+    hasRun && countColumn(knowsWhy ? "Ran, not proved" : "Unchecked", unproved),
+    hasRun && {
+      ...countColumn("Never ran", (one) => (isIdle(one) ? Infinity : one.neverRan ?? 0)),
+      cell: (one) => (isIdle(one) ? "all" : one.neverRan !== null && grouped(one.neverRan)),
+    },
+    hasRun && {
+      title: "First unchecked", value: (one) => one.offsets[0] ?? Infinity,
+      cell: (one) => code(one.offsets.map(offsetText).join(", "), one.unchecked > one.offsets.length && ", …"),
+    },
+  ], "function-"), functions.map((one) => titledText(`Suggested directives for ${one.name}`, one.suggestion)));
 }
 
 function programEnd({ signal, exit_status: status }) {
-  return signal ? `The program was killed by ${signal}.` : status !== null && `The program exited with status ${status}.`;
+  return signal ? `killed by ${signal}` : status !== null && `exited with status ${status}`;
 }
 
-function showResult(result) {
-  const [reason, ...moreReason] = result.reason.split("\n");
-  return [
-    element("h2", {}, statusBadge(result.status), " ", cellName(result), " ",
-      faint(`${counted(result.instructions_checked, "instruction")} checked in ${result.seconds.toFixed(2)} s`)),
-    reason && element("p", {}, reason),
-    titledText("", moreReason.join("\n")),
-    result.cpu && element("p", {}, `QEMU emulated the CPU ${result.cpu}.`),
-    result.program && element("p", {}, programEnd(result.program)),
-    result.failures.map(showFailure),
-    showShares(result.shares),
-    result.readers.length > 0 && showReaders(result.readers),
-    results.length > 1 && inParts(element("div"), result.findings, showFinding, 25),
-    result.functions.map((func) => titledText(`Suggested directives for ${func.name}`, func.suggestion)),
-    result.functions.length > 0 && showCoverage(result),
-    result.unchecked.map((sentence) => element("p", {}, badge("caution", "unchecked"), " ", sentence)),
-    result.transcript &&
-      element("details", {}, element("summary", {}, "The debugger's transcript"), element("pre", {}, result.transcript)),
-    titledText("Artifacts", result.artifacts),
-    titledText("Run it again", result.rerun),
-  ];
+async function resultView(id) {
+  const result = report.results[id];
+  if (!result) {
+    return undefined;
+  }
+  const [detail, functions] = [await readDetail(`${id}.r`), await readFunctions(result)];
+  const siblings = report.results.filter((other) => result.engine && other !== result &&
+    other.scenario === result.scenario && other.target === result.target);
+  const entries = result.sites.map((site) => ({ cause: site.cause, ...totalsOf([site]) }));
+  return {
+    title: result.name,
+    trail: report.results.length > 1 && [link({ view: "results" }, capitalised(`${report.noun}s`))],
+    tab: "results",
+    content: [
+      card([statusBadge(result.status), " ", result.name],
+        result.blame && notice(result.blame),
+        result.headline && paragraph(prose(result.headline)),
+        titledText("Details", detail?.reason.split("\n").slice(1).join("\n")),
+        facts(["Package", result.package && packageLink(result.package)], ["Target", result.target],
+          ["CPU", detail?.cpu], ["Program", detail?.program && programEnd(detail.program)],
+          ["Checked", counted(result.checked, "instruction") + (detail?.seconds > 0 ? ` in ${detail.seconds.toFixed(2)} s` : "")],
+          ["Confirmed", detail?.confirmed.map((sentence) => paragraph(sentence))],
+          ["Artifacts", detail?.artifacts && code(detail.artifacts)],
+          ["Beside it", separated(siblings.map((other) => [statusBadge(other.status), " ",
+            link({ result: other.id }, [other.engine, other.debugger, other.host].filter(Boolean).join(" "))]))]),
+        showShares(result.shares, !result.engine),
+        (!detail || (result.functions > 0 && !functions)) &&
+          notice("Some of this result's details were left out to keep the page small. This shows them, with ", code("-v"), ":"),
+        commandBox(result.rerun),
+        detail?.failures.map(showFailure)),
+      entries.length > 0 && card(counted(entries.length, "cause"), causeTable(entries, { isOfOneResult: true, file: id })),
+      detail?.readers.length > 0 && showReaders(detail.readers),
+      detail && showUnchecked(detail),
+      functions && showFunctions(functions, Boolean(result.engine)),
+      detail?.transcript &&
+        card("", disclosure("The debugger's transcript", () => element("pre", { tabindex: 0 }, detail.transcript))),
+    ],
+  };
 }

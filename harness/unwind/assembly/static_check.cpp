@@ -1,5 +1,6 @@
 #include "harness/unwind/assembly/static_check.hpp"
 
+#include "harness/report/listing.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
 #include "harness/unwind/assembly/row_judge.hpp"
@@ -8,12 +9,14 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <ranges>
 
 namespace jitrig::assembly {
 namespace {
 
-/// How many instructions are listed on either side of the first wrong one.
-constexpr int listed_neighbours = 4;
+/// How many instructions are listed on either side of a wrong one, and in all.
+constexpr std::size_t listed_neighbours = 4;
+constexpr std::size_t max_listed_instructions = 24;
 
 std::string rule_text(const Abi& abi, const Row& row, DwarfRegister reg) {
   const RegisterRule* rule = row.find_rule(reg);
@@ -155,24 +158,26 @@ private:
   std::vector<ListingLine> list_around(const std::vector<std::uint64_t>& wrong,
                                        ByteView code) const {
     const auto& points = profile_.instructions();
-    auto point = points.find(static_cast<Offset>(wrong.front()));
-    for (int count = 0; count < listed_neighbours && point != points.begin(); ++count) {
-      --point;
-    }
+    const auto keys = points | std::views::keys;
+    const std::vector<std::uint64_t> offsets(keys.begin(), keys.end());
     std::vector<ListingLine> lines;
-    for (; point != points.end() && std::ssize(lines) <= 2 * std::ptrdiff_t{listed_neighbours};
-         ++point) {
+    for (const std::uint64_t offset :
+         offsets_to_list(offsets, wrong, listed_neighbours, max_listed_instructions)) {
+      const auto point = points.find(static_cast<Offset>(offset));
       const AddressRange range = point->second.range;
       const ByteView bytes = code.subspan(point->first, range.size());
       const Row* declared = row_holding(declared_, range.begin);
       const std::optional<Row> found = profile_.row(point->second);
+      const auto instruction = decoder_.decode(bytes, range.begin | function_.mode);
       lines.push_back(
           {.offset = point->first,
            .bytes = to_hex(bytes),
            .text = decoder_.disassemble(bytes, range.begin | function_.mode).value_or(""),
            .wrong = std::ranges::binary_search(wrong, point->first),
            .declared_row = declared != nullptr ? notation(abi_, *declared) : "",
-           .true_row = found ? notation(abi_, *found) : ""});
+           .true_row = found ? notation(abi_, *found) : "",
+           .ends_path = instruction && !instruction->conditional &&
+                        (instruction->flow == Flow::ret || instruction->flow == Flow::jump)});
     }
     return lines;
   }
