@@ -74,7 +74,8 @@ jitrig_embed_text(jitrig_debugger harness/debugger/lldb/bridge.py lldb_bridge.in
 jitrig_component(scenario harness/scenario COLD
                  LINK jitrig_emitters jitrig_unwind tomlplusplus::tomlplusplus)
 jitrig_component(runner harness/runner COLD LINK jitrig_scenario jitrig_debugger)
-jitrig_component(check harness/check COLD LINK jitrig_relay jitrig_debugger)
+jitrig_component(check harness/check COLD LINK jitrig_relay jitrig_debugger PkgConfig::seccomp
+                 nlohmann_json::nlohmann_json)
 jitrig_component(profiler harness/profiler COLD LINK jitrig_check)
 jitrig_component(repro harness/repro COLD LINK jitrig_runner jitrig_check)
 jitrig_component(cli harness/cli COLD EXCLUDE "/main\\.cpp$" LINK jitrig_repro jitrig_profiler CLI11::CLI11)

@@ -6,6 +6,7 @@ find_package(nlohmann_json REQUIRED)
 find_package(tomlplusplus REQUIRED)
 pkg_check_modules(capstone REQUIRED IMPORTED_TARGET capstone)
 pkg_check_modules(unicorn REQUIRED IMPORTED_TARGET unicorn)
+pkg_check_modules(seccomp REQUIRED IMPORTED_TARGET libseccomp)
 pkg_check_modules(elfutils REQUIRED IMPORTED_TARGET libelf libdw zlib libzstd)
 pkg_check_modules(zlib REQUIRED IMPORTED_TARGET zlib)
 

@@ -10,7 +10,7 @@ install(DIRECTORY scenarios DESTINATION "${CMAKE_INSTALL_DATADIR}/jitrig")
 install(DIRECTORY docs examples TYPE DOC)
 install(FILES README.md CHANGELOG.md CONTRIBUTING.md NOTICE TYPE DOC)
 install(DIRECTORY harness/plugin/qemu targets ci DESTINATION "${CMAKE_INSTALL_DOCDIR}/qemu-additions"
-        FILES_MATCHING REGEX "/(bridge\\.[ch]|qemu_cpu\\.h|build-qemu)$")
+        FILES_MATCHING REGEX "/(qemu/[a-z]+\\.[ch]|qemu_cpu\\.h|build-qemu)$")
 foreach(package libcli11-dev libfmt-dev nlohmann-json3-dev libtomlplusplus-dev)
   install(FILES "/usr/share/doc/${package}/copyright" RENAME "${package}" OPTIONAL
           DESTINATION "${CMAKE_INSTALL_DOCDIR}/notices")

@@ -1,9 +1,12 @@
 #include "harness/check/check.hpp"
 
+#include "harness/check/exec_filter.hpp"
+#include "harness/check/native_run.hpp"
 #include "harness/check/process_tree.hpp"
 #include "harness/check/results.hpp"
 #include "harness/check/stepped_run.hpp"
 #include "harness/engine/launch.hpp"
+#include "harness/engine/native/tracee.hpp"
 #include "harness/engine/signals.hpp"
 #include "harness/support/text.hpp"
 #include "harness/unwind/trace.hpp"
@@ -59,6 +62,7 @@ CheckSettings settings_for(const CheckOptions& options) {
                          .traced_categories = traced_categories,
                          .qemu_folder = options.engine.qemu_folder,
                          .plugin = options.engine.plugin};
+  find_host_libraries(settings);
   if (!options.sysroot.empty()) {
     if (std::error_code ignored; !std::filesystem::is_directory(options.sysroot, ignored)) {
       throw Error(fmt::format("the sysroot {} is not a folder", options.sysroot.string()));
@@ -75,7 +79,23 @@ CheckSettings settings_for(const CheckOptions& options) {
 }
 
 void require_engine(const Target& target, const CheckOptions& options) {
-  if (const auto reason = options.qemu_only
+  const bool is_native = options.engine_kind == CheckEngine::native;
+  if ((is_native || !options.emulated.empty()) && native_target() == nullptr) {
+    throw Error("--engine native and --emulate need an x86-64 machine");
+  }
+  if (options.engine_kind != CheckEngine::own_qemu && !options.emulated.empty()) {
+    throw Error("--emulate needs jitrig's own QEMU, so it cannot go with another engine");
+  }
+  if (is_native && options.instruction_limit != 0) {
+    throw Error("--engine native counts no instructions, so it cannot go with --max-instructions");
+  }
+  if (is_native && &target != native_target()) {
+    throw Error(fmt::format("--engine native cannot run a program for {}", target.abi.name));
+  }
+  if (is_native || (!options.emulated.empty() && &target == native_target())) {
+    return;
+  }
+  if (const auto reason = options.engine_kind == CheckEngine::stock_qemu
                               ? why_unavailable(target, EngineKind::qemu, options.qemu_directory)
                               : why_own_engine_is_missing(target, options.engine)) {
     throw Error(*reason);
@@ -97,27 +117,19 @@ public:
                 .is_of_real_process = true,
                 .has_real_readers = settings.real_readers.has_any(),
                 .reads_unpublished_code =
-                    !settings.real_readers.walker.empty() || settings.real_readers.lockstep},
+                    !settings.real_readers.walker.empty() || settings.real_readers.lockstep,
+                .lists_instructions = options.is_one_of_many},
                extensions),
-        tree_([&] { become_first(settings); }, [&] { channel_.wake_reader(); }) {}
+        tree_({[&] { return prepare_keeper(); }, [&] { become_first(settings); },
+               [&] { channel_.wake_reader(); }}) {}
 
   /// Returns what is true of the whole run.
   Result wait();
   Inbox& inbox() { return inbox_; }
 
 private:
-  void become_first(const CheckSettings& settings) {
-    if (options_.diverts_output) {
-      dup2(STDERR_FILENO, STDOUT_FILENO);
-    }
-    if (options_.qemu_only) {
-      run_stepped(program_, options_, channel_);
-      _exit(0);
-    }
-    replace_process(qemu_command(program_, settings, channel_.id()),
-                    qemu_environment(changed_environment(options_.environment), settings));
-    fmt::print(stderr, "jitrig: cannot start QEMU: {}\n", std::strerror(errno));
-  }
+  std::optional<ProcessTree::Duty> prepare_keeper();
+  void become_first(const CheckSettings& settings);
   /// Returns false at the time limit.
   bool watch();
   std::optional<std::string> find_trouble() const;
@@ -129,6 +141,38 @@ private:
   Inbox inbox_;
   ProcessTree tree_;
 };
+
+std::optional<ProcessTree::Duty> Run::prepare_keeper() {
+  if (options_.emulated.empty()) {
+    return ProcessTree::Duty{};
+  }
+  try {
+    const auto filter = std::make_shared<ExecFilter>(options_.emulated, channel_);
+    return ProcessTree::Duty{filter->descriptor(), [filter] { filter->serve(); }};
+  } catch (const Error& error) {
+    Correspondent(channel_, *program_.target, false).say(message::Failed{error.what()});
+    return std::nullopt;
+  }
+}
+
+void Run::become_first(const CheckSettings& settings) {
+  if (options_.diverts_output) {
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+  }
+  ExecCall call{program_.name, options_.command, changed_environment(options_.environment)};
+  if (options_.engine_kind != CheckEngine::own_qemu) {
+    options_.engine_kind == CheckEngine::native ? run_natively(call, channel_)
+                                                : run_stepped(program_, options_, channel_);
+    _exit(0);
+  }
+  if (options_.emulated.empty()) {
+    const LaunchFiles files{open(program_.path.c_str(), O_RDONLY),
+                            dup(channel_.open_again().get())};
+    call = qemu_launch(program_, call.environment, settings, files);
+  }
+  replace_process(call);
+  fmt::print(stderr, "jitrig: cannot start {}: {}\n", call.path, std::strerror(errno));
+}
 
 bool Run::watch() {
   constexpr std::chrono::milliseconds tick{20};
@@ -142,7 +186,7 @@ bool Run::watch() {
       progress.seconds = seconds_since(started);
       options_.on_tick(progress);
     }
-    if (tree_.first_end() && !first_ended) {
+    if ((tree_.first_end() || inbox_.program_end()) && !first_ended) {
       first_ended = CheckClock::now();
     }
     const bool is_late =
@@ -163,11 +207,11 @@ std::optional<std::string> Run::find_trouble() const {
     return std::nullopt;
   }
   const ProcessEnd end = *tree_.first_end();
-  if (options_.qemu_only) {
+  if (options_.engine_kind != CheckEngine::own_qemu) {
     return end.succeeded() ? std::nullopt : std::optional("the check " + end.describe());
   }
   const std::string qemu = our_qemu(*program_.target, {});
-  if (!inbox_.has_started(tree_.first())) {
+  if (options_.emulated.empty() && !inbox_.has_started(tree_.first())) {
     return fmt::format("{} {} before it started {}", qemu, end.describe(), program_.path);
   }
   // QEMU says when it ends the guest for one of these.
@@ -186,7 +230,9 @@ std::optional<std::string> Run::find_trouble() const {
 void Run::list_lingerers(const std::vector<pid_t>& killed, Result& run) const {
   std::map<std::string, std::size_t> counts;
   for (const pid_t process : killed) {
-    ++counts[inbox_.name_of(process)];
+    if (process != tree_.first()) { // That would be a tracer of ours.
+      ++counts[inbox_.name_of(process)];
+    }
   }
   for (const auto& [name, count] : counts) {
     run.unchecked.push_back(fmt::format(
@@ -196,7 +242,9 @@ void Run::list_lingerers(const std::vector<pid_t>& killed, Result& run) const {
 }
 
 Result Run::wait() {
-  Result run{.engine = "qemu", .debugger = "none", .status = Status::pass};
+  Result run{.engine = options_.engine_kind == CheckEngine::native ? "native" : "qemu",
+             .debugger = "none",
+             .status = Status::pass};
   const auto stop_with = [&](Status status, std::string reason) {
     if (run.status == Status::pass) {
       run.status = status;
@@ -232,13 +280,13 @@ Result Run::wait() {
           : ProgramEnd{.signal = remote_signal_name(remote_signal_from_host(end.signal))});
   std::ranges::copy(inbox_.unfollowed(), std::back_inserter(run.unchecked));
   list_lingerers(killed, run);
-  killed.push_back(tree_.first());
+  killed.push_back(inbox_.program_process().value_or(tree_.first()));
   std::ranges::move(inbox_.deaths(killed), std::back_inserter(run.unchecked));
   if (!options_.sysroot.empty() && !inbox_.has_used_sysroot()) {
     stop_with(Status::error, fmt::format("the sysroot {} has no loader for any program that ran",
                                          options_.sysroot.string()));
   } else if (options_.expected_end) {
-    judge_program_end(*options_.expected_end, inbox_.farewells(), run);
+    judge_program_end(*options_.expected_end, inbox_.farewells(), inbox_.lacks(), run);
   }
   return run;
 }
@@ -255,7 +303,7 @@ std::optional<std::string> why_own_engine_is_missing(const Target& target,
   return why_our_qemu_is_missing(target, engine.qemu_folder);
 }
 
-std::vector<Result> check_program(const CheckOptions& options, const CheckExtensions& extensions) {
+CheckOutcome check_program(const CheckOptions& options, const CheckExtensions& extensions) {
   const auto started = CheckClock::now();
   const std::filesystem::path path = locate_program(options.command.at(0));
   CheckSettings settings = settings_for(options);
@@ -268,9 +316,9 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
     extension->configure(settings, options);
   }
 
-  if (options.qemu_only && settings.real_readers.has_any()) {
+  if (options.engine_kind != CheckEngine::own_qemu && settings.real_readers.has_any()) {
     throw Error("--walker, --lockstep and --profiler need jitrig's own QEMU, so they cannot go "
-                "with --qemu-only");
+                "with --qemu-only or --engine native");
   }
 
   Run run(program, settings, options, extensions);
@@ -281,11 +329,15 @@ std::vector<Result> check_program(const CheckOptions& options, const CheckExtens
     whole.unchecked.push_back(fmt::format("no instruction was checked more than {}",
                                           counted(options.visit_limit, "time")));
   }
-  std::vector<Result> results = draw_results(run.inbox().targets(), whole, options, extensions);
-  for (Result& result : results) {
+  CheckOutcome outcome = draw_results(run.inbox(), whole, options, extensions);
+  for (Result& result : outcome.results) {
     result.seconds = seconds_since(started);
   }
-  return results;
+  if (options.engine_kind == CheckEngine::own_qemu && options.emulated.empty() &&
+      native_target() != nullptr) {
+    outcome.advice = run.inbox().times().advise();
+  }
+  return outcome;
 }
 
 bool fails_gate(const Finding& finding, const std::vector<Severity>& fail_on) {

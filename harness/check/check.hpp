@@ -16,6 +16,12 @@ struct OwnEngine {
 /// Nothing when it can run the target here; otherwise why not, and what to do.
 std::optional<std::string> why_own_engine_is_missing(const Target& target, const OwnEngine& engine);
 
+enum class CheckEngine : std::uint8_t {
+  own_qemu,
+  stock_qemu, ///< Stepped through its stub.
+  native,     ///< This machine's CPU, stepped with ptrace.
+};
+
 struct CheckProgress {
   double seconds = 0;
   std::uint64_t instructions_checked = 0;
@@ -38,11 +44,14 @@ struct CheckOptions {
   double linger_seconds = 5;
   /// How the program must end; nothing for any way.
   std::optional<ProgramEnd> expected_end = ProgramEnd{.exit_status = 0};
+  /// Other runs may have what a glob matches, and the results are to be merged with theirs.
+  bool is_one_of_many = false;
   bool diverts_output = false; ///< The program's standard output goes to our standard error.
   OwnEngine engine{};
-  /// Steps an unmodified QEMU instead, from `qemu_directory` or the PATH.
-  bool qemu_only = false;
-  std::filesystem::path qemu_directory{};
+  CheckEngine engine_kind = CheckEngine::own_qemu;
+  std::filesystem::path qemu_directory{}; ///< Of a stock QEMU; empty for the PATH.
+  /// If there are any globs, other programs for this machine's CPU run natively.
+  std::vector<std::string> emulated{};
   std::filesystem::path sysroot{};
   /// Called many times a second. It may throw, which ends every process first.
   std::function<void(const CheckProgress&)> on_tick{};
@@ -72,12 +81,23 @@ public:
 
 using CheckExtensions = std::vector<std::unique_ptr<CheckExtension>>;
 
+/// A glob of the user's.
+struct Choice {
+  std::string name{}; ///< Such as `function "main"`.
+  std::string miss{}; ///< If it matched nothing, a sentence with the nearest names.
+};
+
+struct CheckOutcome {
+  std::vector<Result> results{};
+  std::vector<Choice> choices{};
+  std::string advice{}; ///< On how to run it faster; empty for none.
+};
+
 /// One result for each target whose code was checked or found at fault, and at least one. The
 /// status is PASS whatever the findings, for `judge` to settle; or UNSUPPORTED, with the reason,
 /// when nothing was checked; or TIMEOUT or ERROR. Throws `Error` for bad options or a bad program.
 /// It forks, so the caller may have no other threads.
-std::vector<Result> check_program(const CheckOptions& options,
-                                  const CheckExtensions& extensions = {});
+CheckOutcome check_program(const CheckOptions& options, const CheckExtensions& extensions = {});
 
 /// Whether it is of one of these severities and not expected, or says that the program failed.
 bool fails_gate(const Finding& finding, const std::vector<Severity>& fail_on);

@@ -29,7 +29,7 @@ Result check_with_gdb(const std::function<void(guest::BuiltFunction&)>& edit,
   extensions.push_back(make_gdb_witness({.gdb = directory.path() / "gdb"}));
   Result result =
       check_program({.command = {path.string()}, .engine = testing::built_engine()}, extensions)
-          .at(0);
+          .results.at(0);
   REQUIRE(result.program);
   CHECK(result.program->exit_status == 0);
   return result;

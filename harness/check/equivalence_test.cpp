@@ -22,7 +22,7 @@ Result check_guest(const guest::Guest& guest) {
                         .advice = {},
                         .timeout_seconds = 60,
                         .engine = testing::built_engine()})
-      .at(0);
+      .results.at(0);
 }
 
 /// The findings that `keep` takes, each with all that it claims.

@@ -1,5 +1,6 @@
 #include "harness/check/idle_functions.hpp"
 
+#include "harness/engine/native/tracee.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -18,6 +19,22 @@ struct Start {
 
   friend auto operator<=>(const Start&, const Start&) = default;
 };
+
+constexpr std::string_view never_ran = " never ran";
+
+/// One that QEMU lacks, or an empty string. Vector code shows its kind early.
+std::string find_extension(Decoder& decoder, const CodeFunction& function) {
+  constexpr std::size_t instructions_tried = 64;
+  ByteView code = function.unit->object.bytes_at(function.range);
+  for (std::size_t count = 0; count < instructions_tried && !code.empty(); ++count) {
+    const std::optional<Instruction> instruction = decoder.decode(code, 0);
+    if (std::string extension = decoder.extension_of(code); !instruction || !extension.empty()) {
+      return extension;
+    }
+    code = code.subspan(std::min<std::size_t>(instruction->size, code.size()));
+  }
+  return "";
+}
 
 FunctionReport report_of(CodeFunction function) {
   return {.name = std::move(function.name),
@@ -73,11 +90,50 @@ void add_idle_functions(const Account& account, Result& result) {
     std::ranges::move(*most, std::back_inserter(idle));
   }
   std::ranges::stable_sort(idle, {}, &FunctionReport::start);
-  if (!idle.empty()) {
-    result.unchecked.push_back(fmt::format("{} never ran{}", counted(idle.size(), "function"),
-                                           idle.size() == 1 ? ": " + idle.front().name : ""));
-  }
+  std::vector<std::string> names;
+  std::ranges::transform(idle, std::back_inserter(names), &FunctionReport::name);
+  note_idle_functions(std::move(names), result);
   std::ranges::move(idle, std::back_inserter(result.functions));
+}
+
+void note_idle_functions(std::vector<std::string> names, Result& result) {
+  if (!names.empty()) {
+    const std::string sentence = fmt::format("{}{}{}", counted(names.size(), "function"), never_ran,
+                                             names.size() == 1 ? ": " + names.front() : "");
+    result.leave_unchecked(sentence, std::move(names));
+  }
+}
+
+bool is_about_idle_functions(const std::string& sentence) {
+  return std::string_view(sentence).substr(0, sentence.find(':')).ends_with(never_ran);
+}
+
+void offer_native_engine(const Account& account, Result& result) {
+  if (&account.target() != native_target() || !account.chooser().chooses_by_name()) {
+    return;
+  }
+  std::set<std::string_view> idle;
+  for (const FunctionReport& function : result.functions) {
+    if (function.instructions == 0 && function.unchecked_offsets.empty()) {
+      idle.insert(function.name);
+    }
+  }
+  const std::unique_ptr<Decoder> decoder = account.target().decoder();
+  for (const std::shared_ptr<CodeUnit>& unit : account.units()) {
+    for (const CodeFunction& function : !idle.empty() && account.chooser().may_choose_from(*unit)
+                                            ? unit->functions()
+                                            : std::vector<CodeFunction>{}) {
+      const std::string extension =
+          idle.contains(function.name) ? find_extension(*decoder, function) : "";
+      if (!extension.empty()) {
+        result.unchecked.push_back(fmt::format(
+            "code for {}, such as {}: QEMU's CPU lacks that, so a program does not pick it. "
+            "--engine native runs on this machine's CPU",
+            extension, function.name));
+        return;
+      }
+    }
+  }
 }
 
 } // namespace jitrig

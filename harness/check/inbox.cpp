@@ -72,6 +72,7 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
   for (const auto& extension : extensions_) {
     extension->on_message(sender, message);
   }
+  times_.note(sender.process, message);
   std::visit(
       MessageCases{
           [&](Record& record) {
@@ -114,7 +115,12 @@ void Inbox::take(const Sender& sender, TargetEvidence& evidence, Message message
                                             is_cpu_requested_, std::move(ended)};
             }
           },
+          [&](message::Lacked& lacked) { lacks_.insert(std::move(lacked.what)); },
+          [&](message::NativeExec& exec) {
+            std::ranges::move(exec.names, std::back_inserter(native_names_));
+          },
           [&](message::ProgramEnded& end) {
+            program_process_ = sender.process;
             program_end_ = end.signal.empty() ? ProgramEnd{.exit_status = end.exit_status}
                                               : ProgramEnd{.signal = end.signal};
           },

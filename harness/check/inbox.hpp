@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/check/check.hpp"
+#include "harness/check/process_times.hpp"
 #include "harness/check/program_end.hpp"
 #include "harness/relay/channel.hpp"
 #include "harness/relay/codec.hpp"
@@ -33,6 +34,14 @@ public:
   /// What stopped the run.
   const std::optional<message::Failed>& failure() const { return failure_; }
   const std::optional<ProgramEnd>& program_end() const { return program_end_; }
+
+  /// Whose end that was.
+  std::optional<pid_t> program_process() const { return program_process_; }
+  /// What programs have asked for and not got.
+  const std::set<std::string>& lacks() const { return lacks_; }
+  /// Every name of every executable that a native process has started.
+  const std::vector<std::string>& native_names() const { return native_names_; }
+  const ProcessTimes& times() const { return times_; }
 
   bool has_started(pid_t process) const { return processes_.contains(process); }
   /// Whether the process was last under the oracle, and never said that it was ending.
@@ -78,6 +87,10 @@ private:
   bool has_used_sysroot_ = false;
   std::optional<message::Failed> failure_;
   std::optional<ProgramEnd> program_end_;
+  std::optional<pid_t> program_process_;
+  std::set<std::string> lacks_;
+  std::vector<std::string> native_names_;
+  ProcessTimes times_;
 };
 
 } // namespace jitrig

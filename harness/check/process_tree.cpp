@@ -36,8 +36,7 @@ std::vector<pid_t> own_children() {
 
 } // namespace
 
-ProcessTree::ProcessTree(const std::function<void()>& become_first,
-                         const std::function<void()>& on_change) {
+ProcessTree::ProcessTree(const Roles& roles) {
   Pipe lifeline = Pipe::open();
   Pipe events = Pipe::open();
   keeper_ = fork();
@@ -47,31 +46,35 @@ ProcessTree::ProcessTree(const std::function<void()>& become_first,
   if (keeper_ == 0) {
     lifeline.write_end = {};
     events.read_end = {};
-    keep(become_first, on_change, lifeline.read_end, events.write_end);
+    keep(roles, lifeline.read_end, events.write_end);
   }
   lifeline_ = std::move(lifeline.write_end);
   events_ = std::move(events.read_end);
   fcntl(events_.get(), F_SETFL, O_NONBLOCK);
 }
 
-void ProcessTree::keep(const std::function<void()>& become_first,
-                       const std::function<void()>& on_change, const FileDescriptor& lifeline,
+void ProcessTree::keep(const Roles& roles, const FileDescriptor& lifeline,
                        const FileDescriptor& events) {
   const auto tell = [&](Event::Kind kind, int value) {
     const Event event{kind, value};
     events.write_all({reinterpret_cast<const char*>(&event), sizeof event});
-    on_change();
+    roles.on_change();
   };
   sigset_t signals;
   sigfillset(&signals);
   sigprocmask(SIG_SETMASK, &signals, nullptr);
   prctl(PR_SET_CHILD_SUBREAPER, 1);
+  std::signal(SIGCHLD, SIG_DFL);
+  const std::optional<Duty> duty = roles.prepare();
+  if (!duty) {
+    _exit(0);
+  }
   const pid_t keeper = getpid();
   const pid_t first = fork();
   if (first == 0) {
     close(events.get());
     if (die_with_parent(keeper)) {
-      become_first();
+      roles.become_first();
     }
     _exit(1);
   }
@@ -81,14 +84,15 @@ void ProcessTree::keep(const std::function<void()>& become_first,
 
   sigemptyset(&signals);
   sigaddset(&signals, SIGCHLD);
-  std::array<pollfd, 2> inputs{
-      {{lifeline.get(), POLLIN, 0}, {signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0}}};
+  std::array<pollfd, 3> inputs{{{lifeline.get(), POLLIN, 0},
+                                {signalfd(-1, &signals, SFD_NONBLOCK), POLLIN, 0},
+                                {duty->input, POLLIN, 0}}};
   // Each that is killed leaves its own children to us.
   for (bool is_ending = false;;) {
     int status = 0;
     for (pid_t ended = 0; (ended = waitpid(-1, &status, WNOHANG)) != 0;) {
       if (ended < 0) {
-        on_change();
+        roles.on_change();
         _exit(first < 0 ? 1 : 0);
       }
       if (is_ending && WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL) {
@@ -102,6 +106,9 @@ void ProcessTree::keep(const std::function<void()>& become_first,
     }
     poll(inputs.data(), inputs.size(), is_ending ? 10 : -1);
     for (signalfd_siginfo ignored{}; read(inputs[1].fd, &ignored, sizeof ignored) > 0;) {
+    }
+    if (inputs[2].revents != 0) {
+      duty->serve();
     }
     if (inputs[0].revents != 0) {
       is_ending = true;

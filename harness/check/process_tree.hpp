@@ -8,9 +8,22 @@ namespace jitrig {
 /// kills what is left when told to or when jitrig dies, however that happens.
 class ProcessTree {
 public:
-  /// `become_first` runs in a forked child and must not return, so the caller may have no other
-  /// threads. `on_change` runs in the keeper whenever `update` would learn something.
-  ProcessTree(const std::function<void()>& become_first, const std::function<void()>& on_change);
+  /// Work for the keeper, whenever `input` can be read.
+  struct Duty {
+    int input = -1;
+    std::function<void()> serve{};
+  };
+  /// All of them run in forked children, so the caller may have no other threads.
+  struct Roles {
+    /// In the keeper, before there is a first process. Nothing stops the run.
+    std::function<std::optional<Duty>()> prepare;
+    /// It must not return.
+    std::function<void()> become_first;
+    /// In the keeper, whenever `update` would learn something.
+    std::function<void()> on_change;
+  };
+
+  explicit ProcessTree(const Roles& roles);
   ProcessTree(const ProcessTree&) = delete;
   ProcessTree& operator=(const ProcessTree&) = delete;
   ~ProcessTree() { end_all(); }
@@ -34,9 +47,8 @@ private:
     int value;
   };
 
-  [[noreturn]] static void keep(const std::function<void()>& become_first,
-                                const std::function<void()>& on_change,
-                                const FileDescriptor& lifeline, const FileDescriptor& events);
+  [[noreturn]] static void keep(const Roles& roles, const FileDescriptor& lifeline,
+                                const FileDescriptor& events);
 
   pid_t keeper_ = -1;
   FileDescriptor lifeline_;

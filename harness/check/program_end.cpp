@@ -1,6 +1,8 @@
 #include "harness/check/program_end.hpp"
 
+#include "harness/engine/native/tracee.hpp"
 #include "harness/engine/signals.hpp"
+#include "harness/plugin/qemu/bridge.h"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -32,13 +34,25 @@ std::optional<std::string> find_lacking_instruction(const ProcessFarewell& proce
   if (extension.empty() && !(text && process.is_cpu_requested)) {
     return std::nullopt;
   }
-  return fmt::format("QEMU's CPU \"{}\" lacks the {}instruction `{}`, which {} ran at {:#x}",
-                     process.cpu, extension.empty() ? "" : extension + ' ',
-                     text.value_or(to_hex(ByteView(code).first(instruction->size))),
-                     process.program, process.ended.pc);
+  return fmt::format(
+      "QEMU's CPU \"{}\" lacks the {}instruction `{}`, which {} ran at {:#x}{}", process.cpu,
+      extension.empty() ? "" : extension + ' ',
+      text.value_or(to_hex(ByteView(code).first(instruction->size))), process.program,
+      process.ended.pc,
+      process.target == native_target() ? ". --engine native runs it on this machine's CPU" : "");
 }
 
 } // namespace
+
+int host_signal_named(std::string_view name) {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    const std::string known = to_lower(remote_signal_name(remote_signal_from_host(signal)));
+    if (known == to_lower(name) || known == "sig" + to_lower(name)) {
+      return signal;
+    }
+  }
+  return 0;
+}
 
 std::optional<ProgramEnd> parse_program_status(std::string_view text) {
   constexpr std::uint64_t max_exit_status = 255;
@@ -49,11 +63,8 @@ std::optional<ProgramEnd> parse_program_status(std::string_view text) {
   if (const auto status = parse_unsigned(word); status && *status <= max_exit_status) {
     return ProgramEnd{.exit_status = static_cast<int>(*status)};
   }
-  for (int signal = 1; signal <= SIGSYS; ++signal) {
-    const std::string name = remote_signal_name(remote_signal_from_host(signal));
-    if (to_lower(name) == word || to_lower(name) == "sig" + word) {
-      return ProgramEnd{.signal = name};
-    }
+  if (const int signal = host_signal_named(word); signal != 0) {
+    return ProgramEnd{.signal = remote_signal_name(remote_signal_from_host(signal))};
   }
   throw Error(fmt::format(
       "--program-status takes a status from 0 to 255, a signal such as SIGABRT, or any; not \"{}\"",
@@ -61,7 +72,7 @@ std::optional<ProgramEnd> parse_program_status(std::string_view text) {
 }
 
 void judge_program_end(const ProgramEnd& expected, std::span<const ProcessFarewell> farewells,
-                       Result& run) {
+                       const std::set<std::string>& lacks, Result& run) {
   const ProgramEnd& end = *run.program;
   if (end.exit_status == expected.exit_status && end.signal == expected.signal) {
     return;
@@ -77,6 +88,18 @@ void judge_program_end(const ProgramEnd& expected, std::span<const ProcessFarewe
       run.reason = *std::move(lack);
       return;
     }
+  }
+  if (lacks.contains(JITRIG_LACKS_OWN_TRACER)) {
+    run.status = Status::error;
+    run.reason = message + ": LeakSanitizer traces its own process, which it cannot do here. "
+                           "--env ASAN_OPTIONS=detect_leaks=0 turns it off";
+    return;
+  }
+  if (!lacks.empty()) {
+    message +=
+        fmt::format(", after it asked for {}, which QEMU lacks. --emulate leaves the programs "
+                    "that need no check to the kernel, and --engine native all of them",
+                    join_as_prose({lacks.begin(), lacks.end()}));
   }
   const auto unloaded = std::ranges::find_if(
       farewells, [](const ProcessFarewell& process) { return !process.ended.has_left_loader; });

@@ -10,6 +10,9 @@ namespace jitrig {
 /// Reads N, SIGNAL or "any", which gives nothing. Throws `Error` for anything else.
 std::optional<ProgramEnd> parse_program_status(std::string_view text);
 
+/// The number of a signal as `ProgramEnd` names it. Zero for none.
+int host_signal_named(std::string_view name);
+
 /// What one process said as it ended.
 struct ProcessFarewell {
   std::string program{};
@@ -20,8 +23,8 @@ struct ProcessFarewell {
 };
 
 /// Gives `run` the finding `program-failed`, or an ERROR where the emulator is to blame, unless its
-/// program ended as expected.
+/// program ended as expected. `lacks` are what processes asked for and did not get.
 void judge_program_end(const ProgramEnd& expected, std::span<const ProcessFarewell> farewells,
-                       Result& run);
+                       const std::set<std::string>& lacks, Result& run);
 
 } // namespace jitrig

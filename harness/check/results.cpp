@@ -88,6 +88,9 @@ Draft make_draft(TargetEvidence& evidence, const Result& run, const CheckOptions
   excuse_private_format(account.registrations().use(), result);
   draft.has_unpublished_code = account.has_unpublished_code();
   add_idle_functions(account, result);
+  if (options.engine_kind != CheckEngine::native) {
+    offer_native_engine(account, result);
+  }
   result.unchecked.insert(result.unchecked.end(), evidence.unchecked.begin(),
                           evidence.unchecked.end());
   for (const auto& extension : extensions) {
@@ -121,14 +124,24 @@ std::string why_nothing_was_checked(const Draft& draft, bool chooses_by_name,
 
 } // namespace
 
-std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Result& run,
-                                 const CheckOptions& options, const CheckExtensions& extensions) {
+CheckOutcome draw_results(Inbox& inbox, const Result& run, const CheckOptions& options,
+                          const CheckExtensions& extensions) {
   const CodeChoice& choice = options.choice;
   std::vector<Draft> drafts;
-  for (TargetEvidence& evidence : targets) {
+  for (TargetEvidence& evidence : inbox.targets()) {
     drafts.push_back(make_draft(evidence, run, options, extensions));
   }
-  const std::vector<std::string> unmatched = describe_unmatched(targets, choice);
+  std::vector<Choice> choices = match_choices(inbox, options);
+  std::vector<std::string> unmatched;
+  for (const Choice& given : choices) {
+    if (!given.miss.empty()) {
+      unmatched.push_back(given.miss);
+    }
+  }
+  // Without the right executable, no other choice could match.
+  const bool has_missed_executable =
+      std::ranges::any_of(std::span(choices).first(options.emulated.size()),
+                          [](const Choice& given) { return !given.miss.empty(); });
   // A shell or a test runner on another target than the program's needs no result of its own.
   std::ranges::sort(drafts, {}, [](const Draft& draft) { return draft.result.target; });
   std::ranges::stable_sort(drafts, std::greater{}, &Draft::weight);
@@ -153,13 +166,15 @@ std::vector<Result> draw_results(std::deque<TargetEvidence>& targets, const Resu
     }
   }
   Result& first = results.front();
-  if (first.status == Status::pass && !unmatched.empty()) {
+  if (!options.is_one_of_many && !unmatched.empty() &&
+      (first.status == Status::pass ||
+       (first.status == Status::unsupported && has_missed_executable))) {
     first.status = Status::error;
     first.reason = join(unmatched, "; ");
   }
   first.findings.insert(first.findings.end(), run.findings.begin(), run.findings.end());
   first.unchecked.insert(first.unchecked.end(), run.unchecked.begin(), run.unchecked.end());
-  return results;
+  return {std::move(results), std::move(choices)};
 }
 
 } // namespace jitrig

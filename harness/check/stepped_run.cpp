@@ -3,6 +3,7 @@
 #include "harness/engine/launch.hpp"
 #include "harness/engine/signals.hpp"
 #include "harness/relay/correspondent.hpp"
+#include "harness/relay/sysroot.hpp"
 #include "harness/stepping/program_watcher.hpp"
 
 namespace jitrig {
@@ -36,10 +37,11 @@ void step_to_end(const ResolvedProgram& program, const CheckOptions& options,
                            halted.program = program.path;
                            halted.sysroot = program.sysroot;
                          }),
-                         program.path);
-  correspondent.say(message::Unchecked{
-      "only the chosen functions were stepped, so their outer callers are not checked, nor is code "
-      "entered past its first instruction, and unregistered code goes unnoticed"});
+                         program.path, [&](CodeUnit& file) {
+                           file.is_system_library = file.path != program.path &&
+                                                    is_system_library(file.path, program.sysroot);
+                         });
+  correspondent.say(message::Unchecked{std::string(stepping_limits)});
   const auto finish = [&] {
     engine->set_observer(nullptr);
     watcher.finish();

@@ -1,5 +1,6 @@
 #include "harness/check/unmatched.hpp"
 
+#include "harness/check/exec_filter.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -29,13 +30,31 @@ std::string describe_miss(std::string_view noun, const std::string& glob,
                      offered.empty() ? "" : " (the nearest: " + join(offered, ", ") + ')');
 }
 
-} // namespace
-
-std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& targets,
-                                            const CodeChoice& choice) {
-  if (!choice.is_by_name()) {
-    return {};
+/// `unmatched` are among `globs`.
+void add_choices(std::string_view noun, const std::vector<std::string>& globs,
+                 const std::vector<std::string>& unmatched, const std::set<std::string>& names,
+                 std::vector<Choice>& choices) {
+  for (const std::string& glob : globs) {
+    choices.push_back(
+        {fmt::format("{} \"{}\"", noun, glob),
+         std::ranges::count(unmatched, glob) != 0 ? describe_miss(noun, glob, names) : ""});
   }
+}
+
+void match_executables(const std::vector<std::string>& paths, const std::vector<std::string>& globs,
+                       std::vector<Choice>& choices) {
+  std::vector<std::string> unmatched = globs;
+  std::erase_if(unmatched,
+                [&](const std::string& glob) { return matches_executable(glob, paths); });
+  std::set<std::string> names;
+  for (const std::filesystem::path path : paths) {
+    names.insert(path.filename());
+  }
+  add_choices("executable", globs, unmatched, names, choices);
+}
+
+void match_code(const std::deque<TargetEvidence>& targets, const CodeChoice& choice,
+                std::vector<Choice>& choices) {
   std::vector<std::string> modules = choice.modules;
   std::vector<std::string> functions = choice.functions;
   const auto for_each_function = [&](const auto& visit) {
@@ -72,11 +91,7 @@ std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& ta
   for (const std::string& name : names) {
     std::erase_if(modules, [&](const std::string& glob) { return matches_glob(glob, name); });
   }
-  std::vector<std::string> sentences;
-  sentences.reserve(modules.size() + functions.size());
-  for (const std::string& glob : modules) {
-    sentences.push_back(describe_miss("module", glob, names));
-  }
+  add_choices("module", choice.modules, modules, names, choices);
   for_each_function([&](const CodeFunction& function) {
     std::erase_if(functions,
                   [&](const std::string& glob) { return function_matches(glob, function); });
@@ -85,10 +100,18 @@ std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& ta
     names.clear();
     for_each_function([&](const CodeFunction& function) { names.insert(function.name); });
   }
-  for (const std::string& glob : functions) {
-    sentences.push_back(describe_miss("function", glob, names));
+  add_choices("function", choice.functions, functions, names, choices);
+}
+
+} // namespace
+
+std::vector<Choice> match_choices(Inbox& inbox, const CheckOptions& options) {
+  std::vector<Choice> choices;
+  match_executables(inbox.native_names(), options.emulated, choices);
+  if (options.choice.is_by_name()) {
+    match_code(inbox.targets(), options.choice, choices);
   }
-  return sentences;
+  return choices;
 }
 
 } // namespace jitrig

@@ -4,9 +4,7 @@
 
 namespace jitrig {
 
-/// A sentence for each `--function` and `--module` that matches nothing on any target, with the
-/// nearest names.
-std::vector<std::string> describe_unmatched(const std::deque<TargetEvidence>& targets,
-                                            const CodeChoice& choice);
+/// Each `--emulate`, `--module` and `--function`, and whether it matched anything on any target.
+std::vector<Choice> match_choices(Inbox& inbox, const CheckOptions& options);
 
 } // namespace jitrig

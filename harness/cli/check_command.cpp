@@ -1,3 +1,4 @@
+#include "harness/check/evidence_folder.hpp"
 #include "harness/check/object_saver.hpp"
 #include "harness/check/program_end.hpp"
 #include "harness/cli/gate.hpp"
@@ -14,6 +15,7 @@
 #include "harness/unwind/descriptors/descriptor_table.hpp"
 
 #include <fmt/core.h>
+#include <sys/resource.h>
 
 namespace jitrig {
 namespace {
@@ -47,9 +49,19 @@ public:
         {"--program-status", &program_status_, "N|SIGNAL|any",
          "How the program is expected to end; 0 by default"},
         {"--sysroot", &options_.sysroot, "DIR", "Holds the program's loader and libraries"},
+        {"--emulate", &options_.emulated, "GLOB",
+         "Emulate only these executables and their children; the rest run natively"},
+        {"--evidence", &evidence_, "DIR",
+         "Add the result to this folder for `report`, and end as the program did"},
+        {"--engine",
+         &engine_,
+         "NAME",
+         "Run in QEMU, or on this machine's CPU",
+         false,
+         {"qemu", "native"}},
         {"--qemu-dir", &options_.qemu_directory, "DIR",
          "Step the QEMU in this folder; implies --qemu-only"},
-        {"--qemu-only", &options_.qemu_only, "", "Step an unmodified QEMU, as a slow control"},
+        {"--qemu-only", &steps_qemu_, "", "Step an unmodified QEMU, as a slow control"},
         {"--visits", &options_.visit_limit, "N", "Check no instruction more often than this"},
         {"--timeout", &options_.timeout_seconds, "SECONDS",
          "Stop the program after this long; 0 for never"},
@@ -66,6 +78,11 @@ public:
 
   int run() override {
     const std::string rerun = rerun_command();
+    if (!evidence_.empty() && (gate_.is_used() || gates_.coverage != 0 || gates_.proved != 0 ||
+                               reporter_.writes_reports())) {
+      throw Error("with --evidence, the baseline, the gates and the reports are options of `jitrig "
+                  "report`, which sees all the runs");
+    }
     gate_.prepare(reporter_);
     if (!reporter_.begin()) {
       return exit_status::held;
@@ -76,7 +93,11 @@ public:
     complete_options();
     const Reach reach{options_.choice.is_by_name(), options_.visit_limit != 0};
 
-    std::vector<Result> results = run_program(extensions);
+    if (options_.is_one_of_many) {
+      return add_to_evidence(extensions, reach, rerun);
+    }
+    CheckOutcome outcome = run_program(extensions);
+    std::vector<Result>& results = outcome.results;
     const bool is_whole = std::ranges::all_of(results, [](const Result& result) {
       return result.status == Status::pass &&
              std::ranges::count(result.findings, program_failed, &Finding::code) == 0;
@@ -92,7 +113,7 @@ public:
       result.rerun = rerun;
     }
 
-    reporter_.print(notes);
+    reporter_.print(notes + outcome.advice);
     // Checking nothing is told apart from failing, even under --strict.
     const int status = reporter_.finish(results);
     return results.size() == 1 && results.front().status == Status::unsupported
@@ -102,11 +123,33 @@ public:
 
 private:
   std::string rerun_command() {
-    std::vector<std::string> words = given_options(*this, *make_check_command());
+    std::vector<std::string> words = given_options(*this, *make_check_command(), {"--evidence"});
     words.insert(words.begin(), "check");
     words.emplace_back("--");
     words.insert(words.end(), options_.command.begin(), options_.command.end());
     return pasteable_command_here(words);
+  }
+
+  /// The runner sees only what the program did, unless jitrig could not let it finish.
+  int add_to_evidence(const CheckExtensions& extensions, Reach reach, const std::string& rerun) {
+    prepare_evidence_folder(evidence_);
+    CheckOutcome outcome = run_program(extensions);
+    gate_.settle(outcome.results, reach, false);
+    for (Result& result : outcome.results) {
+      result.rerun = rerun;
+    }
+    add_evidence(evidence_, outcome, reach);
+    const Result& first = outcome.results.front();
+    if (!first.program || first.status == Status::error) {
+      reporter_.print(fmt::format("jitrig: {}\n", printable(first.reason)));
+      return exit_status_of(outcome.results, false);
+    }
+    if (!first.program->exit_status) {
+      const rlimit no_core{0, 0};
+      setrlimit(RLIMIT_CORE, &no_core);
+      throw Interrupted{host_signal_named(first.program->signal)};
+    }
+    return first.program->exit_status.value_or(0);
   }
 
   void complete_options() {
@@ -134,19 +177,31 @@ private:
         throw Error(fmt::format("--env takes NAME=VALUE, not \"{}\"", printable(variable)));
       }
     }
-    options_.qemu_only |= !options_.qemu_directory.empty();
-    options_.expected_end = parse_program_status(program_status_);
+    steps_qemu_ |= !options_.qemu_directory.empty();
+    const bool is_native = to_lower(engine_) == "native";
+    if (is_native && steps_qemu_) {
+      throw Error("--engine native cannot go with --qemu-only or --qemu-dir");
+    }
+    options_.engine_kind = is_native     ? CheckEngine::native
+                           : steps_qemu_ ? CheckEngine::stock_qemu
+                                         : CheckEngine::own_qemu;
+    options_.is_one_of_many = !evidence_.empty();
+    // A test runner knows which of its programs are meant to fail.
+    const char* usual_status = options_.is_one_of_many ? "any" : "0";
+    options_.expected_end =
+        parse_program_status(program_status_.empty() ? usual_status : program_status_);
     options_.diverts_output = reporter_.takes_standard_output();
     options_.engine = own_engine();
   }
 
-  std::vector<Result> run_program(const CheckExtensions& extensions) {
+  CheckOutcome run_program(const CheckExtensions& extensions) {
     const SignalTrap trap;
     double next_progress = 2;
     options_.on_tick = [&](const CheckProgress& progress) {
       trap.throw_if_sprung();
       // Whole lines, ever more rarely: the program has the same terminal.
-      if (progress.seconds >= next_progress && reporter_.is_terminal()) {
+      if (progress.seconds >= next_progress && reporter_.is_terminal() &&
+          !options_.is_one_of_many) {
         next_progress = progress.seconds + std::min(progress.seconds, 60.0);
         reporter_.print(fmt::format("jitrig: {:.0f} s, {} checked, {} {}\n", progress.seconds,
                                     counted(progress.instructions_checked, "instruction"),
@@ -154,9 +209,9 @@ private:
                                     progress.processes == 1 ? "process" : "processes"));
       }
     };
-    std::vector<Result> results = check_program(options_, extensions);
+    CheckOutcome outcome = check_program(options_, extensions);
     trap.throw_if_sprung();
-    return results;
+    return outcome;
   }
 
   CheckExtensions make_extensions() const {
@@ -176,7 +231,10 @@ private:
   std::vector<std::string> required_;
   std::string unwinder_ = "cfi";
   std::filesystem::path descriptors_;
-  std::string program_status_ = "0";
+  std::string program_status_;
+  std::string engine_ = "qemu";
+  bool steps_qemu_ = false;
+  std::filesystem::path evidence_;
   RealReaderOptions real_readers_;
   std::filesystem::path objects_;
   std::filesystem::path repro_;

@@ -11,6 +11,8 @@ public:
   std::vector<Option> with_options(std::vector<Option> options);
   /// Before the work, and before the reporter begins. Throws `Error` for a bad baseline.
   void prepare(const Reporter& reporter);
+  /// Whether any of its options was given.
+  bool is_used() const { return has_baseline() || updates_ || fail_on_ != Gate().fail_on_; }
   bool has_baseline() const { return !path_.empty(); }
   /// Updates the baseline if that was asked for and the run `is_whole`, and settles each status.
   /// Returns what there is to say of the baseline.

@@ -1,4 +1,6 @@
 #include "harness/check/baseline.hpp"
+#include "harness/check/evidence_folder.hpp"
+#include "harness/cli/gate.hpp"
 #include "harness/cli/reporter.hpp"
 #include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
@@ -38,16 +40,31 @@ public:
   }
 
   std::vector<Option> options() override {
-    return reporter_.with_options({{"FILE", &files_, "FILE", "Reports that --json wrote", true},
-                                   {"--compare", &compares_, "",
-                                    "Say what is new, spreading and mended since the first FILE"},
-                                   min_coverage_option(gates_),
-                                   min_proved_option(gates_)});
+    return reporter_.with_options(gate_.with_options(
+        {{"FILE", &files_, "FILE", "Reports that --json wrote, or one folder of --evidence", true},
+         {"--compare", &compares_, "",
+          "Say what is new, spreading and mended since the first FILE"},
+         min_coverage_option(gates_),
+         min_proved_option(gates_)}));
   }
 
   int run() override {
     if (compares_ && files_.size() < 2) {
       throw Error("--compare takes the old report, and then the new one");
+    }
+    const auto is_folder = [](const std::string& file) {
+      return std::filesystem::is_directory(file);
+    };
+    if (files_.size() == 1 && is_folder(files_.front())) {
+      return judge_evidence(files_.front());
+    }
+    if (std::ranges::any_of(files_, is_folder)) {
+      throw Error(
+          "a folder of evidence must be the only FILE: give it --json first, and merge that");
+    }
+    if (gate_.is_used()) {
+      throw Error(
+          "--baseline and --fail-on are for a folder of evidence: a report has its verdict");
     }
     std::vector<Result> before;
     std::vector<Result> results;
@@ -81,6 +98,27 @@ public:
   }
 
 private:
+  /// As `check` does its one run.
+  int judge_evidence(const std::filesystem::path& folder) {
+    gate_.prepare(reporter_);
+    if (!reporter_.begin()) {
+      return exit_status::held;
+    }
+    MergedEvidence merged = merge_evidence(folder);
+    std::vector<Result>& results = merged.results;
+    const bool is_idle = results.front().status == Status::unsupported;
+    const std::string notes = gate_.settle(results, merged.reach, merged.is_whole && !is_idle);
+    require_coverage(results, gates_);
+    for (const Result& result : results) {
+      reporter_.show(result);
+    }
+    reporter_.print(notes);
+    const int status = reporter_.finish(results);
+    return std::ranges::count(results, Status::unsupported, &Result::status) == std::ssize(results)
+               ? exit_status::nothing_checked
+               : status;
+  }
+
   int compare(std::span<const Result> before, std::vector<Result>& results) {
     const bool is_covered = require_coverage(results, gates_);
     changes_ = Baseline::compare(before, results);
@@ -96,6 +134,7 @@ private:
   std::vector<Change> changes_;
   std::vector<std::string> files_;
   CoverageGates gates_;
+  Gate gate_;
   Reporter reporter_;
 };
 

@@ -112,21 +112,45 @@ public:
   virtual bool set_remote_register(unsigned number, ByteView value) = 0;
 };
 
-/// A guest process that can be watched, stopped at its first instruction. The selected thread is
-/// the one that stopped last. A dead emulator throws `Error`.
-class Engine : public StoppedProcess, public RunControl {
+/// What an observer may ask of the process that it watches.
+class WatchedProcess {
 public:
+  WatchedProcess() = default;
+  WatchedProcess(const WatchedProcess&) = delete;
+  WatchedProcess& operator=(const WatchedProcess&) = delete;
+  virtual ~WatchedProcess() = default;
+
+  virtual const Target& target() const = 0;
+  virtual Machine& selected_thread() = 0;
+  /// The one that the process started with comes first.
+  virtual std::vector<ThreadId> threads() = 0;
+  virtual Bytes auxiliary_vector() = 0;
+  virtual std::vector<Mapping> memory_map() = 0;
+
   /// Whether `Pace::every_instruction` runs at millions of instructions a second, not thousands.
   virtual bool watching_is_cheap() const = 0;
   /// Like breakpoints, but they only call the observer.
   virtual void add_wake_point(Address address) = 0;
   virtual void remove_wake_point(Address address) = 0;
+  /// For the selected thread. Others may stop there too.
+  virtual void add_thread_wake_point(Address address) { add_wake_point(address); }
+  virtual void remove_thread_wake_point(Address address) { remove_wake_point(address); }
+};
+
+/// A guest process that can be watched, stopped at its first instruction. The selected thread is
+/// the one that stopped last. A dead emulator throws `Error`.
+class Engine : public StoppedProcess, public RunControl, public WatchedProcess {
+public:
+  const Target& target() const override = 0;
+  std::vector<ThreadId> threads() override = 0;
+  Bytes auxiliary_vector() override = 0;
+  Machine& selected_thread() final { return *this; }
+
   /// Calls the observer at once, for the instruction at which the guest stands. Null removes it.
   virtual void set_observer(Observer* observer) = 0;
 
   virtual void set_register(Slot slot, std::uint64_t value) = 0;
   virtual void set_pc(Address pc) = 0;
-  virtual std::vector<Mapping> memory_map() = 0;
   /// One sentence for each way in which the guest has left the observer's sight.
   virtual std::vector<std::string> escapes() const { return {}; }
 };

@@ -145,7 +145,7 @@ FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionR
 }
 
 void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const Finding> findings,
-                Shares& shares) {
+                Shares& shares, FunctionReport* listed) {
   std::set<std::uint64_t> wrong;
   for (const Finding& finding : findings) {
     if (finding.severity != Severity::warning) {
@@ -153,12 +153,18 @@ void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const 
     }
   }
   for (const auto& [offset, size] : function.executed) {
+    auto list = &FunctionReport::proved_offsets;
     if (wrong.contains(offset)) {
       ++shares.wrong;
+      list = &FunctionReport::wrong_offsets;
     } else if (const std::string reason = why_unproved(abi, function, offset); !reason.empty()) {
       shares.add_unchecked(reason, 1);
+      list = &FunctionReport::unproved_offsets;
     } else {
       ++shares.proved;
+    }
+    if (listed != nullptr) {
+      (listed->*list).push_back(offset);
     }
   }
 }

@@ -13,9 +13,14 @@ std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
 
 FunctionReport report_coverage(const Abi& abi, Decoder& decoder, const FunctionRecord& function);
 
-/// Counts each of its instructions that ran as proved, wrong or unchecked. `findings` are its own.
+/// Why instructions that are in no function's report are unchecked.
+constexpr std::string_view never_published = "it was never published";
+constexpr std::string_view is_a_stub = "it is a stub of the linker's or the C runtime's";
+
+/// Counts each of its instructions that ran as proved, wrong or unchecked, and lists them so in
+/// `listed` unless that is null. `findings` are its own.
 void add_shares(const Abi& abi, const FunctionRecord& function, std::span<const Finding> findings,
-                Shares& shares);
+                Shares& shares, FunctionReport* listed);
 
 /// Why functions could not be checked in full.
 class UncheckedNotes {

@@ -3,7 +3,7 @@ set(JITRIG_QEMU_SOURCE "" CACHE PATH "An unpacked QEMU 10.0 to build, in place o
 set(JITRIG_QEMU_TARGETS "" CACHE STRING "The targets to build it for; by default all")
 
 # The parts that call no function of the bridge can be tested without QEMU.
-set(in_qemu "/(entry|guest_process|guest_thread|file_mappings|handler_call|process_copy|walker|real_readers)\\.cpp$")
+set(in_qemu "/(entry|program_start|guest_process|guest_thread|file_mappings|handler_call|process_copy|walker|real_readers)\\.cpp$")
 jitrig_component(plugin_parts harness/plugin EXCLUDE "${in_qemu}" LINK jitrig_relay)
 file(GLOB plugin_sources CONFIGURE_DEPENDS "${CMAKE_CURRENT_LIST_DIR}/*.cpp")
 list(FILTER plugin_sources INCLUDE REGEX "${in_qemu}")

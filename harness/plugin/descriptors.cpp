@@ -5,11 +5,13 @@
 #include <fcntl.h>
 #include <fmt/core.h>
 #include <sched.h>
+#include <sys/resource.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <array>
+#include <climits>
 #include <csignal>
 #include <future>
 
@@ -19,19 +21,53 @@ namespace {
 /// A file, and its debug file.
 constexpr int descriptors_wanted = 2;
 
-bool has_free_descriptors() {
-  std::array<FileDescriptor, descriptors_wanted> trials;
+bool has_free_descriptors(std::size_t count) {
+  std::vector<FileDescriptor> trials(count);
   for (FileDescriptor& trial : trials) {
     trial = FileDescriptor(open("/", O_PATH | O_CLOEXEC));
   }
   return std::ranges::all_of(trials, &FileDescriptor::is_open);
 }
 
+/// High numbers make the kernel's table large, and every `fork` slow.
+int end_of_usual_descriptors() {
+  rlimit limit{};
+  getrlimit(RLIMIT_NOFILE, &limit);
+  return static_cast<int>(std::min<rlim_t>(limit.rlim_cur, FD_SETSIZE));
+}
+
 } // namespace
 
+void hide(jitrig_hidden role, int file) {
+  int& hidden = hidden_descriptors.at(role);
+  for (int lowest = end_of_usual_descriptors() - 1; hidden < 0 && file >= 0 && lowest >= 0;
+       --lowest) {
+    hidden = fcntl(file, F_DUPFD_CLOEXEC, lowest);
+  }
+}
+
+std::string reach_from_jitrigs_root(const std::string& path) {
+  const int root = hidden_descriptors[JITRIG_HIDDEN_ROOT];
+  return root < 0 ? path : fmt::format("/proc/self/fd/{}{}", root, path);
+}
+
+void make_room_for_exec() {
+  constexpr std::size_t passed_on_at_most = 8;
+  for (int file = end_of_usual_descriptors() - 1;
+       file > STDERR_FILENO && !has_free_descriptors(passed_on_at_most); --file) {
+    if (fcntl(file, F_GETFD) == FD_CLOEXEC && std::ranges::count(hidden_descriptors, file) == 0) {
+      close(file);
+    }
+  }
+}
+
 std::string path_of_descriptor(int file) {
-  std::error_code ignored;
-  return std::filesystem::read_symlink(fmt::format("/proc/thread-self/fd/{}", file), ignored);
+  // The process's own root may have no /proc.
+  const int root = hidden_descriptors[JITRIG_HIDDEN_ROOT];
+  const std::string link = fmt::format("{}/proc/thread-self/fd/{}", root < 0 ? "" : ".", file);
+  std::array<char, PATH_MAX> path{};
+  const ssize_t size = readlinkat(root, link.c_str(), path.data(), path.size());
+  return {path.data(), static_cast<std::size_t>(std::max<ssize_t>(size, 0))};
 }
 
 void replace_inherited_descriptors() {
@@ -62,7 +98,7 @@ void replace_inherited_descriptors() {
 }
 
 void with_free_descriptors(int needed, const std::function<void()>& work) {
-  if (has_free_descriptors()) {
+  if (has_free_descriptors(descriptors_wanted)) {
     work();
     return;
   }

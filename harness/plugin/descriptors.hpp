@@ -1,7 +1,10 @@
 #pragma once
 
+#include "harness/plugin/qemu/bridge.h"
+
 #include <sys/types.h>
 
+#include <array>
 #include <functional>
 #include <string>
 
@@ -13,6 +16,17 @@ struct FileIdentity {
 
   friend bool operator==(const FileIdentity&, const FileIdentity&) = default;
 };
+
+/// The bridge keeps these out of the program's way, and may move them. Negative for none.
+inline std::array<int, JITRIG_HIDDEN_COUNT> hidden_descriptors{-1, -1, -1, -1, -1};
+
+/// Keeps a copy of `file`, with a number that the program is unlikely to reach.
+void hide(jitrig_hidden role, int file);
+/// A name by which this process reaches what jitrig would find at an absolute path.
+std::string reach_from_jitrigs_root(const std::string& path);
+
+/// Where few descriptors are free, closes some that `execve` is about to close.
+void make_room_for_exec();
 
 /// What an open descriptor is called; empty where that cannot be told.
 std::string path_of_descriptor(int file);

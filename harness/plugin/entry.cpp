@@ -1,8 +1,6 @@
 // Where QEMU calls the plugin. No exception may pass through QEMU's frames.
 
 #include "harness/plugin/guest_process.hpp"
-#include "harness/relay/program.hpp"
-#include "harness/support/text.hpp"
 
 #include <cstdio>
 
@@ -198,6 +196,8 @@ constexpr jitrig_events events{
     .signal_delivered = at_pc<&BlockInspector::after_signal>,
     .forking = [](void* thread) { guarded([&] { process().before_fork(as_thread(thread)); }); },
     .forked = [](void* thread) { guarded([&] { process().after_fork(as_thread(thread)); }); },
+    .secluding = [] { guarded([] { process().before_seclusion(); }); },
+    .lacked = [](const char* what) { guarded([&] { process().note_lack(what); }); },
     .executing = [](jitrig_exec* call) { guarded([&] { process().before_exec(*call); }); },
     .exec_failed = [] { guarded([] { process().after_failed_exec(); }); },
     .exiting =
@@ -211,21 +211,6 @@ constexpr jitrig_events events{
         },
 };
 
-void install(std::span<char* const> arguments) {
-  std::optional<std::uint64_t> channel;
-  const Target* target = nullptr;
-  for (const std::string_view argument : arguments) {
-    const std::string_view value = argument.substr(argument.find('=') + 1);
-    channel = argument.starts_with("channel=") ? parse_unsigned(value) : channel;
-    target = argument.starts_with("target=") ? find_target(value) : target;
-  }
-  if (!channel || target == nullptr) {
-    throw Error("only `jitrig check` can load this plugin");
-  }
-  jitrig_qemu_restore_variables(reveal_variable);
-  GuestProcess::install(static_cast<int>(*channel), *target);
-}
-
 } // namespace
 } // namespace jitrig
 
@@ -236,7 +221,8 @@ int qemu_plugin_version = 4;
 
 int qemu_plugin_install(std::uint64_t id, const void* /*about_qemu*/, int count, char** arguments) {
   try {
-    jitrig::install({arguments, static_cast<std::size_t>(count)});
+    jitrig::GuestProcess::install(
+        jitrig::read_launch({arguments, static_cast<std::size_t>(count)}));
   } catch (const std::exception& error) {
     std::fprintf(stderr, "jitrig: %s\n", error.what());
     return 1;

@@ -1,87 +1,92 @@
 #include "harness/plugin/exec_follower.hpp"
 
 #include "harness/plugin/descriptors.hpp"
-#include "harness/relay/program.hpp"
-#include "harness/support/process.hpp"
 
 #include <fcntl.h>
 #include <fmt/core.h>
-#include <sys/stat.h>
 #include <unistd.h>
+
+#include <algorithm>
 
 namespace jitrig {
 namespace {
 
-/// A name for the file that is still good after descriptors have been closed on exec.
-std::string lasting_path(const jitrig_exec& call) {
-  if (call.directory == AT_FDCWD || *call.path == '/') {
-    return call.path;
-  }
-  const std::string rest = *call.path != '\0' ? fmt::format("/{}", call.path) : "";
-  const std::string by_number = fmt::format("/proc/self/fd/{}{}", call.directory, rest);
-  const std::string by_name = path_of_descriptor(call.directory) + rest;
-  return file_stamp(by_name) == file_stamp(by_number) ? by_name : by_number;
-}
-
-/// Empty when nothing is in the way.
-std::string find_obstacle(const jitrig_exec& call, const ResolvedProgram& program,
-                          const CheckSettings& settings, const Channel& channel) {
-  struct stat status{};
-  stat(program.path.c_str(), &status);
-  if (((status.st_mode & S_ISUID) != 0 && status.st_uid != geteuid()) ||
-      ((status.st_mode & S_ISGID) != 0 && status.st_gid != getegid())) {
-    return "it is set-user-ID or set-group-ID, which QEMU would not honour";
-  }
-  int descriptor = call.directory;
-  if (std::sscanf(program.path.c_str(), "/proc/self/fd/%d", &descriptor) == 1 &&
-      (fcntl(descriptor, F_GETFD) & FD_CLOEXEC) != 0) {
-    return "it has no name by which QEMU could open it";
-  }
-  if (!channel.can_be_joined() || access(settings.plugin.c_str(), R_OK) != 0) {
-    return "it was started as another user or in another root or namespace, out of jitrig's reach";
-  }
-  return "";
+/// As the loader will, for a secluded process.
+bool can_reach(jitrig_hidden role, const std::string& rest) {
+  const std::string path = fmt::format("proc/self/fd/{}{}", hidden_descriptors.at(role), rest);
+  return faccessat(hidden_descriptors[JITRIG_HIDDEN_ROOT], path.c_str(), R_OK, 0) == 0;
 }
 
 } // namespace
 
 FollowedExec::FollowedExec(jitrig_exec& call, Correspondent& correspondent, const Channel& channel)
     : correspondent_(correspondent) {
-  const std::string path = lasting_path(call);
-  // The kernel has the right error for these, as a search of the PATH needs.
-  if (std::error_code ignored;
-      access(path.c_str(), X_OK) != 0 || !std::filesystem::is_regular_file(path, ignored)) {
-    return;
-  }
   const CheckSettings& settings = correspondent.settings();
-  ResolvedProgram program;
-  std::string obstacle;
-  try {
-    with_free_descriptors(call.directory, [&] {
-      program = resolve_program(path, strings_of(call.arguments), settings.sysroot);
-    });
-    obstacle = find_obstacle(call, program, settings, channel);
-  } catch (const Error& error) {
-    obstacle = error.what();
-  }
-  // Where the kernel refuses what is not ELF, the caller deals with it as it always would.
-  takes_back_ = obstacle.empty() || !ObjectFile::open_if_elf(path);
-  correspondent.say(message::Executing{path, obstacle});
-  if (!obstacle.empty()) {
+  const ExecRequest request{call.directory, call.path, call.flags};
+  std::optional<ExecVerdict> verdict;
+  with_free_descriptors(call.directory, [&] {
+    verdict = examine_exec(request, strings_of(call.arguments), settings.sysroot, {});
+  });
+  if (!verdict) {
     return;
   }
-  if (const auto reason = why_our_qemu_is_missing(*program.target, settings.qemu_folder)) {
+  const ResolvedProgram& program = verdict->program;
+  const std::string obstacle =
+      verdict->obstacle.empty() ? open_files(program, channel) : verdict->obstacle;
+  // Where the kernel refuses what is not ELF, the caller deals with it as it always would.
+  takes_back_ = obstacle.empty() || !ObjectFile::open_if_elf(request.name());
+  correspondent.say(message::Executing{request.name(), obstacle, own_processor_seconds()});
+  if (!obstacle.empty()) {
+    passed_on_.clear();
+    return;
+  }
+  call_ = qemu_launch(program, strings_of(call.environment), settings, files_);
+  argument_pointers_ = null_terminated(call_.arguments);
+  environment_pointers_ = null_terminated(call_.environment);
+  call = {AT_FDCWD, call_.path.c_str(), argument_pointers_.data(), environment_pointers_.data(), 0};
+}
+
+int FollowedExec::pass_on(int file) {
+  return passed_on_.emplace_back(fcntl(file, F_DUPFD, STDERR_FILENO + 1)).get();
+}
+
+std::string FollowedExec::open_files(const ResolvedProgram& program, const Channel& channel) {
+  const CheckSettings& settings = correspondent_.settings();
+  const bool is_secluded = hidden_descriptors[JITRIG_HIDDEN_ROOT] >= 0;
+  const std::string qemu = our_qemu(*program.target, {});
+  if (is_secluded &&
+      !(can_reach(JITRIG_HIDDEN_QEMU_FOLDER, '/' + qemu) && can_reach(JITRIG_HIDDEN_PLUGIN, ""))) {
+    return fmt::format("jitrig's plugin and {} are not there for its user to read", qemu);
+  }
+  if (const auto reason = why_our_qemu_is_missing(*program.target, settings.qemu_folder);
+      reason && !is_secluded) {
     throw Error(*reason);
   }
-  arguments_ = qemu_command(program, settings, channel.id());
-  environment_ = qemu_environment(strings_of(call.environment), settings);
-  argument_pointers_ = null_terminated(arguments_);
-  environment_pointers_ = null_terminated(environment_);
-  call = {AT_FDCWD, argument_pointers_.front(), argument_pointers_.data(),
-          environment_pointers_.data()};
+  make_room_for_exec();
+  files_.program = pass_on(FileDescriptor(open(program.path.c_str(), O_RDONLY | O_CLOEXEC)).get());
+  files_.channel = is_secluded ? pass_on(hidden_descriptors[JITRIG_HIDDEN_CHANNEL])
+                               : pass_on(channel.open_again().get());
+  if (is_secluded) {
+    files_.root = pass_on(hidden_descriptors[JITRIG_HIDDEN_ROOT]);
+    files_.qemu_folder = pass_on(hidden_descriptors[JITRIG_HIDDEN_QEMU_FOLDER]);
+    files_.plugin = pass_on(hidden_descriptors[JITRIG_HIDDEN_PLUGIN]);
+    // By this name it opens even where the user may not enter it.
+    files_.working_folder = pass_on(
+        FileDescriptor(openat(files_.root, "proc/thread-self/cwd", O_PATH | O_CLOEXEC)).get());
+  }
+  if (!std::ranges::all_of(passed_on_, &FileDescriptor::is_open)) {
+    return "it has no descriptor free, or jitrig is out of its reach";
+  }
+  if (is_secluded && (fchdir(files_.working_folder) != 0 || fchdir(files_.root) != 0)) {
+    return "its user may not enter the folder that it is in";
+  }
+  return "";
 }
 
 void FollowedExec::note_failure() {
+  if (!passed_on_.empty() && files_.is_secluded() && fchdir(files_.working_folder) != 0) {
+    throw_system_error("cannot return to the program's folder");
+  }
   if (takes_back_) {
     correspondent_.say(message::ExecFailed{});
   }

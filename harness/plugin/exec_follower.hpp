@@ -2,6 +2,7 @@
 
 #include "harness/plugin/qemu/bridge.h"
 #include "harness/relay/correspondent.hpp"
+#include "harness/relay/launch.hpp"
 
 namespace jitrig {
 
@@ -15,10 +16,16 @@ public:
   void note_failure();
 
 private:
+  /// Returns what is in the way, or an empty string.
+  std::string open_files(const ResolvedProgram& program, const Channel& channel);
+  /// Returns a copy that stays open across `execve`.
+  int pass_on(int file);
+
   Correspondent& correspondent_;
   bool takes_back_ = false;
-  std::vector<std::string> arguments_;
-  std::vector<std::string> environment_;
+  LaunchFiles files_;
+  std::vector<FileDescriptor> passed_on_;
+  ExecCall call_;
   std::vector<char*> argument_pointers_;
   std::vector<char*> environment_pointers_;
 };

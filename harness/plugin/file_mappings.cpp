@@ -60,7 +60,7 @@ void FileMappings::remove(AddressRange range) {
 
 bool FileMappings::is_past_loader(Address address) const {
   const CodeUnit* file = files_.file_at(address);
-  return program_stamp_.empty() || (file != nullptr && file->stamp == program_stamp_);
+  return !has_program_ || (file != nullptr && file->stamp == program_.stamp);
 }
 
 bool FileMappings::is_in_data_file(Address address) const {
@@ -98,10 +98,8 @@ void FileMappings::load_deferred(Address address) {
 void FileMappings::load(int given, const std::string& path, AddressRange range,
                         std::uint64_t offset, Mapper mapper) {
   const std::string stamp = given >= 0 ? file_stamp(given) : file_stamp(path);
-  // The executable goes by the name that it was started by, which may be a link's.
-  const std::string program = jitrig_qemu_program();
-  const bool is_program = stamp == file_stamp(program);
-  const std::string name = std::filesystem::path(is_program ? program : path).filename();
+  const bool is_program = stamp == program_.stamp;
+  const std::string name = std::filesystem::path(is_program ? program_.path : path).filename();
   const CodeUnit* known = files_.file_at(range.begin);
   std::optional<ObjectFile> object;
   try {
@@ -132,7 +130,7 @@ void FileMappings::load(int given, const std::string& path, AddressRange range,
   unit->unaware = mapper == Mapper::program ? all_readers & ~reader_bit(Reader::perf) : 0;
   loader_ = mapper == Mapper::qemu && !is_program ? unit->extent() : loader_;
   files_.add(unit);
-  program_stamp_ = is_program ? stamp : program_stamp_;
+  has_program_ |= is_program;
   if (announces_all_) {
     scribe_.announce(*unit);
   }

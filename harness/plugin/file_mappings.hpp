@@ -3,14 +3,17 @@
 #include "harness/code/sources/loaded_files.hpp"
 #include "harness/oracle/scribe.hpp"
 #include "harness/plugin/descriptors.hpp"
+#include "harness/plugin/program_start.hpp"
 
 namespace jitrig {
 
 /// Finds the executable and its libraries among what the program maps. It is used under the lock.
 class FileMappings {
 public:
-  FileMappings(LoadedFiles& files, Scribe& scribe, const Abi& abi, bool announces_all)
-      : files_(files), scribe_(scribe), abi_(abi), announces_all_(announces_all) {}
+  FileMappings(LoadedFiles& files, Scribe& scribe, const Abi& abi, StartedProgram program,
+               bool announces_all)
+      : files_(files), scribe_(scribe), abi_(abi), program_(std::move(program)),
+        announces_all_(announces_all) {}
 
   /// `file` is the program's own descriptor, so none is opened that it could notice. `pc` is
   /// where the program asked for it, or zero if QEMU's own loader did.
@@ -48,11 +51,12 @@ private:
   LoadedFiles& files_;
   Scribe& scribe_;
   const Abi& abi_;
+  StartedProgram program_;
   /// Those that are not chosen may be what a mistyped --module meant.
   bool announces_all_;
   std::map<Address, Deferred> deferred_;
   std::map<Address, DataMapping> data_;
-  std::string program_stamp_;
+  bool has_program_ = false;
   AddressRange loader_{}; ///< Empty in a static program, which has its own.
 };
 

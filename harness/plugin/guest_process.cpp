@@ -2,7 +2,6 @@
 
 #include "harness/plugin/bridge_fit.hpp"
 #include "harness/plugin/vdso.hpp"
-#include "harness/relay/program.hpp"
 #include "targets/elf_facts.hpp"
 
 #include <fmt/core.h>
@@ -21,21 +20,24 @@ constexpr std::size_t least_to_free = 256;
 
 } // namespace
 
-void GuestProcess::install(int channel, const Target& target) {
-  instance_ = new GuestProcess(channel, target);
+void GuestProcess::install(const Launch& launch) {
+  const FileDescriptor channel(launch.files.channel);
+  instance_ = new GuestProcess(channel.get(), *launch.target, start_program(launch));
 }
 
-GuestProcess::GuestProcess(int channel, const Target& target)
+GuestProcess::GuestProcess(int channel, const Target& target, const StartedProgram& program)
     : channel_(channel), correspondent_(channel_, target, true),
       oracle_(target, correspondent_, oracle_options()), lock_(oracle_.options.lock),
       planner_(oracle_.sites, oracle_.rows, oracle_.code, oracle_.files, oracle_.scribe,
                oracle_.needs_exact_states(), correspondent_.settings().real_readers.has_any()),
-      mappings_(oracle_.files, oracle_.scribe, target.abi,
+      mappings_(oracle_.files, oracle_.scribe, target.abi, program,
                 oracle_.instances.chooser().chooses_by_name()),
       perf_files_(target.abi, oracle_.code, oracle_.scribe,
                   {[this](Origin origin) { oracle_.instances.expect_records(origin); },
                    [this](Address address) { return mappings_.is_in_data_file(address); }}),
-      real_readers_(target, oracle_, correspondent_), next_freeing_(least_to_free) {
+      real_readers_(target, oracle_, correspondent_), program_(program.path),
+      next_freeing_(least_to_free) {
+  correspondent_.writer().reach_from_jitrigs_root = reach_from_jitrigs_root;
   reserve_.reserve(std::size_t{1} << 20U);
   oracle_.instances.is_generated = [this](Address pc, Memory& memory) {
     return is_generated(pc, memory);
@@ -109,7 +111,7 @@ GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
     QemuMachine::lay_out(oracle_.abi, cpu, layout_);
     const char* requested = std::getenv("QEMU_CPU");
     correspondent_.say(
-        message::Started{jitrig_qemu_program(), cpu_, requested != nullptr ? requested : "",
+        message::Started{program_, cpu_, requested != nullptr ? requested : "",
                          correspondent_.settings().sysroot == jitrig_qemu_sysroot()});
   }
   GuestThread& thread = *new GuestThread(oracle_, layout_, cpu);
@@ -309,6 +311,16 @@ void GuestProcess::report_checks() {
   oracle_.scribe.report_visits();
 }
 
+void GuestProcess::before_seclusion() {
+  const Locked locked(lock_);
+  hide_lifelines(correspondent_.settings(), channel_);
+}
+
+void GuestProcess::note_lack(const char* what) {
+  const Locked locked(lock_);
+  correspondent_.say(message::Lacked{what});
+}
+
 void GuestProcess::before_exec(jitrig_exec& call) {
   const Locked locked(lock_);
   report_checks();
@@ -337,6 +349,7 @@ void GuestProcess::end(GuestThread* thread, const jitrig_end& how) {
     thread->inspector.explain_failed_throw(thread->machine);
   }
   message::Ended ended{has_left_loader_, how.signal, how.is_earned};
+  ended.processor_seconds = own_processor_seconds();
   if (thread != nullptr && !thread->inspector.is_marked()) {
     ended.pc = jitrig_qemu_pc(thread->machine.cpu());
     const Address address = oracle_.abi.without_mode(ended.pc);

@@ -16,7 +16,7 @@ namespace jitrig {
 class GuestProcess {
 public:
   /// There is one, which is never destroyed: other threads run on while the process exits.
-  static void install(int channel, const Target& target);
+  static void install(const Launch& launch);
   static GuestProcess& instance() { return *instance_; }
 
   /// Tells jitrig, and kills the process.
@@ -52,6 +52,8 @@ public:
   void after_write(GuestThread& thread, int file);
   void before_fork(GuestThread& thread);
   void after_fork(GuestThread& thread);
+  void before_seclusion();
+  void note_lack(const char* what);
   void before_exec(jitrig_exec& call);
   void after_failed_exec();
   void end(GuestThread* thread, const jitrig_end& how);
@@ -59,7 +61,7 @@ public:
   void free_ended_instances();
 
 private:
-  GuestProcess(int channel, const Target& target);
+  GuestProcess(int channel, const Target& target, const StartedProgram& program);
 
   static void lock();
   static void unlock();
@@ -83,6 +85,7 @@ private:
   RealReaders real_readers_;
   FlatMachine::Layout layout_;
   std::unordered_set<GuestThread*> threads_;
+  std::string program_;
   std::string cpu_;
   std::size_t next_freeing_ = 0; ///< How many instances may have ended before that is asked for.
   bool has_left_loader_ = false;

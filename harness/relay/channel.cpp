@@ -1,11 +1,13 @@
 #include "harness/relay/channel.hpp"
 
 #include "harness/support/error.hpp"
-#include "harness/support/files.hpp"
 
+#include <fcntl.h>
+#include <fmt/format.h>
 #include <pthread.h>
 #include <semaphore.h>
-#include <sys/shm.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include <algorithm>
 #include <cerrno>
@@ -60,7 +62,7 @@ bool wait_on(sem_t& semaphore, std::chrono::nanoseconds limit) {
 } // namespace
 
 struct Channel::Shared {
-  std::size_t settings_size;
+  std::array<char, 64> name; ///< Of jitrig's descriptor.
   std::atomic<std::uint64_t> last_id;
   std::atomic<std::uint64_t> instructions;
 
@@ -94,15 +96,14 @@ struct Channel::Shared {
   }
 };
 
-Channel::Channel(ByteView settings)
-    : id_(shmget(IPC_PRIVATE, sizeof(Shared) + settings.size(), IPC_CREAT | 0600)) {
-  if (id_ < 0) {
+Channel::Channel(ByteView settings) : file_(memfd_create("jitrig-channel", MFD_CLOEXEC)) {
+  if (ftruncate(file_.get(), static_cast<off_t>(sizeof(Shared) + settings.size())) != 0) {
     throw_system_error("cannot create shared memory for the evidence");
   }
-  attach();
-  // Linux lets others attach to it still, and frees it with the last of them.
-  shmctl(id_, IPC_RMID, nullptr);
-  shared_->settings_size = settings.size();
+  attach(file_.get());
+  std::error_code ignored;
+  fmt::format_to_n(shared_->name.data(), shared_->name.size() - 1, "/proc/{}/fd/{}",
+                   std::filesystem::read_symlink("/proc/self", ignored).string(), file_.get());
   std::ranges::copy(settings, reinterpret_cast<std::uint8_t*>(shared_ + 1));
   RobustLock::prepare(shared_->sending);
   RobustLock::prepare(shared_->halting);
@@ -111,26 +112,26 @@ Channel::Channel(ByteView settings)
   }
 }
 
-Channel::Channel(int id) : id_(id) { attach(); }
+Channel::Channel(int file) { attach(file); }
 
-Channel::~Channel() { shmdt(shared_); }
+Channel::~Channel() { munmap(shared_, size_); }
 
-void Channel::attach() {
-  void* address = shmat(id_, nullptr, 0);
-  if (reinterpret_cast<std::intptr_t>(address) == -1) {
+void Channel::attach(int file) {
+  size_ = static_cast<std::size_t>(lseek(file, 0, SEEK_END));
+  void* address = mmap(nullptr, size_, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+  if (address == MAP_FAILED) {
     throw_system_error("cannot attach the shared memory for the evidence");
   }
   shared_ = static_cast<Shared*>(address);
 }
 
-bool Channel::can_be_joined() const {
-  shmid_ds status{};
-  return shmctl(id_, IPC_STAT, &status) == 0 &&
-         status.shm_segsz == sizeof(Shared) + shared_->settings_size;
+FileDescriptor Channel::open_again() const {
+  return FileDescriptor(file_.is_open() ? fcntl(file_.get(), F_DUPFD_CLOEXEC, 0)
+                                        : open(shared_->name.data(), O_RDWR | O_CLOEXEC));
 }
 
 ByteView Channel::settings() const {
-  return {reinterpret_cast<const std::uint8_t*>(shared_ + 1), shared_->settings_size};
+  return {reinterpret_cast<const std::uint8_t*>(shared_ + 1), size_ - sizeof(Shared)};
 }
 
 std::uint64_t Channel::new_id() { return ++shared_->last_id; }

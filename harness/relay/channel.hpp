@@ -1,9 +1,10 @@
 #pragma once
 
-// A pipe from every process of a run to jitrig, in System V shared memory. That needs no
-// descriptor, which the program could see or close, and no path; it is inherited by `fork` and
-// found again by number after `exec`. What has been sent outlives the sender, however that ends.
+// A pipe from every process of a run to jitrig, in shared memory. A process keeps no descriptor for
+// it, which the program could see or close: it is inherited by `fork`, and opened again for an
+// `execve`. What has been sent outlives the sender, however that ends.
 
+#include "harness/support/files.hpp"
 #include "harness/support/machine_state.hpp"
 
 #include <atomic>
@@ -16,16 +17,14 @@ class Channel {
 public:
   /// Makes one, which lasts until the last process has let go of it. Throws `Error`.
   explicit Channel(ByteView settings);
-  /// Joins one. Throws `Error`.
-  explicit Channel(int id);
+  /// Joins one, and leaves the descriptor open. Throws `Error`.
+  explicit Channel(int file);
   Channel(const Channel&) = delete;
   Channel& operator=(const Channel&) = delete;
   ~Channel();
 
-  int id() const { return id_; }
-  /// Whether a program that this process starts could still join, as its user and namespace are
-  /// now.
-  bool can_be_joined() const;
+  /// Not open if this process's user or namespace puts jitrig out of its reach.
+  FileDescriptor open_again() const;
   ByteView settings() const;
   /// Unique in the run.
   std::uint64_t new_id();
@@ -53,10 +52,11 @@ public:
 private:
   struct Shared;
 
-  void attach();
+  void attach(int file);
   void wait_for_reader(std::uint64_t position);
 
-  int id_ = -1;
+  FileDescriptor file_; ///< In jitrig.
+  std::size_t size_ = 0;
   Shared* shared_ = nullptr;
   Bytes partial_;
 };

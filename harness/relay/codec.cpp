@@ -20,7 +20,7 @@ JITRIG_FIELDS(RealReaderSettings, it.walker, it.debugged_walk, it.debugger_socke
 JITRIG_FIELDS(CheckSettings, it.choice, it.unwinder, it.descriptors, it.has_descriptors,
               it.visit_limit, it.instruction_limit, it.observes_all, it.keeps_snapshots,
               it.keeps_text, it.halts, it.traced_categories, it.real_readers, it.qemu_folder,
-              it.plugin, it.sysroot, it.qemu_variables)
+              it.plugin, it.loader, it.library_folders, it.sysroot, it.qemu_variables)
 JITRIG_FIELDS(CfaRule, it.reg, it.offset, it.expression)
 JITRIG_FIELDS(RegisterRule, it.reg, it.kind, it.value, it.expression)
 // Not its range, which differs from process to process.
@@ -68,8 +68,11 @@ JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.m
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
 JITRIG_FIELDS(message::Started, it.program, it.cpu, it.requested_cpu, it.uses_requested_sysroot)
-JITRIG_FIELDS(message::Executing, it.program, it.why_unfollowed)
-JITRIG_FIELDS(message::Ended, it.has_left_loader, it.signal, it.is_earned, it.pc, it.instruction)
+JITRIG_FIELDS(message::Executing, it.program, it.why_unfollowed, it.processor_seconds)
+JITRIG_FIELDS(message::Lacked, it.what)
+JITRIG_FIELDS(message::NativeExec, it.names)
+JITRIG_FIELDS(message::Ended, it.has_left_loader, it.signal, it.is_earned, it.pc, it.instruction,
+              it.processor_seconds)
 JITRIG_FIELDS(message::ProgramEnded, it.exit_status, it.signal)
 JITRIG_FIELDS(message::Failed, it.reason, it.is_limit)
 JITRIG_FIELDS(message::Unchecked, it.sentence)
@@ -168,9 +171,10 @@ private:
   }
   void put(const std::shared_ptr<const Row>& row) { put_row(writer_->truth_, row, row.get()); }
 
-  /// By name, if the file is still there.
+  /// By name, if jitrig will find the file there.
   void put(const std::shared_ptr<CodeUnit>& unit) {
-    const bool is_by_name = !unit->stamp.empty() && file_stamp(unit->path) == unit->stamp;
+    const bool is_by_name = !unit->stamp.empty() &&
+                            file_stamp(writer_->reach_from_jitrigs_root(unit->path)) == unit->stamp;
     (*this)(unit->name, unit->origin, unit->path, unit->stamp, unit->object.load_bias(),
             unit->is_system_library, is_by_name);
     const ByteView bytes = is_by_name ? ByteView() : unit->object.bytes();

@@ -16,6 +16,9 @@ class MessageWriter {
 public:
   void append(const Message& message, Bytes& out);
 
+  /// A name by which the sender reaches what jitrig would find at a path.
+  std::function<std::string(const std::string&)> reach_from_jitrigs_root = std::identity{};
+
 private:
   friend class Encoder;
 

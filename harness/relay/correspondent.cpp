@@ -15,8 +15,8 @@ UnwinderOptions CheckSettings::unwinder_options() const {
           has_descriptors ? std::make_shared<DescriptorFile>(descriptors, "descriptors") : nullptr};
 }
 
-Correspondent::Correspondent(Channel& channel, const Target& target, bool gathers)
-    : channel_(channel), target_(target), gathers_(gathers),
+Correspondent::Correspondent(Channel& channel, const Target& target, bool gathers, pid_t process)
+    : channel_(channel), target_(target), gathers_(gathers), process_(process),
       settings_(decode_settings(channel.settings())) {
   start_batch();
   traced_categories = settings_.traced_categories;
@@ -27,7 +27,8 @@ Correspondent::Correspondent(Channel& channel, const Target& target, bool gather
 void Correspondent::start_batch() {
   const auto targets = all_targets();
   const Sender sender{
-      getpid(), static_cast<std::uint32_t>(std::ranges::find(targets, &target_) - targets.begin())};
+      process_ != 0 ? process_ : getpid(),
+      static_cast<std::uint32_t>(std::ranges::find(targets, &target_) - targets.begin())};
   const auto* bytes = reinterpret_cast<const std::uint8_t*>(&sender);
   batch_.assign(bytes, bytes + sizeof sender);
   whole_size_ = batch_.size();

@@ -8,8 +8,9 @@ namespace jitrig {
 /// One process's end of the channel. One thread uses it at a time.
 class Correspondent final : public Journal {
 public:
-  /// With `gathers`, nothing is sent before `flush`.
-  Correspondent(Channel& channel, const Target& target, bool gathers);
+  /// With `gathers`, nothing is sent before `flush`. A tracer names the `process` that it speaks
+  /// for.
+  Correspondent(Channel& channel, const Target& target, bool gathers, pid_t process = 0);
 
   void write(Record record) override;
   Id new_id() override { return channel_.new_id(); }
@@ -22,6 +23,7 @@ public:
   /// In the child.
   void note_fork() { start_batch(); }
 
+  MessageWriter& writer() { return writer_; }
   const CheckSettings& settings() const { return settings_; }
   /// As the settings ask. For a halt, `describe` fills in what only the engine knows.
   OracleOptions oracle_options(std::function<void(message::Halted&)> describe);
@@ -33,6 +35,7 @@ private:
   Channel& channel_;
   const Target& target_;
   bool gathers_;
+  pid_t process_;
   CheckSettings settings_;
   MessageWriter writer_;
   Bytes batch_;

@@ -37,6 +37,9 @@ struct CheckSettings {
 
   std::string qemu_folder{};
   std::string plugin{};
+  /// The host's, from its root.
+  std::string loader{};
+  std::vector<std::string> library_folders{};
   std::string sysroot{};
   /// The user's own settings for QEMU, as NAME=value.
   std::vector<std::string> qemu_variables{};
@@ -62,6 +65,7 @@ struct Forked {
 struct Executing {
   std::string program{};
   std::string why_unfollowed{}; ///< Empty when it is followed.
+  double processor_seconds = 0; ///< Of the process so far.
 };
 
 /// Takes back `Executing`.
@@ -75,6 +79,17 @@ struct Ended {
   /// Where the thread that ended it stood, unless that was just after a system call.
   Address pc = 0;
   Bytes instruction{};
+  double processor_seconds = 0;
+};
+
+/// The program has asked for what the kernel has and the engine does not, such as "ptrace".
+struct Lacked {
+  std::string what{};
+};
+
+/// A process that runs natively has called `execve`, for the first time with these names.
+struct NativeExec {
+  std::vector<std::string> names{};
 };
 
 /// From an engine that sees it. Otherwise it is how the first process ends.
@@ -143,7 +158,8 @@ using Message =
     std::variant<Record, message::Started, message::Forked, message::Executing, message::ExecFailed,
                  message::Ended, message::ProgramEnded, message::Failed, message::Unchecked,
                  message::TraceLine, std::unique_ptr<message::Halted>, message::WalkerFound,
-                 message::WalkAwaitsDebugger, message::Mapped, std::unique_ptr<message::Profiled>>;
+                 message::WalkAwaitsDebugger, message::Mapped, std::unique_ptr<message::Profiled>,
+                 message::Lacked, message::NativeExec>;
 
 /// Begins each batch of messages.
 struct Sender {

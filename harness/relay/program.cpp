@@ -4,11 +4,14 @@
 #include "harness/support/files.hpp"
 #include "harness/support/text.hpp"
 
-#include <fcntl.h>
 #include <fmt/core.h>
+#include <sys/stat.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
+#include <fstream>
 #include <utility>
 
 namespace jitrig {
@@ -17,17 +20,6 @@ namespace {
 // The kernel's limits.
 constexpr std::size_t max_script_line = 256;
 constexpr int max_script_depth = 4;
-
-/// With its high bit set, a first letter and what follows it are not UTF-8, so no real name is
-/// taken for a disguised one.
-constexpr char disguise = '\x80';
-constexpr std::array<std::string_view, 5> hosts_prefixes{"LD_", "QEMU_", "GLIBC_", "MALLOC_", "G_"};
-
-bool affects_host(char first, std::string_view rest) {
-  return std::ranges::any_of(hosts_prefixes, [&](std::string_view prefix) {
-    return first == prefix.front() && rest.starts_with(prefix.substr(1));
-  });
-}
 
 std::string read_start(const std::string& path) {
   const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC));
@@ -41,18 +33,22 @@ std::string read_start(const std::string& path) {
 }
 
 /// The interpreter, and its one argument if there is one.
-std::vector<std::string> read_script_line(std::string_view start, const std::string& script) {
-  const auto without_blanks = [](std::string_view text) {
-    text.remove_prefix(std::min(text.find_first_not_of(" \t"), text.size()));
-    return text.substr(0, text.find_last_not_of(" \t") + 1);
+std::vector<std::string> read_script_line(std::string_view start, const std::string& script,
+                                          FileView view) {
+  const auto past_blanks = [](std::string_view text) {
+    return text.substr(std::min(text.find_first_not_of(" \t"), text.size()));
   };
-  const std::string_view line = without_blanks(start.substr(2, start.find('\n') - 2));
+  std::string_view line = past_blanks(start.substr(2, start.find('\n') - 2));
+  // Blanks at the very end of the file stay.
+  if (start.find('\n') != std::string_view::npos || start.size() == max_script_line) {
+    line = line.substr(0, line.find_last_not_of(" \t") + 1);
+  }
   const std::size_t blank = std::min(line.find_first_of(" \t"), line.size());
   std::vector<std::string> words{std::string(line.substr(0, blank))};
-  if (const std::string_view argument = without_blanks(line.substr(blank)); !argument.empty()) {
+  if (const std::string_view argument = past_blanks(line.substr(blank)); !argument.empty()) {
     words.emplace_back(argument);
   }
-  if (access(words.front().c_str(), X_OK) != 0) {
+  if (access(view.reach(words.front()).c_str(), X_OK) != 0) {
     throw Error(
         fmt::format("cannot run {}: {}", printable(script),
                     words.front().ends_with('\r')
@@ -63,20 +59,81 @@ std::vector<std::string> read_script_line(std::string_view start, const std::str
   return words;
 }
 
+/// The kernel grants no lease on such a file, and does not run it.
+bool is_open_for_writing(const std::string& path) {
+  const FileDescriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));
+  // A writer that comes now sends the holder a signal, so that must be one that does no harm.
+  return fcntl(file.get(), F_SETSIG, SIGURG) == 0 && fcntl(file.get(), F_SETLEASE, F_RDLCK) != 0 &&
+         errno == EAGAIN;
+}
+
+bool closes_on_exec(int file, FileView view) {
+  std::ifstream facts(view.reach(fmt::format("/proc/self/fdinfo/{}", file)));
+  std::string word;
+  while (facts >> word && word != "flags:") {
+  }
+  int flags = 0;
+  facts >> std::oct >> flags;
+  return (flags & O_CLOEXEC) != 0;
+}
+
+bool is_refused(const ExecRequest& request, FileView view) {
+  const std::string path = view.reach(request.name());
+  const bool is_by_descriptor = request.name() != request.path;
+  const bool follows_link = (request.flags & AT_SYMLINK_NOFOLLOW) == 0 || request.path.empty();
+  struct stat status{};
+  return (request.flags & ~(AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW)) != 0 ||
+         (request.path.empty() && (request.flags & AT_EMPTY_PATH) == 0) ||
+         fstatat(AT_FDCWD, path.c_str(), &status, follows_link ? 0 : AT_SYMLINK_NOFOLLOW) != 0 ||
+         !S_ISREG(status.st_mode) || faccessat(AT_FDCWD, path.c_str(), X_OK, AT_EACCESS) != 0 ||
+         is_open_for_writing(path) ||
+         // Its interpreter could not open it.
+         (is_by_descriptor && closes_on_exec(request.directory, view) &&
+          read_start(path).starts_with("#!"));
+}
+
+bool gains_privileges(const std::string& path) {
+  struct stat status{};
+  stat(path.c_str(), &status);
+  return ((status.st_mode & S_ISUID) != 0 && status.st_uid != geteuid()) ||
+         ((status.st_mode & S_ISGID) != 0 && status.st_gid != getegid()) ||
+         (geteuid() != 0 && getxattr(path.c_str(), "security.capability", nullptr, 0) > 0);
+}
+
 } // namespace
 
-ResolvedProgram resolve_program(std::string path, std::vector<std::string> arguments,
-                                const std::string& requested_sysroot) {
+std::string FileView::reach(const std::string& path) const {
+  struct Alias {
+    std::string_view start;
+    std::string_view within_process;
+  };
+  static constexpr std::array<Alias, 5> aliases{{{"/dev/fd/", "fd/"},
+                                                 {"/proc/self/", ""},
+                                                 {"/proc/thread-self/", ""},
+                                                 {"/", "root/"},
+                                                 {"", "cwd/"}}};
+  if (process == 0) {
+    return path;
+  }
+  const Alias& alias = *std::ranges::find_if(
+      aliases, [&](const Alias& known) { return path.starts_with(known.start); });
+  return fmt::format("/proc/{}/{}{}", process, alias.within_process,
+                     path.substr(alias.start.size()));
+}
+
+ResolvedProgram resolve_program(const std::string& name, std::vector<std::string> arguments,
+                                const std::string& requested_sysroot, FileView view) {
   if (arguments.empty()) {
     arguments.emplace_back();
   }
-  std::string start = read_start(path);
-  for (int depth = 0; start.starts_with("#!"); ++depth, start = read_start(path)) {
+  std::string path = name;
+  std::string start = read_start(view.reach(path));
+  for (int depth = 0; start.starts_with("#!"); ++depth, start = read_start(view.reach(path))) {
     if (depth > max_script_depth) {
       throw Error(fmt::format("cannot run {}: too many scripts are each other's interpreters",
                               printable(path)));
     }
-    const std::vector<std::string> words = read_script_line(start, path);
+    const std::vector<std::string> words = read_script_line(start, path, view);
     arguments.front() = std::exchange(path, words.front());
     arguments.insert(arguments.begin(), words.begin(), words.end());
   }
@@ -86,13 +143,38 @@ ResolvedProgram resolve_program(std::string path, std::vector<std::string> argum
                                 ? "a byte order mark comes before its #!"
                                 : "it is not ELF, and does not start with #!"));
   }
-  const ObjectFile executable = ObjectFile::open(path);
+  const ObjectFile executable = ObjectFile::open(view.reach(path));
   if (executable.segments().empty()) {
     throw Error(fmt::format("cannot run {}: it is an object file, not a program", printable(path)));
   }
   const Target& target = target_of(executable.abi());
-  return {std::move(path), std::move(arguments), &target,
+  return {name, std::move(path), std::move(arguments), &target,
           choose_sysroot(target, executable, requested_sysroot)};
+}
+
+std::string ExecRequest::name() const {
+  return directory == AT_FDCWD || path.starts_with('/')
+             ? path
+             : fmt::format("/dev/fd/{}{}{}", directory, path.empty() ? "" : "/", path);
+}
+
+std::optional<ExecVerdict> examine_exec(const ExecRequest& request,
+                                        std::vector<std::string> arguments,
+                                        const std::string& requested_sysroot, FileView view) {
+  try {
+    if (is_refused(request, view)) {
+      return std::nullopt;
+    }
+    ExecVerdict verdict{
+        resolve_program(request.name(), std::move(arguments), requested_sysroot, view)};
+    if (gains_privileges(view.reach(verdict.program.path))) {
+      verdict.obstacle = "it is set-user-ID or set-group-ID, or has capabilities, which QEMU would "
+                         "not honour";
+    }
+    return verdict;
+  } catch (const Error& error) {
+    return ExecVerdict{.obstacle = error.what()};
+  }
 }
 
 std::filesystem::path our_qemu(const Target& target, const std::filesystem::path& folder) {
@@ -110,41 +192,6 @@ std::optional<std::string> why_our_qemu_is_missing(const Target& target,
       "`check` needs jitrig's own QEMU for {0}, which is not in {1}: run "
       "`ci/build-qemu {0}` in jitrig's source, and install again if this jitrig is installed",
       target.abi.name, folder.string());
-}
-
-std::vector<std::string> qemu_command(const ResolvedProgram& program, const CheckSettings& settings,
-                                      int channel) {
-  std::string plugin = "file=";
-  for (const char letter : settings.plugin) {
-    plugin.append(letter == ',' ? 2 : 1, letter);
-  }
-  std::vector<std::string> words{
-      our_qemu(*program.target, settings.qemu_folder), "-plugin",
-      fmt::format("{},channel={},target={}", plugin, channel, program.target->abi.name), "-0",
-      program.arguments.front()};
-  if (!program.sysroot.empty()) {
-    words.insert(words.end(), {"-L", program.sysroot});
-  }
-  words.insert(words.end(), {"--", program.path});
-  words.insert(words.end(), program.arguments.begin() + 1, program.arguments.end());
-  return words;
-}
-
-std::vector<std::string> qemu_environment(std::vector<std::string> variables,
-                                          const CheckSettings& settings) {
-  for (std::string& variable : variables) {
-    if (!variable.empty() && affects_host(variable.front(), std::string_view(variable).substr(1)) &&
-        std::ranges::count(settings.qemu_variables, variable) == 0) {
-      variable.front() ^= disguise;
-    }
-  }
-  return variables;
-}
-
-void reveal_variable(char* variable) {
-  if (*variable != '\0' && affects_host(static_cast<char>(*variable ^ disguise), variable + 1)) {
-    *variable ^= disguise;
-  }
 }
 
 } // namespace jitrig

@@ -1,35 +1,58 @@
 #pragma once
 
-// From the arguments of `execve` to the QEMU that runs the program. jitrig does this for the first
-// process, and the plugin for every later one.
+// From the arguments of `execve` to the ELF file that would run, as the kernel finds it.
 
 #include "harness/relay/messages.hpp"
+
+#include <fcntl.h>
 
 namespace jitrig {
 
 struct ResolvedProgram {
+  std::string name{};                   ///< As it was asked for, so perhaps a script's.
   std::string path{};                   ///< Of an ELF file.
-  std::vector<std::string> arguments{}; ///< The first is its name.
+  std::vector<std::string> arguments{}; ///< The first is what it calls itself.
   const Target* target = nullptr;
   std::string sysroot{};
 };
 
-/// Follows `#!` lines as the kernel does, and finds the loader. Throws `Error`, with the cause.
-ResolvedProgram resolve_program(std::string path, std::vector<std::string> arguments,
-                                const std::string& requested_sysroot);
+/// Whose names are meant.
+struct FileView {
+  pid_t process = 0; ///< Zero for ours.
+
+  /// A name by which we reach what it calls `path`.
+  std::string reach(const std::string& path) const;
+};
+
+/// Follows `#!` lines, and finds the loader. Throws `Error`, with the cause.
+ResolvedProgram resolve_program(const std::string& name, std::vector<std::string> arguments,
+                                const std::string& requested_sysroot, FileView view = {});
+
+/// The file, as `execveat` takes it.
+struct ExecRequest {
+  int directory = AT_FDCWD;
+  std::string path{};
+  int flags = 0;
+
+  /// The kernel's name for it, which a script is given.
+  std::string name() const;
+};
+
+struct ExecVerdict {
+  ResolvedProgram program{};
+  std::string obstacle{}; ///< Why QEMU cannot run it; empty when it can.
+};
+
+/// Nothing where the kernel will refuse the call. It then has the right error, as a search of the
+/// PATH needs.
+std::optional<ExecVerdict> examine_exec(const ExecRequest& request,
+                                        std::vector<std::string> arguments,
+                                        const std::string& requested_sysroot, FileView view);
 
 /// Where our QEMU for the target would be.
 std::filesystem::path our_qemu(const Target& target, const std::filesystem::path& folder);
 /// Nothing when it is there. Otherwise it names the command that builds it.
 std::optional<std::string> why_our_qemu_is_missing(const Target& target,
                                                    const std::filesystem::path& folder);
-
-std::vector<std::string> qemu_command(const ResolvedProgram& program, const CheckSettings& settings,
-                                      int channel);
-/// The program's environment reaches it through QEMU's own. This disguises the variables that would
-/// affect QEMU itself, and `reveal_variable` undoes that in place.
-std::vector<std::string> qemu_environment(std::vector<std::string> variables,
-                                          const CheckSettings& settings);
-void reveal_variable(char* variable);
 
 } // namespace jitrig

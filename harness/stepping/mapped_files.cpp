@@ -28,7 +28,7 @@ std::optional<MappedElf> identify(const Mapping& first) {
   }
 }
 
-std::optional<Address> auxiliary_value(Engine& engine, std::uint64_t key) {
+std::optional<Address> auxiliary_value(WatchedProcess& engine, std::uint64_t key) {
   const Abi& abi = engine.target().abi;
   const Bytes vector = engine.auxiliary_vector();
   for (ByteView rest = vector; rest.size() >= 2U * abi.address_size;
@@ -40,18 +40,18 @@ std::optional<Address> auxiliary_value(Engine& engine, std::uint64_t key) {
   return std::nullopt;
 }
 
-Address entry_point(Engine& engine) {
+Address entry_point(WatchedProcess& engine) {
   if (const std::optional<Address> entry = auxiliary_value(engine, AT_ENTRY)) {
     return *entry;
   }
   throw Error("QEMU does not say where it loaded the program");
 }
 
-AddressRange find_vdso(Engine& engine) {
+AddressRange find_vdso(WatchedProcess& engine) {
   constexpr std::size_t headers_size = 1024;
   const Address start = auxiliary_value(engine, AT_SYSINFO_EHDR).value_or(0);
   Bytes headers(headers_size);
-  if (start == 0 || !engine.read(start, headers)) {
+  if (start == 0 || !engine.selected_thread().read(start, headers)) {
     return {};
   }
   const Abi& abi = engine.target().abi;
@@ -77,7 +77,7 @@ AddressRange find_vdso(Engine& engine) {
 
 } // namespace
 
-MappedFiles::MappedFiles(Engine& engine, const std::filesystem::path& executable)
+MappedFiles::MappedFiles(WatchedProcess& engine, const std::filesystem::path& executable)
     : vdso_(find_vdso(engine)) {
   const ObjectFile file = ObjectFile::open(executable);
   const Address bias = file.is_position_independent() ? entry_point(engine) - file.entry() : 0;

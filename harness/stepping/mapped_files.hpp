@@ -24,7 +24,7 @@ public:
   };
 
   /// The executable is given, since QEMU copies one whose segments are not aligned to its pages.
-  MappedFiles(Engine& engine, const std::filesystem::path& executable);
+  MappedFiles(WatchedProcess& engine, const std::filesystem::path& executable);
 
   Changes update(const std::vector<Mapping>& mappings);
 

@@ -19,10 +19,12 @@ constexpr std::uint64_t loop_step_budget = 32;
 
 } // namespace
 
-ProgramWatcher::ProgramWatcher(Engine& engine, Journal& journal, OracleOptions options,
-                               const std::filesystem::path& executable)
+ProgramWatcher::ProgramWatcher(WatchedProcess& engine, Journal& journal, OracleOptions options,
+                               const std::filesystem::path& executable,
+                               std::function<void(CodeUnit&)> describe_file)
     : Watcher(engine, journal, std::move(options)), abi_(engine.target().abi),
       chooser_(oracle().instances.chooser()), mapped_(engine, executable),
+      describe_file_(std::move(describe_file)),
       opening_steps_(ObjectFile::open(executable).interpreter().empty() ? opening_step_budget : 0) {
   oracle().on_generated_unit = [this](CodeUnit& unit, bool is_added) {
     is_added ? watch_entries(unit) : forget_entries(unit);
@@ -46,6 +48,7 @@ void ProgramWatcher::update_files() {
     const auto unit =
         std::make_shared<CodeUnit>(object, std::filesystem::path(file.path).filename(),
                                    Origin::file, file.path, file_stamp(file.path));
+    describe_file_(*unit);
     add_file(unit);
     watch_entries(*unit);
     // Dynamic loaders call this after each change, for debuggers.

@@ -6,12 +6,21 @@
 
 namespace jitrig {
 
+/// What a report says of a run that this watched.
+constexpr std::string_view stepping_limits =
+    "only the chosen functions were stepped, so their outer callers are not checked, nor is code "
+    "entered past its first instruction, and code that is unregistered or only in perf's files "
+    "goes "
+    "unnoticed";
+
 /// Follows a real program's libraries and JIT on an engine where each step is dear. It lets the
 /// program run freely between wake points at the chosen functions' entries and return sites.
 class ProgramWatcher final : public Watcher {
 public:
-  ProgramWatcher(Engine& engine, Journal& journal, OracleOptions options,
-                 const std::filesystem::path& executable);
+  /// `describe_file` may add what it knows of each file that is loaded.
+  ProgramWatcher(WatchedProcess& engine, Journal& journal, OracleOptions options,
+                 const std::filesystem::path& executable,
+                 std::function<void(CodeUnit&)> describe_file);
 
 private:
   Pace choose_pace(const Site& site, Machine& machine) override;
@@ -30,6 +39,7 @@ private:
   const Abi& abi_;
   const Chooser& chooser_;
   MappedFiles mapped_;
+  std::function<void(CodeUnit&)> describe_file_;
   std::set<Address> loader_hooks_;
   std::set<Address> searched_pages_;
   /// The entries of each unit's chosen functions, and those of them that still have a wake point.

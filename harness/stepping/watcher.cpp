@@ -4,7 +4,7 @@
 
 namespace jitrig {
 
-Watcher::Watcher(Engine& engine, Journal& journal, OracleOptions options)
+Watcher::Watcher(WatchedProcess& engine, Journal& journal, OracleOptions options)
     : engine_(engine), abi_(engine.target().abi),
       oracle_(engine.target(), journal, std::move(options)),
       thread_(&threads_.try_emplace(0, oracle_).first->second) {
@@ -52,14 +52,14 @@ Pace Watcher::doze(Machine& machine, const std::vector<Address>& wake_points) {
   thread_->is_dozing = true;
   thread_->wake_points = wake_points;
   for (const Address address : wake_points) {
-    engine_.add_wake_point(address);
+    engine_.add_thread_wake_point(address);
   }
   return Pace::until_wake_point;
 }
 
 void Watcher::wake_up() {
   for (const Address address : std::exchange(thread_->wake_points, {})) {
-    engine_.remove_wake_point(address);
+    engine_.remove_thread_wake_point(address);
   }
   thread_->is_dozing = false;
 }
@@ -73,7 +73,7 @@ void Watcher::on_thread(ThreadId thread) {
   const auto [state, is_new] = threads_.try_emplace(thread == *first_thread_ ? 0 : thread, oracle_);
   thread_ = &state->second;
   if (is_new && !engine_.watching_is_cheap()) {
-    doze(engine_, {});
+    doze(engine_.selected_thread(), {});
   }
 }
 

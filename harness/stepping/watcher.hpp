@@ -20,7 +20,7 @@ public:
   void finish();
 
 protected:
-  Watcher(Engine& engine, Journal& journal, OracleOptions options);
+  Watcher(WatchedProcess& engine, Journal& journal, OracleOptions options);
 
   /// Makes the executable or a library known.
   void add_file(const std::shared_ptr<CodeUnit>& file);
@@ -36,7 +36,7 @@ protected:
   /// Lets the guest run unseen until it reaches a standing wake point or one of these.
   Pace doze(Machine& machine, const std::vector<Address>& wake_points);
 
-  Engine& engine() const { return engine_; }
+  WatchedProcess& engine() const { return engine_; }
   Oracle& oracle() { return oracle_; }
   const Oracle& oracle() const { return oracle_; }
   Stepper& stepper() const { return thread_->stepper; }
@@ -53,7 +53,7 @@ private:
   void wake_up();
   bool look_for_owner(Address address, Memory& memory);
 
-  Engine& engine_;
+  WatchedProcess& engine_;
   const Abi& abi_;
   Oracle oracle_;
   std::map<ThreadId, Thread> threads_;

@@ -13,9 +13,27 @@
 #include <cerrno>
 #include <csignal>
 #include <cstring>
+#include <ctime>
 
 namespace jitrig {
 namespace {
+
+struct InheritedSignals {
+  InheritedSignals() noexcept {
+    sigprocmask(SIG_SETMASK, nullptr, &blocked);
+    for (int signal = 1; signal < NSIG; ++signal) {
+      if (struct sigaction action{};
+          sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_IGN) {
+        sigaddset(&ignored, signal);
+      }
+    }
+  }
+
+  sigset_t blocked{};
+  sigset_t ignored{};
+};
+
+const InheritedSignals inherited_signals;
 
 /// Blocked and ignored signals survive exec, and would change how the program behaves.
 void restore_signals() {
@@ -81,10 +99,19 @@ std::vector<char*> null_terminated(std::vector<std::string>& strings) {
   return pointers;
 }
 
-void replace_process(std::vector<std::string> arguments, std::vector<std::string> environment) {
-  restore_signals();
-  execve(arguments.at(0).c_str(), null_terminated(arguments).data(),
-         null_terminated(environment).data());
+void restore_inherited_signals() {
+  for (int signal = 1; signal < NSIG; ++signal) {
+    std::signal(signal, sigismember(&inherited_signals.ignored, signal) == 1 ? SIG_IGN : SIG_DFL);
+  }
+  sigprocmask(SIG_SETMASK, &inherited_signals.blocked, nullptr);
+}
+
+double own_processor_seconds() { return static_cast<double>(std::clock()) / CLOCKS_PER_SEC; }
+
+void replace_process(ExecCall call) {
+  restore_inherited_signals();
+  execve(call.path.c_str(), null_terminated(call.arguments).data(),
+         null_terminated(call.environment).data());
 }
 
 bool die_with_parent(pid_t parent) {

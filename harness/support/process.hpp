@@ -63,8 +63,19 @@ std::vector<std::string> strings_of(char* const* pointers);
 std::vector<char*> null_terminated(std::vector<std::string>& strings);
 /// Ours, with changes as in `ProcessOptions`.
 std::vector<std::string> changed_environment(const std::vector<std::string>& changes);
-/// The first argument is the program's path. Returns only on failure, with `errno` set.
-void replace_process(std::vector<std::string> arguments, std::vector<std::string> environment);
+
+struct ExecCall {
+  std::string path{};
+  std::vector<std::string> arguments{};
+  std::vector<std::string> environment{};
+};
+
+/// Blocks and ignores the signals that jitrig was started with, and no others.
+void restore_inherited_signals();
+/// Does that first. Returns only on failure, with `errno` set.
+void replace_process(ExecCall call);
+/// What all its threads have used, in the kernel too.
+double own_processor_seconds();
 
 FileDescriptor open_null_device();
 /// For a child, just after `fork`. False when the parent has already gone.

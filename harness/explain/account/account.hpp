@@ -27,6 +27,7 @@ struct AccountOptions {
   bool is_of_real_process = false;
   bool has_real_readers = false;
   bool reads_unpublished_code = false; ///< One of them gives such code its verdict.
+  bool lists_instructions = false;     ///< With their verdicts, so that runs can be merged.
 };
 
 /// The one place where the records of all the threads and processes of a target add up. Each

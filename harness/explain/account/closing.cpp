@@ -165,7 +165,7 @@ void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
                                 .size = is_whole ? own.size : size,
                                 .is_generated = true,
                                 .published = origin_names(origin_bit(Origin::unpublished))});
-    result.shares.add_unchecked("it was never published", attachment.offsets.size());
+    result.shares.add_unchecked(never_published, attachment.offsets.size());
   }
 }
 
@@ -411,16 +411,16 @@ void Account::sum_up(Entry& entry, Decoder& decoder, UncheckedNotes& notes, Resu
   const Abi& abi = target_.abi;
   FunctionRecord& function = entry.function;
   if (function.is_stub) {
-    result.shares.add_unchecked("it is a stub of the linker's or the C runtime's",
-                                function.executed.size());
+    result.shares.add_unchecked(is_a_stub, function.executed.size());
     return;
   }
   const std::size_t earlier = result.findings.size();
   std::ranges::move(function.findings, std::back_inserter(result.findings));
   function.findings = {};
   if (function.is_chosen) {
-    add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares);
     result.functions.push_back(report_coverage(abi, decoder, function));
+    add_shares(abi, function, std::span(result.findings).subspan(earlier), result.shares,
+               options_.lists_instructions ? &result.functions.back() : nullptr);
     advise(abi, function, options_.unwinder.kind, options_.advice, result);
     followed_parameters_ += check_parameters(abi, decoder, function, result.findings);
   }

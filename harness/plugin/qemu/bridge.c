@@ -5,10 +5,7 @@
 
 #include "plugins/plugin.h"
 #include "qemu/accel.h"
-#include "qemu/envlist.h"
 #include "tcg/tcg-temp-internal.h"
-
-#include <sys/syscall.h>
 
 _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
                "the bridge is written for QEMU 10.0");
@@ -49,22 +46,14 @@ _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
 
 extern struct qemu_plugin_state plugin;
 
-/// Null when QEMU runs without the plugin.
-static const struct jitrig_events* events;
-static __thread void* this_thread;
-static void (*restore_variable)(char*);
+const struct jitrig_events* events;
+__thread void* this_thread;
+bool has_started;
 /// Where each instruction of the block begins. Translation holds the lock.
 static TCGOp* instruction_ops[TCG_MAX_INSNS];
 
-/// The anonymous mappings that the loader made.
-static struct {
-  uint64_t start, size;
-} early_mappings[64];
-static size_t early_mapping_count;
-static uint64_t vdso_address;
-static bool has_started;
 static const char* sysroot;
-static bool has_copied_environment, has_chosen_cpu, has_mapped;
+static bool has_chosen_cpu;
 
 /// Of the latest fault in this thread.
 static __thread bool was_rewound;
@@ -89,6 +78,8 @@ static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
   }
   // A temporary that was freed may still be live where we insert.
   tcg_temp_ebb_reset_freed(tcg_ctx);
+  tcg_ctx->emit_before_op = instruction_ops[0];
+  guard_rewritable_block(addresses[0], addresses[index]);
   if (is_block_of_copy()) {
     instrument_block_of_copy(addresses, index);
     tcg_ctx->emit_before_op = NULL;
@@ -197,6 +188,11 @@ static void on_process_end(qemu_plugin_id_t id, void* unused) {
     copy_events->ended(0);
   }
   events->exiting(this_thread, &end);
+  report_to_vfork_parent();
+  // The first process of a PID namespace would wait for ever for the signal that it sends itself.
+  if (end.signal != 0 && getpid() == 1) {
+    _exit(128 + end.signal);
+  }
 }
 
 struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu) {
@@ -206,6 +202,7 @@ struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu) {
                                           : !has_chosen_cpu       ? "parse_cpu_option"
                                           : !sysroot              ? "init_paths"
                                           : !has_mapped           ? "target_mmap"
+                                          : stack_top == 0        ? "loader_exec"
                                                                   : NULL,
                              .entry = image->entry,
                              .stack = image->start_stack};
@@ -249,62 +246,6 @@ WRAP(void, fork_end, pid_t child) {
   }
 }
 
-static long after_file_call(long number, long a, long b, long c, long result) {
-  if (this_thread && result >= 0) {
-    const int cause = errno;
-    if (number == SYS_openat && (c & O_ACCMODE) != O_RDONLY) {
-      events->opened((const char*)b, (int)result);
-    } else if (number == SYS_write || number == SYS_writev) {
-      events->wrote(this_thread, (int)a);
-    }
-    errno = cause;
-  }
-  return result;
-}
-
-// Every system call that may block passes through here.
-WRAP(long, safe_syscall_base, int* pending, long number, long a, long b, long c, long d, long e,
-     long f) {
-  if (copy_events && copy_events->answers(number, (const long[]){a, b, c, d}, &a)) {
-    return a;
-  }
-  if (!events || (number != SYS_execve && number != SYS_execveat)) {
-    return after_file_call(number, a, b, c,
-                           __real_safe_syscall_base(pending, number, a, b, c, d, e, f));
-  }
-  const struct jitrig_exec asked =
-      number == SYS_execve ? (struct jitrig_exec){AT_FDCWD, (const char*)a, (char**)b, (char**)c}
-                           : (struct jitrig_exec){(int)a, (const char*)b, (char**)c, (char**)d};
-  struct jitrig_exec call = asked;
-  events->executing(&call);
-  const long result =
-      call.path == asked.path
-          ? __real_safe_syscall_base(pending, number, a, b, c, d, e, f)
-          : __real_safe_syscall_base(pending, SYS_execve, (long)call.path, (long)call.arguments,
-                                     (long)call.environment, 0, 0, 0);
-  const int cause = errno;
-  events->exec_failed();
-  errno = cause;
-  return result;
-}
-
-void jitrig_qemu_restore_variables(void (*restore)(char*)) {
-  restore_variable = restore;
-  for (char** variable = environ; *variable; ++variable) {
-    restore(*variable);
-  }
-}
-
-// QEMU copied the environment before it loaded the plugin.
-WRAP(char**, envlist_to_environ, const envlist_t* list, size_t* count) {
-  has_copied_environment = true;
-  char** variables = __real_envlist_to_environ(list, count);
-  for (char** variable = variables; restore_variable && *variable; ++variable) {
-    restore_variable(*variable);
-  }
-  return variables;
-}
-
 /// Whether this QEMU has the model, and each property that is given a value.
 static bool knows_cpu(const char* option) {
   g_auto(GStrv) parts = g_strsplit(option, ",", 0);
@@ -330,6 +271,7 @@ static bool knows_cpu(const char* option) {
 // One run may have programs for several targets, and QEMU_CPU can suit only some.
 WRAP(const char*, parse_cpu_option, const char* usual) {
   has_chosen_cpu = true;
+  name_program();
   const char* requested = events ? getenv("QEMU_CPU") : NULL;
   const char* option = requested && knows_cpu(requested) ? requested : usual;
   if (events) {
@@ -343,7 +285,6 @@ WRAP(void, init_paths, const char* prefix) {
   __real_init_paths(prefix);
 }
 
-const char* jitrig_qemu_program(void) { return exec_path; }
 const char* jitrig_qemu_real_program(void) { return real_exec_path; }
 const char* jitrig_qemu_sysroot(void) { return sysroot; }
 
@@ -415,167 +356,6 @@ WRAP(void, cpu_restore_state_from_tb, CPUState* cpu, TranslationBlock* block, ui
   if (this_thread) {
     events->rewound(this_thread);
   }
-}
-
-// Memory. Each change and its event happen under the lock, so that no translation comes between.
-
-/// Whether QEMU or the plugin has memory in the range. The program takes that for a hole.
-static bool has_host_memory(IntervalTreeRoot* host, uint64_t start, uint64_t size) {
-  const uint64_t first = start + guest_base, last = first + size - 1;
-  for (IntervalTreeNode* node = interval_tree_iter_first(host, first, last); node;
-       node = interval_tree_iter_next(node, first, last)) {
-    const uint64_t from = MAX(node->start, first);
-    if (!page_check_range(from - guest_base, MIN(node->last, last) - from + 1, PAGE_VALID)) {
-      return true;
-    }
-  }
-  return false;
-}
-
-/// The host's mappings if it has any memory in the range, and otherwise null.
-static IntervalTreeRoot* find_host_memory(abi_ulong start, abi_ulong size) {
-  if (!events || !has_started || reserved_va || size == 0 || start % TARGET_PAGE_SIZE != 0 ||
-      !guest_range_valid_untagged(start, size) || page_check_range(start, size, PAGE_VALID)) {
-    return NULL;
-  }
-  IntervalTreeRoot* host = read_self_maps();
-  if (host && !has_host_memory(host, start, size)) {
-    free_self_maps(host);
-    return NULL;
-  }
-  return host;
-}
-
-abi_long __real_target_mmap(abi_ulong, abi_ulong, int, int, int, off_t);
-int __real_target_munmap(abi_ulong, abi_ulong);
-
-/// Reserves the pages of the range that are not the host's, or with no `flags` unmaps them.
-static void go_around(IntervalTreeRoot* host, abi_ulong start, abi_ulong size, int flags) {
-  const abi_ulong half = QEMU_ALIGN_DOWN(size / 2, TARGET_PAGE_SIZE);
-  if (!has_host_memory(host, start, size)) {
-    flags ? __real_target_mmap(start, size, PROT_NONE, flags, -1, 0)
-          : __real_target_munmap(start, size);
-  } else if (half != 0) {
-    go_around(host, start, half, flags);
-    go_around(host, start + half, size - half, flags);
-  }
-}
-
-/// A sanitizer reserves all that it sees no use of. Any other mapping over the host's memory fails.
-static abi_long map_beside_host(abi_ulong start, abi_ulong size, int protection, int flags,
-                                int file, off_t offset) {
-  IntervalTreeRoot* host = flags & MAP_FIXED ? find_host_memory(start, size) : NULL;
-  if (!host) {
-    return __real_target_mmap(start, size, protection, flags, file, offset);
-  }
-  const bool only_reserves = protection == PROT_NONE && (flags & MAP_ANONYMOUS);
-  if (only_reserves) {
-    go_around(host, start, TARGET_PAGE_ALIGN(size), flags);
-  }
-  free_self_maps(host);
-  errno = ENOMEM;
-  return only_reserves ? start : -1;
-}
-
-WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int flags, int file,
-     off_t offset) {
-  mmap_lock();
-  has_mapped = true;
-  has_shared_memory |= (flags & MAP_SHARED) && protection != PROT_READ;
-  const abi_long address = map_beside_host(start, size, protection, flags, file, offset);
-  if (events && address != -1) {
-    const bool is_anonymous = flags & MAP_ANONYMOUS;
-    if (is_anonymous && !has_started && early_mapping_count < ARRAY_SIZE(early_mappings)) {
-      early_mappings[early_mapping_count].start = (abi_ulong)address;
-      early_mappings[early_mapping_count++].size = size;
-    }
-    events->mapped(this_thread, (abi_ulong)address, size, protection & PROT_EXEC,
-                   is_anonymous ? -1 : file, offset);
-  }
-  mmap_unlock();
-  return address;
-}
-
-WRAP(int, target_munmap, abi_ulong start, abi_ulong size) {
-  mmap_lock();
-  IntervalTreeRoot* host = find_host_memory(start, size);
-  const int result = host ? 0 : __real_target_munmap(start, size);
-  if (host) {
-    go_around(host, start, TARGET_PAGE_ALIGN(size), 0);
-    free_self_maps(host);
-  }
-  if (events && result == 0) {
-    events->unmapped(start, size);
-  }
-  mmap_unlock();
-  return result;
-}
-
-static abi_long after_protection_change(abi_long result) {
-  if (events) {
-    events->protection_changed();
-  }
-  return result;
-}
-
-WRAP(int, target_mprotect, abi_ulong start, abi_ulong size, int protection) {
-  const int result = __real_target_mprotect(start, size, protection);
-  if (events && result == 0 && (protection & PROT_EXEC)) {
-    events->made_executable(start, size);
-  }
-  return after_protection_change(result);
-}
-
-WRAP(abi_ulong, target_shmat, CPUArchState* env, int segment, abi_ulong start, int flags) {
-  has_shared_memory = true;
-  return __real_target_shmat(env, segment, start, flags);
-}
-
-WRAP(abi_long, target_mremap, abi_ulong old_start, abi_ulong old_size, abi_ulong size,
-     unsigned long flags, abi_ulong start) {
-  return after_protection_change(__real_target_mremap(old_start, old_size, size, flags, start));
-}
-
-WRAP(abi_long, target_shmdt, abi_ulong start) {
-  return after_protection_change(__real_target_shmdt(start));
-}
-
-uintptr_t jitrig_qemu_memory_base(void) { return guest_base; }
-
-/// A page past the end of a mapped file raises SIGBUS. The kernel reads a signal mask before it
-/// looks at what is to be done with it, so a call that can only fail tells without any effect.
-static bool is_backed(const void* page) {
-  const int cause = errno;
-  syscall(SYS_rt_sigprocmask, -1, page, NULL, sizeof(uint64_t));
-  const bool was_read = errno != EFAULT;
-  errno = cause;
-  return was_read;
-}
-
-bool jitrig_qemu_is_readable(uint64_t start, uint64_t size) {
-  const uint64_t last = start + size - 1;
-  if (size == 0 || last < start || last > GUEST_ADDR_MAX) {
-    return size == 0;
-  }
-  for (uint64_t page = start >> TARGET_PAGE_BITS; page <= last >> TARGET_PAGE_BITS; ++page) {
-    const int flags = page_get_flags(page << TARGET_PAGE_BITS);
-    if (!(flags & PAGE_RWX) ||
-        (!(flags & PAGE_ANON) && !is_backed(g2h_untagged(page << TARGET_PAGE_BITS)))) {
-      return false;
-    }
-  }
-  return true;
-}
-
-bool jitrig_qemu_is_own_code(uint64_t address) {
-  bool is_own = address >= KERNEL_HELPERS;
-  for (size_t index = 0; index < early_mapping_count; ++index) {
-    const uint64_t start = early_mappings[index].start;
-    const uint64_t size = early_mappings[index].size;
-    is_own |= address - start < size &&
-              (vdso_address - start < size || default_rt_sigreturn - start < size);
-  }
-  return is_own;
 }
 
 // Registers.

@@ -1,7 +1,7 @@
 #pragma once
 
-// What the plugin needs of QEMU. bridge.c, which is linked into our build of QEMU, supplies it, so
-// the plugin itself compiles without QEMU's headers. Addresses are the guest's.
+// What the plugin needs of QEMU. The bridge, which is linked into our build of QEMU, supplies it,
+// so the plugin itself compiles without QEMU's headers. Addresses are the guest's.
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -23,12 +23,40 @@ struct jitrig_block {
   uint8_t predicated; ///< At most this many of the first are conditional on an earlier instruction.
 };
 
-/// The arguments of `execve`.
+/// The arguments of `execveat`.
 struct jitrig_exec {
-  int directory; ///< What a relative `path` starts from; an empty one names this descriptor.
+  int directory;
   const char* path;
   char* const* arguments;
   char* const* environment;
+  int flags;
+};
+
+/// Descriptors that the program can neither see nor close. It may make them move.
+enum jitrig_hidden {
+  JITRIG_HIDDEN_PROGRAM, ///< What /proc/self/exe stands for, where no name leads to that.
+  JITRIG_HIDDEN_CHANNEL,
+  JITRIG_HIDDEN_ROOT,
+  JITRIG_HIDDEN_QEMU_FOLDER,
+  JITRIG_HIDDEN_PLUGIN,
+  JITRIG_HIDDEN_COUNT
+};
+
+/// QEMU's options follow the program's variables in its environment, after this string. So the
+/// process has the program's own arguments, as `ps` shows them.
+#define JITRIG_QEMU_OPTIONS "JITRIG_QEMU_OPTIONS"
+
+/// What LeakSanitizer starts, to stop the program's threads and read their registers.
+#define JITRIG_LACKS_OWN_TRACER "a process that shares its memory and traces it"
+
+/// What QEMU is to run.
+struct jitrig_launch {
+  int file;              ///< QEMU closes it.
+  const char* name;      ///< As it was given to `execve`, so perhaps a script's.
+  const char* real_path; ///< What /proc/self/exe reads as.
+  /// Changes each variable of the environment in place, now that QEMU has read its own.
+  void (*restore_variable)(char* variable);
+  int* hidden; ///< By `jitrig_hidden`; negative for none. It must last.
 };
 
 struct jitrig_end {
@@ -64,6 +92,10 @@ struct jitrig_events {
   void (*forking)(void* thread);
   /// In the child.
   void (*forked)(void* thread);
+  /// The process may be about to lose its way to jitrig's files, as by `chroot` or `setuid`.
+  void (*secluding)(void);
+  /// The program has asked for what the kernel has and QEMU does not, such as "ptrace".
+  void (*lacked)(const char* what);
   /// May replace the arguments, with some that last until `exec_failed`.
   void (*executing)(struct jitrig_exec* call);
   void (*exec_failed)(void);
@@ -89,9 +121,8 @@ struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu);
 
 /// Call it from `qemu_plugin_install`. `events` must last.
 void jitrig_qemu_connect(uint64_t plugin, const struct jitrig_events* events);
-
-/// Lets `restore` change each variable of the environment in place, now that QEMU has read its own.
-void jitrig_qemu_restore_variables(void (*restore)(char* variable));
+/// Likewise, but first.
+void jitrig_qemu_launch(const struct jitrig_launch* given);
 
 /// QEMU's own lock on the memory map, which translation and `fork` hold too. A thread may take it
 /// again.
@@ -142,8 +173,6 @@ void jitrig_qemu_show_windows(struct jitrig_cpu* cpu, uint64_t start, uint8_t* c
 /// Whether QEMU supplies this code in the kernel's place, as it does the vDSO.
 bool jitrig_qemu_is_own_code(uint64_t address);
 
-/// As it was given to `execve`.
-const char* jitrig_qemu_program(void);
 const char* jitrig_qemu_real_program(void);
 /// Empty for none.
 const char* jitrig_qemu_sysroot(void);

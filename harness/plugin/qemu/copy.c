@@ -7,8 +7,6 @@
 #include "gdbstub/user.h"
 #include "qapi/error.h"
 
-#include <sys/syscall.h>
-
 /// QEMU keeps the blocks of each cluster of CPUs apart. So a copy's have none of the oracle's
 /// probes, and those of a handler are not those of the program that it interrupts.
 #define HANDLER_CLUSTER (1U << CF_CLUSTER_SHIFT)
@@ -88,17 +86,12 @@ static void protect_shared_memory(void) {
   free_self_maps(maps);
 }
 
-// A copy's first write to a shared page makes that page its own.
-WRAP(bool, handle_sigsegv_accerr_write, CPUState* cpu, sigset_t* mask, uintptr_t host_pc,
-     abi_ptr address) {
-  const int flags = copy_events && has_shared_memory ? page_get_flags(address) : 0;
-  if (flags & PAGE_WRITE_ORG) {
-    const size_t size = qemu_real_host_page_size();
-    void* page = QEMU_ALIGN_PTR_DOWN(g2h_untagged(address), size);
-    void* own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-    mremap(memcpy(own, page, size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page);
-  }
-  return (flags & PAGE_WRITE) || __real_handle_sigsegv_accerr_write(cpu, mask, host_pc, address);
+/// At a copy's first write to a page that may be shared.
+void give_copy_own_page(abi_ptr address) {
+  const size_t size = qemu_real_host_page_size();
+  void* page = QEMU_ALIGN_PTR_DOWN(g2h_untagged(address), size);
+  void* own = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  mremap(memcpy(own, page, size), size, size, MREMAP_MAYMOVE | MREMAP_FIXED, page);
 }
 
 int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events) {
@@ -108,6 +101,7 @@ int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events) {
     return child;
   }
   stop_events();
+  stop_reporting_to_vfork_parent();
   copy_events = events;
   forget_other_threads();
   while (have_mmap_lock()) {
@@ -129,19 +123,15 @@ uint64_t jitrig_qemu_map_in_copy(size_t size) {
 
 void jitrig_qemu_rewind_copy(uintptr_t host_pc) { cpu_restore_state(thread_cpu, host_pc); }
 
-WRAP(int, do_sigaction, int signal, const struct target_sigaction* action,
-     struct target_sigaction* old, abi_ulong argument) {
-  if (copy_events && action) {
-    struct jitrig_restorer restorer = {.argument = argument};
+void tell_copy_of_restorer(const struct target_sigaction* action, abi_ulong argument) {
+  struct jitrig_restorer restorer = {.argument = argument};
 #ifdef TARGET_SA_RESTORER
-    abi_ulong flags;
-    __get_user(flags, &action->sa_flags);
-    __get_user(restorer.field, &action->sa_restorer);
-    restorer.field = flags & TARGET_SA_RESTORER ? (abi_ulong)restorer.field : 0;
+  abi_ulong flags;
+  __get_user(flags, &action->sa_flags);
+  __get_user(restorer.field, &action->sa_restorer);
+  restorer.field = flags & TARGET_SA_RESTORER ? (abi_ulong)restorer.field : 0;
 #endif
-    copy_events->restorer_given(&restorer);
-  }
-  return __real_do_sigaction(signal, action, old, argument);
+  copy_events->restorer_given(&restorer);
 }
 
 void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* restorer,
@@ -170,14 +160,6 @@ void jitrig_qemu_raise_in_copy(uint64_t handler, const struct jitrig_restorer* r
   enter_cluster(HANDLER_CLUSTER);
   thread_cpu->exception_index = EXCP_INTERRUPT;
   cpu_loop_exit(thread_cpu);
-}
-
-WRAP(abi_long, do_syscall, CPUArchState* env, int number, abi_long a, abi_long b, abi_long c,
-     abi_long d, abi_long e, abi_long f, abi_long g, abi_long h) {
-  if (copy_events) {
-    copy_events->calling_system();
-  }
-  return __real_do_syscall(env, number, a, b, c, d, e, f, g, h);
 }
 
 bool jitrig_qemu_await_debugger(const char* socket) { return gdbserver_start(socket, NULL); }
