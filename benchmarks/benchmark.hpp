@@ -113,5 +113,7 @@ void lint_libraries(const Bench& bench);
 void dump_rows(const Bench& bench);
 void emit_object(const Bench& bench);
 void batched_registration(const Bench& bench);
+void wrapped_build(const Bench& bench);
+void native_engine(const Bench& bench);
 
 } // namespace jitrig::benchmark

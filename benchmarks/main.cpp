@@ -38,7 +38,9 @@ constexpr Benchmark all_benchmarks[] = {{"oracle", oracle_speed},
                                         {"lint", lint_libraries},
                                         {"dump", dump_rows},
                                         {"emit", emit_object},
-                                        {"batch", batched_registration}};
+                                        {"batch", batched_registration},
+                                        {"wrapped", wrapped_build},
+                                        {"native", native_engine}};
 
 int refuse_usage() {
   std::vector<std::string> names;
