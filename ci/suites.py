@@ -27,8 +27,9 @@ def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
 def python_outcomes(module: str, wrapper: list[str], folder: Path) -> dict[str, str]:
     report = folder / "junit.xml"
     run([*wrapper, "/usr/bin/python3", "-m", "test", "--junit-xml", str(report), module], folder)
-    cases = re.findall(r'<testcase name="([^"]+)"[^>]*?(?:/>|>(.*?)</testcase>)', report.read_text(), re.S)
-    report.unlink()
+    text = report.read_text() if report.exists() else ""  # It has crashed.
+    report.unlink(missing_ok=True)
+    cases = re.findall(r'<testcase name="([^"]+)"[^>]*?(?:/>|>(.*?)</testcase>)', text, re.S)
     return {name: next((word for word in ("failure", "error", "skipped") if "<" + word in body), "passed")
             for name, body in cases}
 

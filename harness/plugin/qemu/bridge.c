@@ -238,6 +238,7 @@ static gboolean is_another_cpu(gpointer index, gpointer value, gpointer unused) 
 WRAP(void, fork_end, pid_t child) {
   __real_fork_end(child);
   if (child == 0) {
+    free_signal_actions();
     // QEMU would remember the parent's other threads, and abort when one's number is reused.
     g_hash_table_foreach_remove(plugin.cpu_ht, is_another_cpu, NULL);
     if (events) {

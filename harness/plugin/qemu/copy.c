@@ -101,6 +101,7 @@ int jitrig_qemu_fork_copy(const struct jitrig_copy_events* events) {
     return child;
   }
   stop_events();
+  free_signal_actions();
   stop_reporting_to_vfork_parent();
   copy_events = events;
   forget_other_threads();

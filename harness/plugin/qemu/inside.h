@@ -101,6 +101,8 @@ long use_memory_file(long number, int file, long data, long size, uint64_t offse
 
 /// What QEMU has the host deliver in place of SIGABRT.
 int abort_stand_in(void);
+/// In a child, where the thread that was changing one is gone.
+void free_signal_actions(void);
 /// Gives the host thread the program's blocked and ignored signals for an `execve`, or undoes that.
 void pass_on_signals(void);
 void take_back_signals(void);

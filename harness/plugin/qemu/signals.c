@@ -14,6 +14,20 @@ static sigset_t ignored_signals;
 static __thread struct sigaction handlers_before_exec[ARRAY_SIZE(withheld_signals)];
 static __thread sigset_t blocked_before_exec;
 
+/// QEMU reads a signal's action twice as it delivers it, so no thread may change one meanwhile.
+static pthread_mutex_t actions_lock = PTHREAD_MUTEX_INITIALIZER;
+
+void free_signal_actions(void) { pthread_mutex_init(&actions_lock, NULL); }
+
+WRAP(void, process_pending_signals, CPUArchState* env) {
+  TaskState* task = get_task_state(env_cpu(env));
+  if (qatomic_read(&task->signal_pending) || task->in_sigsuspend) {
+    pthread_mutex_lock(&actions_lock);
+    __real_process_pending_signals(env);
+    pthread_mutex_unlock(&actions_lock);
+  }
+}
+
 int abort_stand_in(void) { return target_to_host_signal(TARGET_SIGABRT); }
 
 static int delivered_as(int signal) { return signal == SIGABRT ? abort_stand_in() : signal; }
@@ -78,7 +92,9 @@ WRAP(int, do_sigaction, int signal, const struct target_sigaction* action,
   }
   // The old action may be given the same place.
   const struct target_sigaction wanted = *action;
+  pthread_mutex_lock(&actions_lock);
   const int result = __real_do_sigaction(signal, &wanted, old, argument);
+  pthread_mutex_unlock(&actions_lock);
   if (result == 0 && events) {
     abi_ulong handler, flags;
     __get_user(handler, &wanted._sa_handler);
