@@ -147,6 +147,10 @@ bool ExecFilter::is_wanted(const ResolvedProgram& program, FileView view) {
 bool ExecFilter::redirect(const seccomp_notif& call) {
   const CheckSettings& settings = correspondent_.settings();
   const FileView view{static_cast<pid_t>(call.pid)};
+  if (given_back_.contains(view.process)) {
+    given_back_.erase(view.process);
+    return false;
+  }
   ProcessMemory memory(view.process);
   if (!memory.is_open()) {
     correspondent_.say(message::Unchecked{"the programs that some processes started: the system "
@@ -220,7 +224,8 @@ std::string ExecFilter::start_qemu(const seccomp_notif& call, const ResolvedProg
     files.working_folder = give(open_theirs(".", O_RDONLY));
   }
   if (!has_all) {
-    return "it has no descriptor free";
+    given_back_.insert(view.process);
+    return "jitrig could not give it the descriptors that QEMU needs";
   }
   thread.interrupt();
   if (files.is_secluded()) {

@@ -35,6 +35,8 @@ private:
   Correspondent correspondent_;
   int listener_ = -1;
   std::set<std::vector<std::string>> reported_;
+  /// Threads that were interrupted in vain, and so are about to make the same call again.
+  std::set<pid_t> given_back_;
 };
 
 } // namespace jitrig

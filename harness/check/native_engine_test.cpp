@@ -50,7 +50,8 @@ TEST_CASE("the native engine follows signals, and ends as the program does") {
 TEST_CASE("the native engine checks a JIT's registered code") {
   const testing::Shell shell;
   shell.build_jit();
-  CHECK(findings_on(shell, "native", "-- ./jit") == findings_on(shell, "qemu", "-- ./jit"));
+  CHECK(findings_on(shell, "native", "-- ./jit one rows") ==
+        findings_on(shell, "qemu", "-- ./jit one rows"));
 }
 
 TEST_CASE("the native engine is offered for what QEMU lacks, and checks it") {

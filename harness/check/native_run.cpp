@@ -159,6 +159,9 @@ void NativeTracer::run(const ExecCall& program) {
         on_stop(id, status);
       } catch (const TraceeGone&) {
         resume(id); // Its end is yet to be reported.
+      } catch (const Error& error) {
+        threads_.at(id).program->give_up(error.what());
+        resume(id);
       }
     }
   }
@@ -218,14 +221,7 @@ void NativeTracer::on_exec(pid_t id) {
   leave_program(id);
   const auto program = std::make_shared<NativeProgram>(channel_, id);
   threads_.at(id).program = program;
-  try {
-    program->process.start(id);
-  } catch (const TraceeGone&) {
-    throw;
-  } catch (const Error& error) {
-    program->give_up(error.what());
-    resume(id);
-  }
+  program->process.start(id);
 }
 
 void NativeTracer::on_birth(pid_t parent, std::uint64_t implied_flags) {

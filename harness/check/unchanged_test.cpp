@@ -40,9 +40,9 @@ TEST_CASE("a program for any CPU gets the same answers") {
 TEST_CASE("QEMU alone fails the probes") {
   const testing::Shell shell;
   const std::string qemu = testing::built_engine().qemu_folder / "qemu-x86_64";
-  shell.must(probes_by("gcc", "host") + "; " + shell_quote(qemu) + " host/probes > plain");
-  shell.expect(0, "cat plain", "second mapping of a memfd: 1 then 1");
-  shell.expect(0, "cat plain", "vfork: 0");
+  shell.must(probes_by("gcc", "host") + "; " + shell_quote(qemu) + " host/probes > alone");
+  shell.expect(0, "cat alone", "second mapping of a memfd: 1 then 1");
+  shell.expect(0, "cat alone", "vfork: 0");
 }
 
 TEST_CASE("the first program inherits jitrig's own ignored signals and stack limit") {

@@ -33,6 +33,15 @@ TEST_CASE("--emulate leaves the other programs to the kernel") {
                "jitrig check --emulate p --function right -- sh -c './tool && ./p one'");
 }
 
+TEST_CASE("a program that --emulate cannot move to QEMU runs, and is listed") {
+  const testing::Shell shell;
+  shell.build_verdicts("-static");
+  shell.expect(
+      exit_status::nothing_checked,
+      "jitrig check --timeout 20 --emulate p --function right -- sh -c 'ulimit -n 3; ./p one'",
+      "the program ./p was not followed");
+}
+
 TEST_CASE("--emulate always emulates a program for another CPU") {
   if (!find_program({"aarch64-linux-gnu-gcc"})) {
     SKIP_TEST("a cross compiler is missing");

@@ -32,6 +32,8 @@ public:
   virtual void on_signal(Machine& machine, int signal) = 0;
   /// Later calls concern this thread.
   virtual void on_thread(ThreadId /*thread*/) {}
+  /// Its number may be used again. No thread is selected afterwards.
+  virtual void on_thread_end(ThreadId /*thread*/) {}
   /// The mapping or the protection of `range` changed, or code in it was overwritten.
   virtual void on_code_changed(AddressRange /*range*/) {}
 };

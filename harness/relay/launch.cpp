@@ -56,7 +56,7 @@ std::string plugin_option(const ResolvedProgram& program, const std::string& plu
 }
 
 FileDescriptor open_place(const std::string& path) {
-  return FileDescriptor(open(path.c_str(), O_PATH | O_CLOEXEC));
+  return FileDescriptor(open(path.c_str(), O_RDONLY | O_CLOEXEC));
 }
 
 } // namespace

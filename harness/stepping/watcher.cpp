@@ -77,6 +77,14 @@ void Watcher::on_thread(ThreadId thread) {
   }
 }
 
+void Watcher::on_thread_end(ThreadId thread) {
+  // The first is kept under another number, and lasts.
+  if (auto ended = threads_.extract(thread)) {
+    ended.mapped().stepper.finish();
+    thread_ = &threads_.at(0);
+  }
+}
+
 void Watcher::on_code_changed(AddressRange range) { oracle_.sites.retire(range); }
 
 void Watcher::finish() {

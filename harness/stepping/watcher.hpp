@@ -11,6 +11,7 @@ public:
   Pace on_instruction(Machine& machine, Address pc) final;
   void on_signal(Machine& machine, int signal) override;
   void on_thread(ThreadId thread) override;
+  void on_thread_end(ThreadId thread) override;
   void on_code_changed(AddressRange range) override;
 
   /// Of the thread that ran last.

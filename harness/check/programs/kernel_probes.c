@@ -31,8 +31,8 @@ static void must(int holds) {
 
 // Code that is rewritten.
 
-__attribute__((noinline, aligned(code_size))) static int gives_one(void) { return 1; }
-__attribute__((noinline, aligned(code_size))) static int gives_two(void) { return 2; }
+__attribute__((noinline, aligned(code_size))) int gives_one(void) { return 1; }
+__attribute__((noinline, aligned(code_size))) int gives_two(void) { return 2; }
 
 #if defined __powerpc64__ && _CALL_ELF != 2
 static const void* code_of(int (*function)(void)) { return *(void**)function; }

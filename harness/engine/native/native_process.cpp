@@ -139,6 +139,9 @@ void NativeProcess::resume(pid_t thread, int signal) {
 }
 
 void NativeProcess::end_thread(pid_t thread) {
+  if (observer_ != nullptr) {
+    observer_->on_thread_end(thread);
+  }
   auto ended = threads_.extract(thread);
   try {
     clear_step(ended.mapped());
@@ -151,10 +154,14 @@ void NativeProcess::abandon() {
   observer_ = nullptr;
   make_observer = nullptr;
   wake_points_.clear();
-  breakpoints_.remove_all();
   for (auto& [id, thread] : threads_) {
     thread.is_watched = false;
     thread.after_repeat = 0;
+  }
+  try {
+    breakpoints_.remove_all();
+  } catch (const TraceeGone&) {
+    return; // So are they.
   }
 }
 

@@ -182,6 +182,9 @@ struct listing {
 
 static void list_reserved(uint64_t start, uint64_t end) {
   if (start < end) {
+    // The target's pages may be larger than the host's.
+    start &= TARGET_PAGE_MASK;
+    end = TARGET_PAGE_ALIGN(end);
     dprintf(made_up_file, "%08" PRIx64 "-%08" PRIx64 " ---p 00000000 00:00 0 \n", start, end);
   }
 }
@@ -194,7 +197,7 @@ static void list_host_memory(IntervalTreeRoot* host, uint64_t hole, uint64_t hol
                                                 : NULL;
        node; node = interval_tree_iter_next(node, first, last)) {
     const uint64_t from = MAX(node->start, first + HOST_MARGIN) - HOST_MARGIN - guest_base;
-    if (from > end) {
+    if (from > end + TARGET_PAGE_SIZE) {
       list_reserved(start, end);
       start = from;
     }
