@@ -4,6 +4,7 @@
 #include "harness/report/verdict.hpp"
 #include "testing/oracle/recording.hpp"
 #include "testing/oracle/shell.hpp"
+#include "testing/user_session.hpp"
 
 namespace jitrig {
 namespace {
@@ -49,9 +50,13 @@ TEST_CASE("the native engine follows signals, and ends as the program does") {
 
 TEST_CASE("the native engine checks a JIT's registered code") {
   const testing::Shell shell;
+  write_file(shell.folder() / "wrong.toml", testing::wrong_cfa_scenario);
+  shell.must("jitrig emit wrong.toml --target x86_64 -o made");
+  CHECK(findings_on(shell, "native", "made/guest") == findings_on(shell, "qemu", "made/guest"));
+
   shell.build_jit();
-  CHECK(findings_on(shell, "native", "-- ./jit one rows") ==
-        findings_on(shell, "qemu", "-- ./jit one rows"));
+  shell.expect(exit_status::nothing_checked, "jitrig check --engine native -- ./jit one rows",
+               "code in a shared mapping, where no breakpoint can be set");
 }
 
 TEST_CASE("the native engine is offered for what QEMU lacks, and checks it") {
