@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/explain/audit/code_audit.hpp"
 #include "harness/explain/dump/dump.hpp"
 #include "harness/explain/lint/lint.hpp"
 #include "harness/object/bytes_at_address.hpp"
@@ -21,6 +22,10 @@ inline bool exercise_object(ByteView bytes) {
   }
   BytesAtAddress memory(0, Bytes(bytes.begin(), bytes.end()));
   lint_object(*object, {.code = &memory});
+  Producers producers(*object, {});
+  Result audited;
+  audit_code(*object, memory, producers,
+             {.is_selected = [](const FunctionSymbol&) { return true; }}, audited);
   dump_object(*object, {true, true, true, true}, [](std::string_view) {});
   object->find_symbols("main");
 

@@ -122,7 +122,9 @@ TEST_CASE("a function that is called through another register raises no alarm") 
   INFO(run.errors);
   CHECK(run.exit_status == 0);
   CHECK(run.result.instructions_checked == 2);
-  CHECK(run_program({.arguments = {testing::jitrig_program(), "dump", program}}).end.succeeded());
+  // Reading cannot tell which register a call uses, so it neither convicts nor proves.
+  CHECK(run_program({.arguments = {testing::jitrig_program(), "dump", program}}).end.exit_status ==
+        4);
 }
 
 TEST_CASE("check says why when it checks nothing") {

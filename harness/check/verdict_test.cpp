@@ -165,7 +165,7 @@ TEST_CASE("the static check convicts no right code, and still convicts wrong cod
   };
   const std::string push = "push %rbx; .cfi_def_cfa_offset 16; .cfi_offset rbx, -16;";
   const std::string leave = "pop %rbx; .cfi_def_cfa_offset 8; .cfi_restore rbx; ret";
-  lint(0, "nop; .cfi_def_cfa_offset 32; call resume");
+  lint(4, "nop; .cfi_def_cfa_offset 32; call resume"); // Not entered by a call, so not checked.
   lint(0, push + "lock orq $0, (%rsp); xor %ebx, %ebx;" + leave);
   lint(0, push + "call one; call another;" + leave);
   lint(0, "test %edi, %edi; jz 1f;" + push +

@@ -122,6 +122,8 @@ TEST_CASE("a file with nothing checked is no pass") {
   file.expect(4, "jitrig dump --lint a", "warning[missing-rows]");
   file.expect(1, "jitrig dump --require perf a", "error[no-table]");
   file.expect(1, "jitrig dump --min-coverage 1 a");
+  file.build(right_leaf, "gcc -g -shared -Wl,--build-id");
+  file.expect(4, "objcopy --only-keep-debug a debug; jitrig dump --lint debug");
   file.build("fn g; .cfi_signal_frame; ret; end_fn g");
   file.expect(4, "jitrig dump --lint a", "none of its instructions");
 }
@@ -166,6 +168,8 @@ TEST_CASE("a convention is learnt from the functions that return with a register
   file.build(spillers + clobberers(1));
   CHECK(errors_of(file.lint()) == "wrong-rule restores");
   CHECK(errors_of(file.lint("a --function passes")).empty());
+  file.build(spillers + clobberers(1) + "\n.rept 100; .cfi_startproc; ret; .cfi_endproc; .endr");
+  CHECK(errors_of(file.lint()) == "wrong-rule passes, wrong-rule restores");
   file.build(spillers + clobberers(10));
   CHECK(unchecked_for(file.lint(), "its producer") == 2);
   file.expect(0, "jitrig dump --lint a", "warning[register-not-preserved]");

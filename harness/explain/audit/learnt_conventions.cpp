@@ -12,8 +12,13 @@
 namespace jitrig {
 namespace {
 
-/// A few private helpers in assembly make no convention for a function that restores a register.
-/// Where nearly all leave it changed, one that does not has reloaded an argument.
+/// A few private helpers, or swapcontext, make no convention for a whole library.
+bool is_common(std::size_t clobbering, std::size_t functions) {
+  constexpr std::size_t one_in = 100;
+  return clobbering != 0 && clobbering * one_in >= functions;
+}
+
+/// Where nearly all leave a register changed, one that does not has reloaded an argument.
 bool is_the_rule(std::size_t clobbering, std::size_t restoring) {
   constexpr std::size_t fewest = 10;
   constexpr std::size_t odds = 4;
@@ -23,14 +28,13 @@ bool is_the_rule(std::size_t clobbering, std::size_t restoring) {
 } // namespace
 
 void LearntConventions::learn(const FunctionSymbol& function, RegisterHabits habits) {
-  if ((habits.clobbered | habits.restored) != 0) {
-    unsorted_.push_back({function, habits});
-  }
+  unsorted_.push_back({function, habits});
 }
 
 SlotMask LearntConventions::excuse(Address function, RegisterHabits habits, SlotMask unruled) {
   for (const Witness& witness : std::exchange(unsorted_, {})) {
     Convention& convention = by_producer_[producers_.at(witness.function.range.begin)];
+    ++convention.functions;
     for_each_slot(witness.habits.clobbered, [&](Slot slot) { ++convention.clobbering[slot]; });
     for_each_slot(witness.habits.restored, [&](Slot slot) { ++convention.restoring[slot]; });
     if (witness.habits.clobbered != 0) {
@@ -40,10 +44,10 @@ SlotMask LearntConventions::excuse(Address function, RegisterHabits habits, Slot
   Convention& convention = by_producer_[producers_.at(function)];
   SlotMask excused = 0;
   for_each_slot(unruled, [&](Slot slot) {
-    const bool is_excused =
-        (habits.restored & slot_bit(slot)) != 0
-            ? is_the_rule(convention.clobbering[slot], convention.restoring[slot])
-            : convention.clobbering[slot] != 0;
+    const std::size_t clobbering = convention.clobbering[slot];
+    const bool is_excused = is_common(clobbering, convention.functions) &&
+                            ((habits.restored & slot_bit(slot)) == 0 ||
+                             is_the_rule(clobbering, convention.restoring[slot]));
     excused |= is_excused ? slot_bit(slot) : 0;
   });
   convention.excused |= excused;

@@ -33,6 +33,7 @@ private:
     RegisterHabits habits{};
   };
   struct Convention {
+    std::size_t functions = 0;
     std::array<std::size_t, max_slots> clobbering{};
     std::array<std::size_t, max_slots> restoring{};
     std::vector<Witness> clobberers{};

@@ -126,7 +126,9 @@ private:
         result.functions.push_back({fmt::format("{:#x}", range.begin), range.begin, range.size()});
       }
     }
-    is_from_toolchain_ = object.is_from_toolchain();
+    // A separate debug file has no code, and would otherwise pass for a JIT's object.
+    is_from_toolchain_ = object.is_from_toolchain() ||
+                         (!is_from_record && object.find_section(".note.gnu.build-id") != nullptr);
     has_tables_ |=
         has_unwind_table(object) || (!is_from_toolchain_ && !object.functions().empty() &&
                                      object.find_section(".debug_line") != nullptr);
