@@ -15,8 +15,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SUITES = ["test_os", "test_signal", "test_subprocess", "libuv"]
 # The rest of libuv's tests are about the network, and some ask other hosts.
 LIBUV_TESTS = re.compile(
-    r"(spawn|process|signal|we_get_signal|kill|fork|fs|pipe|thread|get_(?!nameinfo|addrinfo)|cwd|env|"
-    r"homedir|tmpdir|uname|getters|dlerror|async|timer|tty|stdio|ipc_(?!.*tcp|listen)|poll_close|eintr)")
+    r"(?!.*(addrinfo|nameinfo|tcp|ipc_listen))(spawn|process|signal|we_get_signal|kill|fork|fs|pipe|thread|"
+    r"get_|cwd|env|homedir|tmpdir|uname|dlerror|async|timer|tty|stdio|ipc|eintr)")
 
 
 def run(command: list[str], folder: Path) -> subprocess.CompletedProcess[str]:
@@ -35,14 +35,14 @@ def python_outcomes(module: str, wrapper: list[str], folder: Path) -> dict[str, 
 
 
 def build_libuv() -> Path:
-    """Returns the folder of its source, with the tests in build/."""
+    """Returns the folder of Debian 13's source, with the tests in build/."""
     cache = Path(os.environ.get("JITRIG_CACHE", Path.home() / ".cache/jitrig")) / "suites"
     if not list(cache.glob("libuv1-*/build/uv_run_tests_a")):
         cache.mkdir(parents=True, exist_ok=True)
         subprocess.run(["bash", "-ec", """. "$0"/ci/debian-sources.sh
-            debian_sources | sed 's/.*/deb-src & main/' > sources.list
-            private_apt "$PWD" update && private_apt "$PWD" source libuv1 && cd libuv1-*/
-            cmake -B build -G Ninja && ninja -C build uv_run_tests_a""", str(ROOT)],
+            echo "deb-src $(debian_sources | grep -m 1 -o '.*/debian/') trixie main" > sources.list
+            private_apt "$PWD" update; private_apt "$PWD" source libuv1; cd libuv1-*/
+            cmake -B build -G Ninja; ninja -C build uv_run_tests_a""", str(ROOT)],
                        cwd=cache, check=True, stdout=subprocess.DEVNULL)
     return next(cache.glob("libuv1-*/"))
 
@@ -50,10 +50,10 @@ def build_libuv() -> Path:
 def libuv_outcomes(wrapper: list[str]) -> dict[str, str]:
     source = build_libuv()
     program = str(source / "build/uv_run_tests_a")
+    os.environ.update(UV_RUN_AS_ROOT="1", UV_TEST_TIMEOUT_MULTIPLIER="4")
     names = [line.split()[0] for line in run([program, "--list"], source).stdout.splitlines()]
     script = 'for name; do "$0" "$name" > /dev/null 2>&1; echo "outcome $name $?"; done'
-    output = run([*wrapper, "env", "UV_RUN_AS_ROOT=1", "UV_TEST_TIMEOUT_MULTIPLIER=4", "sh", "-c", script,
-                  program, *filter(LIBUV_TESTS.match, names)], source).stdout
+    output = run([*wrapper, "sh", "-c", script, program, *filter(LIBUV_TESTS.match, names)], source).stdout
     return dict(re.findall(r"^outcome (\S+) (\d+)$", output, re.M))
 
 
@@ -70,6 +70,8 @@ def main() -> int:
             native, checked = (libuv_outcomes(wrapper) if suite == "libuv" else
                                python_outcomes(suite, wrapper, Path(folder))
                                for wrapper in ([], [options.jitrig, "check", "--"]))
+        if not native:
+            sys.exit(f"{suite}: no test ran")
         names = [name for name in native if native[name] != checked.get(name)]
         print(f"{suite}: {len(names)} of {len(native)} differ", flush=True)
         for name in names:

@@ -21,6 +21,8 @@ struct Start {
 };
 
 constexpr std::string_view never_ran = " never ran";
+/// Those of the host's family that QEMU's fullest CPU does not offer, and that libraries choose by.
+constexpr std::array<std::string_view, 2> hidden_extensions{"AVX-512", "APX"};
 
 /// One that QEMU lacks, or an empty string. Vector code shows its kind early.
 std::string find_extension(Decoder& decoder, const CodeFunction& function) {
@@ -28,8 +30,12 @@ std::string find_extension(Decoder& decoder, const CodeFunction& function) {
   ByteView code = function.unit->object.bytes_at(function.range);
   for (std::size_t count = 0; count < instructions_tried && !code.empty(); ++count) {
     const std::optional<Instruction> instruction = decoder.decode(code, 0);
-    if (std::string extension = decoder.extension_of(code); !instruction || !extension.empty()) {
+    if (std::string extension = decoder.extension_of(code);
+        std::ranges::count(hidden_extensions, extension) != 0) {
       return extension;
+    }
+    if (!instruction) {
+      break;
     }
     code = code.subspan(std::min<std::size_t>(instruction->size, code.size()));
   }

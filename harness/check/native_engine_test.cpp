@@ -59,6 +59,13 @@ TEST_CASE("the native engine checks a JIT's registered code") {
                "code in a shared mapping, where no breakpoint can be set");
 }
 
+TEST_CASE("past the limit on visits, one call is not taken for another") {
+  const testing::Shell shell;
+  shell.must("gcc -O1 $SOURCES/late_path.c -o p");
+  shell.expect(exit_status::held,
+               "jitrig check --engine native --visits 1 --function late_path ./p");
+}
+
 TEST_CASE("the native engine is offered for what QEMU lacks, and checks it") {
   const testing::Shell shell;
   shell.build_verdicts();
@@ -66,6 +73,8 @@ TEST_CASE("the native engine is offered for what QEMU lacks, and checks it") {
                "--engine native");
   shell.expect(exit_status::nothing_checked, "jitrig check --function avx512 -- ./p one",
                "such as avx512: QEMU's CPU lacks that");
+  CHECK_THAT(shell.run("jitrig check --function '*_copy' --function save_by_vector ./p one").errors,
+             !testing::contains("--engine native"));
   if (!shell.run("./p avx512").end.succeeded()) {
     SKIP_TEST("this machine has no AVX-512");
   }

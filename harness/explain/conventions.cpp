@@ -9,6 +9,29 @@
 namespace jitrig {
 namespace {
 
+struct SeenSave {
+  Slot column = no_slot;
+  std::int64_t offset = 0;     ///< From the CFA.
+  bool is_left_behind = false; ///< In dead stack, by code that then jumped here.
+
+  auto operator<=>(const SeenSave&) const = default;
+};
+
+std::set<SeenSave> saves_seen_in(const Abi& abi, const FunctionRecord& function) {
+  std::set<SeenSave> saves;
+  for (const auto& [where, evidence] : function.evidence) {
+    for (const Mismatch& mismatch : evidence.mismatches) {
+      const std::optional<RegisterRule>& save = mismatch.actual;
+      if (save && save->kind == RegisterRule::Kind::offset && mismatch.column != no_slot) {
+        saves.insert({mismatch.column, save->value,
+                      where.offset == 0 && evidence.truth &&
+                          save->value < abi.stack_bias - evidence.truth->cfa.offset});
+      }
+    }
+  }
+  return saves;
+}
+
 /// Follows a run of instructions that may end a function, for what it loads and then leaves alone.
 /// Spilled data is loaded too, but to be used.
 class Epilogue {
@@ -40,23 +63,14 @@ public:
   SlotMask unused() const { return unused_; }
 
   /// After a return: those that came from the slot in which execution showed them to be saved.
-  SlotMask reloads_saves_of(const FunctionRecord& function) const {
+  SlotMask reloads(const std::set<SeenSave>& saves) const {
     const Address cfa =
         sp_before_ + static_cast<Address>(abi_.pushed_by_call() + abi_.cfa_above_caller_sp);
     SlotMask reloaded = 0;
-    SlotMask left_behind = 0; // In dead stack, by code that then jumped here.
-    for (const auto& [where, evidence] : function.evidence) {
-      for (const Mismatch& mismatch : evidence.mismatches) {
-        const std::optional<RegisterRule>& save = mismatch.actual;
-        const bool is_reloaded =
-            (unused_ & slot_bit(mismatch.column)) != 0 && save &&
-            save->kind == RegisterRule::Kind::offset &&
-            abi_.wrap(cfa + static_cast<Address>(save->value)) == sources_[mismatch.column];
-        reloaded |= is_reloaded ? slot_bit(mismatch.column) : 0;
-        if (is_reloaded && where.offset == 0 &&
-            save->value < abi_.stack_bias - evidence.truth->cfa.offset) {
-          left_behind |= slot_bit(mismatch.column);
-        }
+    SlotMask left_behind = 0;
+    for (const SeenSave& save : saves) {
+      if (abi_.wrap(cfa + static_cast<Address>(save.offset)) == sources_[save.column]) {
+        (save.is_left_behind ? left_behind : reloaded) |= unused_ & slot_bit(save.column);
       }
     }
     return reloaded & ~left_behind;
@@ -140,6 +154,7 @@ SlotMask restored_for_caller(const Abi& abi, Decoder& decoder, const FunctionRec
                              const std::vector<std::uint64_t>& instructions) {
   SlotMask restored = 0;
   Epilogue epilogue(abi);
+  const std::set<SeenSave> saves = saves_seen_in(abi, function);
   for (const std::uint64_t offset : instructions) {
     const Instruction instruction = function.decode(decoder, offset).value_or(Instruction{});
     epilogue.step(instruction);
@@ -150,7 +165,7 @@ SlotMask restored_for_caller(const Abi& abi, Decoder& decoder, const FunctionRec
       restored |= epilogue.unused() & function.habits.restored;
     }
     if (instruction.flow == Flow::ret) {
-      restored |= epilogue.reloads_saves_of(function);
+      restored |= epilogue.reloads(saves);
     }
     if (instruction.flow != Flow::next && !instruction.conditional) {
       epilogue.start();

@@ -185,7 +185,12 @@ Pace ProgramWatcher::choose_pace(const Site& site, Machine& machine) {
   if (++steps_over_limit_ <= loop_step_budget || site.flow != Flow::next) {
     return Pace::every_instruction;
   }
-  return doze_until_chosen_code(machine, untaken_paths(*site.instance));
+  std::vector<Address> wake_points = untaken_paths(*site.instance);
+  // Or a later activation, entered unseen, would take one of those paths and be mistaken for this.
+  if (const Activation& frame = tracker().stack().top(); frame.has_truth()) {
+    wake_points.push_back(abi_.without_mode(frame.return_address));
+  }
+  return doze_until_chosen_code(machine, wake_points);
 }
 
 } // namespace jitrig
