@@ -1,22 +1,26 @@
+# Only layers cache work here, so the classic builder, BuildKit and Buildah all take this file.
 ARG BASE=debian:12
+
+# What QEMU is built from, and no more, so that a change elsewhere does not build it again.
+FROM ${BASE} AS bridge
+COPY . /src
+RUN mkdir /bridge && cd /src && cp -r --parents ci/build-qemu ci/debian-sources.sh harness/plugin/qemu \
+      targets/*/qemu_cpu.h /bridge
 
 FROM ${BASE} AS build
 WORKDIR /src
-ARG DEBIAN_FRONTEND=noninteractive
 COPY ci/install ci/
-RUN ci/install build qemu && apt-get install -qq --no-install-recommends ccache dpkg-dev file > /dev/null
+RUN ci/install build qemu package:file
+COPY --from=bridge /bridge .
+# Empty for all of them.
+ARG JITRIG_QEMU_TARGETS=
+RUN ci/build-qemu && rm -r /root/.cache/jitrig/qemu-*/work
 COPY . .
 # None builds without optimisation, which is quickest.
 ARG BUILD_TYPE=Release
-# Empty for all of them.
-ARG JITRIG_QEMU_TARGETS=
-ARG BASE
-RUN --mount=type=cache,id=jitrig-ccache,target=/ccache \
-    --mount=type=cache,id=jitrig-qemu-${BASE}-${JITRIG_QEMU_TARGETS},target=/root/.cache/jitrig \
-    ci/build-qemu \
-    && CCACHE_DIR=/ccache ci/build -DCMAKE_BUILD_TYPE=${BUILD_TYPE} -DCMAKE_CXX_COMPILER_LAUNCHER=ccache \
-      -DJITRIG_BUILD_TESTS=OFF -DJITRIG_WERROR=ON \
-    && cpack --config build/CPackConfig.cmake -B /package
+RUN ci/build -DCMAKE_BUILD_TYPE=${BUILD_TYPE} -DJITRIG_BUILD_TESTS=OFF -DJITRIG_WERROR=ON \
+    && cpack --config build/CPackConfig.cmake -B /package -D CPACK_DEBIAN_COMPRESSION_TYPE=zstd \
+    && rm -r build /package/_CPack_Packages
 
 # The package and what it depends on, and no more.
 FROM ${BASE} AS runtime

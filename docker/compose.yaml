@@ -1,6 +1,4 @@
 # docker compose -f docker/compose.yaml run --rm debian-13 run --target loongarch64
-name: jitrig
-
 x-confined: &confined
   init: true
   network_mode: none
@@ -11,6 +9,11 @@ x-build: &build
   context: ..
   dockerfile: docker/Dockerfile
   target: full
+  network: ${JITRIG_BUILD_NETWORK:-default}
+
+x-arguments: &arguments
+  BUILD_TYPE: ${JITRIG_BUILD_TYPE:-Release}
+  JITRIG_QEMU_TARGETS: ${JITRIG_QEMU_TARGETS:-}
 
 services:
   debian-12:
@@ -18,11 +21,11 @@ services:
     image: jitrig-full:debian-12
     build:
       <<: *build
-      args: { BASE: "debian:12" }
+      args: { <<: *arguments, BASE: "debian:12" }
 
   debian-13:
     <<: *confined
     image: jitrig-full:debian-13
     build:
       <<: *build
-      args: { BASE: "debian:13" }
+      args: { <<: *arguments, BASE: "debian:13" }

@@ -15,6 +15,7 @@ choose_tool() {
     tool=buildah
     # These work inside a container or a sandbox too.
     export BUILDAH_ISOLATION=${BUILDAH_ISOLATION:-chroot} STORAGE_DRIVER=${STORAGE_DRIVER:-vfs}
+    export BUILDAH_LAYERS=${BUILDAH_LAYERS:-true}
   else
     die "no Docker engine answers, and Buildah is not installed: try ci/install containers"
   fi
@@ -28,23 +29,23 @@ require_distribution() {
 bootstrap_base() (
   local -A suites=([debian-12]=bookworm [debian-13]=trixie)
   folder=$(mktemp -d)
-  container=$(buildah from scratch)
-  trap 'rm -rf "$folder"; buildah rm "$container" > /dev/null' EXIT
+  trap 'rm -rf "$folder"' EXIT
   mmdebstrap --quiet --variant=apt "${suites[$1]}" "$folder/base.tar"
-  buildah add --quiet "$container" "$folder/base.tar" /
-  buildah commit --quiet "$container" "$2" > /dev/null
+  printf '%s\n' 'FROM scratch' 'ADD base.tar /' > "$folder/Dockerfile"
+  "$tool" build --quiet --tag "$2" "$folder" > /dev/null
 )
 
 # build_image DISTRIBUTION STAGE BUILD_TYPE: tags it jitrig-STAGE:DISTRIBUTION.
 build_image() {
   local base=docker.io/library/debian:${1#debian-}
-  if [[ $tool == buildah ]] && command -v mmdebstrap > /dev/null; then
+  if command -v mmdebstrap > /dev/null; then
     base=localhost/jitrig-base:$1
-    if ! buildah inspect --type image "$base" &> /dev/null; then
+    if ! "$tool" inspect --type image "$base" &> /dev/null; then
       bootstrap_base "$1" "$base"
     fi
   fi
   "$tool" build --file "$source_folder/docker/Dockerfile" --target "$2" --tag "jitrig-$2:$1" \
+    ${JITRIG_BUILD_NETWORK:+--network "$JITRIG_BUILD_NETWORK"} \
     --build-arg "BASE=$base" --build-arg "BUILD_TYPE=$3" \
     --build-arg "JITRIG_QEMU_TARGETS=${JITRIG_QEMU_TARGETS:-}" "$source_folder" ||
     die "cannot build jitrig-$2:$1"
