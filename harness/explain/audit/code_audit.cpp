@@ -75,7 +75,9 @@ bool has_unwind_table(const ObjectFile& object) {
 
 void audit_code(const ObjectFile& object, Memory& memory, Producers& producers,
                 const AuditOptions& options, Result& result) {
-  std::ranges::stable_sort(result.functions, {}, &FunctionReport::start);
+  if (options.is_narrowed) { // Nameless ones follow the symbols.
+    std::ranges::stable_sort(result.functions, {}, &FunctionReport::start);
+  }
   Audit audit{object, memory, producers, options, result};
   audit.code = CoveredRanges(accountable_ranges(object));
   audit.described = CoveredRanges(described_ranges(object));

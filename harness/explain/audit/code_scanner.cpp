@@ -41,6 +41,12 @@ struct CodeScanner::Walk {
   std::vector<AddressRange> marked{};
 };
 
+CodeScanner::CodeScanner(assembly::Profiler& profiler, Memory& memory)
+    : profiler_(profiler), object_(profiler.object()), abi_(object_.abi()), memory_(memory),
+      data_(object_.data_in_code()),
+      units_{abi_of_code_at(abi_, 0).instruction_alignment,
+             abi_of_code_at(abi_, abi_.mode_mask).instruction_alignment} {}
+
 bool CodeScanner::load(AddressRange range) {
   constexpr std::uint64_t max_from_memory = std::uint64_t{16} << 20U;
   range_ = range;
@@ -70,11 +76,10 @@ bool CodeScanner::is_zero(Address address, std::size_t size) const {
 
 /// Past zeros, and what mapping symbols call data.
 Address CodeScanner::skip_filling(Address address) const {
-  const std::vector<AddressRange>& data = object_.data_in_code();
-  const std::uint8_t unit = abi_of_code_at(abi_, abi_.mode_mask).instruction_alignment;
+  const std::uint8_t unit = unit_of(abi_.mode_mask);
   while (is_free(address)) {
-    const auto marked = std::ranges::upper_bound(data, address, {}, &AddressRange::end);
-    if (marked != data.end() && marked->contains(address)) {
+    const auto marked = std::ranges::upper_bound(data_, address, {}, &AddressRange::end);
+    if (marked != data_.end() && marked->contains(address)) {
       address = marked->end;
     } else if (is_zero(address, unit)) {
       address += unit;
@@ -108,7 +113,7 @@ std::uint64_t CodeScanner::count_instructions(AddressRange range, std::uint8_t m
   if (!load(range)) {
     return range.size() / 4;
   }
-  const std::uint8_t unit = abi_of_code_at(abi_, mode).instruction_alignment;
+  const std::uint8_t unit = unit_of(mode);
   std::uint64_t count = 0;
   for (Address address = skip_padding(range.begin, mode); address < range.end; ++count) {
     const std::optional<Instruction> instruction = decode(address, mode);
@@ -135,9 +140,7 @@ bool CodeScanner::follow_block(Walk& walk, Address address) {
   Routine& routine = walk.routine;
   for (unsigned predicated = 0; is_free(address);) {
     const bool is_filling =
-        !abi_.has_delay_slots &&
-        is_zero(address,
-                std::max<std::size_t>(2, abi_of_code_at(abi_, routine.mode).instruction_alignment));
+        !abi_.has_delay_slots && is_zero(address, std::max<std::size_t>(2, unit_of(routine.mode)));
     const std::optional<Instruction> instruction =
         steps_left_ == 0 || is_filling ? std::nullopt : decode(address, routine.mode);
     if (!instruction) {
@@ -227,9 +230,8 @@ bool CodeScanner::follow(Walk& walk, Address start, std::uint8_t mode, bool is_c
 /// Where nothing says which instruction set it is in, the other is taken if only that one returns.
 std::optional<Routine> CodeScanner::find_routine(Address start, std::uint8_t mode, bool is_code) {
   const auto other = static_cast<std::uint8_t>(mode ^ abi_.mode_mask);
-  const bool may_be_other = other != mode && !object_.mode_at(start) &&
-                            start % abi_of_code_at(abi_, other).instruction_alignment == 0;
-  const bool is_aligned = start % abi_of_code_at(abi_, mode).instruction_alignment == 0;
+  const bool may_be_other = other != mode && !object_.mode_at(start) && start % unit_of(other) == 0;
+  const bool is_aligned = start % unit_of(mode) == 0;
   Walk walk;
   const bool is_found = is_aligned && follow(walk, start, mode, is_code);
   if (!may_be_other || (is_found && walk.routine.returns_intact)) {

@@ -27,8 +27,7 @@ struct Scan {
 
 class CodeScanner {
 public:
-  CodeScanner(assembly::Profiler& profiler, Memory& memory)
-      : profiler_(profiler), object_(profiler.object()), abi_(object_.abi()), memory_(memory) {}
+  CodeScanner(assembly::Profiler& profiler, Memory& memory);
 
   /// Leaves out padding and what is marked as data. Absent code counts one for every four bytes.
   std::uint64_t count_instructions(AddressRange range, std::uint8_t mode);
@@ -41,6 +40,8 @@ private:
   enum class Mark : std::uint8_t { free, starts_instruction, inside_instruction };
   struct Walk;
 
+  /// What the size of an instruction is a multiple of.
+  std::uint8_t unit_of(std::uint8_t mode) const { return units_[mode != 0 ? 1 : 0]; }
   bool load(AddressRange range);
   std::optional<Instruction> decode(Address address, std::uint8_t mode) const;
   bool is_free(Address address) const;
@@ -56,6 +57,8 @@ private:
   const ObjectFile& object_;
   const Abi& abi_;
   Memory& memory_;
+  const std::vector<AddressRange>& data_;
+  std::array<std::uint8_t, 2> units_;
 
   // The range that is being read.
   AddressRange range_;

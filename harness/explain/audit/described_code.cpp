@@ -290,7 +290,6 @@ private:
     const std::string_view reason = !first.why_unknown.empty() ? first.why_unknown
                                     : first.meets_obscure_code ? past_obscure_code
                                                                : unreached_code;
-    Shares& shares = audit_.result.shares;
     Address counted_to = extent.begin;
     for (const auto& [range, standing] : verdicts) {
       if (range.begin < counted_to) {
@@ -300,16 +299,21 @@ private:
         leave_described({counted_to, range.begin}, first.function->mode, reason);
       }
       counted_to = range.end;
-      if (standing == Standing::proved || standing == Standing::wrong) {
-        ++(standing == Standing::proved ? shares.proved : shares.wrong);
-      } else {
-        shares.add_unchecked(why_unchecked(standing), 1);
-      }
+      ++counts_.at(static_cast<std::size_t>(standing));
     }
     leave_described({counted_to, extent.end}, first.function->mode, reason);
   }
 
   void finish(const std::vector<FunctionSymbol>& selected) {
+    Shares& shares = audit_.result.shares;
+    for (std::size_t index = 0; index < counts_.size(); ++index) {
+      const auto standing = static_cast<Standing>(index);
+      if (standing == Standing::proved || standing == Standing::wrong) {
+        (standing == Standing::proved ? shares.proved : shares.wrong) += counts_[index];
+      } else {
+        shares.add_unchecked(why_unchecked(standing), counts_[index]);
+      }
+    }
     std::ranges::move(conventions_.warnings(), std::back_inserter(audit_.result.findings));
     for (auto& [reason, names] : names_by_reason_) {
       const std::string sentence = fmt::format(
@@ -331,6 +335,7 @@ private:
   const ObjectFile& object_;
   const Abi& abi_;
   LearntConventions conventions_;
+  std::array<std::uint64_t, static_cast<std::size_t>(Standing::wrong) + 1> counts_{};
   std::map<std::string, std::vector<std::string>> names_by_reason_;
 };
 
