@@ -96,6 +96,7 @@ void extra_readers(const Bench& bench);
 void walks(const Bench& bench);
 void lockstep(const Bench& bench);
 void live_threads(const Bench& bench);
+void process_starts(const Bench& bench);
 void oracle_in_qemu(const Bench& bench);
 void call_depth(const Bench& bench);
 void gdb_cell(const Bench& bench);

@@ -2,6 +2,7 @@
 
 #include "benchmarks/benchmark.hpp"
 #include "harness/relay/program.hpp"
+#include "harness/report/verdict.hpp"
 #include "harness/support/process.hpp"
 
 #include <fmt/format.h>
@@ -68,7 +69,7 @@ void compare_jit(const Bench& bench, const Job& job) {
 void cpython(const Bench& bench) {
   const Command command{require_program("/usr/bin/python3"), program_source("interpreter.py")};
   for (const auto& [function, times] :
-       {std::pair{"Py_FinalizeEx", 2}, {"_PyEval_EvalFrameDefault", 6}, {"*", 10}}) {
+       {std::pair{"Py_FinalizeEx", 1.5}, {"_PyEval_EvalFrameDefault", 6}, {"*", 7}}) {
     const Job job{fmt::format("CPython, `{}`", function), command, {"--function", function}};
     report_time(bench, job, time_job(bench, job), times);
   }
@@ -127,7 +128,7 @@ argument = {}
                   {bench.build("mixed", target->abi.name, scenario).guest},
                   {"--function", "*"},
                   target};
-    report_time(bench, job, time_job(bench, job), 12);
+    report_time(bench, job, time_job(bench, job), 8);
   }
 }
 
@@ -157,6 +158,31 @@ void live_threads(const Bench& bench) {
   const std::string count = std::to_string(bench.scaled(600));
   const Job job{count + " live threads", {bench.file("threads"), count}, {"--function", "work"}};
   report_time(bench, job, time_job(bench, job), 3, 1);
+}
+
+void process_starts(const Bench& bench) {
+  constexpr int count = 50;
+  const std::string qemu = require_program(
+      our_qemu(*find_target("x86_64"), jitrig_path().parent_path() / "bundled-qemu"));
+  // QEMU alone follows no `exec`, so there the shell runs natively, and starts a QEMU each time.
+  const auto repeat = [](int times, const Command& command) {
+    const std::string script =
+        fmt::format(R"(i=0; while [ $((i+=1)) -le {} ]; do "$@"; done)", times);
+    return joined({{"/bin/sh", "-c", script, "sh"}, command});
+  };
+  const auto check = [&](int times) {
+    return bench.time_command(
+        joined({{jitrig_path(), "check", "--"}, repeat(times, {"/bin/true"})}),
+        exit_status::nothing_checked);
+  };
+  const auto [alone, with, without] =
+      bench.medians([&] { return bench.time_command(repeat(count, {qemu, "/bin/true"})); },
+                    [&] { return check(count); }, [&] { return check(0); });
+  const double added = with.cpu_seconds - without.cpu_seconds;
+  bench.report("Starting a process that has nothing to check: CPU time",
+               fmt::format("{:.1f} ms", 1000 * added / count),
+               fmt::format("QEMU, {:.1f} ms", 1000 * alone.cpu_seconds / count),
+               added / alone.cpu_seconds, {Goal::Bound::at_most, 2});
 }
 
 } // namespace jitrig::benchmark

@@ -74,6 +74,21 @@ RUNTIMES = [
             debian=("luajit",), is_quick=True, has_arm64=True),
     Runtime("pcre2", "/bin/grep -cP (ca|do)+[tg] words", "unpublished", "frame-lost", CHAIN,
             debian=("grep",), options=BY_CHAIN, is_quick=True, has_arm64=True),
+    Runtime("javascriptcore", "/usr/bin/jsc {p}/busy.js", "unpublished", "frame-skipped", CHAIN,
+            debian=("libjavascriptcoregtk-4.0-bin",), options=BY_CHAIN),
+    Runtime("spidermonkey", "/usr/bin/js[0-9]*[0-9] {p}/busy.js", "unpublished", "frame-lost", CHAIN,
+            debian=("libmozjs-102-dev",), options=BY_CHAIN),
+    Runtime("mono", "/usr/bin/mono --jitmap Hot.exe", "perf-map", "frame-skipped", CHAIN,
+            debian=("mono-runtime", "mono-mcs")),
+    Runtime("ruby", "/bin/ruby --yjit --yjit-perf {p}/hot.rb", "perf-map", conda="ruby"),
+    Runtime("pypy", "/usr/bin/pypy3 {p}/interpreter.py", "unpublished", "frame-lost", CHAIN,
+            debian=("pypy3",), options=BY_CHAIN),
+    Runtime("guile", "/usr/bin/guile-3.0 --no-auto-compile {p}/hot.scm", "unpublished", "frame-skipped", CHAIN,
+            debian=("guile-3.0",), options=BY_CHAIN),
+    Runtime("racket", "/usr/bin/racket {p}/hot.rkt", "unpublished", "frame-lost", CHAIN,
+            debian=("racket",), options=BY_CHAIN),
+    Runtime("sbcl", "/usr/bin/sbcl --script {p}/hot.lisp", "unpublished", "frame-lost", CHAIN,
+            debian=("sbcl",), options=BY_CHAIN),
 ]
 
 
@@ -120,6 +135,8 @@ def prepare(runtime: Runtime, helpers: Path, folder: Path) -> list[str]:
         run(["javac", "-d", str(folder), str(PROGRAMS / "Hot.java"), str(PROGRAMS / "App.java")])
     if runtime.name == "erlang":
         run(["erlc", str(PROGRAMS / "busy.erl")], cwd=folder)
+    if runtime.name == "mono":
+        run(["mcs", "-out:Hot.exe", str(PROGRAMS / "Hot.cs")], cwd=folder)
     if runtime.name == "go":
         build_go(PROGRAMS, folder, is_planted=False)
     if not runtime.name.startswith("postgresql"):

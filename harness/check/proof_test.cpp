@@ -35,6 +35,15 @@ TEST_CASE("what comes later erases no finding") {
   shell.expect(1, "jitrig check --function two_paths -- ./p paths", "error[missing-rule]: r12");
 }
 
+TEST_CASE("a function that was shed keeps its findings, and is judged when it runs again") {
+  const testing::Shell shell;
+  shell.build_with_library("$SOURCES/crowd.c -o p");
+  const testing::CheckedRun run = testing::run_check({"--", shell.folder() / "p"});
+  CHECK(run.result.functions.size() == 9000);
+  CHECK(run.result.instructions_checked == 3 * (9000 + 4));
+  CHECK(run.broken_for("debugger") == std::set<std::string>{"f3", "f5"});
+}
+
 TEST_CASE("a jitdump may describe code that is built into the program") {
   const AwkwardShell shell;
   shell.expect(1, "jitrig check -- ./p builtin", "--> Builtin:Go+0x1");

@@ -140,15 +140,25 @@ std::string CodeUnit::name_by_offset(Address address) const {
   return fmt::format("{}+{:#x}", name, address - object.load_bias());
 }
 
-Unwinder& CodeUnit::unwinder(const UnwinderOptions& options) {
-  std::unique_ptr<Unwinder>& made =
+void CodeUnit::shed() {
+  // A larger one has many functions, and would be read again for each.
+  constexpr std::size_t max_size = 4096;
+  if (is_registered() && object.bytes().size() <= max_size) {
+    object = object.unread_copy();
+    fde_ranges_.reset();
+    unwinders_ = {};
+  }
+}
+
+const std::shared_ptr<Unwinder>& CodeUnit::unwinder(const UnwinderOptions& options) {
+  std::shared_ptr<Unwinder>& made =
       options.kind == UnwinderKind::cfi && options.profile != nullptr
           ? unwinders_.at(static_cast<std::size_t>(options.profile->role))
           : unwinders_.back();
   if (!made) {
     made = make_unwinder(options, object);
   }
-  return *made;
+  return made;
 }
 
 } // namespace jitrig

@@ -47,6 +47,9 @@ struct CodeFunction {
   bool is_nameless = false;
 };
 
+/// Beside more than this, a unit whose code has yet to run is worth shedding.
+constexpr std::size_t many_units = 4096;
+
 /// Code in the guest's memory that comes and goes as one, with its functions and tables. Addresses
 /// have no mode bit.
 class CodeUnit : public std::enable_shared_from_this<CodeUnit> {
@@ -85,9 +88,12 @@ public:
   bool starts_fde(Address address);
   /// The same from run to run, so that a baseline can name it.
   std::string name_by_offset(Address address) const;
-  Unwinder& unwinder(const UnwinderOptions& options);
+  const std::shared_ptr<Unwinder>& unwinder(const UnwinderOptions& options);
+  /// Keeps only the bytes of a small generated object, which weigh a fifth of what is read from
+  /// them. That is read again when it is asked for, and references into it are no longer good.
+  void shed();
 
-  const ObjectFile object;
+  ObjectFile object;
   const std::string name;
   const Origin origin;
   const std::string path;  ///< Of a file.
@@ -107,7 +113,7 @@ private:
   std::optional<std::vector<AddressRange>> fde_ranges_;
   std::optional<std::vector<AddressRange>> nameless_;
   /// For each reader's tables, and then for any other kind.
-  std::array<std::unique_ptr<Unwinder>, every_reader.size() + 1> unwinders_;
+  std::array<std::shared_ptr<Unwinder>, every_reader.size() + 1> unwinders_;
 };
 
 } // namespace jitrig

@@ -26,6 +26,9 @@ void Registrations::add(const record::Unit& unit) {
   if (!unit.unit->has_only_personality()) {
     waiting_[unit.id] = {++count_, unit.unit};
   }
+  if (waiting_.size() > many_units) {
+    unit.unit->shed();
+  }
 }
 
 void Registrations::examine(const CodeUnit& unit, bool has_run) {
@@ -46,6 +49,7 @@ void Registrations::add(const record::UnitCode& code) {
   if (const auto found = waiting_.find(code.unit); found != waiting_.end() && code.is_running) {
     PieceMemory memory(code.pieces);
     lint(*found->second.unit, found->second.number, &memory);
+    found->second.unit->shed();
     waiting_.erase(found);
   }
 }
@@ -91,6 +95,7 @@ void Registrations::lint(const CodeUnit& unit, std::size_t number, Memory* code)
 void Registrations::report(Result& result) {
   for (const auto& [id, object] : std::exchange(waiting_, {})) {
     lint(*object.unit, object.number, nullptr);
+    object.unit->shed();
   }
   result.findings.insert(result.findings.end(), protocol_findings_.begin(),
                          protocol_findings_.end());

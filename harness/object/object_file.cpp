@@ -59,7 +59,8 @@ struct ObjectFile::Contents {
 
   Bytes owned{};
   MappedFile mapped{};
-  ElfImage image{};
+  Address load_bias = 0; ///< Of one that is unread.
+  std::unique_ptr<ElfImage> headers{};
   std::optional<ObjectFile> debug_file{};
   std::unique_ptr<Functions> functions{};
   std::unique_ptr<Mappings> mappings{};
@@ -70,9 +71,15 @@ struct ObjectFile::Contents {
   std::unique_ptr<ParameterReader> parameters{};
   std::unique_ptr<std::vector<CodeRelocation>> code_relocations{};
 
+  ElfImage& image() {
+    if (!headers) [[unlikely]] {
+      headers = std::make_unique<ElfImage>(read_elf_image(owned, load_bias));
+    }
+    return *headers;
+  }
   const Mappings& read_mappings() {
     return read_once(mappings, [&] {
-      Mappings read{.list = read_mapping_symbols(image)};
+      Mappings read{.list = read_mapping_symbols(image())};
       for (const MappingSymbol& mark : read.list) {
         if (mark.is_data && mark.range.size() != 0) {
           read.data.push_back(mark.range);
@@ -87,7 +94,7 @@ ObjectFile::ObjectFile(std::shared_ptr<Contents> contents) : contents_(std::move
 
 ObjectFile::ObjectFile(Bytes bytes, Address load_bias) : contents_(std::make_shared<Contents>()) {
   contents_->owned = std::move(bytes);
-  contents_->image = read_elf_image(contents_->owned, load_bias);
+  contents_->headers = std::make_unique<ElfImage>(read_elf_image(contents_->owned, load_bias));
 }
 
 ObjectFile ObjectFile::open(const std::filesystem::path& path, Address load_bias) {
@@ -104,7 +111,7 @@ ObjectFile ObjectFile::open(const std::filesystem::path& path, Address load_bias
     file = contents->owned;
   }
   try {
-    contents->image = read_elf_image(file, load_bias);
+    contents->headers = std::make_unique<ElfImage>(read_elf_image(file, load_bias));
   } catch (const UnknownMachine& error) {
     throw UnknownMachine(fmt::format("{}: {}", path.string(), error.what()));
   } catch (const Error& error) {
@@ -130,56 +137,74 @@ ObjectFile ObjectFile::map(int file, Address load_bias) {
     throw Error(fmt::format("it cannot be mapped, or is larger than the limit of {} bytes",
                             max_object_size));
   }
-  contents->image =
-      read_elf_image({contents->mapped.get(), contents->mapped.get_deleter().size}, load_bias);
+  contents->headers = std::make_unique<ElfImage>(
+      read_elf_image({contents->mapped.get(), contents->mapped.get_deleter().size}, load_bias));
+  return ObjectFile(std::move(contents));
+}
+
+ObjectFile ObjectFile::unread_copy() const {
+  if (!contents_->headers) {
+    return *this;
+  }
+  auto contents = std::make_shared<Contents>();
+  contents->owned.assign(bytes().begin(), bytes().end());
+  contents->load_bias = load_bias();
   return ObjectFile(std::move(contents));
 }
 
 void ObjectFile::use_debug_file(const std::filesystem::path& path) {
-  contents_->debug_file = find_debug_file(contents_->image, path);
+  contents_->debug_file = find_debug_file(contents_->image(), path);
   if (contents_->debug_file) {
-    borrow_sections(contents_->image, *contents_->debug_file);
+    borrow_sections(contents_->image(), *contents_->debug_file);
   }
 }
 
-const Abi& ObjectFile::abi() const { return *contents_->image.abi; }
-ByteOrder ObjectFile::byte_order() const { return contents_->image.order; }
-Address ObjectFile::load_bias() const { return contents_->image.bias; }
-bool ObjectFile::is_relocatable() const { return contents_->image.type == ET_REL; }
-bool ObjectFile::is_position_independent() const { return contents_->image.type == ET_DYN; }
-Address ObjectFile::entry() const { return contents_->image.entry; }
-ByteView ObjectFile::bytes() const { return contents_->image.file; }
-const std::vector<ObjectSection>& ObjectFile::sections() const { return contents_->image.sections; }
-const std::vector<ObjectSegment>& ObjectFile::segments() const { return contents_->image.segments; }
-std::string_view ObjectFile::interpreter() const { return contents_->image.interpreter; }
-ByteView ObjectFile::bytes_at(AddressRange range) const { return contents_->image.bytes_at(range); }
-
-std::pair<AddressRange, std::size_t> ObjectFile::program_headers() const {
-  return {contents_->image.program_headers, contents_->image.program_header_count};
+const Abi& ObjectFile::abi() const { return *contents_->image().abi; }
+ByteOrder ObjectFile::byte_order() const { return contents_->image().order; }
+Address ObjectFile::load_bias() const { return contents_->image().bias; }
+bool ObjectFile::is_relocatable() const { return contents_->image().type == ET_REL; }
+bool ObjectFile::is_position_independent() const { return contents_->image().type == ET_DYN; }
+Address ObjectFile::entry() const { return contents_->image().entry; }
+ByteView ObjectFile::bytes() const {
+  return contents_->headers ? contents_->headers->file : contents_->owned;
+}
+const std::vector<ObjectSection>& ObjectFile::sections() const {
+  return contents_->image().sections;
+}
+const std::vector<ObjectSegment>& ObjectFile::segments() const {
+  return contents_->image().segments;
+}
+std::string_view ObjectFile::interpreter() const { return contents_->image().interpreter; }
+ByteView ObjectFile::bytes_at(AddressRange range) const {
+  return contents_->image().bytes_at(range);
 }
 
-bool ObjectFile::is_linked_program() const { return contents_->image.index.is_linked_program; }
+std::pair<AddressRange, std::size_t> ObjectFile::program_headers() const {
+  return {contents_->image().program_headers, contents_->image().program_header_count};
+}
+
+bool ObjectFile::is_linked_program() const { return contents_->image().index.is_linked_program; }
 
 bool ObjectFile::is_from_toolchain() const {
-  return is_linked_program() || (is_relocatable() && contents_->image.index.has_code_at_zero);
+  return is_linked_program() || (is_relocatable() && contents_->image().index.has_code_at_zero);
 }
 
 const ObjectSection* ObjectFile::section_at(Address address) const {
-  const RangeIndex::Piece* piece = contents_->image.index.by_address.find(address);
+  const RangeIndex::Piece* piece = contents_->image().index.by_address.find(address);
   return piece != nullptr && piece->item < sections().size() ? &sections()[piece->item] : nullptr;
 }
 
 const ObjectSection* ObjectFile::find_section(std::string_view name) const {
-  return contents_->image.find_section(name);
+  return contents_->image().find_section(name);
 }
 
 const std::vector<RelocationProblem>& ObjectFile::relocation_problems() const {
-  return contents_->image.relocation_problems;
+  return contents_->image().relocation_problems;
 }
 
 const std::vector<FunctionSymbol>& ObjectFile::functions() const {
   const auto read = [&] {
-    Contents::Functions functions{.list = read_functions(contents_->image, *this)};
+    Contents::Functions functions{.list = read_functions(contents_->image(), *this)};
     functions.index = RangeIndex(ranges_of(functions.list));
     return functions;
   };
@@ -198,12 +223,12 @@ std::optional<ObjectSymbol> ObjectFile::find_symbol(std::string_view name) const
 }
 
 std::vector<ObjectSymbol> ObjectFile::find_symbols(std::string_view name) const {
-  return find_defined_symbols(contents_->image, {&name, 1}).front();
+  return find_defined_symbols(contents_->image(), {&name, 1}).front();
 }
 
 std::vector<std::vector<ObjectSymbol>>
 ObjectFile::find_symbols(std::span<const std::string_view> names) const {
-  return find_defined_symbols(contents_->image, names);
+  return find_defined_symbols(contents_->image(), names);
 }
 
 std::vector<AddressRange> ObjectFile::code_ranges() const {
@@ -218,12 +243,12 @@ std::vector<AddressRange> ObjectFile::code_ranges() const {
 }
 
 bool ObjectFile::has_code_at(Address address) const {
-  return contents_->image.index.code.contains(address);
+  return contents_->image().index.code.contains(address);
 }
 
 const std::vector<CodeRelocation>& ObjectFile::code_relocations() const {
   return read_once(contents_->code_relocations,
-                   [&] { return read_code_relocations(contents_->image); });
+                   [&] { return read_code_relocations(contents_->image()); });
 }
 
 std::vector<Address> ObjectFile::functions_listed_in(std::string_view section) const {
@@ -233,9 +258,9 @@ std::vector<Address> ObjectFile::functions_listed_in(std::string_view section) c
   const std::size_t count = array != nullptr ? array->bytes.size() / abi().address_size : 0;
   for (std::size_t index = 0; index < std::min(count, max_entries); ++index) {
     const Address pointer =
-        loaded_pointer(contents_->image, array->range.begin + index * abi().address_size);
+        loaded_pointer(contents_->image(), array->range.begin + index * abi().address_size);
     list.push_back(abi().without_mode(
-        abi().has_function_descriptors ? loaded_pointer(contents_->image, pointer) : pointer));
+        abi().has_function_descriptors ? loaded_pointer(contents_->image(), pointer) : pointer));
   }
   return list;
 }
@@ -285,7 +310,7 @@ const ExidxTable& ObjectFile::exidx() const {
 }
 
 const LineTable& ObjectFile::lines() const {
-  return read_once(contents_->lines, [&] { return read_line_table(contents_->image); });
+  return read_once(contents_->lines, [&] { return read_line_table(contents_->image()); });
 }
 
 std::pair<std::string, std::uint64_t> ObjectFile::source_at(Address address) const {
@@ -295,23 +320,23 @@ std::pair<std::string, std::uint64_t> ObjectFile::source_at(Address address) con
 }
 
 std::vector<EntryFault> ObjectFile::entry_faults() const {
-  return find_entry_faults(contents_->image, is_linked_program());
+  return find_entry_faults(contents_->image(), is_linked_program());
 }
 
 bool ObjectFile::describes_parameters() const {
   return read_once(contents_->describes_parameters,
-                   [&] { return jitrig::describes_parameters(contents_->image); });
+                   [&] { return jitrig::describes_parameters(contents_->image()); });
 }
 
 std::unique_ptr<Parameters> ObjectFile::parameters_at(Address start) const {
   if (!contents_->parameters) {
-    contents_->parameters = std::make_unique<ParameterReader>(contents_->image);
+    contents_->parameters = std::make_unique<ParameterReader>(contents_->image());
   }
   return contents_->parameters->read(start);
 }
 
 std::optional<DebugInfoProblem> ObjectFile::debug_info_problem() const {
-  return find_debug_info_problem(contents_->image);
+  return find_debug_info_problem(contents_->image());
 }
 
 } // namespace jitrig

@@ -148,6 +148,9 @@ public:
   /// Maps a file that is open already. It needs no descriptor of its own.
   static ObjectFile map(int file, Address load_bias = 0);
 
+  /// The same bytes, of which not even the headers are read until they are asked for.
+  ObjectFile unread_copy() const;
+
   /// Adds what a separate debug file has, if one matches by build ID or .gnu_debuglink. `path` is
   /// this file's. Call it before anything but the headers is asked for.
   void use_debug_file(const std::filesystem::path& path);

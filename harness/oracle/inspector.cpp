@@ -157,14 +157,22 @@ void Inspector::check_stack_end(std::size_t depth, Machine& machine) {
   }
 }
 
-void Inspector::note_call(Instance& callee, Instance& caller, Memory& memory) {
+void Inspector::note_call(Instance& callee, Site& call, Memory& memory) {
+  Instance& caller = *call.instance;
+  std::atomic<Id>* latest = call.has_body() ? &call.body().noted_callee : nullptr;
   const auto hash = [&] { return mix_hash(mix_hash(0, callee.id), caller.id); };
-  if (&callee == &caller || (callee.id != 0 && caller.id != 0 && noted_.contains(hash()))) {
+  if (&callee == &caller || (callee.id != 0 && latest != nullptr &&
+                             latest->load(std::memory_order_relaxed) == callee.id)) {
     return;
   }
-  const Locked locked(lock_);
-  scribe_.write(record::Call{scribe_.announce(callee, memory), scribe_.announce(caller, memory)});
-  noted_.insert(hash());
+  if (callee.id == 0 || caller.id == 0 || !noted_.contains(hash())) {
+    const Locked locked(lock_);
+    scribe_.write(record::Call{scribe_.announce(callee, memory), scribe_.announce(caller, memory)});
+    noted_.insert(hash());
+  }
+  if (latest != nullptr) {
+    latest->store(callee.id, std::memory_order_relaxed);
+  }
 }
 
 void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
@@ -188,7 +196,7 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
     // Only at the end is it known whether a name or a jitdump makes the callee chosen.
     if ((notes_calls_ || oracle_.instances.expects_records(Origin::jitdump)) &&
         (!call->is_chosen || call->is_unpublished)) {
-      note_call(*inner->instance, *call->instance, machine);
+      note_call(*inner->instance, *call, machine);
     }
     inner = call;
     if (!callee.entry_site->starts_function && caller.call_site != nullptr &&
@@ -201,8 +209,8 @@ void Inspector::on_chosen_call(const Site& chosen, Machine& machine) {
     }
     const bool is_compared = check_call_site(depth, machine);
     // Where the tables hold at call sites only, these are the instructions that count.
-    if (const FoundRow* found = call->body().from(View::interrupted).found;
-        is_compared && call->is_chosen && found != nullptr && found->unknowable) {
+    if (const FoundRow* found = is_compared ? call->body().from(View::interrupted).found : nullptr;
+        call->is_chosen && found != nullptr && found->unknowable) {
       ++caller.checks;
       ++checks_;
     }

@@ -101,7 +101,7 @@ private:
   void halt(Halt::Reason reason, Site& site, View view, Machine& machine);
   void on_chosen_call(const Site& chosen, Machine& machine) final;
   void check_stack_end(std::size_t depth, Machine& machine);
-  void note_call(Instance& callee, Instance& caller, Memory& memory);
+  void note_call(Instance& callee, Site& call, Memory& memory);
 
   // How a frame ends; in outcomes.cpp.
   void on_chosen_return(Machine& machine) final;
@@ -111,7 +111,14 @@ private:
   void on_resumed(const Site& through, Machine& machine) final;
   void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
   void settle_registers(Machine& machine);
-  void note_habits(const Site* site, const Habits& habits, Memory& memory);
+  void note_habits(const Site* site, const Habits& habits, Memory& memory) {
+    if (site != nullptr && site->instance != nullptr &&
+        (site->is_chosen || habits.continues_caller || habits.serves_chain) &&
+        site->instance->is_news(habits)) [[unlikely]] {
+      tell_habits(*site->instance, habits, memory);
+    }
+  }
+  void tell_habits(Instance& instance, const Habits& habits, Memory& memory);
   void follow_resolver(Machine& machine);
   void inherit_saves(Machine& machine);
 

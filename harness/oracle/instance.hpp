@@ -3,7 +3,6 @@
 #include "harness/oracle/site.hpp"
 
 #include <forward_list>
-#include <memory_resource>
 
 namespace jitrig {
 
@@ -17,6 +16,7 @@ struct Instance : CodeFunction {
   bool is_observed = false;
   bool is_in_file = false; ///< Though unpublished, it is generated code only if a record says so.
   bool has_ended = false;
+  bool was_shed = false;     ///< See `InstanceMap::shed`.
   bool replaced = false;     ///< Other code ran here before, under the same registration.
   bool uses_vectors = false; ///< Of which some may be callee-saved.
   Readers tables = 0;        ///< The readers that have a table for it, if it is chosen.
@@ -36,7 +36,7 @@ struct Instance : CodeFunction {
   std::atomic<SlotMask> restored = 0;
   std::atomic<bool> continues_caller = false;
   std::atomic<bool> serves_chain = false;
-  std::forward_list<Site> sites{};
+  std::pmr::forward_list<Site> sites{&dense_memory()};
 
   struct NoteKey {
     Id thread = 0;
@@ -54,7 +54,8 @@ struct Instance : CodeFunction {
     /// For each view, by the end of the addresses that they hold for.
     std::array<std::multimap<Address, FoundRow>, 2> rows{};
     std::map<NoteKey, Note> notes{};
-    std::pmr::monotonic_buffer_resource shortcuts{256, std::pmr::new_delete_resource()};
+    /// Of its segments and their shortcuts.
+    std::pmr::monotonic_buffer_resource arena{256, &dense_memory()};
   };
   /// Most functions only ever call and return, and need none.
   Detail& detail() {
@@ -65,6 +66,20 @@ struct Instance : CodeFunction {
   }
   std::unique_ptr<Detail> detail_{};
 
+  /// Copies the items into its arena, which never destroys them.
+  template <typename Item> std::span<Item> keep(std::span<const Item> items) {
+    static_assert(std::is_trivially_destructible_v<Item>);
+    auto* room =
+        items.empty() ? nullptr : detail().arena.allocate(items.size_bytes(), alignof(Item));
+    const std::span copy(static_cast<Item*>(room), items.size());
+    std::ranges::uninitialized_copy(items, copy);
+    return copy;
+  }
+  bool is_news(const Habits& habits) const {
+    return (habits.clobbered & ~clobbered.load(std::memory_order_relaxed)) != 0 ||
+           (habits.restored & ~restored.load(std::memory_order_relaxed)) != 0 ||
+           (habits.continues_caller && !continues_caller) || (habits.serves_chain && !serves_chain);
+  }
   bool is_unpublished() const { return unit->origin == Origin::unpublished; }
 };
 

@@ -69,9 +69,11 @@ CodeUnit* InstanceMap::describing_unit(Address address) const {
   return is_mere_arena ? nullptr : unit;
 }
 
-Instance* InstanceMap::at(Address address) {
-  if (CodeUnit* unit = describing_unit(address)) {
-    return at(address, *unit);
+Instance* InstanceMap::at(Address address) { return at(address, describing_unit(address)); }
+
+Instance* InstanceMap::at(Address address, CodeUnit* unit) {
+  if (unit != nullptr) {
+    return described_at(address, *unit);
   }
   const auto after = unpublished_.upper_bound(address);
   return after != unpublished_.begin() && address < std::prev(after)->second.end
@@ -88,7 +90,7 @@ InstanceMap::Owners::iterator InstanceMap::find(Owners& owners, const CodeUnit& 
   return found != last ? found : owners.end();
 }
 
-Instance* InstanceMap::at(Address address, CodeUnit& unit) {
+Instance* InstanceMap::described_at(Address address, CodeUnit& unit) {
   // Most often it is known, and a look at the symbols alone shows that.
   const FunctionSymbol* symbol = unit.object.function_at(address);
   auto known = symbol != nullptr ? find(described_, unit, symbol->range) : described_.end();
@@ -104,6 +106,7 @@ Instance* InstanceMap::at(Address address, CodeUnit& unit) {
     return known->second.instance.get();
   }
   Instance& instance = start(described_, std::move(*function));
+  unshed_ += unit.is_registered() ? 1 : 0;
   CodeUnit* registered = code_.unit_at(address, Origin::registered_frames);
   if (registered != nullptr && registered != &unit && !registered->has_only_personality()) {
     instance.second_unit = registered->shared_from_this();
@@ -137,14 +140,14 @@ Instance& InstanceMap::start(Owners& owners, CodeFunction function) {
 
 Instance* InstanceMap::about_to_run(Address pc, Memory& memory) {
   const Address address = abi_.without_mode(pc);
-  if (Instance* known = at(address)) {
+  CodeUnit* unit = describing_unit(address);
+  if (Instance* known = at(address, unit); known != nullptr || unit != nullptr) {
     return known;
   }
   const bool may_be_unpublished =
-      describing_unit(address) == nullptr && (code_.unit_at(address, Origin::file) != nullptr ||
-                                              (is_generated && is_generated(pc, memory)));
-  return may_be_unpublished && describing_unit(address) == nullptr ? &start_unpublished(pc, memory)
-                                                                   : at(address);
+      code_.unit_at(address, Origin::file) != nullptr || (is_generated && is_generated(pc, memory));
+  unit = describing_unit(address); // The question may have added one.
+  return may_be_unpublished && unit == nullptr ? &start_unpublished(pc, memory) : at(address, unit);
 }
 
 void InstanceMap::note_callee(Address pc, Memory& memory) {
@@ -256,6 +259,7 @@ InstanceMap::Owners::iterator InstanceMap::end(Owners& owners, Owners::iterator 
                                                bool is_unmapped) {
   const AddressRange owned{owner->first, owner->second.end};
   owner->second.instance->has_ended = true;
+  unshed_ -= unshed_ != 0 && owner->second.instance->unit->is_registered() ? 1 : 0;
   scribe_.note_end(*ended_.emplace_back(std::move(owner->second.instance)), is_unmapped);
   const auto next = owners.erase(owner);
   change(owned);
@@ -291,6 +295,29 @@ void InstanceMap::choose_function_at(Address address) {
   if (function && !is_chosen(*function)) {
     end_all(function->range);
     implementations_.insert(function->range.begin);
+  }
+}
+
+void InstanceMap::shed(const InUse& in_use) {
+  if (!is_crowded()) {
+    return;
+  }
+  unshed_ = 0;
+  for (auto& [start, owner] : described_) {
+    Instance& instance = *owner.instance;
+    // A jump that has proved to be a call would have to be learnt again.
+    if (instance.was_shed || !instance.unit->is_registered() || in_use.contains(&instance) ||
+        std::ranges::any_of(instance.sites,
+                            [](const Site& site) { return site.acts_as_call.load(); })) {
+      continue;
+    }
+    change(instance.range);
+    instance.was_shed = true;
+    instance.sites.clear();
+    instance.detail().rows = {};
+    instance.detail().notes.clear();
+    instance.detail().arena.release();
+    instance.unit->shed();
   }
 }
 

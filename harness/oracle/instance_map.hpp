@@ -51,6 +51,11 @@ public:
   std::uint64_t generation() const { return generation_; }
   std::size_t ended() const { return ended_.size(); }
   void free_ended(const InUse& in_use);
+  /// Whether so many registered functions have run that it is time for `shed`.
+  bool is_crowded() const { return unshed_ >= 8192 + described_.size() / 16; }
+  /// Frees what can be made again for them, since most will never run again. One that does is then
+  /// judged afresh, as by a new thread, and is not shed twice. No thread may be running.
+  void shed(const InUse& in_use);
 
   /// Asked of code that is about to run, and that no unit describes. It may add one.
   std::function<bool(Address pc, Memory&)> is_generated{};
@@ -71,7 +76,8 @@ private:
   bool awaits_jitdump(CodeUnit& file, Address address) const;
   CodeUnit* describing_unit(Address address) const;
   static Owners::iterator find(Owners& owners, const CodeUnit& unit, AddressRange range);
-  Instance* at(Address address, CodeUnit& unit);
+  Instance* at(Address address, CodeUnit* unit);
+  Instance* described_at(Address address, CodeUnit& unit);
   Instance& start(Owners& owners, CodeFunction function);
   Instance& start_unpublished(Address pc, Memory& memory);
   void read_code(Instance& instance, Memory& memory);
@@ -94,6 +100,7 @@ private:
   std::vector<std::unique_ptr<Instance>> ended_;
   std::set<Address> implementations_;
   std::size_t unpublished_count_ = 0;
+  std::size_t unshed_ = 0; ///< Registered instances that are alive, and came after the last `shed`.
   std::uint64_t generation_ = 0;
 };
 

@@ -109,23 +109,13 @@ void Inspector::on_overrun(Site& last) {
   }
 }
 
-void Inspector::note_habits(const Site* site, const Habits& habits, Memory& memory) {
-  if (site == nullptr || site->instance == nullptr ||
-      (!site->is_chosen && !habits.continues_caller && !habits.serves_chain)) {
-    return;
-  }
-  Instance& instance = *site->instance;
-  if ((habits.clobbered & ~instance.clobbered.load(std::memory_order_relaxed)) != 0 ||
-      (habits.restored & ~instance.restored.load(std::memory_order_relaxed)) != 0 ||
-      (habits.continues_caller && !instance.continues_caller) ||
-      (habits.serves_chain && !instance.serves_chain)) [[unlikely]] {
-    const Locked locked(lock_);
-    instance.clobbered |= habits.clobbered;
-    instance.restored |= habits.restored;
-    instance.continues_caller = instance.continues_caller || habits.continues_caller;
-    instance.serves_chain = instance.serves_chain || habits.serves_chain;
-    scribe_.write(record::Convention{scribe_.announce(instance, memory), habits});
-  }
+void Inspector::tell_habits(Instance& instance, const Habits& habits, Memory& memory) {
+  const Locked locked(lock_);
+  instance.clobbered |= habits.clobbered;
+  instance.restored |= habits.restored;
+  instance.continues_caller = instance.continues_caller || habits.continues_caller;
+  instance.serves_chain = instance.serves_chain || habits.serves_chain;
+  scribe_.write(record::Convention{scribe_.announce(instance, memory), habits});
 }
 
 void Inspector::settle_registers(Machine& machine) {

@@ -105,7 +105,7 @@ private:
   }
 
   FoundRow ask(CodeUnit& unit, const UnwinderOptions& options) const {
-    FoundRow found{.unwinder = &unit.unwinder(options), .range = {address_, address_ + 1}};
+    FoundRow found{.unwinder = unit.unwinder(options), .range = {address_, address_ + 1}};
     auto answer = found.unwinder->find_row(pc_, memory_);
     if (const auto* stop = std::get_if<UnwindStop>(&answer)) {
       const bool is_absent = stop->reason == UnwindStop::Reason::no_rows ||

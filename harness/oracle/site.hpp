@@ -1,5 +1,6 @@
 #pragma once
 
+#include "harness/oracle/dense_memory.hpp"
 #include "harness/oracle/records.hpp"
 #include "targets/decoder.hpp"
 
@@ -25,7 +26,7 @@ struct FoundRow {
   Readers readers = 0;
   /// Why the unwinder cannot tell, which is no fault of a table.
   std::optional<std::string> unknowable{};
-  Unwinder* unwinder = nullptr;
+  std::shared_ptr<Unwinder> unwinder{};
   AddressRange range{}; ///< Where it holds, with its `other`s.
   /// For the readers that are told something else. Most often there are none.
   std::unique_ptr<FoundRow> other{};
@@ -58,7 +59,7 @@ struct Note {
 
 /// A run of instructions within which nothing changes that a row's verdict depends on. So the real
 /// state at its start serves for all of them.
-struct Segment {
+struct alignas(cache_line_size) Segment {
   struct Step {
     Site* site = nullptr;
     bool maybe = false; ///< It may be skipped.
@@ -74,8 +75,8 @@ struct Segment {
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
   SlotMask watched = 0;
-  std::vector<Step> steps{};
-  std::unique_ptr<Segment> next_alike{}; ///< Starts at the same site.
+  std::span<const Step> steps{};
+  Segment* next_alike = nullptr; ///< Starts at the same site.
 };
 
 /// What an instruction looks like from one `View`.
@@ -104,6 +105,8 @@ struct SampledStates {
 
 /// What only an instruction that is checked, or stepped, needs.
 struct SiteBody {
+  ShortcutList call_shortcuts{};    ///< For the view from its callee.
+  std::atomic<Id> noted_callee = 0; ///< The instance of the latest call that the journal heard of.
   Site* successor = nullptr; ///< The site that followed last time, which usually follows again.
   std::uint64_t visits = 0;
   std::uint64_t unreported_visits = 0; ///< In code that is only observed.
@@ -120,9 +123,8 @@ struct SiteBody {
   SlotMask copied = 0; ///< Registers that it copies or stores.
   std::array<SiteView, 2> views{};
   Instruction instruction{};
-  std::unique_ptr<Segment> segments{}; ///< Those that start here.
+  Segment* segments = nullptr; ///< Those that start here.
   std::unique_ptr<SampledStates> sampled{};
-  ShortcutList call_shortcuts{}; ///< For the view from its callee.
 
   SiteView& from(View view) { return views[static_cast<std::size_t>(view)]; }
 };

@@ -77,9 +77,9 @@ std::uint64_t SiteCache::fingerprint(const Site& site, Memory& memory) const {
 
 Site* SiteCache::find(Address pc) const {
   if (const auto page = pages_.find(pc / site_page_size); page != pages_.end()) {
-    if (const auto found = std::ranges::find(page->second, pc, &Site::pc);
+    if (const auto found = std::ranges::find(page->second, pc, &Placed::pc);
         found != page->second.end()) {
-      return *found;
+      return found->site;
     }
   }
   return nullptr;
@@ -89,8 +89,11 @@ std::vector<Site*> SiteCache::all_in(AddressRange range) const {
   std::vector<Site*> sites;
   for (auto page = pages_.lower_bound(range.begin / site_page_size);
        page != pages_.end() && page->first <= range.end / site_page_size; ++page) {
-    std::ranges::copy_if(page->second, std::back_inserter(sites),
-                         [&](const Site* site) { return range.contains(site->pc); });
+    for (const auto [pc, site] : page->second) {
+      if (range.contains(pc)) {
+        sites.push_back(site);
+      }
+    }
   }
   return sites;
 }
@@ -108,8 +111,9 @@ Site& SiteCache::place(Address pc) {
   if (recent != nullptr && recent->pc == pc && !recent->stale) {
     return *recent;
   }
-  recent = find(pc);
-  if (recent != nullptr) {
+  std::vector<Placed>& page = pages_[pc / site_page_size];
+  if (const auto found = std::ranges::find(page, pc, &Placed::pc); found != page.end()) {
+    recent = found->site;
     return *recent;
   }
   const Address address = abi_.without_mode(pc);
@@ -127,7 +131,7 @@ Site& SiteCache::place(Address pc) {
                       (offset == usual_local_entry && elf_facts(abi_).has_local_entries) ||
                       (offset != 0 && instance->unit->starts_fde(address));
   }
-  pages_[pc / site_page_size].push_back(&site);
+  page.push_back({pc, &site});
   recent = &site;
   return site;
 }
@@ -145,8 +149,11 @@ Site& SiteCache::before(Address return_address) {
 
 /// The site that stands for the bytes which are there now.
 Site& SiteCache::renewed(Address pc, Memory& memory) {
-  if (const Site& old = place(pc); old.size != 0 && !is_current(old, memory)) {
+  Site& old = place(pc);
+  if (old.size != 0 && !is_current(old, memory)) {
     retire(range_from(abi_.without_mode(pc), 1));
+  } else if (old.instance != nullptr) {
+    return old;
   }
   if (const Site& site = place(pc); site.size == 0 && site.instance == nullptr) {
     instances_.about_to_run(pc, memory);
@@ -249,11 +256,11 @@ void SiteCache::retire(AddressRange range) {
   const Address first = range.begin - std::min<Address>(range.begin, max_instruction_size);
   auto page = pages_.lower_bound(first / site_page_size);
   while (page != pages_.end() && page->first <= range.end / site_page_size) {
-    for (Site* site : page->second) {
-      const Address address = abi_.without_mode(site->pc);
+    for (const auto [pc, site] : page->second) {
+      const Address address = abi_.without_mode(pc);
       site->stale = range.overlaps({address, address + std::max<Address>(site->size, 1)});
     }
-    std::erase_if(page->second, [](const Site* site) { return site->stale; });
+    std::erase_if(page->second, [](Placed placed) { return placed.site->stale; });
     page = page->second.empty() ? pages_.erase(page) : std::next(page);
   }
   if (on_retired) {
@@ -262,6 +269,7 @@ void SiteCache::retire(AddressRange range) {
 }
 
 void SiteCache::free_ended(const InUse& in_use) {
+  instances_.shed(in_use);
   recent_ = {};
   before_.clear();
   ownerless_.remove_if([&](const Site& site) { return site.stale && !in_use.contains(&site); });

@@ -39,7 +39,7 @@ public:
 
   /// The code there gets new sites when it next runs.
   void retire(AddressRange range);
-  /// No thread may be running.
+  /// Also sheds what is due. No thread may be running.
   void free_ended(const InUse& in_use);
 
   const Abi& abi() const { return abi_; }
@@ -50,6 +50,12 @@ public:
   std::function<void(AddressRange)> on_retired{};
 
 private:
+  /// A search need not look at the sites that it passes.
+  struct Placed {
+    Address pc = 0;
+    Site* site = nullptr;
+  };
+
   std::uint64_t fingerprint(const Site& site, Memory& memory) const;
   bool is_current(const Site& site, Memory& memory) const {
     const Address address = abi_.without_mode(site.pc);
@@ -68,9 +74,9 @@ private:
   const Abi& abi_;
   Decoder& decoder_;
   InstanceMap& instances_;
-  std::forward_list<Site> ownerless_;
+  std::pmr::forward_list<Site> ownerless_{&dense_memory()};
   std::map<Address, Site*> before_;
-  std::map<Address, std::vector<Site*>> pages_; ///< Without the stale ones.
+  std::map<Address, std::vector<Placed>> pages_; ///< Without the stale ones.
   std::array<Site*, 1024> recent_{};
 };
 

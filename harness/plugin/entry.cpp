@@ -32,9 +32,6 @@ void on_arrive(void* thread, void* site) {
     BlockInspector& inspector = as_thread(thread).inspector;
     if (inspector.is_marked()) {
       inspector.arrive(*segment.first);
-      if (inspector.try_run(segment, true)) {
-        return;
-      }
     }
     inspector.run(segment, true);
   });

@@ -191,6 +191,8 @@ void GuestProcess::offer_to_free() {
     // The thread that asks may end first, so it is asked again after as many more.
     next_freeing_ = 2 * ended;
     jitrig_qemu_stop_all();
+  } else if (oracle_.instances.is_crowded()) {
+    jitrig_qemu_stop_all();
   }
 }
 

@@ -33,7 +33,7 @@ Pace ThrowRuntime::on_instruction(Machine& machine, Address pc) {
 
 std::optional<ThrowRuntime::Frame> ThrowRuntime::caller_of(const Frame& frame, CodeUnit& unit,
                                                            Memory& memory) const {
-  auto found = unit.unwinder({}).find_row(frame.pc, memory);
+  auto found = unit.unwinder({})->find_row(frame.pc, memory);
   if (!std::holds_alternative<Row>(found)) {
     return std::nullopt;
   }

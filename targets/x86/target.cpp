@@ -6,7 +6,7 @@ namespace jitrig::x86 {
 // Each signal trampoline has rows, as in the C library. Without Linux's registers in the target
 // description, which QEMU leaves out, GDB knows a signal frame in no other way.
 std::span<const Target> targets() {
-  const std::vector<std::optional<DwarfRegister>> saved_on_i386{
+  static const std::vector<std::optional<DwarfRegister>> saved_on_i386{
       edi, esi, ebp, esp, ebx, edx, ecx, eax, std::nullopt, std::nullopt, eip};
   static const std::array list{
       Target{

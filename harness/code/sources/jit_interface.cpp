@@ -213,6 +213,9 @@ void JitInterface::register_entry(Address descriptor, Address address, const Ent
   code_.add(known.unit);
   note_use(InterfaceUse::registered_elf);
   listener_.on_published(known.unit, memory);
+  if (entries_.size() > many_units) {
+    known.unit->shed();
+  }
 }
 
 void JitInterface::forget_entry(Address address) {

@@ -11,7 +11,7 @@ namespace {
 
 Account::Account(const Target& target, AccountOptions options)
     : target_(target), options_(std::move(options)), chooser_(target.abi, options_.choice),
-      registrations_(target.abi),
+      registrations_(target.abi), histories_(target.abi),
       records_(target.abi, [this](SourceFault fault) { registrations_.add(std::move(fault)); }) {
   for (const Origin origin : {Origin::unpublished, Origin::perf_map, Origin::jitdump}) {
     empty_units_[origin] = make_empty_unit(target.abi, origin);

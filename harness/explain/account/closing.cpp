@@ -124,6 +124,7 @@ void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>&
   }
   // Code that has a table is not held to the frame chain for being named to perf as well.
   if (!has_table || !publication.table.empty()) {
+    ++attachment.history->unjudged_attachments;
     entry->attachments.push_back(std::move(attachment));
   }
 }
@@ -267,7 +268,8 @@ std::vector<Account::Entry*> Account::entries_that_count() {
 /// `start` is the function's, in the history's process.
 void Account::keep_observations(const History& history, Address start,
                                 FunctionRecord& function) const {
-  for (record::Observation observation : history.observations) {
+  for (record::Observation observation :
+       history.observations.empty() ? histories_.unpack(history) : history.observations) {
     observation.spot.offset += history.instance.range.begin - start;
     if (observation.spot.offset < function.range.size()) {
       function.observations[{observation.spot.offset, observation.spot.view}].push_back(
@@ -316,11 +318,20 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
       const ByteView listed = clipped(publication.code, 0, max_listed_code);
       function.code.assign(listed.begin(), listed.end());
     }
+    if (history.observations.empty()) {
+      history.observations = histories_.unpack(history);
+    }
     if (!is_registered) {
       take_history(attachment, function);
     }
     LateJudge::Findings findings;
     judge.judge(instance, attachment, findings);
+    --history.unjudged_attachments;
+    if (history.unjudged_attachments == 0) {
+      history.observations = std::vector<record::Observation>();
+      history.packed_observations =
+          options_.advice.suggest ? std::move(history.packed_observations) : Bytes();
+    }
     for (record::Judgement& judgement : findings.judgements) {
       // An instruction's visits count once, however many records describe it.
       const std::uint64_t own_offset =
@@ -345,7 +356,7 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
       }
     }
   }
-  entry.attachments = {};
+  entry.attachments = std::vector<Attachment>();
 }
 
 void Account::close() {
@@ -431,6 +442,7 @@ void Account::sum_up(Entry& entry, Decoder& decoder, UncheckedNotes& notes, Resu
   add_patterns(abi, decoder, function, std::span(result.findings).subspan(earlier));
   if (result.findings.size() == earlier) {
     function.unit = entry.light_unit;
+    function.unit->shed();
     function.forget_evidence();
   }
 }

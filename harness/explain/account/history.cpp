@@ -6,17 +6,6 @@
 #include <tuple>
 
 namespace jitrig {
-namespace {
-
-template <typename Part>
-void share_with_latest(std::shared_ptr<const Part>& part, std::shared_ptr<const Part>& latest) {
-  if (latest && *latest == *part) {
-    part = latest;
-  }
-  latest = part;
-}
-
-} // namespace
 
 void History::patch(Bytes& code, const std::vector<MemoryPiece>& changes) {
   for (const MemoryPiece& change : changes) {
@@ -58,9 +47,7 @@ void Histories::add(record::Observation observation) {
     return;
   }
   ++observations_;
-  share_with_latest(observation.frame, latest_frame_);
-  share_with_latest(observation.knowledge, latest_knowledge_);
-  history->observations.push_back(std::move(observation));
+  packer_.append(std::move(observation), history->packed_observations);
 }
 
 const record::Outcome* Histories::outcome_of(const record::Observation& observation) const {
@@ -73,16 +60,21 @@ const record::Outcome* Histories::outcome_of(const record::Observation& observat
 
 void Histories::close() {
   for (History& history : histories_) {
-    std::erase_if(history.observations, [&](const record::Observation& observation) {
-      const record::Outcome* outcome = outcome_of(observation);
-      return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;
-    });
-    std::ranges::sort(history.observations, {}, [](const record::Observation& observation) {
-      return std::tuple(observation.spot.offset, observation.spot.view, observation.version,
-                        observation.id);
-    });
     std::ranges::sort(history.visits, {}, &record::Visits::offset);
   }
+}
+
+std::vector<record::Observation> Histories::unpack(const History& history) const {
+  std::vector<record::Observation> all = unpack_observations(abi_, history.packed_observations);
+  std::erase_if(all, [&](const record::Observation& observation) {
+    const record::Outcome* outcome = outcome_of(observation);
+    return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;
+  });
+  std::ranges::sort(all, {}, [](const record::Observation& observation) {
+    return std::tuple(observation.spot.offset, observation.spot.view, observation.version,
+                      observation.id);
+  });
+  return all;
 }
 
 } // namespace jitrig

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "harness/oracle/records.hpp"
+#include "harness/explain/account/packing.hpp"
 
 #include <deque>
 #include <map>
@@ -22,7 +22,10 @@ struct History {
   Time end = end_of_time;
   std::vector<Version> versions{};
   Bytes sizes{}; ///< Of the instructions that ran, by offset.
+  Bytes packed_observations{};
+  /// By spot, from `Histories::unpack` until the last of its attachments has been judged.
   std::vector<record::Observation> observations{};
+  std::size_t unjudged_attachments = 0;
   /// The offsets at which an observation was dropped for the limit.
   std::set<std::uint64_t> overflowed{};
 
@@ -36,21 +39,24 @@ struct History {
   Bytes code_of(std::uint32_t version) const;
 };
 
-/// About 1 GB.
+/// About 500 MB.
 constexpr std::size_t max_observations = 2'000'000;
 
 /// The histories of one target, and what became of the activations that were observed.
 class Histories {
 public:
+  explicit Histories(const Abi& abi) : abi_(abi) {}
+
   void start(record::Instance instance, bool is_unpublished);
   /// Null for an instance that has none.
   History* find(Id instance);
   void add(record::Observation observation);
   void add(record::Outcome outcome) { outcomes_.emplace(outcome.activation, std::move(outcome)); }
 
-  /// After the last record. Sorts each history's observations by spot, and drops those that were
-  /// measured against a wrong truth.
+  /// After the last record.
   void close();
+  /// After `close`. By spot, and without those that were measured against a wrong truth.
+  std::vector<record::Observation> unpack(const History& history) const;
   /// In the order of starting.
   std::deque<History>& all() { return histories_; }
   /// Null while its activation has not ended.
@@ -58,12 +64,12 @@ public:
   std::size_t observations() const { return observations_; }
 
 private:
+  const Abi& abi_;
   std::deque<History> histories_;
   std::unordered_map<Id, History*> by_id_;
   std::multimap<Id, record::Outcome> outcomes_;
   std::size_t observations_ = 0;
-  std::shared_ptr<const record::Observation::Frame> latest_frame_;
-  std::shared_ptr<const Knowledge> latest_knowledge_;
+  ObservationPacker packer_;
 };
 
 } // namespace jitrig

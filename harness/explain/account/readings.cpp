@@ -329,7 +329,8 @@ private:
     }
     const Address address = frame.function->range.begin + frame.where.offset;
     PieceMemory nothing({});
-    const auto found = frame.function->unit->unwinder({}).find_row(InterruptedPc{address}, nothing);
+    const auto found =
+        frame.function->unit->unwinder({})->find_row(InterruptedPc{address}, nothing);
     const Row* row = std::get_if<Row>(&found);
     return row != nullptr && row->range.begin == address ? " at a row's first instruction" : "";
   }

@@ -83,9 +83,10 @@ const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& fra
   }
   const Shortcut* own = own_shortcuts(list);
   const Shortcut* shared = list.newest.load(std::memory_order_acquire);
-  for (;; frame.shape = frame.shape->vaguer) {
+  for (const Shape* const first = frame.shape;; frame.shape = frame.shape->vaguer) {
     for (const Shortcut* newest : {own, shared}) {
       if (const Shortcut* shortcut = find(newest, frame, registers, machine_.has_company())) {
+        learn_guess(list, first, *shortcut);
         return shortcut;
       }
     }
@@ -96,7 +97,37 @@ const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& fra
   }
 }
 
-void BlockInspector::run_otherwise(Segment& segment) {
+void BlockInspector::learn_guess(const ShortcutList& list, const Shape* shape,
+                                 const Shortcut& found) {
+  // Frames give up detail unasked only where they have had to again and again.
+  constexpr unsigned patience = 32;
+  const Shortcut* newest = list.newest.load(std::memory_order_acquire);
+  const void* key = newest != nullptr ? static_cast<const void*>(newest) : &list;
+  Guess& known = guess_for(key, shape);
+  if (known.list != key || known.shape != shape) {
+    known = {key, shape};
+  }
+  ++known.searches;
+  if (found.from == shape || known.searches >= patience) {
+    known.shortcut = &found;
+  }
+}
+
+void BlockInspector::run_slowly(Segment& segment, bool starts_block) {
+  Activation& frame = tracker_.stack().top();
+  const Shortcut* shortcut = frame.has_truth()
+                                 ? find(segment.shortcuts.newest.load(std::memory_order_acquire),
+                                        frame, machine_, starts_block && machine_.has_company())
+                                 : nullptr;
+  if (shortcut != nullptr) {
+    learn_guess(segment.shortcuts, frame.shape, *shortcut);
+    take(*shortcut, segment, frame);
+  } else {
+    run_otherwise(segment);
+  }
+}
+
+[[gnu::noinline]] void BlockInspector::run_otherwise(Segment& segment) {
   tracker_.follow_stack_pointer(machine_);
   Activation& frame = tracker_.stack().top();
   machine_.stand_at(segment.first->pc);
@@ -269,7 +300,7 @@ void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuild
     return;
   }
   const bool is_private = builder.is_private();
-  Shortcut& kept = builder.keep(owner.detail().shortcuts);
+  Shortcut& kept = builder.keep(owner);
   kept.older = is_private ? own_shortcuts(list) : list.newest.load();
   kept.rank = static_cast<std::uint8_t>(length_of(kept.older) + 1);
   if (is_private) {
@@ -282,6 +313,21 @@ void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuild
 bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   const Activation& callee = tracker_.stack().at(depth);
   Activation& caller = tracker_.stack().at(depth - 1);
+  const Site& call = *callee.call_site;
+  const Shortcut* shortcut = caller.kind != Activation::Kind::interrupted && call.has_body()
+                                 ? guess(call.body().call_shortcuts, caller)
+                                 : nullptr;
+  EntryRegisters registers{callee.entry};
+  if (shortcut == nullptr || !tester_.passes(*shortcut, caller, registers, false)) [[unlikely]] {
+    return judge_call_site(depth, machine);
+  }
+  caller.shape = shortcut->to;
+  return shortcut->instructions != 0;
+}
+
+[[gnu::noinline]] bool BlockInspector::judge_call_site(std::size_t depth, Machine& machine) {
+  const Activation& callee = tracker_.stack().at(depth);
+  Activation& caller = tracker_.stack().at(depth - 1);
   Site& call = *callee.call_site;
   if (caller.kind == Activation::Kind::interrupted || !call.has_body()) {
     return Inspector::check_call_site(depth, machine);
@@ -290,7 +336,11 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   EntryRegisters registers{callee.entry};
   const Shortcut* shortcut =
       find(list.newest.load(std::memory_order_acquire), caller, registers, false);
-  shortcut = shortcut != nullptr ? shortcut : search(list, caller, registers);
+  if (shortcut != nullptr) {
+    learn_guess(list, caller.shape, *shortcut);
+  } else {
+    shortcut = search(list, caller, registers);
+  }
   if (shortcut != nullptr) {
     caller.shape = shortcut->to;
     return shortcut->instructions != 0;
@@ -322,6 +372,7 @@ void BlockInspector::on_withdrawn(Site& site) {
     return;
   }
   ++body.withdrawals;
+  guesses_ = {};
   const auto clear = [&](ShortcutList& list) {
     list.newest = nullptr;
     own_lists_.erase(&list);
@@ -332,8 +383,8 @@ void BlockInspector::on_withdrawn(Site& site) {
   for (const Site* first : oracle_.sites.all_in(
            {site.pc - std::min(site.pc - site.instance->range.begin, max_segment_size),
             site.end()})) {
-    for (Segment* segment = first->has_body() ? first->body().segments.get() : nullptr;
-         segment != nullptr; segment = segment->next_alike.get()) {
+    for (Segment* segment = first->has_body() ? first->body().segments : nullptr;
+         segment != nullptr; segment = segment->next_alike) {
       if (site.pc <= segment->steps.back().site->pc) {
         clear(segment->shortcuts);
       }
@@ -348,7 +399,11 @@ void BlockInspector::keep_sites(InUse& in_use) {
     keep_site(cut.from, in_use);
   }
   current_ = nullptr;
+  guesses_ = {};
   std::erase_if(own_lists_, [](const auto& list) { return list.second.owner->has_ended; });
+  for (const auto& [list, own] : own_lists_) {
+    in_use.insert(own.owner);
+  }
 }
 
 void BlockInspector::arrive_near_delay_slot(std::uintptr_t mark, Site& to) {
@@ -417,6 +472,7 @@ void BlockInspector::after_fork(bool has_new_stack) {
   tracker_.disown();
   notebook_.start_again();
   own_lists_.clear();
+  guesses_ = {};
   reported_checks_ = checks_;
   if (has_new_stack) {
     tracker_.restart();

@@ -25,7 +25,7 @@ public:
            from->after() != pc;
   }
   /// The thread must have a mark.
-  void arrive(Site& to) {
+  [[gnu::always_inline]] void arrive(Site& to) {
     const std::uintptr_t mark = std::exchange(mark_, 0);
     machine_.stand_at(to.pc);
     if ((mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
@@ -37,11 +37,8 @@ public:
   /// The commonest case of `run`, which calls nothing. Returns false if it is not that case.
   [[gnu::always_inline]] bool try_run(Segment& segment, bool starts_block) {
     Activation& frame = tracker_.stack().top();
-    const Shortcut* shortcut = segment.shortcuts.newest.load(std::memory_order_acquire);
-    while (shortcut != nullptr && shortcut->from != frame.shape) {
-      shortcut = shortcut->older;
-    }
-    if (shortcut == nullptr || !shortcut->is_bare || !frame.ran_chosen_code ||
+    const Shortcut* shortcut = frame.ran_chosen_code ? guess(segment.shortcuts, frame) : nullptr;
+    if (shortcut == nullptr || !shortcut->is_bare ||
         (shortcut->counts_visits && is_unlisted(segment)) || checks_ > next_report_ ||
         !tester_.is_at_depth(*shortcut, frame) ||
         (starts_block && shortcut->checks_end != 0 && machine_.has_company())) {
@@ -53,14 +50,17 @@ public:
   /// Another thread may have written to the frame, which is looked for once in each block.
   [[gnu::always_inline]] void run(Segment& segment, bool starts_block) {
     Activation& frame = tracker_.stack().top();
-    const Shortcut* shortcut = frame.has_truth()
-                                   ? find(segment.shortcuts.newest.load(std::memory_order_acquire),
-                                          frame, machine_, starts_block && machine_.has_company())
-                                   : nullptr;
-    if (shortcut != nullptr) [[likely]] {
+    if (!frame.has_truth() && !frame.is_away() &&
+        segment.has_run_without_truth.load(std::memory_order_relaxed)) {
+      current_ = nullptr;
+      return;
+    }
+    const Shortcut* shortcut = frame.has_truth() ? guess(segment.shortcuts, frame) : nullptr;
+    if (shortcut != nullptr && tester_.passes(*shortcut, frame, machine_,
+                                              starts_block && machine_.has_company())) [[likely]] {
       take(*shortcut, segment, frame);
     } else {
-      run_otherwise(segment);
+      run_slowly(segment, starts_block);
     }
   }
   void load_stack_pointer(const Site& site) {
@@ -80,6 +80,31 @@ public:
   void keep_sites(InUse& in_use);
 
 private:
+  /// Where a search of a list has led for a shape, so that the next need not be made.
+  struct Guess {
+    const void* list = nullptr; ///< Its newest shortcut, or itself while all are private.
+    const Shape* shape = nullptr;
+    const Shortcut* shortcut = nullptr;
+    unsigned searches = 0;
+  };
+
+  [[gnu::always_inline]] Guess& guess_for(const void* list, const Shape* shape) {
+    const auto key =
+        reinterpret_cast<std::uintptr_t>(list) + 3 * reinterpret_cast<std::uintptr_t>(shape);
+    return guesses_[(key >> 6U ^ key >> 16U) % guesses_.size()];
+  }
+  /// The shortcut to try first. Null if only a search can tell.
+  [[gnu::always_inline]] const Shortcut* guess(const ShortcutList& list, const Activation& frame) {
+    const Shortcut* newest = list.newest.load(std::memory_order_acquire);
+    if (newest != nullptr && newest->from == frame.shape) {
+      return newest;
+    }
+    const void* key = newest != nullptr ? static_cast<const void*>(newest) : &list;
+    const Guess& known = guess_for(key, frame.shape);
+    const bool is_usual = frame.kind != Activation::Kind::interrupted && !frame.is_away();
+    return known.list == key && known.shape == frame.shape && is_usual ? known.shortcut : nullptr;
+  }
+  void learn_guess(const ShortcutList& list, const Shape* shape, const Shortcut& found);
   template <typename Registers>
   [[gnu::always_inline]] const Shortcut* find(const Shortcut* shortcut, const Activation& frame,
                                               Registers& registers, bool rereads) {
@@ -89,7 +114,8 @@ private:
     }
     return shortcut;
   }
-  void follow(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+  [[gnu::always_inline]] void follow(const Shortcut& shortcut, Segment& segment,
+                                     Activation& frame) {
     current_ = &segment;
     shape_before_ = shortcut.from;
     frame.shape = shortcut.to;
@@ -109,6 +135,7 @@ private:
       list(segment);
     }
     follow(shortcut, segment, frame);
+    frame.ran_chosen_code |= shortcut.is_checking && frame.caller_checked;
     if ((!frame.ran_chosen_code && shortcut.is_checking) || checks_ > next_report_) [[unlikely]] {
       after_shortcut(shortcut, segment);
     }
@@ -119,6 +146,7 @@ private:
   const Shortcut* own_shortcuts(const ShortcutList& list) const;
   bool has_room(const ShortcutList& list, const Shape& shape) const;
 
+  void run_slowly(Segment& segment, bool starts_block);
   void run_otherwise(Segment& segment);
   void judge_segment(const Segment& segment, const RegisterSet& registers,
                      ShortcutBuilder* builder);
@@ -130,6 +158,7 @@ private:
                 const Activation& frame, Registers& registers);
   void show_builder(Site& site, const Subject& subject, bool is_compared, ShortcutBuilder& builder);
   bool check_call_site(std::size_t depth, Machine& machine) override;
+  bool judge_call_site(std::size_t depth, Machine& machine);
   void on_withdrawn(Site& site) override;
   void arrive_near_delay_slot(std::uintptr_t mark, Site& to);
 
@@ -155,6 +184,7 @@ private:
   std::unordered_map<const ShortcutList*, OwnList> own_lists_;
   Address interrupted_pc_ = 0;
   RegisterSet interrupted_{};
+  std::array<Guess, 1024> guesses_{};
 };
 
 } // namespace jitrig

@@ -15,23 +15,27 @@ FlatMachine::FlatMachine(const Layout& layout, const void* state, const std::uin
   });
 }
 
-FlatMachine::Runs FlatMachine::find_runs(SlotMask slots) const {
-  std::vector<Run> runs;
-  for_each_slot(slots & ~layout_.computed, [&](Slot slot) {
-    const Place& place = places_[slot];
-    if (!runs.empty() && runs.back().end == slot) {
-      Run& run = runs.back();
-      const std::ptrdiff_t step = place.offset - places_[slot - 1].offset;
-      if (place.base == run.first.base && place.bits == run.first.bits &&
-          (run.end - run.begin == 1 || step == run.step)) {
-        run.step = step;
-        ++run.end;
-        return;
-      }
-    }
-    runs.push_back({place, 0, slot, slot + std::size_t{1}});
+FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {
+  constexpr std::size_t least_run = 8;
+  Batch batch{.slots = slots, .others = slots & (layout_.computed | layout_.in_window)};
+  std::vector<Word> all;
+  for_each_slot(slots & ~batch.others, [&](Slot slot) {
+    all.push_back({layout_.offsets[slot], slot, places_[slot].bits});
   });
-  return {slots, std::move(runs)};
+  for (std::span<const Word> rest = all; !rest.empty();) {
+    const std::ptrdiff_t step = rest.size() > 1 ? rest[1].offset - rest[0].offset : 0;
+    const auto last = std::ranges::adjacent_find(rest, [&](Word one, Word next) {
+      return next.slot != one.slot + 1 || next.offset != one.offset + step || next.bits != one.bits;
+    });
+    const std::size_t count = std::min<std::size_t>(last - rest.begin() + 1, rest.size());
+    if (count >= least_run) {
+      batch.runs.push_back({rest.front(), step, count});
+    } else {
+      batch.words.push_back(rest.front());
+    }
+    rest = rest.subspan(count >= least_run ? count : 1);
+  }
+  return batch;
 }
 
 bool FlatMachine::extend_readable(AddressRange range) {

@@ -29,13 +29,16 @@ public:
   /// Whether another thread could write to this one's frames.
   bool has_company() const { return layout_.has_threads.load(std::memory_order_relaxed); }
 
-  std::uint64_t value(Slot slot) final {
+  [[gnu::always_inline]] std::uint64_t value(Slot slot) final {
     const Place& place = places_[slot];
     return place.base != nullptr ? place.read() : compute(slot);
   }
   /// For a register that is not computed, as the stack pointer never is.
-  std::uint64_t stored_value(Slot slot) const { return places_[slot].read(); }
-  SlotMask copy_registers(SlotMask wanted, std::span<std::uint64_t> into) final {
+  [[gnu::always_inline]] std::uint64_t stored_value(Slot slot) const {
+    return places_[slot].read();
+  }
+  [[gnu::always_inline]] SlotMask copy_registers(SlotMask wanted,
+                                                 std::span<std::uint64_t> into) final {
     const SlotMask slots = wanted & layout_.readable;
     visit_values(slots, to_copy_,
                  [&](std::size_t slot, std::uint64_t value) { into[slot] = value; });
@@ -43,26 +46,29 @@ public:
   }
   SlotMask differing_registers(SlotMask wanted, const TargetRegisters& other) final {
     const std::span<const std::uint64_t> values = other.values();
-    const SlotMask slots = wanted & layout_.readable & other.known;
-    std::uint64_t difference = 0;
-    const SlotMask stored = slots & ~layout_.computed;
-    visit_values(stored, to_compare_, [&](std::size_t slot, std::uint64_t value) {
-      difference |= value ^ values[slot];
-    });
-    SlotMask differing = difference == 0 ? 0 : Machine::differing_registers(stored, other);
-    // Apart from the rest, since a condition register's scratch fields mostly do differ.
-    for_each_slot(slots & layout_.computed, [&](Slot slot) {
-      differing |= compute(slot) != values[slot] ? slot_bit(slot) : 0;
-    });
+    SlotMask differing = 0;
+    visit_values(wanted & layout_.readable & other.known, to_compare_,
+                 [&](std::size_t slot, std::uint64_t value) {
+                   if (value != values[slot]) [[unlikely]] {
+                     differing |= SlotMask{1} << slot;
+                   }
+                 });
     return differing;
   }
   const RegisterSet& registers(SlotMask wanted) final {
     // What an earlier caller asked for must stay good.
-    for_each_slot(wanted & layout_.readable, [&](Slot slot) { registers_.set(slot, value(slot)); });
+    const SlotMask slots = wanted & layout_.readable;
+    if (slots == layout_.readable) {
+      visit_values(slots, all_,
+                   [&](std::size_t slot, std::uint64_t value) { registers_.values[slot] = value; });
+    } else {
+      for_each_slot(slots, [&](Slot slot) { registers_.values[slot] = value(slot); });
+    }
+    registers_.known |= slots;
     return registers_;
   }
 
-  const std::uint8_t* view(AddressRange range) final {
+  [[gnu::always_inline]] const std::uint8_t* view(AddressRange range) final {
     if (range.begin < readable_.begin || range.end > readable_.end || range.begin > range.end ||
         map_version_ != layout_.map_version.load(std::memory_order_relaxed)) [[unlikely]] {
       if (!extend_readable(range)) {
@@ -89,41 +95,61 @@ private:
     std::ptrdiff_t offset = 0;
     std::uint64_t bits = 0;
 
-    std::uint64_t read() const { return load(*base + offset) & bits; }
+    [[gnu::always_inline]] std::uint64_t read() const {
+      // A wider load would have to wait for the engine's latest store to it.
+      return bits == low_bits(32) ? load<std::uint32_t>(*base + offset)
+                                  : load<std::uint64_t>(*base + offset) & bits;
+    }
   };
 
-  /// Neighbouring slots that lie at even steps in the engine's state too.
+  /// A register that always lies at the same place in the engine's state.
+  struct Word {
+    std::int32_t offset = 0;
+    std::uint32_t slot = 0;
+    std::uint64_t bits = 0;
+  };
+  /// Neighbouring slots that lie at even steps there too.
   struct Run {
-    Place first{};
+    Word first{};
     std::ptrdiff_t step = 0;
-    std::size_t begin = 0;
-    std::size_t end = 0;
+    std::size_t count = 0;
   };
   /// A set of registers that is read again and again.
-  struct Runs {
+  struct Batch {
     SlotMask slots = 0;
     std::vector<Run> runs{};
+    std::vector<Word> words{}; ///< Those that are in no long run.
+    SlotMask others = 0;
   };
 
-  static std::uint64_t load(const std::uint8_t* from) {
-    std::uint64_t word = 0;
+  template <typename Unsigned>
+  [[gnu::always_inline]] static Unsigned load(const std::uint8_t* from) {
+    Unsigned word = 0;
     std::memcpy(&word, from, sizeof word);
     return word;
   }
-  template <typename Visitor> void visit_values(SlotMask slots, Runs& latest, Visitor visit) {
+  template <typename Visitor>
+  [[gnu::always_inline]] void visit_values(SlotMask slots, Batch& latest, Visitor visit) {
     if (latest.slots != slots) [[unlikely]] {
-      latest = find_runs(slots);
+      latest = gather(slots);
+    }
+    const std::uint8_t* state = state_;
+    for (const Word word : latest.words) {
+      visit(word.slot, load<std::uint64_t>(state + word.offset) & word.bits);
     }
     for (const Run run : latest.runs) {
-      const std::uint8_t* from = *run.first.base + run.first.offset;
-#pragma GCC unroll 2
-      for (std::size_t slot = run.begin; slot != run.end; ++slot, from += run.step) {
-        visit(slot, load(from) & run.first.bits);
+      const std::uint8_t* from = state + run.first.offset;
+#pragma GCC unroll 6
+      for (std::size_t index = 0; index != run.count; ++index, from += run.step) {
+        visit(run.first.slot + index, load<std::uint64_t>(from) & run.first.bits);
       }
     }
-    for_each_slot(slots & layout_.computed, [&](Slot slot) { visit(slot, compute(slot)); });
+    for (SlotMask rest = latest.others; rest != 0; rest &= rest - 1) {
+      const auto slot = static_cast<Slot>(std::countr_zero(rest));
+      visit(slot, value(slot));
+    }
   }
-  Runs find_runs(SlotMask slots) const;
+  Batch gather(SlotMask slots) const;
   bool extend_readable(AddressRange range);
   const std::uint8_t* with_windows(AddressRange range, const std::uint8_t* bytes);
 
@@ -131,8 +157,9 @@ private:
   const std::uint8_t* state_;
   const std::uint8_t* const* window_;
   std::array<Place, max_slots> places_{};
-  Runs to_copy_;
-  Runs to_compare_;
+  Batch to_copy_;
+  Batch to_compare_;
+  Batch all_;
   Address pc_ = 0;
   /// Part of the stack, as a rule.
   AddressRange readable_{};

@@ -266,18 +266,17 @@ void Planner::close_segment() {
     return;
   }
   Site& first = *steps_.front().site;
-  Segment* segment = first.body().segments.get();
-  while (segment != nullptr && segment->steps != steps_) {
-    segment = segment->next_alike.get();
+  Segment* segment = first.body().segments;
+  while (segment != nullptr && !std::ranges::equal(segment->steps, steps_)) {
+    segment = segment->next_alike;
   }
   if (segment == nullptr) {
-    auto fresh = std::make_unique<Segment>();
-    segment = fresh.get();
+    Instance& owner = *first.instance;
+    segment = std::pmr::polymorphic_allocator<>(&owner.detail().arena).new_object<Segment>();
     segment->first = &first;
     segment->watched = watched_;
-    segment->steps = steps_;
-    segment->next_alike = std::move(first.body().segments);
-    first.body().segments = std::move(fresh);
+    segment->steps = owner.keep<Segment::Step>(steps_);
+    segment->next_alike = std::exchange(first.body().segments, segment);
   }
   probes_[segment_probe_].data = segment;
   steps_.clear();

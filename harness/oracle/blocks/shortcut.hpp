@@ -30,21 +30,12 @@ struct RowCheck {
   std::optional<Address> lowest_read{};
 };
 
-/// Never changes once it is in a list.
-struct Shortcut {
+/// Never changes once it is in a list. A bare one needs only its first cache line.
+struct alignas(cache_line_size) Shortcut {
   const Shape* from = nullptr;
   const Shortcut* older = nullptr;
   const Shape* to = nullptr;
-  /// Where the frame must have been entered, when that is how its saves are known.
-  Address entry = 0;
-  Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
-  const RowCheck* row_check = nullptr;
-  const Guard* guards = nullptr;
-  /// Of registers, then of slots, then of the slots that `from` holds to be right.
-  const ValueCheck* checks = nullptr;
   Guard stack_pointer{};
-  std::int32_t slots_begin = 0;
-  std::uint32_t slots_size = 0;
   std::uint16_t instructions = 0; ///< How many it checks.
   std::uint8_t guard_count = 0;
   std::uint8_t register_checks_end = 0;
@@ -55,13 +46,23 @@ struct Shortcut {
   bool counts_visits = false;  ///< For code that is only observed.
   bool has_rare_tests = false; ///< Any of `entry`, `return_address` and `row_check`.
   bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
+
+  const Guard* guards = nullptr;
+  /// Of registers, then of slots, then of the slots that `from` holds to be right.
+  const ValueCheck* checks = nullptr;
+  std::int32_t slots_begin = 0;
+  std::uint32_t slots_size = 0;
+  /// Where the frame must have been entered, when that is how its saves are known.
+  Address entry = 0;
+  Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
+  const RowCheck* row_check = nullptr;
 };
 
 /// The registers that a callee found on entry.
 struct EntryRegisters {
   const TargetRegisters& set;
 
-  std::uint64_t value(Slot slot) const { return set.values()[slot]; }
+  [[gnu::always_inline]] std::uint64_t value(Slot slot) const { return set.values()[slot]; }
   RegisterSet registers(SlotMask /*wanted*/) const { return set.unpack(); }
 };
 
@@ -72,7 +73,7 @@ public:
       : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)), order_(abi.byte_order),
         address_mask_(abi.wrap(~Address{0})) {}
 
-  bool is_at_depth(const Shortcut& shortcut, const Activation& frame) const {
+  [[gnu::always_inline]] bool is_at_depth(const Shortcut& shortcut, const Activation& frame) const {
     const Guard& guard = shortcut.stack_pointer;
     return ((machine_.stored_value(sp_) + guard.bias - frame.caller_sp) & address_mask_) <=
            guard.span;
@@ -87,6 +88,9 @@ public:
     };
     if (!is_within(shortcut.stack_pointer, registers.value(sp_))) {
       return false;
+    }
+    if (shortcut.is_bare && (!rereads || shortcut.checks_end == 0)) {
+      return true;
     }
     for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
       if (!is_within(guard, registers.value(guard.base) +
@@ -115,17 +119,20 @@ public:
         difference |= (value << check->shift ^ expected[check->column]) & check->bits;
       }
     }
-    if (shortcut.has_rare_tests) [[unlikely]] {
-      return difference == 0 && (shortcut.entry == 0 || shortcut.entry == frame.entry_site->pc) &&
-             (shortcut.return_address == 0 || shortcut.return_address == frame.return_address) &&
-             (shortcut.row_check == nullptr ||
-              passes(*shortcut.row_check, frame,
-                     registers.registers(shortcut.row_check->row->inputs() | slot_bit(sp_))));
-    }
-    return difference == 0;
+    return difference == 0 &&
+           (!shortcut.has_rare_tests || passes_rare_tests(shortcut, frame, registers));
   }
 
 private:
+  template <typename Registers>
+  [[gnu::noinline]] bool passes_rare_tests(const Shortcut& shortcut, const Activation& frame,
+                                           Registers& registers) {
+    return (shortcut.entry == 0 || shortcut.entry == frame.entry_site->pc) &&
+           (shortcut.return_address == 0 || shortcut.return_address == frame.return_address) &&
+           (shortcut.row_check == nullptr ||
+            passes(*shortcut.row_check, frame,
+                   registers.registers(shortcut.row_check->row->inputs() | slot_bit(sp_))));
+  }
   bool passes(const RowCheck& check, const Activation& frame, const RegisterSet& registers);
 
   const Abi& abi_;

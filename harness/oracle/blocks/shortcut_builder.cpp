@@ -9,13 +9,6 @@ namespace {
 /// Slots further than this from the CFA, or from each other, are read by evaluating the row.
 constexpr std::int64_t max_slot_distance = 1 << 14;
 
-template <typename Item>
-Item* copy_into(std::pmr::memory_resource& arena, std::span<const Item> items) {
-  auto* copy = static_cast<Item*>(arena.allocate(items.size_bytes(), alignof(Item)));
-  std::ranges::uninitialized_copy(items, std::span(copy, items.size()));
-  return copy;
-}
-
 } // namespace
 
 ShortcutBuilder::ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame,
@@ -340,12 +333,12 @@ void ShortcutBuilder::lay_out_checks() {
       guards_.empty() && shortcut_.fresh_checks_end == 0 && !shortcut_.has_rare_tests;
 }
 
-Shortcut& ShortcutBuilder::keep(std::pmr::memory_resource& arena) const {
-  Shortcut& kept = *copy_into<Shortcut>(arena, {&shortcut_, 1});
-  kept.guards = copy_into<Guard>(arena, guards_);
-  kept.checks = copy_into<ValueCheck>(arena, {checks_.data(), shortcut_.checks_end});
+Shortcut& ShortcutBuilder::keep(Instance& owner) const {
+  Shortcut& kept = owner.keep<Shortcut>({&shortcut_, 1}).front();
+  kept.guards = owner.keep<Guard>(guards_).data();
+  kept.checks = owner.keep<ValueCheck>({checks_.data(), shortcut_.checks_end}).data();
   if (kept.row_check != nullptr) {
-    kept.row_check = copy_into<RowCheck>(arena, {&row_check_, 1});
+    kept.row_check = owner.keep<RowCheck>({&row_check_, 1}).data();
   }
   return kept;
 }

@@ -3,8 +3,6 @@
 #include "harness/oracle/blocks/shortcut.hpp"
 #include "harness/oracle/judge/invariants.hpp"
 
-#include <memory_resource>
-
 namespace jitrig {
 
 /// Watches the judge go over a segment or a call site once, and writes down what that depended on.
@@ -40,7 +38,7 @@ public:
   std::vector<ValueCheck> still_held() const;
   /// Its parts are the builder's until it is kept.
   Shortcut& shortcut() { return shortcut_; }
-  Shortcut& keep(std::pmr::memory_resource& arena) const;
+  Shortcut& keep(Instance& owner) const;
 
 private:
   struct Access {

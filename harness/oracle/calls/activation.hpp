@@ -137,7 +137,7 @@ public:
   Activation& at(std::size_t index) { return *frames_[index]; }
   const Activation& at(std::size_t index) const { return *frames_[index]; }
 
-  Activation& push(Activation::Kind kind, const Shape* shape) {
+  [[gnu::always_inline]] Activation& push(Activation::Kind kind, const Shape* shape) {
     if (depth_ == frames_.size()) [[unlikely]] {
       grow();
     }
@@ -149,7 +149,9 @@ public:
     frame.ran_chosen_code = frame.after_doze = frame.has_own_link = frame.is_first = false;
     frame.has_loaded_sp = frame.is_under_start = false;
     frame.come_home();
-    frame.rare.reset();
+    if (frame.rare) [[unlikely]] {
+      frame.rare.reset();
+    }
     frame.shape = shape;
     frame.return_address = frame.caller_sp = frame.highest_level = 0;
     frame.call_site = frame.entry_site = nullptr;

@@ -149,13 +149,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
        transfer.kind == Transfer::Kind::possible_call)) {
     follow_moved_return_address(sp, machine);
   }
-  if (Activation& top = stack_.top(); is_unseen(to) && top.peek().sight != Sight::unseen) {
-    if (top.shape != nullptr) {
-      top.shape = top.shape->unseen;
-    } else {
-      top.own->lose_sight(Sight::unseen);
-    }
-  }
+  note_sight(to);
 }
 
 /// Code that ran earlier in the frame may have pushed arguments under its return address. What is

@@ -41,7 +41,8 @@ public:
               const ProcessLock& lock, FrameKeeper& keeper, bool sees_unchosen_code);
 
   /// Control has gone from one site to the other.
-  template <typename AnyMachine> void follow(Site& from, Site& to, AnyMachine& machine) {
+  template <typename AnyMachine>
+  [[gnu::always_inline]] void follow(Site& from, Site& to, AnyMachine& machine) {
     const Address sp = machine.value(sp_);
     // A delay slot may have changed the return address.
     if (TransferClassifier::is_plain_call(from, to) &&
@@ -51,6 +52,12 @@ public:
     } else if (from.flow == Flow::ret &&
                TransferClassifier::is_exact_return(stack_.top(), to.pc, sp)) {
       return_from_top(machine);
+    } else if (TransferClassifier::is_plain_branch(stack_.top(), from, to, sp)) {
+      note_sight(to);
+    } else if (!has_just_switched_ &&
+               classifier_.is_plain_tail_call(stack_.top(), from, to, sp, machine)) {
+      start_tail_call(to, machine);
+      note_sight(to);
     } else {
       follow_otherwise(from, to, sp, machine);
     }
@@ -90,8 +97,9 @@ public:
 
 private:
   template <typename AnyMachine>
-  Activation& enter(Activation::Kind kind, Site& entry, Slot link, Address return_address,
-                    Address sp, AnyMachine& machine) {
+  [[gnu::always_inline]] Activation& enter(Activation::Kind kind, Site& entry, Slot link,
+                                           Address return_address, Address sp,
+                                           AnyMachine& machine) {
     const Shape* shape = shapes_.on_entry(link);
     Activation& frame = stack_.push(kind, is_unseen(entry) ? shape->unseen : shape);
     frame.has_own_link = link != link_;
@@ -107,8 +115,8 @@ private:
   }
   /// `site` is null when the return address does not follow it.
   template <typename AnyMachine>
-  void call(Site* site, Site& to, Slot link, Address return_address, Address sp,
-            AnyMachine& machine) {
+  [[gnu::always_inline]] void call(Site* site, Site& to, Slot link, Address return_address,
+                                   Address sp, AnyMachine& machine) {
     if (stack_.top().is_away()) [[unlikely]] {
       look_while_away(sp + pushed_, machine);
       stack_.top().first_change_away = Activation::no_change;
@@ -122,7 +130,7 @@ private:
       keeper_.on_chosen_call(*site, machine);
     }
   }
-  void return_from_top(Machine& machine) {
+  [[gnu::always_inline]] void return_from_top(Machine& machine) {
     const Activation& frame = stack_.top();
     if (frame.kind != Activation::Kind::interrupted &&
         (frame.ran_chosen_code || (frame.call_site != nullptr && frame.call_site->is_chosen))) {
@@ -140,6 +148,14 @@ private:
     }
   }
   bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.is_chosen; }
+  /// The top frame goes on at `to`.
+  void note_sight(const Site& to) {
+    if (Activation& top = stack_.top(); is_unseen(to) && top.shape != nullptr) {
+      top.shape = top.shape->unseen;
+    } else if (is_unseen(to) && top.own->sight != Sight::unseen) {
+      top.own->lose_sight(Sight::unseen);
+    }
+  }
 
   void follow_otherwise(Site& from, Site& to, Address sp, Machine& machine);
   void add_possible_call(Site& from, Address return_address, Address caller_sp);

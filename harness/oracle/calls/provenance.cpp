@@ -75,6 +75,7 @@ std::size_t Provenance::hash() const {
   for (const SlotMask mask : {holders_, moved_, unsure_, foreign_, escaped_, touched_, unstored_}) {
     hash = mix_hash(hash, mask);
   }
+  for_each_slot(moved_, [&](Slot slot) { hash = mix_hash(hash, origins_[slot]); });
   for (const Home& home : homes_) {
     hash = mix_hash(hash, home.address * max_slots + home.origin);
   }

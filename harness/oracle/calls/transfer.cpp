@@ -18,17 +18,6 @@ TransferClassifier::TransferClassifier(const Abi& abi, CallStack& stack, ParkedT
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       pushed_(static_cast<Address>(abi.pushed_by_call())) {}
 
-std::optional<Address> TransferClassifier::entry_return_address(Slot link, Address sp,
-                                                                Machine& machine) const {
-  const std::optional<std::uint64_t> stored =
-      link != no_slot ? machine.value(link)
-                      : machine.read_unsigned(sp, abi_.address_size, abi_.byte_order);
-  if (!stored) {
-    return std::nullopt;
-  }
-  return abi_.wrap((*stored & ~abi_.ignored_return_bits) + abi_.return_address_offset);
-}
-
 Transfer TransferClassifier::classify(const Site& from, const Site& to, Address sp,
                                       Machine& machine) const {
   const bool falls_through = to.pc == from.after() && !to.starts_function;
@@ -96,17 +85,17 @@ bool TransferClassifier::returns_to(std::size_t depth, Address pc, Address sp) c
              : !is_loaded;
 }
 
-std::optional<std::size_t> TransferClassifier::find_proved_call(const Site& jump, Address pc,
-                                                                Address sp) const {
+const Activation::PossibleCall* TransferClassifier::find_proved_call(const Site& jump, Address pc,
+                                                                     Address sp) const {
   const std::vector<Activation::PossibleCall>& calls = stack_.top().possible_calls;
   for (std::size_t count = calls.size(); count != 0 && calls[count - 1].caller_sp <= sp; --count) {
     const Activation::PossibleCall& call = calls[count - 1];
     if (call.return_address == pc && call.caller_sp == sp &&
         (jump.flow == Flow::ret || call.from->flow == Flow::call)) {
-      return count - 1;
+      return &call;
     }
   }
-  return std::nullopt;
+  return nullptr;
 }
 
 Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Address sp,
@@ -123,8 +112,9 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
                ? Transfer{TransferKind::outer_return, stack_.depth() - 1}
                : Transfer{TransferKind::plain_return};
   }
-  if (const std::optional<std::size_t> call = find_proved_call(jump, to.pc, sp)) {
-    return {TransferKind::proved_call, *call};
+  if (const Activation::PossibleCall* call = find_proved_call(jump, to.pc, sp)) {
+    return {TransferKind::proved_call,
+            static_cast<std::size_t>(call - frame.possible_calls.data())};
   }
   // A function may move its return address up into its caller's frame, and go on there.
   const bool keeps_moved_address =

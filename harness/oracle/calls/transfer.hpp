@@ -55,12 +55,48 @@ public:
     return frame.return_address == pc && frame.caller_sp == sp && frame.has_truth();
   }
 
+  /// And after those, a jump through a table, which stays in its function.
+  static bool is_plain_branch(const Activation& frame, const Site& from, const Site& to,
+                              Address sp) {
+    return is_plain_jump(frame, from, to) && !to.starts_function && from.instance != nullptr &&
+           from.instance == to.instance && sp <= frame.caller_sp;
+  }
+  /// And one to another function with the stack as it was on entry, as from a PLT.
+  template <typename AnyMachine>
+  bool is_plain_tail_call(const Activation& frame, const Site& from, const Site& to, Address sp,
+                          AnyMachine& machine) const {
+    return is_plain_jump(frame, from, to) && to.starts_function && from.instance != to.instance &&
+           sp + pushed_ == frame.caller_sp && !frame.has_loaded_sp &&
+           frame.return_address != from.after() &&
+           entry_return_address(link_, sp, machine) == frame.return_address;
+  }
+
   /// The depth of the frame that would return to here; zero for none.
   std::size_t find_returning_frame(Address pc, Address sp) const;
   /// Where a function that had just been called would return to.
-  std::optional<Address> entry_return_address(Slot link, Address sp, Machine& machine) const;
+  template <typename AnyMachine>
+  [[gnu::always_inline]] std::optional<Address> entry_return_address(Slot link, Address sp,
+                                                                     AnyMachine& machine) const {
+    std::uint64_t stored = 0;
+    if (link != no_slot) {
+      stored = machine.value(link);
+    } else if (const std::uint8_t* bytes = machine.view({sp, sp + abi_.address_size})) {
+      stored = load_in_place(bytes, abi_.address_size, abi_.byte_order);
+    } else if (const auto read = machine.read_unsigned(sp, abi_.address_size, abi_.byte_order)) {
+      stored = *read;
+    } else {
+      return std::nullopt;
+    }
+    return abi_.wrap((stored & ~abi_.ignored_return_bits) + abi_.return_address_offset);
+  }
 
 private:
+  /// It can be no kind of return.
+  static bool is_plain_jump(const Activation& frame, const Site& from, const Site& to) {
+    return from.flow == Flow::jump && !from.acts_as_call.load(std::memory_order_relaxed) &&
+           !from.ends_generated_function && frame.has_truth() && !frame.is_away() &&
+           frame.return_address != to.pc && frame.possible_calls.empty();
+  }
   Transfer after_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
   Transfer after_jump(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer after_system_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
@@ -68,7 +104,8 @@ private:
   Transfer within_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   Transfer out_of_frame(const Site& to, Address sp, Machine& machine) const;
   bool returns_to(std::size_t depth, Address pc, Address sp) const;
-  std::optional<std::size_t> find_proved_call(const Site& jump, Address pc, Address sp) const;
+  /// Null for none.
+  const Activation::PossibleCall* find_proved_call(const Site& jump, Address pc, Address sp) const;
   bool has_moved_return_address(Address sp, Machine& machine) const;
   bool stays_in_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   bool keeps_return_address(const Site& jump, Machine& machine) const;

@@ -7,6 +7,8 @@
 
 #include <fmt/core.h>
 
+#include <ranges>
+
 namespace jitrig {
 namespace {
 
@@ -68,15 +70,15 @@ const FoundRow* Throws::row_at_call(const Site& call, Memory& memory) const {
 
 bool Throws::crosses_chosen_code(const CallStack& stack, std::size_t depth,
                                  const Site& from) const {
-  bool is_thrown = is_thrower(&from);
-  bool is_chosen = false;
-  for (std::size_t above = depth + 1; above < stack.depth(); ++above) {
-    const Site* call = stack.at(above).call_site;
-    is_thrown |= is_thrower(call);
-    is_chosen |= call != nullptr && call->is_chosen && !call->is_unpublished;
-  }
-  return is_thrown && is_chosen && stack.at(depth + 1).call_site != nullptr &&
-         rows_.kind() == UnwinderKind::cfi;
+  const auto has_call = [&](auto test) {
+    return std::ranges::any_of(std::views::iota(depth + 1, stack.depth()),
+                               [&](std::size_t above) { return test(stack.at(above).call_site); });
+  };
+  const auto is_published = [](const Site* call) {
+    return call != nullptr && call->is_chosen && !call->is_unpublished;
+  };
+  return has_call(is_published) && (is_thrower(&from) || has_call(is_thrower)) &&
+         stack.at(depth + 1).call_site != nullptr && rows_.kind() == UnwinderKind::cfi;
 }
 
 void Throws::check_landing(const CallStack& stack, std::size_t depth, const Site& to,

@@ -82,6 +82,17 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
   const SlotMask columns =
       ((subject.preserved | if_ruled) & frame.entry.known) | slot_bit(return_address_column);
   const AddressRange top = top_of_frame(abi, subject);
+  // One read serves to rule out nearly all of the slots that are searched.
+  const AddressRange searched{std::max(top.begin, lowest + static_cast<Address>(abi.stack_bias)),
+                              top.end};
+  std::array<std::uint8_t, 1024> bytes;
+  const bool has_searched =
+      searched.size() <= bytes.size() &&
+      subject.machine.read(searched.begin, std::span(bytes).first(searched.size()));
+  const auto word_at = [&](Address at) {
+    return load_in_place(&bytes[at - searched.begin], abi.address_size, abi.byte_order);
+  };
+  all.places.reserve(static_cast<std::size_t>(std::popcount(columns)) + 2);
   for_each_slot(columns, [&](Column column) {
     const Slot own = column == return_address_column ? link : column;
     for_each_slot((provenance.holders() | slot_bit(own)) & registers.known, [&](Slot slot) {
@@ -91,9 +102,12 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
     });
     // A value as common as zero could be anywhere, so that is not looked for.
     if (provenance.may_be_saved_unseen(column) && frame.entry[column] != 0) {
-      const Address first = std::max(top.begin, lowest + static_cast<Address>(abi.stack_bias));
-      for (Address at = first; at + abi.address_size <= top.end; at += abi.address_size) {
-        add_slot(column, at);
+      const ValueCheck saved = place_of(abi, column, no_slot, 0);
+      const bool is_word = has_searched && saved.size == abi.address_size;
+      for (Address at = searched.begin; at + abi.address_size <= top.end; at += abi.address_size) {
+        if (!is_word || ((word_at(at) ^ frame.entry[column]) & saved.bits) == 0) {
+          add_slot(column, at);
+        }
       }
     }
   });

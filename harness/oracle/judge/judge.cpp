@@ -67,16 +67,6 @@ bool Judge::is_save_right(const Subject& subject, Slot slot, std::uint64_t value
          !(subject.is_chosen && subject.known.provenance.refutes(slot, place));
 }
 
-SlotMask Judge::changed_registers(SlotMask preserved, const Truth& frame, Machine& machine) const {
-  SlotMask changed = machine.differing_registers(preserved, frame.entry);
-  for_each_slot(changed, [&](Slot slot) {
-    if (((machine.value(slot) ^ frame.entry[slot]) & preserved_bits_[slot]) == 0) {
-      changed &= ~slot_bit(slot);
-    }
-  });
-  return changed;
-}
-
 SlotMask Judge::wrong_unruled(const Subject& subject, SlotMask unruled) const {
   // A caller that was not asked about may well have a convention of its own.
   if (!subject.is_chosen) {

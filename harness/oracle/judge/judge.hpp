@@ -63,7 +63,16 @@ public:
   std::uint64_t preserved_bits(Slot slot) const { return preserved_bits_[slot]; }
 
   /// The callee-saved registers that are no longer as they were on entry.
-  SlotMask changed_registers(SlotMask preserved, const Truth& frame, Machine& machine) const;
+  SlotMask changed_registers(SlotMask preserved, const Truth& frame, Machine& machine) const {
+    SlotMask changed = machine.differing_registers(preserved, frame.entry);
+    for_each_slot(changed, [&](Slot slot) {
+      if (preserved_bits_[slot] != ~std::uint64_t{0} &&
+          ((machine.value(slot) ^ frame.entry[slot]) & preserved_bits_[slot]) == 0) {
+        changed &= ~slot_bit(slot);
+      }
+    });
+    return changed;
+  }
   /// Of the latest comparison.
   const Recovered& recovered() const { return recovered_; }
 
@@ -89,7 +98,7 @@ private:
   bool works_in_callers_frame(const Subject& subject, const Recovered& recovered) const;
   /// Whether the latest comparison gave the caller's caller.
   bool has_led_past_caller(const Subject& subject, const PreparedRow& row) const;
-  Doubt doubt_chain(const Subject& subject, const PreparedRow& chain);
+  Doubt doubt_frame(const Subject& subject, const PreparedRow& row);
 
   // About the latest comparison; in mismatches.cpp. These need all of the frame's registers.
   /// Fills in what execution shows.

@@ -11,8 +11,14 @@ bool is_subroutine(const Abi& abi, const Truth& frame, AddressRange function) {
 
 } // namespace
 
-/// Why no frame chain could be held to the truth here.
-Doubt Judge::doubt_chain(const Subject& subject, const PreparedRow& chain) {
+/// Why a row that seems wrong may describe a frame that was built by hand, which no call shows.
+Doubt Judge::doubt_frame(const Subject& subject, const PreparedRow& row) {
+  if (!row.row().follows_chain) {
+    // As when optimised code takes over an interpreter's frame.
+    const bool starts_from_link = row.row().cfa.reg == abi_.frame_pointer;
+    return starts_from_link && subject.links_own_frames.value_or(false) ? Doubt::links_own_frames
+                                                                        : Doubt::none;
+  }
   const Truth& frame = subject.frame;
   const Address slot = frame.caller_sp - abi_.address_size;
   const Address own_sp = frame.is_away() ? frame.departure : subject.registers.values[sp_];
@@ -22,8 +28,8 @@ Doubt Judge::doubt_chain(const Subject& subject, const PreparedRow& chain) {
                             frame.return_address)) {
     return Doubt::return_address_left;
   }
-  const bool links_own_frames = subject.links_own_frames ? *subject.links_own_frames
-                                                         : passes_through_own_links(subject, chain);
+  const bool links_own_frames =
+      subject.links_own_frames ? *subject.links_own_frames : passes_through_own_links(subject, row);
   return links_own_frames ? Doubt::links_own_frames : Doubt::none;
 }
 
@@ -51,13 +57,7 @@ Judgement Judge::judge(const Subject& partial, const FoundRow& found, AddressRan
       has_news && (shares_frame || !row->row().follows_chain) && has_led_past_caller(partial, *row);
   judgement.skips_caller = skip;
   judgement.said.skips = skip && !said.skips;
-  if (!skip && has_news && row->row().follows_chain) {
-    evidence.doubt = doubt_chain(partial, *row);
-  } else if (!skip && has_news && partial.links_own_frames.value_or(false) &&
-             row->row().cfa.reg == abi_.frame_pointer) {
-    // As when optimised code takes over a frame that an interpreter has built by hand.
-    evidence.doubt = Doubt::links_own_frames;
-  }
+  evidence.doubt = has_news && !skip ? doubt_frame(partial, *row) : Doubt::none;
   if (evidence.doubt != Doubt::none) {
     // It can no longer be proved, and to walk its links at every visit would take long.
     judgement.wrong = 0;

@@ -24,6 +24,7 @@ AddressRange whole_frame(const Abi& abi, const Subject& subject) {
 std::vector<MemoryPiece> Witness::read_frame(const Subject& subject,
                                              const Invariants* earlier) const {
   std::vector<MemoryPiece> pieces;
+  pieces.reserve(2);
   const auto keep = [&](AddressRange range) {
     const auto has_it = [&](const MemoryPiece& piece) {
       return piece.address <= range.begin && range.end <= piece.range().end;
