@@ -85,10 +85,6 @@ RUNTIMES = [
             debian=("pypy3",), options=BY_CHAIN),
     Runtime("guile", "/usr/bin/guile-3.0 --no-auto-compile {p}/hot.scm", "unpublished", "frame-skipped", CHAIN,
             debian=("guile-3.0",), options=BY_CHAIN),
-    Runtime("racket", "/usr/bin/racket {p}/hot.rkt", "unpublished", "frame-lost", CHAIN,
-            debian=("racket",), options=BY_CHAIN),
-    Runtime("sbcl", "/usr/bin/sbcl --script {p}/hot.lisp", "unpublished", "frame-lost", CHAIN,
-            debian=("sbcl",), options=BY_CHAIN),
 ]
 
 
