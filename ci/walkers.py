@@ -13,7 +13,7 @@ import re
 import subprocess
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
@@ -28,6 +28,7 @@ class Port:
     lacks_tables: bool = False  # Its Ninja has none between calls, or none at all.
     is_cross_only: bool = False  # The archive has only a cross compiler's libraries for it.
     needs_clang: bool = False
+    llvm: int = 19  # The latest release whose libunwind it has, if it has any
 
 
 PORTS = [
@@ -41,7 +42,7 @@ PORTS = [
     Port("armel", "arm-linux-gnueabi", lacks_tables=True),
     Port("armhf", "arm-linux-gnueabihf", lacks_tables=True),
     Port("mipsel", "mipsel-linux-gnu", lacks_tables=True),
-    Port("mips64el", "mips64el-linux-gnuabi64", lacks_tables=True),
+    Port("mips64el", "mips64el-linux-gnuabi64", lacks_tables=True, llvm=15),
     Port("mips", "mips-linux-gnu", is_cross_only=True),
     Port("powerpc", "powerpc-linux-gnu", is_cross_only=True),
     Port("ppc64", "powerpc64-linux-gnu", is_cross_only=True),
@@ -60,7 +61,7 @@ class Walker:
 
 WALKERS = [
     Walker("libgcc", "libgcc-s1", "**/libgcc_s.so.1"),
-    Walker("LLVM 19", "libunwind-19", "usr/lib/llvm-19/lib/libunwind.so.1"),
+    Walker("LLVM", "libunwind-{llvm}", "usr/lib/llvm-*/lib/libunwind.so.1"),
     Walker("nongnu", "libunwind8", "usr/lib/*/libunwind.so.8", function="unw_backtrace"),
     Walker("Abseil", "libabsl-dev", "usr/lib/*/libabsl_stacktrace.so", adapter="abseil.cc"),
 ]
@@ -112,6 +113,7 @@ def summarise(result: dict[str, list[dict[str, str]]], report: str) -> str:
 
 
 def walk(port: Port, walker: Walker, folder: Path) -> str:
+    walker = replace(walker, package=walker.package.format(llvm=port.llvm))
     root = unpack(port, walker)
     if root is None:
         return "Not shipped"
@@ -121,9 +123,14 @@ def walk(port: Port, walker: Walker, folder: Path) -> str:
     (folder / "build.ninja").write_text("rule r\n  command = touch $out\nbuild a: r\nbuild b: r a\n")
     report = ROOT / "build" / "walkers" / f"{walker.package}-{port.name.replace('/', '-')}.json"
     report.parent.mkdir(exist_ok=True)
-    subprocess.run([str(ROOT / "build" / "jitrig"), "check", "--json", str(report), "--sysroot", str(root),
-                    "--module", "ninja", "--walker", walker.function, "--env", f"LD_PRELOAD={library}:./adapter.so",
-                    "--", str(program), "-n"], cwd=folder, capture_output=True, check=False)
+    report.unlink(missing_ok=True)
+    # On ARM, nongnu's would otherwise search the files for .debug_frame at each step.
+    only_exidx = ["--env", "UNW_ARM_UNWIND_METHOD=4"]
+    ran = subprocess.run([str(ROOT / "build" / "jitrig"), "check", "--json", str(report), "--sysroot", str(root), *only_exidx,
+                          "--module", "ninja", "--walker", walker.function, "--env", f"LD_PRELOAD={library}:./adapter.so",
+                          "--", str(program), "-n"], cwd=folder, capture_output=True, text=True, check=False)
+    if not report.exists():
+        sys.exit(ran.stderr)
     result = json.loads(report.read_text())["results"][0]
     is_whole = result["status"] in ("PASS", "FAIL") and result["program"]["exit_status"] == 0
     return summarise(result, " ".join(result["confirmed"])) if is_whole else f"{result['status']}: {result['reason']}"

@@ -198,6 +198,19 @@ TEST_CASE("ARM's libgcc is not blamed for leaving out a frame that cannot be unw
                           "grep 'though the table is right'");
 }
 
+TEST_CASE("big-endian PowerPC's libgcc crashes at a call through a pointer") {
+  const testing::Shell shell;
+  if (!shell.run("powerpc64-linux-gnu-g++ -dumpversion").output.starts_with("12")) {
+    SKIP_TEST("needs GCC 12 for ppc64");
+  }
+  shell.must("echo 'int g(void) { return 1; } int f(int (*p)(void)) { return p() - 1; } "
+             "int main(void) { return f(g); }' | powerpc64-linux-gnu-gcc -xc - -o p");
+  shell.must("powerpc64-linux-gnu-gcc -shared -fPIC -o walk.so " +
+             shell_quote((testing::source_directory() / "examples/walkers/libgcc.c").string()));
+  shell.expect(0, "jitrig check --function f --walker walk --env LD_PRELOAD=./walk.so -- ./p 2>&1 "
+                  "| tr -d '\\n' | grep 'walker-crash.* > [^|]*| *bctrl'");
+}
+
 TEST_CASE("LLVM's libunwind takes the row before an interrupted instruction") {
   const WalkerShell shell;
   shell.expect(1,
