@@ -68,7 +68,11 @@ std::string_view excuse_for(const FunctionRecord& function, const Evidence& evid
       return excuse_for(function, mismatch);
     }
   }
-  return evidence.declared_cfa_error == 0 ? "both places hold the caller's value" : "";
+  if (evidence.declared_cfa_error == 0) {
+    return "both places hold the caller's value";
+  }
+  const bool has_own_cfa = evidence.declared_cfa_error && !evidence.declared->row().follows_chain;
+  return has_own_cfa ? "this CFA finds the caller too, as after a callee pops its arguments" : "";
 }
 
 std::vector<RegisterPlace> describe_places(const Abi& abi, const FunctionRecord& function,

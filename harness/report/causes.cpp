@@ -111,9 +111,14 @@ std::vector<CommonCause> split_by_author(CommonCause cause, std::span<const Resu
   return parts;
 }
 
+/// A file that was built with no table fails no run, but every reader is lost in it.
+bool is_harmless(const Finding& finding) {
+  return finding.severity == Severity::warning && finding.code != "missing-rows";
+}
+
 /// Reading the code shows only where a row is wrong. An exception starts from a call.
 std::vector<std::string> readers_broken_by(const Finding& finding) {
-  if (finding.severity == Severity::warning) {
+  if (is_harmless(finding)) {
     return {};
   }
   if (!finding.readers.empty() || !finding.is_static || finding.severity == Severity::object) {
@@ -190,9 +195,8 @@ std::vector<CommonCause> group_by_cause(std::span<const Result> results) {
   }
   std::ranges::stable_sort(causes, {}, [&](const CommonCause& cause) {
     const Finding& example = cause.example(results);
-    return std::tuple(example.code != program_failed, example.expected,
-                      example.severity == Severity::warning, library_of(example), -cause.harm,
-                      example.severity);
+    return std::tuple(example.code != program_failed, example.expected, is_harmless(example),
+                      library_of(example), -cause.harm, example.severity);
   });
   return causes;
 }

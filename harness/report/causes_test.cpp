@@ -87,6 +87,10 @@ TEST_CASE("a cause has one severity, and is ranked by code, files and readers") 
         std::vector<std::string>{"call"});
   CHECK(worst_of({call, packaged("async", fault_by("GCC", 5000))}) ==
         std::vector<std::string>{"async"});
+  Finding warning = fault_by("GCC", 5000, Severity::warning);
+  CHECK(worst_of({packaged("harmless", warning), call}) == std::vector<std::string>{"call"});
+  warning.code = "missing-rows";
+  CHECK(worst_of({call, packaged("bare", warning)}) == std::vector<std::string>{"bare"});
   std::vector spread(10, packaged("many", fault_by("GCC", 2)));
   spread.insert(spread.begin(), packaged("one", fault_by("clang", 40)));
   CHECK(worst_of(spread) == std::vector<std::string>{"many"});

@@ -302,7 +302,7 @@ std::string format_tally(const Overview& overview) {
   if (overview.coverage) {
     parts.push_back(fmt::format("{}% of the chosen code checked", *overview.coverage));
   }
-  std::vector<std::string> lines = describe_shares(results);
+  std::vector<std::string> lines = describe_shares(overview.shares, results);
   if (!parts.empty()) {
     lines.push_back(join(parts, "; "));
   }

@@ -104,8 +104,12 @@ std::optional<double> share_with_verdict(std::span<const Result> results) {
 }
 
 std::vector<std::string> describe_shares(std::span<const Result> results) {
+  return describe_shares(total_shares(results), results);
+}
+
+std::vector<std::string> describe_shares(const Shares& shares, std::span<const Result> results) {
   constexpr std::size_t shown_reasons = 3;
-  const Shares shares = total_shares(results);
+  const bool has_run = !std::ranges::all_of(results, &std::string::empty, &Result::engine);
   const std::uint64_t all = shares.proved + shares.wrong + unchecked_in(shares);
   if (all == 0) {
     return {};
@@ -115,8 +119,9 @@ std::vector<std::string> describe_shares(std::span<const Result> results) {
     const double rounded = percent_of(static_cast<double>(part), all);
     return rounded == 0 && part != 0 ? std::string("under 0.1%") : fmt::format("{}%", rounded);
   };
-  std::vector<std::string> lines{fmt::format("of {} that ran, {} proved, {} wrong, {} unchecked",
-                                             counted(all, "instruction"), percent(shares.proved),
+  std::vector<std::string> lines{fmt::format("of {}{}, {} proved, {} wrong, {} unchecked",
+                                             counted(all, "instruction"),
+                                             has_run ? " that ran" : "", percent(shares.proved),
                                              percent(shares.wrong), percent(unchecked_in(shares)))};
   for (const UncheckedShare& share :
        std::span(shares.unchecked).first(std::min(shares.unchecked.size(), shown_reasons))) {

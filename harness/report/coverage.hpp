@@ -19,6 +19,8 @@ std::optional<double> share_with_verdict(std::span<const Result> results);
 /// "Of 1,200 instructions that ran, 97.5% proved, ..." and a line for each of the largest reasons.
 /// Empty if none ran.
 std::vector<std::string> describe_shares(std::span<const Result> results);
+/// The same, where their total is known.
+std::vector<std::string> describe_shares(const Shares& shares, std::span<const Result> results);
 
 /// The least percentages that pass; zero for any.
 struct CoverageGates {

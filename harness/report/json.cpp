@@ -277,6 +277,7 @@ template <typename T> void decode(const Json& json, T& value) {
     if (!json.is_array()) {
       throw Error("expected an array");
     }
+    value.reserve(json.size());
     for (const Json& element : json) {
       decode(element, value.emplace_back());
     }

@@ -88,7 +88,8 @@ std::string_view rule_mechanism(const Finding& finding, const ListingLine& befor
     if (!actual.empty()) {
       return "a rule puts a register in the wrong place";
     }
-    return declared == rule_in(before.declared_row, name)
+    const bool was_sound = cfa_in(before.declared_row) == cfa_in(before.true_row);
+    return was_sound && declared == rule_in(before.declared_row, name)
                ? "a rule stays after its register is restored"
                : "a rule says that a register is saved before it is";
   }

@@ -23,30 +23,37 @@ struct RawJson {
   std::string text{};
 };
 
-template <typename T> std::string json_value(const T& value) {
+/// To a list that is still open.
+template <typename T> void append_json(std::string& list, const T& value) {
+  list += list.size() > 1 ? "," : "";
   if constexpr (std::is_same_v<T, RawJson>) {
-    return value.text;
+    list += value.text;
   } else if constexpr (std::is_arithmetic_v<T>) {
-    return fmt::format("{}", value);
+    list += fmt::format("{}", value);
   } else {
-    return json_string(value);
+    list += json_string(value);
   }
 }
 
 /// The fields of a record, in the order in which page/data.js names them.
-RawJson json_row(const auto&... fields) { return {'[' + join({json_value(fields)...}, ",") + ']'}; }
+RawJson json_row(const auto&... fields) {
+  std::string text = "[";
+  (append_json(text, fields), ...);
+  return {std::move(text += ']')};
+}
 
 template <typename Describe = std::identity>
 RawJson json_list(auto&& items, Describe describe = {}) {
   std::string text = "[";
   for (const auto& item : items) {
-    text += text.size() > 1 ? "," : "";
-    text += json_value(describe(item));
+    append_json(text, describe(item));
   }
   return {std::move(text += ']')};
 }
 
-RawJson json_or_null(const auto& optional) { return {optional ? json_value(*optional) : "null"}; }
+RawJson json_or_null(const auto& optional) {
+  return {optional ? fmt::format("{}", *optional) : "null"};
+}
 
 std::string_view verdict_of(std::span<const Result> results, bool strict) {
   const int status = exit_status_of(results, strict);
@@ -75,10 +82,10 @@ RawJson result_row(const Result& result, const std::string& blame) {
 RawJson finding_row(const Result& result, std::size_t number) {
   const Finding& finding = result.findings[number];
   const std::string name = demangled(finding.function);
-  return json_row(number, name, name == finding.function ? "" : finding.function, finding.code,
-                  finding.message,
-                  RawJson{finding.offsets.empty() ? "null" : json_value(finding.offsets.front())},
-                  instructions_spoilt(finding));
+  return json_row(
+      number, name, name == finding.function ? "" : finding.function, finding.code, finding.message,
+      RawJson{finding.offsets.empty() ? "null" : std::to_string(finding.offsets.front())},
+      instructions_spoilt(finding));
 }
 
 RawJson cause_row(const CommonCause& cause, std::span<const Result> results, std::size_t per_site) {

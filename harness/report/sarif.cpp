@@ -124,7 +124,8 @@ void write_sarif_report(std::span<const Result> results, const ReportSink& sink)
   }
   sink(R"(]}],"results":[)");
   separator = "";
-  std::map<std::string, std::size_t> occurrences;
+  // By hash, to save memory. A collision would only renumber an alert.
+  std::map<std::size_t, std::size_t> occurrences;
   for (const Result& result : results) {
     for (const Finding& finding : result.findings) {
       // GitHub ignores a suppression, and would show a known finding as a new alert.
@@ -132,7 +133,7 @@ void write_sarif_report(std::span<const Result> results, const ReportSink& sink)
         continue;
       }
       const std::string fingerprint = fingerprint_of(result, finding);
-      const std::size_t occurrence = ++occurrences[fingerprint];
+      const std::size_t occurrence = ++occurrences[std::hash<std::string>{}(fingerprint)];
       if (occurrence == 1 || !finding.is_generated) {
         add(sarif_finding(result, finding, fmt::format("{}:{}", fingerprint, occurrence)));
       }

@@ -1,10 +1,13 @@
 // The causes, the files and functions of one, and the packages that they lie in.
 
 const isMild = (cause) => cause.isKnown || cause.severity === "warning";
+const doesHarm = (cause) => cause.severity !== "warning" || cause.readers.length > 0;
 const codeBadge = (cause, text = cause.code) => badge(isMild(cause) ? "caution" : "bad", text);
 const packageLink = (name) => link({ package: name }, name);
 const capitalised = (text) => text[0].toUpperCase() + text.slice(1);
-const ownerText = (cause) => (cause.isSystems ? `the system's ${cause.owner}` : cause.owner);
+/** "gdb" is how code was published, and must not read as the culprit. */
+const producerText = (name) => (name === "gdb" ? "a JIT, through GDB's interface" : name);
+const ownerText = (cause) => (cause.isSystems ? `the system's ${cause.owner}` : producerText(cause.owner));
 
 function causeTable(entries, { isOfOneResult = report.results.length === 1, file } = {}) {
   const has = (test) => entries.some(test);
@@ -120,7 +123,7 @@ function packageList() {
     const entry = packages.get(result.package) ?? { name: result.package, results: [], faults: [] };
     packages.set(result.package, entry);
     entry.results.push(result);
-    entry.faults.push(...sites.filter((site) => site.cause.severity !== "warning"));
+    entry.faults.push(...sites.filter((site) => doesHarm(site.cause)));
   }
   const spoilt = ({ faults }) => sum(faults, (site) => site.instructions);
   const causesOf = ({ faults }) => distinct(faults.map((site) => site.cause)).sort((one, other) => one.id - other.id);
@@ -136,7 +139,7 @@ function packageList() {
       sharesColumn(sharesOf),
       countColumn("Files", ({ results }) => results.length),
       countColumn("Causes", ({ causes }) => causes.length),
-      countColumn("Wrong instructions", (entry) => entry.spoilt),
+      countColumn("Instructions affected", (entry) => entry.spoilt),
     ]),
   ];
 }

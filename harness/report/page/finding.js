@@ -154,7 +154,7 @@ async function findingView(key) {
           isDamaged(row.name) && faint(" The name that the producer wrote is damaged: it is not text."),
           finding?.repeats > 0 && faint(` and ${counted(finding.repeats, "more function")} of that name`)]],
         ["In", resultLink(result)], ["Package", result.package], ["Place", finding?.place && code(finding.place)],
-        ["Source", finding && sourcePlace(finding)], ["Producer", finding?.producer || cause.owner],
+        ["Source", finding && sourcePlace(finding)], ["Producer", producerText(finding?.producer || cause.owner)],
         ["Severity", `${cause.severity}: ${consequences[cause.severity]}`],
         ["Breaks", (finding?.readers.length > 0 ? finding.readers : cause.readers).join(", ")],
         ["Evidence", finding?.static && "found by reading the code, not proved by execution"],

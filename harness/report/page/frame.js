@@ -31,6 +31,13 @@ function frameFromRows(finding, line) {
   return { ...line, places, sp_offset: null, declared_cfa_offset: shift };
 }
 
+/** A register's rule is judged, and its finding worded, as if the table's CFA were the true one. */
+function withoutCfaError(line) {
+  const error = line.declared_cfa_offset;
+  const unshifted = (place) => (place.declared_offset === null ? place : { ...place, declared_offset: place.declared_offset - error });
+  return { ...line, declared_cfa_offset: 0, places: line.places.map(unshifted) };
+}
+
 /** Maps each offset that matters to its height, with higher addresses above. */
 function placeSlots(line) {
   const all = [0, line.sp_offset, line.declared_cfa_offset].concat(
@@ -116,7 +123,9 @@ function drawFrame(finding, listed) {
   if (!listed.true_row) {
     return [title, faint(finding.static ? "The code does not show the frame here." : "Execution did not show the frame here.")];
   }
-  const line = listed.sp_offset === null && listed.places.length === 0 ? frameFromRows(finding, listed) : listed;
+  const whole = listed.sp_offset === null && listed.places.length === 0 ? frameFromRows(finding, listed) : listed;
+  const setsErrorAside = whole.declared_cfa_offset && /^(wrong-rule|missing-rule|swapped-registers)$/.test(finding.code);
+  const line = setsErrorAside ? withoutCfaError(whole) : whole;
   const { width, actual, declared, slot } = frameLayout;
   const { heights, bottom } = placeSlots(line);
   const error = line.declared_cfa_offset;
@@ -131,6 +140,8 @@ function drawFrame(finding, listed) {
       label(declared + slot / 2, 0, "table says", "middle", "note"),
       [...heights].map(([offset, y]) => drawRow(line, offset, y)),
       moved.map((place) => drawLink(line, place, heights))),
+    setsErrorAside && paragraph(faint("The table's CFA differs here too, which is no part of this finding. ",
+      "Its rules are drawn as if it did not.")),
     error && paragraph(`The table counts from ${fromCfa(error)}, so it reads each slot `,
       `${counted(Math.abs(error), "byte")} too ${error < 0 ? "low" : "high"}. `,
       !line.wrong && faint("That is no part of this finding.")),

@@ -25,13 +25,14 @@ function verdictCard() {
     results.length > 1 && unexplainedFailures());
 }
 
+/** Many results and no finding: the page opens on the results. */
+const isPlainRun = () => report.causes.length === 0 && report.results.length > 1;
+
 function listView(name) {
   if (!Object.hasOwn(lists, name)) {
     return undefined;
   }
-  // A run of scenarios that finds nothing has only its matrix to show.
-  const isPlainRun = !here().has("view") && report.causes.length === 0 && report.results.length > 1;
-  const tab = isPlainRun ? "results" : name;
+  const tab = !here().has("view") && isPlainRun() ? "results" : name;
   searchBox.value = here().get("text") ?? "";
   refill(listParts.summary, name === "causes" && verdictCard());
   refill(listParts.menus, filterMenus(lists[tab].menus));
@@ -59,7 +60,7 @@ function drawHeader({ tab = "causes", trail, isList }) {
     isList && element("button", { class: "skip", click: () => (document.querySelector("#list ~ table tbody a") ?? document.getElementById("list")).focus() }, "Skip to the list"),
     element("h1", {}, "jitrig"),
     element("nav", { "aria-label": "Views" },
-      tabLink("causes", {}, "Causes"),
+      tabLink("causes", isPlainRun() ? { view: "causes" } : {}, "Causes"),
       report.results.some((result) => result.package) && !isSingle && tabLink("packages", { view: "packages" }, "Packages"),
       tabLink("results", isSingle ? { result: 0 } : { view: "results" }, isSingle ? "Details" : capitalised(`${report.noun}s`))),
     trail && element("nav", { class: "trail", "aria-label": "Above this" }, separated(trail, " › ")));

@@ -2,8 +2,8 @@
 
 const gravityOf = (result) => Object.keys(statuses).indexOf(result.status);
 
-function resultTable(entries, prefix) {
-  const spoilt = ({ sites }) => sum(sites, (site) => (site.cause.severity === "warning" ? 0 : site.instructions));
+function resultTable(entries) {
+  const spoilt = ({ sites }) => sum(sites, (site) => (doesHarm(site.cause) ? site.instructions : 0));
   const worstFirst = entries.map((entry) => ({ ...entry, spoilt: spoilt(entry) }))
     .sort((one, other) => gravityOf(one.result) - gravityOf(other.result) || other.spoilt - one.spoilt);
   const why = ({ result, sites }) => result.headline || (sites[0]?.cause.title ?? "");
@@ -14,8 +14,8 @@ function resultTable(entries, prefix) {
     has(({ result }) => result.package) && { title: "Package", value: ({ result }) => result.package },
     { title: "Why", value: why, cell: (entry) => [entry.result.blame && paragraph(entry.result.blame), prose(why(entry))], style: "main" },
     has(({ result }) => result.shares.all > 0) && sharesColumn(({ result }) => result.shares),
-    has(({ sites }) => sites.length > 0) && countColumn("Wrong instructions", (entry) => entry.spoilt),
-  ], prefix);
+    has(({ sites }) => sites.length > 0) && countColumn("Instructions affected", (entry) => entry.spoilt),
+  ]);
 }
 
 /** Its marks are no stops for Tab, since the list below has the same links. */
@@ -58,7 +58,7 @@ function resultList() {
     cells.length > 1 && showMatrix(cells),
     showDisagreements("Where debuggers disagree", "debugger", new Set(results)),
     showDisagreements("Where hosts differ", "host", new Set(results)),
-    entries.length > 0 && resultTable(entries),
+    entries.length > 0 && [cells.length > 1 && element("h3", {}, "Each result"), resultTable(entries)],
   ];
 }
 
@@ -66,11 +66,11 @@ function resultList() {
 function unexplainedFailures() {
   const isUnexplained = (result) => result.failures > 0 || result.status !== "FAIL" || result.sites.every(({ cause }) => isMild(cause));
   const entries = matchingResults().filter(({ result }) => hasFailed(result) && isUnexplained(result));
-  const shown = 5;
+  const shown = 3;
   return entries.length > 0 && [
     element("h3", {}, `${counted(entries.length, report.noun)} with other trouble`),
     element("ul", { id: "trouble" }, entries.slice(0, shown).map(({ result }) => element("li", {},
-      statusBadge(result.status), " ", resultLink(result), ": ", prose(result.headline), result.blame && [". ", result.blame]))),
+      statusBadge(result.status), " ", resultLink(result), ": ", prose(result.headline.replace(`${result.scenario}: `, "")), result.blame && [". ", result.blame]))),
     entries.length > shown && paragraph(link({ view: "results" }, `and ${grouped(entries.length - shown)} more`)),
   ];
 }

@@ -33,7 +33,8 @@ def shell(command: str) -> subprocess.CompletedProcess[str]:
 
 def page_from(arguments: str, name: str) -> str:
     """The address of the report that a command writes."""
-    ran = shell(f"cd {folder} && jitrig {arguments} --html {name}.html")
+    command, rest = arguments.split(maxsplit=1)
+    ran = shell(f"cd {folder} && jitrig {command} --html {name}.html {rest}")
     assert (folder / f"{name}.html").exists(), ran.stderr
     return (folder / f"{name}.html").as_uri()
 
@@ -216,6 +217,16 @@ class Commands(PageTest):
         (folder / "long.html").unlink()
         self.assertIn("error[wrong-cfa]", shell(browser.texts(".command code")[0]).stderr)
         self.assertFalse((folder / "long.html").exists())
+
+    def test_a_wrong_rule_under_a_wrong_cfa_is_drawn_where_its_message_says(self) -> None:
+        assemble(b"pops.o", "pops", "pop %rcx; .cfi_def_cfa_offset 0; .cfi_register %rip, %rcx\n"
+                 "mov %rcx, (%rsp); .cfi_def_cfa_offset 8; .cfi_offset %rip, -8; .cfi_offset %rbx, -32; ret")
+        assemble(b"caller.o", "main", "push $0; .cfi_def_cfa_offset 16; call pops; .cfi_def_cfa_offset 8; xor %eax, %eax; ret")
+        shell(f"cd {folder}; gcc caller.o pops.o -o pops")
+        browser.open(page_from("check --function pops -- ./pops", "pops") + "#finding=0.1")
+        self.assert_shows("rbx is unchanged; the table says at CFA-32.", within=".frame")
+        self.assert_shows("not at CFA-32", within="main h2")
+        self.assertEqual(browser.texts("svg rect.bad + text"), ["rbx"])
 
 
 class Details(PageTest):
