@@ -42,7 +42,7 @@ void native_engine(const Bench& bench) {
   write_file(bench.file("outside.c"),
              fmt::format("{}__attribute__((noipa)) int chosen(void) {{ return 0; }}\n"
                          "int main(void) {{ mixed({}); return chosen(); }}\n",
-                         read_text_file(program_source("mixed.c")), bench.scaled(10'000)));
+                         read_text_file(program_source("mixed.c")), bench.scaled(100'000)));
   bench.time_command(
       {require_program("gcc"), "-O2", bench.file("outside.c"), "-o", bench.file("outside")});
   compare_with_native(bench, "`--engine native`, outside the chosen code",
