@@ -42,6 +42,10 @@ void advance(const Abi& abi, const Segment::Step& step, Activation& frame, Regis
   });
 }
 
+bool has_any_from(const Shortcut* newest, const Shape* shape) {
+  return newest != nullptr && (newest->from == shape || has_any_from(newest->older, shape));
+}
+
 } // namespace
 
 BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark)
@@ -83,13 +87,18 @@ const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& fra
   }
   const Shortcut* own = own_shortcuts(list);
   const Shortcut* shared = list.newest.load(std::memory_order_acquire);
+  // A guess must not give up detail that another visit's search could have kept.
+  bool has_passed_finer = false;
   for (const Shape* const first = frame.shape;; frame.shape = frame.shape->vaguer) {
     for (const Shortcut* newest : {own, shared}) {
       if (const Shortcut* shortcut = find(newest, frame, registers, machine_.has_company())) {
-        learn_guess(list, first, *shortcut);
+        if (!has_passed_finer) {
+          learn_guess(list, first, *shortcut);
+        }
         return shortcut;
       }
     }
+    has_passed_finer |= has_any_from(own, frame.shape) || has_any_from(shared, frame.shape);
     if (length_of(own) + length_of(shared) < room_for(*frame.shape) ||
         frame.shape->vaguer == frame.shape) {
       return nullptr;
@@ -99,18 +108,9 @@ const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& fra
 
 void BlockInspector::learn_guess(const ShortcutList& list, const Shape* shape,
                                  const Shortcut& found) {
-  // Frames give up detail unasked only where they have had to again and again.
-  constexpr unsigned patience = 32;
   const Shortcut* newest = list.newest.load(std::memory_order_acquire);
   const void* key = newest != nullptr ? static_cast<const void*>(newest) : &list;
-  Guess& known = guess_for(key, shape);
-  if (known.list != key || known.shape != shape) {
-    known = {key, shape};
-  }
-  ++known.searches;
-  if (found.from == shape || known.searches >= patience) {
-    known.shortcut = &found;
-  }
+  guess_for(key, shape) = {key, shape, &found};
 }
 
 void BlockInspector::run_slowly(Segment& segment, bool starts_block) {

@@ -85,7 +85,6 @@ private:
     const void* list = nullptr; ///< Its newest shortcut, or itself while all are private.
     const Shape* shape = nullptr;
     const Shortcut* shortcut = nullptr;
-    unsigned searches = 0;
   };
 
   [[gnu::always_inline]] Guess& guess_for(const void* list, const Shape* shape) {
