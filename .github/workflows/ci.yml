@@ -33,7 +33,7 @@ jobs:
           path: ~/.cache/jitrig
           key: qemu-${{ matrix.debian }}-${{ hashFiles('ci/build-qemu', 'harness/plugin/qemu/*', 'targets/*/qemu_cpu.h') }}
       - if: github.event_name != 'schedule'
-        run: ci/test && ci/runtimes --quick && ci/lint --quick && ci/sanitize --quick
+        run: ci/test && ci/runtimes --quick && ci/lint && ci/sanitize --quick
       - if: github.event_name == 'schedule'
         run: ci/nightly
 

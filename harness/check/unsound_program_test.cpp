@@ -11,7 +11,7 @@ namespace jitrig {
 
 TEST_CASE("unsound memory gets its cause named under a cap on memory") {
   const auto capped = [](std::vector<std::string> arguments) {
-    arguments.insert(arguments.begin(), {"prlimit", "--as=450000000", testing::jitrig_program()});
+    arguments.insert(arguments.begin(), {"prlimit", "--as=370000000", testing::jitrig_program()});
     return run_program({.arguments = std::move(arguments)});
   };
   if (!capped({"--help"}).end.succeeded()) {

@@ -7,7 +7,7 @@
 
 namespace jitrig {
 
-TEST_CASE("--emulate checks the programs that match, and their children") {
+TEST_CASE("the programs that --emulate matches are checked, and so are their children") {
   const testing::Shell shell;
   shell.build_verdicts();
   shell.must("cp p q; ln -s p link; gcc -static -O1 $SOURCES/family.c -o family -pthread; "
@@ -25,7 +25,7 @@ TEST_CASE("--emulate checks the programs that match, and their children") {
                "no executable matches \"pp\" (the nearest: p");
 }
 
-TEST_CASE("--emulate leaves the other programs to the kernel") {
+TEST_CASE("the programs that --emulate does not match are left to the kernel") {
   const testing::Shell shell;
   shell.build_verdicts();
   shell.must("gcc -fsanitize=address $SOURCES/verdicts.c -o tool");
@@ -42,7 +42,7 @@ TEST_CASE("a program that --emulate cannot move to QEMU runs, and is listed") {
       "the program ./p was not followed");
 }
 
-TEST_CASE("--emulate always emulates a program for another CPU") {
+TEST_CASE("a program for another CPU is emulated whatever --emulate says") {
   if (!find_program({"aarch64-linux-gnu-gcc"})) {
     SKIP_TEST("a cross compiler is missing");
   }

@@ -30,7 +30,7 @@ Guest built(const std::string& text, std::string_view target = "x86_64") {
 
 TEST_CASE("the examples in the manual are valid") {
   const std::string page = read_text_file(testing::source_directory() / "docs/scenarios.md");
-  const std::size_t start = page.find("```toml\n") + 8;
+  const std::size_t start = page.find('\n', page.find("```toml")) + 1;
   const Scenario scenario =
       parse_scenarios(page.substr(start, page.find("```", start) - start), "first.toml").at(0);
   CHECK(scenario.name == "first");

@@ -71,6 +71,17 @@ TEST_CASE("each instruction is proved, wrong, or unchecked for a reason") {
   file.expect(0, "jitrig dump --min-coverage 100 --function right a");
 }
 
+TEST_CASE("an FDE outside the code adds no instructions") {
+  const Audited file;
+  file.build(R"(bare f; inc %eax; ret; .size f, .-f
+    .section .debug_frame
+    .long 20, -1; .byte 1, 0, 1, 0x78, 16, 0x0c, 7, 8, 0x90, 1, 0, 0, 0, 0, 0, 0
+    .long 20, 0; .quad 0x1000000000, 0x300000000)",
+             "gcc -c");
+  const Result result = file.lint();
+  CHECK(result.shares.proved + result.shares.wrong + unchecked_for(result, "") == 2);
+}
+
 TEST_CASE("bytes with no table are a fault only if they are code") {
   const Audited file;
   const std::string caller = "fn f; jmp 1f; end_fn f\n";
@@ -128,7 +139,7 @@ TEST_CASE("a file with nothing checked is no pass") {
   file.expect(4, "jitrig dump --lint a", "none of its instructions");
 }
 
-TEST_CASE("--require asks for the table that each reader uses") {
+TEST_CASE("lint with --require asks for the table that each reader uses") {
   const Audited file;
   file.build(".cfi_sections .debug_frame\n" + right_leaf, "gcc -shared -nostdlib");
   file.expect(0, "jitrig dump --require debugger a");

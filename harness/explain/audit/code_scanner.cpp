@@ -110,6 +110,11 @@ Address CodeScanner::skip_padding(Address address, std::uint8_t mode) const {
 }
 
 std::uint64_t CodeScanner::count_instructions(AddressRange range, std::uint8_t mode) {
+  // A broken FDE may claim gigabytes.
+  if (object_.is_from_toolchain()) {
+    const ObjectSection* section = object_.section_at(range.begin);
+    range.end = section != nullptr ? std::min(range.end, section->range.end) : range.begin;
+  }
   if (!load(range)) {
     return range.size() / 4;
   }
