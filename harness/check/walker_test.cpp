@@ -111,6 +111,8 @@ TEST_CASE("each way in which a walker goes wrong has its code, and leaves the pr
       {"locks", "", ""},
       {"locks", "threads", ""},
       {"drops", "", "walker-lost-caller"},
+      {"stops", "", "walker-lost-caller"},
+      {"overreads", "", "walker-crash"},
       {"invents", "", "walker-extra-caller"},
       {"garbles", "", "walker-wrong-caller"},
       {"crashes", "", "walker-crash"},

@@ -63,6 +63,12 @@ int garbles(void** pcs, int max) {
   return count;
 }
 
+// As one does that cannot cross the signal's frame.
+int stops(void** pcs, int max) { return right(pcs, max < 3 ? max : 3); }
+
+int overreads(void) {
+  return *(volatile int*)mmap(0, 1, PROT_READ, MAP_SHARED, memfd_create("", 0), 0);
+}
 int crashes(void) { return *(volatile int*)(long)private_count; }
 int aborts(void) { abort(); }
 int exits(void) { exit(3); }
