@@ -53,7 +53,7 @@ const std::string right_leaf = "fn right; inc %eax; ret; end_fn right\n";
 
 } // namespace
 
-TEST_CASE("each instruction is proved, wrong, or unchecked for a reason") {
+TEST_CASE("each instruction is proved, wrong, or unchecked for a reason", "[program]") {
   const Audited file;
   file.build(right_leaf + R"(.p2align 5
     fn late; push %rax; inc %eax; pop %rax; ret; end_fn late
@@ -71,7 +71,7 @@ TEST_CASE("each instruction is proved, wrong, or unchecked for a reason") {
   file.expect(0, "jitrig dump --min-coverage 100 --function right a");
 }
 
-TEST_CASE("an FDE outside the code adds no instructions") {
+TEST_CASE("an FDE outside the code adds no instructions", "[program]") {
   const Audited file;
   file.build(R"(bare f; inc %eax; ret; .size f, .-f
     .section .debug_frame
@@ -82,7 +82,7 @@ TEST_CASE("an FDE outside the code adds no instructions") {
   CHECK(result.shares.proved + result.shares.wrong + unchecked_for(result, "") == 2);
 }
 
-TEST_CASE("bytes with no table are a fault only if they are code") {
+TEST_CASE("bytes with no table are a fault only if they are code", "[program]") {
   const Audited file;
   const std::string caller = "fn f; jmp 1f; end_fn f\n";
   const std::string framed = "push %rbx; .rept 12; inc %ebx; .endr; pop %rbx; ret\n";
@@ -107,7 +107,7 @@ TEST_CASE("bytes with no table are a fault only if they are code") {
   }
 }
 
-TEST_CASE("what the linker and the C runtime add is no fault") {
+TEST_CASE("what the linker and the C runtime add is no fault", "[program]") {
   const std::string compiler =
       GENERATE("gcc", "aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc", "powerpc64le-linux-gnu-gcc",
                "riscv64-linux-gnu-gcc", "s390x-linux-gnu-gcc", "arm-linux-gnueabihf-gcc");
@@ -127,7 +127,7 @@ TEST_CASE("what the linker and the C runtime add is no fault") {
   }
 }
 
-TEST_CASE("a file with nothing checked is no pass") {
+TEST_CASE("a file with nothing checked is no pass", "[program]") {
   const Audited file;
   file.build("bare g; inc %eax; ret; .size g, .-g");
   file.expect(4, "jitrig dump --lint a", "warning[missing-rows]");
@@ -139,7 +139,7 @@ TEST_CASE("a file with nothing checked is no pass") {
   file.expect(4, "jitrig dump --lint a", "none of its instructions");
 }
 
-TEST_CASE("lint with --require asks for the table that each reader uses") {
+TEST_CASE("lint with --require asks for the table that each reader uses", "[program]") {
   const Audited file;
   file.build(".cfi_sections .debug_frame\n" + right_leaf, "gcc -shared -nostdlib");
   file.expect(0, "jitrig dump --require debugger a");
@@ -147,7 +147,8 @@ TEST_CASE("lint with --require asks for the table that each reader uses") {
 }
 
 TEST_CASE(
-    ".ARM.exidx is held to the calls of functions that have no name, in either instruction set") {
+    ".ARM.exidx is held to the calls of functions that have no name, in either instruction set",
+    "[program]") {
   const std::string set = GENERATE(".arm", ".thumb");
   const bool is_right = GENERATE(true, false);
   const Audited file;
@@ -162,7 +163,8 @@ TEST_CASE(
   CHECK(result.status == (is_right ? Status::pass : Status::fail));
 }
 
-TEST_CASE("a convention is learnt from the functions that return with a register changed") {
+TEST_CASE("a convention is learnt from the functions that return with a register changed",
+          "[program]") {
   const std::string frame =
       "sub $8, %rsp; .cfi_def_cfa_offset 16; mov %rbx, (%rsp); xor %ebx, %ebx;"
       "mov (%rsp), %rbx; add $8, %rsp; .cfi_def_cfa_offset 8;";
@@ -186,7 +188,7 @@ TEST_CASE("a convention is learnt from the functions that return with a register
   file.expect(0, "jitrig dump --lint a", "warning[register-not-preserved]");
 }
 
-TEST_CASE("a baseline that lists an excused register still covers the others") {
+TEST_CASE("a baseline that lists an excused register still covers the others", "[program]") {
   const Audited file;
   file.build("fn f; push %rbp; .cfi_def_cfa_offset 16; xor %ebp, %ebp; pop %rbp; "
              ".cfi_def_cfa_offset 8; ret; end_fn f");
@@ -197,7 +199,7 @@ TEST_CASE("a baseline that lists an excused register still covers the others") {
   file.expect(1, R"(sed -i 's/"rbp"/"r12"/' b; jitrig dump --lint --baseline b a)");
 }
 
-TEST_CASE("a finding names its producer, and a file its package") {
+TEST_CASE("a finding names its producer, and a file its package", "[program]") {
   const Audited file;
   file.build("fn f; push %rax; pop %rax; ret; end_fn f", "gcc -g -c");
   write_file(file.folder() / "c.c", R"(void g(void) { __asm__("push %rax; nop; pop %rax"); })");
@@ -216,7 +218,8 @@ TEST_CASE("a finding names its producer, and a file its package") {
   CHECK(file.lint("root").findings.at(0).producer == "probably hand-written assembly");
 }
 
-TEST_CASE("files are left out by name or path, and functions are chosen by their C++ names") {
+TEST_CASE("files are left out by name or path, and functions are chosen by their C++ names",
+          "[program]") {
   const Audited file;
   file.build(right_leaf + "fn _ZN1n1fEi; push %rax; pop %rax; ret; end_fn _ZN1n1fEi");
   file.expect(1, "jitrig dump --lint --function n::f a");
@@ -229,7 +232,7 @@ TEST_CASE("files are left out by name or path, and functions are chosen by their
   }
 }
 
-TEST_CASE("right rows pass and wrong ones fail with newer instructions and formats") {
+TEST_CASE("right rows pass and wrong ones fail with newer instructions and formats", "[program]") {
   const auto [flags, body] = GENERATE(table<std::string, std::string>({
       {"--target=x86_64-linux-gnu",
        "push2p %rbx, %r16; .cfi_def_cfa_offset 24; .cfi_offset 130, -16; .cfi_offset rbx, -@;"
