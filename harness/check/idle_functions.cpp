@@ -52,6 +52,10 @@ FunctionReport report_of(CodeFunction function) {
 
 } // namespace
 
+bool has_run(const FunctionReport& function) {
+  return function.instructions != 0 || !function.unchecked_offsets.empty();
+}
+
 void add_idle_functions(const Account& account, Result& result) {
   const Chooser& chooser = account.chooser();
   std::set<Start> ran;
@@ -120,15 +124,16 @@ void offer_native_engine(const Account& account, Result& result) {
   }
   std::set<std::string_view> idle;
   for (const FunctionReport& function : result.functions) {
-    if (function.instructions == 0 && function.unchecked_offsets.empty()) {
+    if (!has_run(function)) {
       idle.insert(function.name);
     }
   }
   const std::unique_ptr<Decoder> decoder = account.target().decoder();
   for (const std::shared_ptr<CodeUnit>& unit : account.units()) {
-    for (const CodeFunction& function : !idle.empty() && account.chooser().may_choose_from(*unit)
-                                            ? unit->functions()
-                                            : std::vector<CodeFunction>{}) {
+    if (idle.empty() || !account.chooser().may_choose_from(*unit)) {
+      continue;
+    }
+    for (const CodeFunction& function : unit->functions()) {
       const std::string extension =
           idle.contains(function.name) ? find_extension(*decoder, function) : "";
       if (!extension.empty()) {

@@ -4,6 +4,8 @@
 
 namespace jitrig {
 
+/// False too for unpublished code, of whose instructions a report lists none.
+bool has_run(const FunctionReport& function);
 /// Adds the chosen functions that never ran, so that they count against the coverage.
 void add_idle_functions(const Account& account, Result& result);
 /// Says in `unchecked` that these never ran, if there are any.

@@ -22,10 +22,6 @@ void take_out(Offsets& from, const Offsets& unwanted) {
                 [&](std::uint64_t offset) { return std::ranges::binary_search(unwanted, offset); });
 }
 
-bool has_run(const FunctionReport& function) {
-  return function.instructions != 0 || !function.unchecked_offsets.empty();
-}
-
 void merge_function(FunctionReport& into, FunctionReport more) {
   if (!has_run(into)) {
     into = std::move(more);
