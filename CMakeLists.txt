@@ -54,7 +54,7 @@ jitrig_component(targets targets EXCLUDE "/abi\\.cpp$|${binding_files}" LINK jit
 jitrig_component(bindings targets ONLY "${binding_files}" COLD LINK jitrig_targets PkgConfig::unicorn)
 jitrig_component(emitters emitters/guest COLD LINK jitrig_targets fmt::fmt)
 
-jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads)
+jitrig_component(support harness/support LINK jitrig_emit fmt::fmt Threads::Threads PkgConfig::zstd)
 jitrig_component(report harness/report COLD LINK jitrig_support nlohmann_json::nlohmann_json PkgConfig::zlib)
 include(harness/report/Page.cmake)
 jitrig_embed_page(jitrig_report)
@@ -96,6 +96,10 @@ endif()
 
 add_executable(jitrig harness/cli/main.cpp)
 target_link_libraries(jitrig PRIVATE jitrig_cli)
+# glibc's allocator takes a fifth of an audit's time. A sanitizer brings its own.
+if(NOT JITRIG_SANITIZE AND NOT JITRIG_FUZZ)
+  target_link_libraries(jitrig PRIVATE mimalloc)
+endif()
 jitrig_set_warnings(jitrig)
 add_dependencies(jitrig jitrig_plugin)
 

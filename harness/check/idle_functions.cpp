@@ -86,6 +86,7 @@ void add_idle_functions(const Account& account, Result& result) {
     // A table with no rows only marks an arena, which would count as one large function.
     if (chooser.may_choose_from(*unit) && !unit->has_only_personality()) {
       std::ranges::for_each(unit->functions(), add);
+      unit->shed();
     }
   }
   ran.clear(); // Many records share one unit, and these are known to be idle.

@@ -6,11 +6,10 @@
 #include "harness/explain/dump/packages.hpp"
 #include "harness/report/coverage.hpp"
 #include "harness/report/escape.hpp"
-#include "harness/report/shelf.hpp"
+#include "harness/report/packed_results.hpp"
 #include "harness/report/verdict.hpp"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <thread>
 #include <unistd.h>
@@ -213,25 +212,22 @@ private:
                       [](const FunctionReport& one) { return one.suggestion.empty(); });
       }
     }
-    return ListingShelf::pack(std::move(results)) + '\0' + text;
+    return pack_results(std::move(results)) + '\0' + text;
   }
 
   std::vector<Result> examine_in_parallel(const std::vector<std::filesystem::path>& files) {
-    std::vector<std::vector<Result>> answers(files.size());
-    const auto shelf = std::make_shared<ListingShelf>();
+    // They wait compressed, since each child starts with all of its parent's memory.
+    std::vector<ColdBytes> answers(files.size());
     std::size_t done = 0;
     const auto on_end = [&](std::size_t job, const JobEnd& end) {
       const std::string_view answer = end.answer;
       const std::size_t split = answer.find('\0');
       if (!end.process.succeeded() || split == std::string_view::npos) {
-        answers[job] = {
-            {.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}};
+        answers[job] = ColdBytes(pack_results(
+            {{.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}}));
       } else {
-        answers[job] = shelf->unpack(answer.substr(0, split));
+        answers[job] = ColdBytes(answer.substr(0, split));
         reporter_.print(answer.substr(split + 1));
-      }
-      for (Result& result : answers[job]) {
-        result.package = packages_[job];
       }
       if (++done; reporter_.is_terminal()) {
         const std::string count = fmt::format("{} of {} files", done, files.size());
@@ -247,10 +243,11 @@ private:
       throw Interrupted{signal};
     }
     std::vector<Result> results;
-    results.reserve(std::transform_reduce(answers.begin(), answers.end(), std::size_t{0},
-                                          std::plus{}, std::ranges::size));
-    for (std::vector<Result>& answer : answers) {
-      std::ranges::move(std::exchange(answer, {}), std::back_inserter(results));
+    for (std::size_t job = 0; job < files.size(); ++job) {
+      for (Result& result : unpack_results(std::exchange(answers[job], {}).thaw_text())) {
+        result.package = packages_[job];
+        results.push_back(std::move(result));
+      }
     }
     return results;
   }

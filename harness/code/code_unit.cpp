@@ -74,11 +74,18 @@ AddressRange CodeUnit::extent() const {
                           : AddressRange{segments.front().range.begin, segments.back().range.end};
 }
 
-const std::vector<AddressRange>& CodeUnit::fde_ranges() {
-  if (!fde_ranges_) {
-    fde_ranges_ = object.fde_ranges();
+CodeUnit::Derived& CodeUnit::derived() {
+  if (!derived_) {
+    derived_ = std::make_unique<Derived>();
   }
-  return *fde_ranges_;
+  return *derived_;
+}
+
+const std::vector<AddressRange>& CodeUnit::fde_ranges() {
+  if (!derived().fde_ranges) {
+    derived().fde_ranges = object.fde_ranges();
+  }
+  return *derived().fde_ranges;
 }
 
 bool CodeUnit::starts_fde(Address address) {
@@ -143,18 +150,17 @@ std::string CodeUnit::name_by_offset(Address address) const {
 void CodeUnit::shed() {
   // A larger one has many functions, and would be read again for each.
   constexpr std::size_t max_size = 4096;
-  if (is_registered() && object.bytes().size() <= max_size) {
+  if (is_registered() && object.is_read() && object.bytes().size() <= max_size) {
     object = object.unread_copy();
-    fde_ranges_.reset();
-    unwinders_ = {};
+    derived_.reset();
   }
 }
 
 const std::shared_ptr<Unwinder>& CodeUnit::unwinder(const UnwinderOptions& options) {
   std::shared_ptr<Unwinder>& made =
       options.kind == UnwinderKind::cfi && options.profile != nullptr
-          ? unwinders_.at(static_cast<std::size_t>(options.profile->role))
-          : unwinders_.back();
+          ? derived().unwinders.at(static_cast<std::size_t>(options.profile->role))
+          : derived().unwinders.back();
   if (!made) {
     made = make_unwinder(options, object);
   }

@@ -89,8 +89,8 @@ public:
   /// The same from run to run, so that a baseline can name it.
   std::string name_by_offset(Address address) const;
   const std::shared_ptr<Unwinder>& unwinder(const UnwinderOptions& options);
-  /// Keeps only the bytes of a small generated object, which weigh a fifth of what is read from
-  /// them. That is read again when it is asked for, and references into it are no longer good.
+  /// Keeps only the bytes of a small generated object, compressed. What was read from
+  /// them is read again when it is asked for, and references into it are no longer good.
   void shed();
 
   ObjectFile object;
@@ -110,10 +110,16 @@ private:
 
   std::vector<AddressRange> find_nameless_code();
 
-  std::optional<std::vector<AddressRange>> fde_ranges_;
-  std::optional<std::vector<AddressRange>> nameless_;
-  /// For each reader's tables, and then for any other kind.
-  std::array<std::shared_ptr<Unwinder>, every_reader.size() + 1> unwinders_;
+  /// What has been worked out from the object.
+  struct Derived {
+    std::optional<std::vector<AddressRange>> fde_ranges{};
+    std::optional<std::vector<AddressRange>> nameless{};
+    /// For each reader's tables, and then for any other kind.
+    std::array<std::shared_ptr<Unwinder>, every_reader.size() + 1> unwinders{};
+  };
+  Derived& derived();
+
+  std::unique_ptr<Derived> derived_;
 };
 
 } // namespace jitrig

@@ -155,10 +155,10 @@ bool CodeUnit::is_start_up_stub(Address address) const {
 }
 
 std::optional<CodeFunction> CodeUnit::nameless_code_at(Address address) {
-  if (!nameless_) {
-    nameless_ = is_generated() ? std::vector<AddressRange>{} : find_nameless_code();
+  if (!derived().nameless) {
+    derived().nameless = is_generated() ? std::vector<AddressRange>{} : find_nameless_code();
   }
-  const AddressRange stretch = stretch_holding(*nameless_, address);
+  const AddressRange stretch = stretch_holding(*derived().nameless, address);
   if (stretch.size() == 0) {
     return std::nullopt;
   }

@@ -4,6 +4,7 @@
 #include "harness/object/range_index.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/exidx_table.hpp"
+#include "harness/support/cold_bytes.hpp"
 #include "harness/support/files.hpp"
 
 #include <elf.h>
@@ -59,7 +60,9 @@ struct ObjectFile::Contents {
 
   Bytes owned{};
   MappedFile mapped{};
-  Address load_bias = 0; ///< Of one that is unread.
+  std::uint64_t done_with = 0; ///< Since its pages were last let go.
+  ColdBytes cold{};            ///< Of one that is or has been unread, like the next.
+  Address load_bias = 0;
   std::unique_ptr<ElfImage> headers{};
   std::optional<ObjectFile> debug_file{};
   std::unique_ptr<Functions> functions{};
@@ -73,6 +76,7 @@ struct ObjectFile::Contents {
 
   ElfImage& image() {
     if (!headers) [[unlikely]] {
+      owned = cold.thaw();
       headers = std::make_unique<ElfImage>(read_elf_image(owned, load_bias));
     }
     return *headers;
@@ -143,11 +147,8 @@ ObjectFile ObjectFile::map(int file, Address load_bias) {
 }
 
 ObjectFile ObjectFile::unread_copy() const {
-  if (!contents_->headers) {
-    return *this;
-  }
   auto contents = std::make_shared<Contents>();
-  contents->owned.assign(bytes().begin(), bytes().end());
+  contents->cold = contents_->cold.empty() ? ColdBytes(bytes()) : contents_->cold;
   contents->load_bias = load_bias();
   return ObjectFile(std::move(contents));
 }
@@ -165,9 +166,8 @@ Address ObjectFile::load_bias() const { return contents_->image().bias; }
 bool ObjectFile::is_relocatable() const { return contents_->image().type == ET_REL; }
 bool ObjectFile::is_position_independent() const { return contents_->image().type == ET_DYN; }
 Address ObjectFile::entry() const { return contents_->image().entry; }
-ByteView ObjectFile::bytes() const {
-  return contents_->headers ? contents_->headers->file : contents_->owned;
-}
+ByteView ObjectFile::bytes() const { return contents_->image().file; }
+bool ObjectFile::is_read() const { return contents_->headers != nullptr; }
 const std::vector<ObjectSection>& ObjectFile::sections() const {
   return contents_->image().sections;
 }
@@ -177,6 +177,15 @@ const std::vector<ObjectSegment>& ObjectFile::segments() const {
 std::string_view ObjectFile::interpreter() const { return contents_->image().interpreter; }
 ByteView ObjectFile::bytes_at(AddressRange range) const {
   return contents_->image().bytes_at(range);
+}
+
+void ObjectFile::note_done_with(AddressRange code) const {
+  constexpr std::uint64_t max_done_with = 1U << 24U;
+  contents_->done_with += code.size();
+  if (contents_->mapped && contents_->done_with > max_done_with) {
+    contents_->done_with = 0;
+    madvise(contents_->mapped.get(), contents_->mapped.get_deleter().size, MADV_DONTNEED);
+  }
 }
 
 std::pair<AddressRange, std::size_t> ObjectFile::program_headers() const {

@@ -148,8 +148,9 @@ public:
   /// Maps a file that is open already. It needs no descriptor of its own.
   static ObjectFile map(int file, Address load_bias = 0);
 
-  /// The same bytes, of which not even the headers are read until they are asked for.
+  /// The same bytes, which stay compressed until anything is asked of them.
   ObjectFile unread_copy() const;
+  bool is_read() const;
 
   /// Adds what a separate debug file has, if one matches by build ID or .gnu_debuglink. `path` is
   /// this file's. Call it before anything but the headers is asked for.
@@ -203,6 +204,8 @@ public:
   /// What the file holds of `range`, from its start: less, or nothing for NOBITS. The code of a
   /// relocatable object is as it was before relocation.
   ByteView bytes_at(AddressRange range) const;
+  /// For one who reads through all the code. The pages of a large file then do not all stay mapped.
+  void note_done_with(AddressRange code) const;
   /// Ascending.
   const std::vector<CodeRelocation>& code_relocations() const;
   /// The code that an array of function pointers such as .init_array names, without mode bits.

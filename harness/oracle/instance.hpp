@@ -16,7 +16,6 @@ struct Instance : CodeFunction {
   bool is_observed = false;
   bool is_in_file = false; ///< Though unpublished, it is generated code only if a record says so.
   bool has_ended = false;
-  bool was_shed = false;     ///< See `InstanceMap::shed`.
   bool replaced = false;     ///< Other code ran here before, under the same registration.
   bool uses_vectors = false; ///< Of which some may be callee-saved.
   Readers tables = 0;        ///< The readers that have a table for it, if it is chosen.
@@ -51,6 +50,9 @@ struct Instance : CodeFunction {
     Bytes code{};
     Bytes sizes{}; ///< Of the instructions that were decoded, by offset.
     bool has_run = false;
+  };
+  /// What can be made again.
+  struct Workings {
     /// For each view, by the end of the addresses that they hold for.
     std::array<std::multimap<Address, FoundRow>, 2> rows{};
     std::map<NoteKey, Note> notes{};
@@ -64,13 +66,20 @@ struct Instance : CodeFunction {
     }
     return *detail_;
   }
+  Workings& workings() {
+    if (!workings_) {
+      workings_ = std::make_unique<Workings>();
+    }
+    return *workings_;
+  }
   std::unique_ptr<Detail> detail_{};
+  std::unique_ptr<Workings> workings_{};
 
   /// Copies the items into its arena, which never destroys them.
   template <typename Item> std::span<Item> keep(std::span<const Item> items) {
     static_assert(std::is_trivially_destructible_v<Item>);
     auto* room =
-        items.empty() ? nullptr : detail().arena.allocate(items.size_bytes(), alignof(Item));
+        items.empty() ? nullptr : workings().arena.allocate(items.size_bytes(), alignof(Item));
     const std::span copy(static_cast<Item*>(room), items.size());
     std::ranges::uninitialized_copy(items, copy);
     return copy;

@@ -10,6 +10,8 @@
 
 #include <fmt/core.h>
 
+#include <utility>
+
 namespace jitrig {
 namespace {
 
@@ -106,7 +108,9 @@ Instance* InstanceMap::described_at(Address address, CodeUnit& unit) {
     return known->second.instance.get();
   }
   Instance& instance = start(described_, std::move(*function));
-  unshed_ += unit.is_registered() ? 1 : 0;
+  if (unit.is_registered()) {
+    unshed_.insert(&instance);
+  }
   CodeUnit* registered = code_.unit_at(address, Origin::registered_frames);
   if (registered != nullptr && registered != &unit && !registered->has_only_personality()) {
     instance.second_unit = registered->shared_from_this();
@@ -259,7 +263,7 @@ InstanceMap::Owners::iterator InstanceMap::end(Owners& owners, Owners::iterator 
                                                bool is_unmapped) {
   const AddressRange owned{owner->first, owner->second.end};
   owner->second.instance->has_ended = true;
-  unshed_ -= unshed_ != 0 && owner->second.instance->unit->is_registered() ? 1 : 0;
+  unshed_.erase(owner->second.instance.get());
   scribe_.note_end(*ended_.emplace_back(std::move(owner->second.instance)), is_unmapped);
   const auto next = owners.erase(owner);
   change(owned);
@@ -302,23 +306,20 @@ void InstanceMap::shed(const InUse& in_use) {
   if (!is_crowded()) {
     return;
   }
-  unshed_ = 0;
-  for (auto& [start, owner] : described_) {
-    Instance& instance = *owner.instance;
+  for (Instance* instance : std::exchange(unshed_, {})) {
     // A jump that has proved to be a call would have to be learnt again.
-    if (instance.was_shed || !instance.unit->is_registered() || in_use.contains(&instance) ||
-        std::ranges::any_of(instance.sites,
-                            [](const Site& site) { return site.acts_as_call.load(); })) {
-      continue;
+    const bool has_learnt = std::ranges::any_of(
+        instance->sites, [](const Site& site) { return site.acts_as_call.load(); });
+    if (in_use.contains(instance)) {
+      unshed_.insert(instance);
+    } else if (!has_learnt) {
+      change(instance->range);
+      instance->sites.clear();
+      instance->workings_.reset();
+      instance->unit->shed();
     }
-    change(instance.range);
-    instance.was_shed = true;
-    instance.sites.clear();
-    instance.detail().rows = {};
-    instance.detail().notes.clear();
-    instance.detail().arena.release();
-    instance.unit->shed();
   }
+  next_shedding_ = 2 * unshed_.size() + many_units;
 }
 
 void InstanceMap::free_ended(const InUse& in_use) {

@@ -52,7 +52,7 @@ public:
   std::size_t ended() const { return ended_.size(); }
   void free_ended(const InUse& in_use);
   /// Whether so many registered functions have run that it is time for `shed`.
-  bool is_crowded() const { return unshed_ >= 8192 + described_.size() / 16; }
+  bool is_crowded() const { return unshed_.size() >= next_shedding_; }
   /// Frees what can be made again for them, since most will never run again. One that does is then
   /// judged afresh, as by a new thread, and is not shed twice. No thread may be running.
   void shed(const InUse& in_use);
@@ -100,7 +100,8 @@ private:
   std::vector<std::unique_ptr<Instance>> ended_;
   std::set<Address> implementations_;
   std::size_t unpublished_count_ = 0;
-  std::size_t unshed_ = 0; ///< Registered instances that are alive, and came after the last `shed`.
+  std::unordered_set<Instance*> unshed_; ///< Those that are registered, and alive.
+  std::size_t next_shedding_ = many_units;
   std::uint64_t generation_ = 0;
 };
 

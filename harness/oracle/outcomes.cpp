@@ -121,7 +121,8 @@ void Inspector::tell_habits(Instance& instance, const Habits& habits, Memory& me
 void Inspector::settle_registers(Machine& machine) {
   CallStack& stack = tracker_.stack();
   const Activation& frame = stack.top();
-  Return how{.changed = judge_.changed_registers(preserved_, frame, machine)};
+  const SlotMask in_doubt = preserved_ & ~(frame.shape != nullptr ? frame.shape->unchanged : 0);
+  Return how{.changed = in_doubt != 0 ? judge_.changed_registers(in_doubt, frame, machine) : 0};
   for_each_slot(how.changed, [&](Slot slot) {
     how.hold_pc |= machine.value(slot) == frame.return_address ? slot_bit(slot) : 0;
   });

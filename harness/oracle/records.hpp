@@ -154,6 +154,13 @@ struct Observation {
   std::shared_ptr<const Knowledge> knowledge{};
 };
 
+/// An `Observation`, as it is sent and kept.
+struct PackedObservation {
+  Id instance = 0;
+  std::uint64_t offset = 0;
+  Bytes bytes{};
+};
+
 /// What became of an activation, which bears on its observations from `first` to `last`.
 struct Outcome {
   enum class Kind : std::uint8_t { returned, left_on_same_stack, switched, withdrawn };
@@ -245,9 +252,9 @@ using Record =
     std::variant<record::Process, record::Unit, record::Unreadable, record::RefusedObject,
                  record::UnitCode, record::JitdumpPart, record::MapLines, record::Instance,
                  record::Patch, record::InstanceEnd, record::Instruction, record::Judgement,
-                 record::Observation, record::Outcome, record::Visits, record::Unchecked,
-                 record::Convention, record::Call, record::VectorFault, record::Opening,
-                 record::UnreadableRegisters, record::Checks, Reading, SourceFault,
+                 record::Observation, record::PackedObservation, record::Outcome, record::Visits,
+                 record::Unchecked, record::Convention, record::Call, record::VectorFault,
+                 record::Opening, record::UnreadableRegisters, record::Checks, Reading, SourceFault,
                  record::InterfaceUsed, std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.

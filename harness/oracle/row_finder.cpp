@@ -185,7 +185,7 @@ RowFinder::RowFinder(const Abi& abi, UnwinderOptions options)
 
 const FoundRow& RowFinder::find(Instance& instance, FrameAddress pc, Memory& memory) const {
   const Address address = lookup_address(abi_, pc);
-  std::multimap<Address, FoundRow>& known = instance.detail().rows.at(pc.index());
+  std::multimap<Address, FoundRow>& known = instance.workings().rows.at(pc.index());
   if (const auto near = known.upper_bound(address);
       near != known.end() && near->second.range.contains(address)) {
     return near->second;

@@ -59,7 +59,7 @@ struct Note {
 
 /// A run of instructions within which nothing changes that a row's verdict depends on. So the real
 /// state at its start serves for all of them.
-struct alignas(cache_line_size) Segment {
+struct Segment : ShortcutList {
   struct Step {
     Site* site = nullptr;
     bool maybe = false; ///< It may be skipped.
@@ -69,9 +69,8 @@ struct alignas(cache_line_size) Segment {
     friend bool operator==(const Step&, const Step&) = default;
   };
 
-  ShortcutList shortcuts{};
   Site* first = nullptr;
-  /// By shortcuts, in code that is only observed. Threads that race may lose a few.
+  /// By shortcuts, in code that is only observed.
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
   SlotMask watched = 0;

@@ -26,34 +26,24 @@ void on_arrive(void* thread, void* site) {
   guarded([&] { as_thread(thread).inspector.arrive(*static_cast<Site*>(site)); });
 }
 
-// Out of line, so that the common cases below need no frame of their own.
-[[gnu::noinline]] void arrive_and_run(void* thread, Segment& segment) {
-  guarded([&] {
-    BlockInspector& inspector = as_thread(thread).inspector;
-    if (inspector.is_marked()) {
-      inspector.arrive(*segment.first);
-    }
-    inspector.run(segment, true);
-  });
-}
-
-[[gnu::noinline]] void run(void* thread, Segment& segment) {
-  guarded([&] { as_thread(thread).inspector.run(segment, false); });
+// Out of line, so that the common case below needs no frame of its own.
+[[gnu::noinline]] void arrive_and_run(BlockInspector& inspector, Segment& segment) {
+  guarded([&] { inspector.arrive(*segment.first); });
+  inspector.run(segment, true);
 }
 
 void on_arrive_and_run(void* thread, void* data) {
   BlockInspector& inspector = as_thread(thread).inspector;
   Segment& segment = *static_cast<Segment*>(data);
-  if (inspector.is_marked() || !inspector.try_run(segment, true)) {
-    arrive_and_run(thread, segment);
+  if (inspector.is_marked()) {
+    arrive_and_run(inspector, segment);
+  } else {
+    inspector.run(segment, true);
   }
 }
 
-void on_run(void* thread, void* data) {
-  Segment& segment = *static_cast<Segment*>(data);
-  if (!as_thread(thread).inspector.try_run(segment, false)) {
-    run(thread, segment);
-  }
+void on_run(void* thread, void* segment) {
+  as_thread(thread).inspector.run(*static_cast<Segment*>(segment), false);
 }
 
 void on_hook(void* thread, void* site) {

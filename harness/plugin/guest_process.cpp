@@ -114,7 +114,8 @@ GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
         message::Started{program_, cpu_, requested != nullptr ? requested : "",
                          correspondent_.settings().sysroot == jitrig_qemu_sysroot()});
   }
-  GuestThread& thread = *new GuestThread(oracle_, layout_, cpu);
+  GuestThread& thread =
+      *new GuestThread(oracle_, layout_, cpu, [] { instance_->fail_for_exception(); });
   if (is_first) {
     thread.machine.stand_at(jitrig_qemu_pc(cpu));
     require_fit(oracle_.abi, jitrig_qemu_fit(cpu), thread.machine);
@@ -126,6 +127,7 @@ GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
 
 void GuestProcess::end_thread(GuestThread& thread) {
   const Locked locked(lock_);
+  thread.inspector.report_visits();
   thread.inspector.finish();
   threads_.erase(&thread);
   delete &thread;
@@ -198,7 +200,7 @@ void GuestProcess::offer_to_free() {
 
 void GuestProcess::free_ended_instances() {
   const Locked locked(lock_);
-  oracle_.scribe.report_visits();
+  report_visits();
   InUse in_use;
   std::size_t frames = oracle_.parked.size();
   oracle_.parked.keep_sites(in_use);
@@ -309,6 +311,13 @@ void GuestProcess::report_checks() {
   for (GuestThread* thread : threads_) {
     thread->inspector.report_checks();
     thread->inspector.send_openings();
+  }
+  report_visits();
+}
+
+void GuestProcess::report_visits() {
+  for (GuestThread* thread : threads_) {
+    thread->inspector.report_visits();
   }
   oracle_.scribe.report_visits();
 }

@@ -70,6 +70,7 @@ private:
   void offer_to_free();
   void report_alias(Address running);
   void report_checks();
+  void report_visits();
 
   static inline GuestProcess* instance_ = nullptr;
 

@@ -6,6 +6,7 @@ static_assert(std::endian::native == std::endian::little,
               "a narrow register is read from the start of its place");
 
 void QemuMachine::lay_out(const Abi& abi, jitrig_cpu* cpu, Layout& layout) {
+  layout.stack_pointer = abi.slot_of(abi.stack_pointer);
   layout.memory_base = jitrig_qemu_memory_base();
   for (Slot slot = 0; slot < static_cast<Slot>(abi.registers.size()); ++slot) {
     const Register& reg = abi.registers[slot];

@@ -5,6 +5,7 @@
 #include <fmt/core.h>
 
 #include <cstring>
+#include <utility>
 
 namespace jitrig {
 namespace {
@@ -65,6 +66,7 @@ JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
 JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.mode,
               it.return_distance, it.links_own_frames, it.registers, it.frame, it.knowledge)
+JITRIG_FIELDS(record::PackedObservation, it.instance, it.offset, it.bytes)
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
 JITRIG_FIELDS(message::Started, it.program, it.cpu, it.requested_cpu, it.uses_requested_sysroot)
@@ -121,12 +123,25 @@ class Encoder {
 public:
   Encoder(Bytes& out, MessageWriter* writer) : out_(out), writer_(writer) {}
 
+  void encode(const auto& value) {
+    put(value);
+    flush();
+  }
   void operator()(const auto&... values) { (put(values), ...); }
 
 private:
   void put_bytes(const void* bytes, std::size_t size) {
     const auto* first = static_cast<const std::uint8_t*>(bytes);
-    out_.insert(out_.end(), first, first + size);
+    if (size <= pending_.size() - pending_size_) [[likely]] {
+      std::copy_n(first, size, pending_.data() + pending_size_);
+      pending_size_ += size;
+    } else {
+      flush();
+      out_.insert(out_.end(), first, first + size);
+    }
+  }
+  void flush() {
+    out_.insert(out_.end(), pending_.data(), pending_.data() + std::exchange(pending_size_, 0));
   }
 
   template <typename T> void put(const T& value) {
@@ -161,7 +176,7 @@ private:
       recent.row = std::move(owner);
       recent.bytes.clear();
       if (row != nullptr) {
-        Encoder(recent.bytes, nullptr)(*row);
+        Encoder(recent.bytes, nullptr).encode(*row);
       }
     }
     put(recent.bytes);
@@ -184,6 +199,9 @@ private:
 
   Bytes& out_;
   MessageWriter* writer_;
+  /// Most fields are a few bytes, for which a vector's `insert` is slow.
+  std::array<std::uint8_t, 2048> pending_;
+  std::size_t pending_size_ = 0;
 };
 
 class MessageDecoder {
@@ -299,7 +317,7 @@ private:
 
 Bytes encode_settings(const CheckSettings& settings) {
   Bytes bytes;
-  Encoder(bytes, nullptr)(settings);
+  Encoder(bytes, nullptr).encode(settings);
   return bytes;
 }
 
@@ -309,7 +327,9 @@ CheckSettings decode_settings(ByteView bytes) {
   return settings;
 }
 
-void MessageWriter::append(const Message& message, Bytes& out) { Encoder(out, this)(message); }
+void MessageWriter::append(const Message& message, Bytes& out) {
+  Encoder(out, this).encode(message);
+}
 
 Message MessageReader::read(ByteView& bytes, const Abi& abi) {
   Message message;

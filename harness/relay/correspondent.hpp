@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/relay/channel.hpp"
-#include "harness/relay/codec.hpp"
+#include "harness/relay/packing.hpp"
 
 namespace jitrig {
 
@@ -21,7 +21,10 @@ public:
     }
   }
   /// In the child.
-  void note_fork() { start_batch(); }
+  void note_fork() {
+    packer_ = ObservationPacker(new_id());
+    start_batch();
+  }
 
   MessageWriter& writer() { return writer_; }
   const CheckSettings& settings() const { return settings_; }
@@ -38,6 +41,7 @@ private:
   pid_t process_;
   CheckSettings settings_;
   MessageWriter writer_;
+  ObservationPacker packer_{channel_.new_id()};
   Bytes batch_;
   std::size_t whole_size_ = 0; ///< Of the batch, without a message that could not be finished.
   bool names_file_ = false;

@@ -3,7 +3,7 @@
 #include "harness/report/json.hpp"
 #include "harness/report/listing.hpp"
 #include "harness/report/mechanism.hpp"
-#include "harness/report/shelf.hpp"
+#include "harness/report/packed_results.hpp"
 #include "harness/support/text.hpp"
 #include "testing/catch.hpp"
 #include "testing/sample_results.hpp"
@@ -129,18 +129,13 @@ TEST_CASE("a long listing keeps its last wrong instruction, and the start of eac
   }
 }
 
-TEST_CASE("shelved listings come back whole, even if there is no room for a shelf") {
+TEST_CASE("packed results come back whole, with their listings") {
   std::vector results{testing::full_result(" \"é\n"), testing::full_result()};
   for (Result& result : results) {
     result.findings[0].mechanism = "a row comes too late";
   }
-  const bool has_room = GENERATE(true, false);
-  const std::filesystem::path usual =
-      std::exchange(TemporaryDirectory::parent, has_room ? "" : "/dev/null");
-  const std::vector<Result> read =
-      std::make_shared<ListingShelf>()->unpack(ListingShelf::pack(results));
-  TemporaryDirectory::parent = usual;
-  CHECK(read.at(1).findings.at(0).listing.empty() == has_room);
+  const std::vector<Result> read = unpack_results(pack_results(results));
+  CHECK(read.at(1).findings.at(0).listing.empty());
   CHECK(json_report(read) == json_report(results));
   CHECK(format_details(read.at(1), {}) == format_details(results[1], {}));
 }

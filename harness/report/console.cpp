@@ -4,7 +4,7 @@
 #include "harness/report/explanations.hpp"
 #include "harness/report/listing.hpp"
 #include "harness/report/overview.hpp"
-#include "harness/report/shelf.hpp"
+#include "harness/report/packed_results.hpp"
 #include "harness/report/table.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
@@ -156,8 +156,8 @@ std::string format_heading(const Finding& finding, std::string_view file,
                                      harmless_line(join(place, " ")));
 }
 
-std::string format_evidence(const Finding& shelved, const ConsoleStyle& style) {
-  const Finding finding = with_listing(shelved);
+std::string format_evidence(const Finding& given, const ConsoleStyle& style) {
+  const Finding finding = with_listing(given);
   const bool is_listed =
       !finding.listing.empty() && (style.verbose || finding.severity != Severity::warning);
   std::string text = is_listed ? format_listing(finding, style) : "";

@@ -1,7 +1,6 @@
 #include "harness/report/json.hpp"
 
 #include "harness/report/escape.hpp"
-#include "harness/report/shelf.hpp"
 #include "harness/report/verdict.hpp"
 #include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
@@ -206,8 +205,8 @@ public:
     } else if constexpr (std::is_same_v<T, HexAddress>) {
       write(fmt::format("{:#x}", value.value));
     } else if constexpr (std::is_same_v<T, ListingField>) {
-      const ShelvedListing& shelved = value.finding.shelved;
-      shelved.shelf ? sink_(shelved.shelf->text_of(shelved)) : write(value.finding.listing);
+      const ColdBytes& cold = value.finding.cold_listing;
+      cold.empty() ? write(value.finding.listing) : sink_(cold.thaw_text());
     } else if constexpr (is_sparse<T>) {
       write(value.value);
     } else if constexpr (is_optional<T>) {

@@ -2,9 +2,8 @@
 
 // What a run found. The JSON report is this, field for field.
 
-#include "targets/bytes.hpp"
+#include "harness/support/cold_bytes.hpp"
 
-#include <memory>
 #include <optional>
 #include <string>
 
@@ -39,15 +38,6 @@ struct ListingLine {
   std::optional<std::int64_t> declared_cfa_offset{}; ///< Likewise.
   std::vector<RegisterPlace> places{};
   bool ends_path = false; ///< A return or a jump, so that the next line is reached from elsewhere.
-};
-
-class ListingShelf;
-
-/// Where a listing waits on disk while many files are surveyed. It is no part of a report.
-struct ShelvedListing {
-  std::shared_ptr<const ListingShelf> shelf{};
-  std::uint64_t offset = 0;
-  std::uint64_t size = 0;
 };
 
 /// The code of the finding for a checked program that did not end as it should.
@@ -85,7 +75,7 @@ struct Finding {
   std::uint64_t instructions = 0;
   /// How the rows go wrong, as a phrase without names or numbers. If empty, the listing tells.
   std::string mechanism{};
-  ShelvedListing shelved{}; ///< In place of `listing`.
+  ColdBytes cold_listing{}; ///< In a survey, the JSON of `listing`, in its place.
 };
 
 struct FunctionReport {

@@ -4,7 +4,7 @@
 need dpkg-deb dpkg-shlibdeps file
 
 cpack --config "$build/CPackConfig.cmake" -B . -D CPACK_DEBIAN_COMPRESSION_TYPE=zstd > /dev/null
-for dependency in gdb-multiarch qemu-user libunicorn libcapstone libdw libglib; do
+for dependency in gdb-multiarch qemu-user libunicorn libcapstone libdw libglib libmimalloc; do
   expect 0 "$dependency" dpkg-deb --field jitrig_*.deb Depends
 done
 dpkg-deb --extract jitrig_*.deb root

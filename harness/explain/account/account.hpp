@@ -104,6 +104,7 @@ private:
   void add(record::Instruction&& instruction);
   void add(record::Judgement&& judgement);
   void add(record::Observation&& observation) { histories_.add(std::move(observation)); }
+  void add(record::PackedObservation&& observation) { histories_.add(observation); }
   void add(record::Outcome&& outcome) { histories_.add(std::move(outcome)); }
   void add(record::Visits&& visits) { history_of(visits.instance).visits.push_back(visits); }
   void add(record::Unchecked&& unchecked);
@@ -134,7 +135,7 @@ private:
   void attach_records(Decoder& decoder, Result& result);
   void attach(Attachment attachment, std::map<const PerfRecord*, Entry*>& entries);
   void leave_unpublished(Attachment attachment, const Timeline& timeline,
-                         std::set<Address>& unchecked, Result& result);
+                         std::vector<Address>& unchecked, Result& result);
   CodeFunction describe(const Publication& publication) const;
   std::vector<Entry*> entries_that_count();
   void judge_late(Entry& entry, LateJudge& judge);

@@ -131,7 +131,7 @@ void Account::attach(Attachment attachment, std::map<const PerfRecord*, Entry*>&
 
 /// For instructions that no record describes. `unchecked` gathers their addresses.
 void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
-                                std::set<Address>& unchecked, Result& result) {
+                                std::vector<Address>& unchecked, Result& result) {
   const History& history = *attachment.history;
   const record::Instance& instance = history.instance;
   for (const Address alias : instance.aliases) {
@@ -154,7 +154,7 @@ void Account::leave_unpublished(Attachment attachment, const Timeline& timeline,
   }
   std::uint64_t size = 0;
   for (const std::uint32_t offset : attachment.offsets) {
-    unchecked.insert(instance.range.begin + offset);
+    unchecked.push_back(instance.range.begin + offset);
     size += history.sizes[offset];
   }
   if (chooser_.chooses(describe(own))) {
@@ -197,10 +197,12 @@ void Account::attach_records(Decoder& decoder, Result& result) {
       }
     }
   }
-  std::set<Address> unchecked;
+  std::vector<Address> unchecked;
   for (Attachment& attachment : unpublished) {
     leave_unpublished(std::move(attachment), timeline, unchecked, result);
   }
+  std::ranges::sort(unchecked);
+  unchecked.erase(std::ranges::unique(unchecked).begin(), unchecked.end());
   has_unpublished_code_ = !unchecked.empty();
   if (has_unpublished_code_) {
     result.findings.push_back(
@@ -208,7 +210,7 @@ void Account::attach_records(Decoder& decoder, Result& result) {
          .severity = Severity::warning,
          .message = fmt::format(
              "{} of generated code ran without being registered, between {:#x} and {:#x}",
-             counted(unchecked.size(), "instruction"), *unchecked.begin(), *unchecked.rbegin())});
+             counted(unchecked.size(), "instruction"), unchecked.front(), unchecked.back())});
   }
 }
 
@@ -481,6 +483,7 @@ void Account::report(Result& result) {
   for (const Entry* entry : entries) {
     conventions.learn(entry->function);
   }
+  result.functions.reserve(result.functions.size() + entries.size() + unpublished.functions.size());
   // A reading is weighed against several functions. Without any, each one's evidence can go at
   // once.
   for (Entry* entry : entries) {

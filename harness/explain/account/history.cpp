@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <tuple>
+#include <utility>
 
 namespace jitrig {
 
@@ -37,35 +38,46 @@ History* Histories::find(Id instance) {
   return found != by_id_.end() ? found->second : nullptr;
 }
 
-void Histories::add(record::Observation observation) {
-  History* history = find(observation.spot.instance);
+void Histories::add(const record::PackedObservation& observation) {
+  History* history = find(observation.instance);
   if (history == nullptr) {
     throw Error("the evidence is damaged: an observation names no instance");
   }
   if (observations_ == max_observations) {
-    history->overflowed.insert(observation.spot.offset);
+    overflowed_[history].insert(observation.offset);
     return;
   }
   ++observations_;
-  packer_.append(std::move(observation), history->packed_observations);
+  // Most functions get no more.
+  if (latest_ != history && latest_ != nullptr && latest_->first_observations.empty()) {
+    latest_->first_observations = ColdBytes(std::exchange(latest_->packed_observations, {}));
+  }
+  latest_ = history;
+  history->packed_observations.insert(history->packed_observations.end(), observation.bytes.begin(),
+                                      observation.bytes.end());
 }
 
 const record::Outcome* Histories::outcome_of(const record::Observation& observation) const {
-  const auto [first, last] = outcomes_.equal_range(observation.frame->activation);
+  const auto [first, last] = std::ranges::equal_range(outcomes_, observation.frame->activation, {},
+                                                      &record::Outcome::activation);
   const auto found = std::find_if(first, last, [&](const auto& outcome) {
-    return outcome.second.first <= observation.id && observation.id <= outcome.second.last;
+    return outcome.first <= observation.id && observation.id <= outcome.last;
   });
-  return found != last ? &found->second : nullptr;
+  return found != last ? &*found : nullptr;
 }
 
 void Histories::close() {
+  std::ranges::stable_sort(outcomes_, {}, &record::Outcome::activation);
   for (History& history : histories_) {
     std::ranges::sort(history.visits, {}, &record::Visits::offset);
   }
 }
 
 std::vector<record::Observation> Histories::unpack(const History& history) const {
-  std::vector<record::Observation> all = unpack_observations(abi_, history.packed_observations);
+  Bytes packed = history.first_observations.thaw();
+  packed.insert(packed.end(), history.packed_observations.begin(),
+                history.packed_observations.end());
+  std::vector<record::Observation> all = unpack_observations(abi_, packed);
   std::erase_if(all, [&](const record::Observation& observation) {
     const record::Outcome* outcome = outcome_of(observation);
     return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;

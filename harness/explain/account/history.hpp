@@ -1,6 +1,7 @@
 #pragma once
 
-#include "harness/explain/account/packing.hpp"
+#include "harness/relay/packing.hpp"
+#include "harness/support/cold_bytes.hpp"
 
 #include <deque>
 #include <map>
@@ -21,13 +22,12 @@ struct History {
   bool is_unpublished = false; ///< As far as its own process knew.
   Time end = end_of_time;
   std::vector<Version> versions{};
-  Bytes sizes{}; ///< Of the instructions that ran, by offset.
+  Bytes sizes{};                  ///< Of the instructions that ran, by offset.
+  ColdBytes first_observations{}; ///< Packed, like the next, which follow them.
   Bytes packed_observations{};
   /// By spot, from `Histories::unpack` until the last of its attachments has been judged.
   std::vector<record::Observation> observations{};
   std::size_t unjudged_attachments = 0;
-  /// The offsets at which an observation was dropped for the limit.
-  std::set<std::uint64_t> overflowed{};
 
   // Of unpublished code, which has no other place for them.
   std::vector<record::Visits> visits{};
@@ -50,8 +50,9 @@ public:
   void start(record::Instance instance, bool is_unpublished);
   /// Null for an instance that has none.
   History* find(Id instance);
-  void add(record::Observation observation);
-  void add(record::Outcome outcome) { outcomes_.emplace(outcome.activation, std::move(outcome)); }
+  void add(record::Observation observation) { add(packer_.pack(std::move(observation))); }
+  void add(const record::PackedObservation& observation);
+  void add(record::Outcome outcome) { outcomes_.push_back(std::move(outcome)); }
 
   /// After the last record.
   void close();
@@ -59,17 +60,24 @@ public:
   std::vector<record::Observation> unpack(const History& history) const;
   /// In the order of starting.
   std::deque<History>& all() { return histories_; }
-  /// Null while its activation has not ended.
+  /// After `close`. Null if its activation never ended.
   const record::Outcome* outcome_of(const record::Observation& observation) const;
+  /// Whether an observation there was dropped for the limit.
+  bool has_overflowed(const History& history, std::uint64_t offset) const {
+    const auto found = overflowed_.find(&history);
+    return found != overflowed_.end() && found->second.contains(offset);
+  }
   std::size_t observations() const { return observations_; }
 
 private:
   const Abi& abi_;
   std::deque<History> histories_;
   std::unordered_map<Id, History*> by_id_;
-  std::multimap<Id, record::Outcome> outcomes_;
+  std::deque<record::Outcome> outcomes_; ///< By activation, once it is closed.
+  std::map<const History*, std::set<std::uint64_t>> overflowed_;
   std::size_t observations_ = 0;
-  ObservationPacker packer_;
+  ObservationPacker packer_{0}; ///< For an oracle in this process.
+  History* latest_ = nullptr;   ///< To have been observed.
 };
 
 } // namespace jitrig

@@ -152,7 +152,7 @@ void LateJudge::judge(Instance& described, const Attachment& attachment, Finding
   for (const std::uint32_t own_offset : attachment.offsets) {
     const Address address = history.instance.range.begin + own_offset;
     const std::uint64_t offset = address - described.range.begin;
-    const bool has_overflowed = history.overflowed.contains(own_offset);
+    const bool has_overflowed = histories_.has_overflowed(history, own_offset);
     if (has_overflowed) {
       findings.unchecked.push_back({0, offset, describe(Doubt::too_many_observations)});
     }

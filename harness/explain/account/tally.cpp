@@ -22,28 +22,46 @@ void join_readers(Evidence& first, Evidence& other) {
   other.mismatches = std::move(apart);
 }
 
+/// Most instructions have the same clean evidence as a recent one.
+std::shared_ptr<const Evidence> share_clean(Evidence evidence) {
+  const auto facts = [](const Evidence& of) {
+    return std::tie(of.declared, of.truth, of.frame_pointer_offset, of.declared_cfa_error,
+                    of.chain_head_is_callers, of.sp_offset_varies, of.is_on_other_stack);
+  };
+  thread_local std::array<std::shared_ptr<const Evidence>, 61> recent;
+  std::shared_ptr<const Evidence>& shared =
+      recent[reinterpret_cast<std::uintptr_t>(evidence.truth.get()) % recent.size()];
+  if (!shared || facts(*shared) != facts(evidence)) {
+    shared = std::make_shared<Evidence>(std::move(evidence));
+  }
+  return shared;
+}
+
 } // namespace
 
 void Tally::add(record::Judgement judgement) {
-  const Spot& spot = judgement.spot;
-  Notes& notes = notes_[{{spot.offset, spot.view}, spot.readers}];
-  if (judgement.was_clean && notes.clean_count != 0) {
-    --notes.clean_count;
-    notes.clean = notes.clean_count != 0 ? std::move(notes.clean) : Evidence{};
+  const Key key{judgement.spot.offset, judgement.spot.view, judgement.spot.readers};
+  CleanNotes& clean = clean_[key];
+  if (judgement.was_clean && clean.count != 0) {
+    --clean.count;
+    clean.evidence = clean.count != 0 ? std::move(clean.evidence) : nullptr;
   }
   // A note speaks only for itself, so nothing that another has found is touched.
-  std::erase_if(notes.others, [&](const Said& said) { return said.note == judgement.note; });
+  if (const auto others = others_.find(key); others != others_.end()) {
+    others->second.erase(judgement.note);
+  }
   if (judgement.evidence.is_clean()) {
-    ++notes.clean_count;
-    merge(notes.clean, judgement.evidence);
+    ++clean.count;
+    Evidence merged = clean.evidence ? *clean.evidence : Evidence{};
+    merge(merged, judgement.evidence);
+    clean.evidence = share_clean(std::move(merged));
   } else if (judgement.evidence.checked || !judgement.evidence.mismatches.empty()) {
-    notes.others.push_back({judgement.note, std::move(judgement.evidence)});
+    others_[key].emplace(judgement.note, std::move(judgement.evidence));
   }
 }
 
 void Tally::drop_stops() {
-  std::erase_if(notes_,
-                [](const auto& notes) { return notes.first.where.view == View::interrupted; });
+  std::erase_if(clean_, [](const auto& notes) { return notes.first.view == View::interrupted; });
 }
 
 void Tally::settle(FunctionRecord& function) {
@@ -52,17 +70,20 @@ void Tally::settle(FunctionRecord& function) {
     Evidence evidence{};
   };
   std::map<FunctionRecord::Where, std::vector<Audience>> rows;
-  for (auto& [key, notes] : std::exchange(notes_, {})) {
-    Evidence all = std::move(notes.clean);
-    for (const Said& said : notes.others) {
-      merge(all, said.evidence);
+  const auto others = std::exchange(others_, {});
+  for (const auto& [key, clean] : std::exchange(clean_, {})) {
+    Evidence all = clean.evidence ? *clean.evidence : Evidence{};
+    if (const auto said = others.find(key); said != others.end()) {
+      for (const auto& [note, evidence] : said->second) {
+        merge(all, evidence);
+      }
     }
     for (Mismatch& mismatch : all.mismatches) {
       mismatch.readers = key.readers;
     }
     if (all.truth) {
       function.judged |= all.checked && all.doubt == Doubt::none ? key.readers : 0;
-      rows[key.where].push_back({key.readers, std::move(all)});
+      rows[{key.offset, key.view}].push_back({key.readers, std::move(all)});
     }
   }
   for (auto& [where, here] : rows) {

@@ -15,23 +15,21 @@ public:
 
 private:
   struct Key {
-    FunctionRecord::Where where{};
+    std::uint64_t offset = 0;
+    View view = View::interrupted;
     Readers readers = 0;
 
     friend auto operator<=>(const Key&, const Key&) = default;
   };
-  struct Said {
-    Id note = 0;
-    Evidence evidence{};
-  };
   /// Nearly all notes are clean, and are only counted.
-  struct Notes {
-    std::uint32_t clean_count = 0;
-    Evidence clean{};
-    std::vector<Said> others{};
+  struct CleanNotes {
+    std::uint32_t count = 0;
+    std::shared_ptr<const Evidence> evidence{};
   };
 
-  std::map<Key, Notes> notes_;
+  std::map<Key, CleanNotes> clean_; ///< It has every key.
+  /// By their notes.
+  std::map<Key, std::map<Id, Evidence>> others_;
 };
 
 } // namespace jitrig

@@ -36,7 +36,9 @@ public:
     for (const AddressRange code : audit_.code.ranges()) {
       for (AddressRange gap : audit_.described.gaps_in(code)) {
         while (gap.begin < gap.end) {
-          gap.begin = take_first_piece(gap);
+          const Address end = take_first_piece(gap);
+          object_.note_done_with({gap.begin, end});
+          gap.begin = end;
         }
       }
     }

@@ -62,6 +62,7 @@ public:
       const Cluster cluster = first_cluster(rest);
       rest = rest.subspan(cluster.size());
       std::vector<Reading> readings = read_all(cluster, false);
+      object_.note_done_with(cluster.front().range);
       if (std::ranges::any_of(readings, [](const Reading& one) { return one.unruled != 0; })) {
         doubted.push_back(cluster);
       } else {

@@ -152,6 +152,7 @@ void lint_rows(Linter& linter) {
     if (fde.discarded || fde.range.size() == 0) {
       continue;
     }
+    linter.object().note_done_with(fde.range);
     RowSurvey survey = survey_rows(linter, fde);
     CodeReader code(linter, fde.range, budget);
     const bool can_decode = !linter.options().is_from_record || linter.abi().mode_mask == 0;

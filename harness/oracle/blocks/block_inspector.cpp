@@ -42,30 +42,22 @@ void advance(const Abi& abi, const Segment::Step& step, Activation& frame, Regis
   });
 }
 
-bool has_any_from(const Shortcut* newest, const Shape* shape) {
-  return newest != nullptr && (newest->from == shape || has_any_from(newest->older, shape));
-}
-
 } // namespace
 
-BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark)
-    : Inspector(oracle, false), machine_(machine), mark_(mark), tester_(abi_, machine) {}
+BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
+                               void (*on_exception)())
+    : Inspector(oracle, false), machine_(machine), mark_(mark), on_exception_(on_exception),
+      tester_(abi_, machine) {}
 
-void BlockInspector::list(Segment& segment) {
-  const Locked locked(lock_);
-  scribe_.count_visits_of(segment);
-}
-
-void BlockInspector::after_shortcut(const Shortcut& shortcut, const Segment& segment) {
-  if (shortcut.is_checking) {
-    machine_.stand_at(segment.first->pc);
-    note_chosen_code(*segment.first, machine_);
-  }
-  if (checks_ > next_report_) {
+[[gnu::noinline]] void BlockInspector::report_progress() noexcept {
+  guarded([&] {
     const Locked locked(lock_);
+    if (checks_ <= next_report_) {
+      cache_.report_visits(); // One of its counts is full.
+    }
     report_checks();
     next_report_ = checks_ + checks_between_reports;
-  }
+  });
 }
 
 const Shortcut* BlockInspector::own_shortcuts(const ShortcutList& list) const {
@@ -79,55 +71,92 @@ bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) cons
 
 /// Gives the frame a shape, which is made vaguer until it has a shortcut or there is room for one.
 template <typename Registers>
-const Shortcut* BlockInspector::search(const ShortcutList& list, Activation& frame,
-                                       Registers& registers) {
+const Shortcut* BlockInspector::search(ShortcutList& list, Activation& frame, Registers& registers,
+                                       bool rereads) {
   if (frame.shape == nullptr) {
     const Locked locked(lock_);
     frame.shape = oracle_.shapes.find(*frame.own, frame.caller_sp);
   }
-  const Shortcut* own = own_shortcuts(list);
-  const Shortcut* shared = list.newest.load(std::memory_order_acquire);
-  // A guess must not give up detail that another visit's search could have kept.
-  bool has_passed_finer = false;
-  for (const Shape* const first = frame.shape;; frame.shape = frame.shape->vaguer) {
-    for (const Shortcut* newest : {own, shared}) {
-      if (const Shortcut* shortcut = find(newest, frame, registers, machine_.has_company())) {
-        if (!has_passed_finer) {
-          learn_guess(list, first, *shortcut);
+  ShortcutCache::Search wanted{list, frame.shape, frame.caller_sp - registers.value(sp_),
+                               cache_.epoch()};
+  const std::array lists{own_shortcuts(list), list.newest.load(std::memory_order_acquire)};
+  // The cache must not give up detail that another visit's search could have kept.
+  bool is_for_cache = true;
+  for (;; frame.shape = frame.shape->vaguer) {
+    bool has_other_depths = false;
+    bool has_failed = false;
+    for (const Shortcut* shortcut : lists) {
+      for (; shortcut != nullptr; shortcut = shortcut->older) {
+        if (shortcut->from != frame.shape) {
+          continue;
         }
-        return shortcut;
+        if (!tester_.allows_depth(*shortcut, wanted.depth)) {
+          has_other_depths = true;
+        } else if (!tester_.passes(*shortcut, frame, registers, rereads)) {
+          has_failed = true;
+        } else {
+          if (is_for_cache) {
+            cache_.add(wanted, *shortcut);
+          }
+          return shortcut;
+        }
       }
     }
-    has_passed_finer |= has_any_from(own, frame.shape) || has_any_from(shared, frame.shape);
-    if (length_of(own) + length_of(shared) < room_for(*frame.shape) ||
+    if (length_of(lists[0]) + length_of(lists[1]) < room_for(*frame.shape) ||
         frame.shape->vaguer == frame.shape) {
       return nullptr;
     }
+    wanted.needs_same_depth |= has_other_depths;
+    is_for_cache &= !has_failed;
   }
 }
 
-void BlockInspector::learn_guess(const ShortcutList& list, const Shape* shape,
-                                 const Shortcut& found) {
-  const Shortcut* newest = list.newest.load(std::memory_order_acquire);
-  const void* key = newest != nullptr ? static_cast<const void*>(newest) : &list;
-  guess_for(key, shape) = {key, shape, &found};
+void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
+  if (shortcut.counts_visits) {
+    cache_.count(segment, 1);
+  }
+  current_ = &segment;
+  shape_before_ = std::exchange(frame.shape, shortcut.to);
+  checks_ += shortcut.instructions;
+  if (shortcut.is_checking) {
+    machine_.stand_at(segment.first->pc);
+    note_chosen_code(*segment.first, machine_);
+  }
 }
 
-void BlockInspector::run_slowly(Segment& segment, bool starts_block) {
+/// For a frame in which no chosen code has been checked yet.
+[[gnu::noinline]] void BlockInspector::run_first(Segment& segment, bool rereads) noexcept {
   Activation& frame = tracker_.stack().top();
-  const Shortcut* shortcut = frame.has_truth()
-                                 ? find(segment.shortcuts.newest.load(std::memory_order_acquire),
-                                        frame, machine_, starts_block && machine_.has_company())
-                                 : nullptr;
-  if (shortcut != nullptr) {
-    learn_guess(segment.shortcuts, frame.shape, *shortcut);
-    take(*shortcut, segment, frame);
-  } else {
-    run_otherwise(segment);
+  ShortcutCache::Entry* entry = frame.has_truth() ? cached(segment, frame) : nullptr;
+  if (entry == nullptr || !entry->shortcut->is_checking ||
+      !(passes_quickly(*entry, frame, rereads) ||
+        tester_.passes(*entry->shortcut, frame, machine_, rereads))) {
+    run_slowly(segment, rereads);
+    return;
+  }
+  follow(*entry, segment, frame);
+  frame.ran_chosen_code = frame.caller_checked;
+  if (!frame.caller_checked) {
+    machine_.stand_at(segment.first->pc);
+    guarded([&] { note_chosen_code(*segment.first, machine_); });
   }
 }
 
-[[gnu::noinline]] void BlockInspector::run_otherwise(Segment& segment) {
+[[gnu::noinline]] void BlockInspector::run_with_tests(ShortcutCache::Entry& entry, Segment& segment,
+                                                      bool rereads) noexcept {
+  Activation& frame = tracker_.stack().top();
+  if (tester_.passes(*entry.shortcut, frame, machine_, rereads)) [[likely]] {
+    follow(entry, segment, frame);
+  } else {
+    run_slowly(segment, rereads);
+  }
+}
+
+[[gnu::noinline]] void BlockInspector::run_slowly(Segment& segment, bool rereads) noexcept {
+  guarded([&] { run_otherwise(segment, rereads); });
+}
+
+void BlockInspector::run_otherwise(Segment& segment, bool rereads) {
   tracker_.follow_stack_pointer(machine_);
   Activation& frame = tracker_.stack().top();
   machine_.stand_at(segment.first->pc);
@@ -148,7 +177,7 @@ void BlockInspector::run_slowly(Segment& segment, bool starts_block) {
     judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
     return;
   }
-  if (const Shortcut* shortcut = search(segment.shortcuts, frame, machine_)) {
+  if (const Shortcut* shortcut = search(segment, frame, machine_, rereads)) {
     take(*shortcut, segment, frame);
     return;
   }
@@ -162,12 +191,12 @@ void BlockInspector::run_slowly(Segment& segment, bool starts_block) {
     regain_sight(*segment.first, registers, builder);
   }
   judge_segment(segment, registers, &builder);
-  builder.conclude(is_unseen || fixes_depth(segment.shortcuts, builder), machine_);
+  builder.conclude(is_unseen || fixes_depth(segment, builder), machine_);
   frame.shape = builder.shortcut().to =
       oracle_.shapes.find(frame.knowledge(), frame.caller_sp, builder.still_held());
   if (std::ranges::all_of(segment.steps,
                           [&](const Segment::Step& step) { return is_settled(*step.site); })) {
-    remember(segment.shortcuts, *segment.first->instance, builder, frame, machine_);
+    remember(segment, *segment.first->instance, builder, frame, machine_);
   }
   current_ = &segment;
   shape_before_ = &from;
@@ -196,7 +225,7 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
       }
     }
     if (builder != nullptr) {
-      builder->note_effects(site.body(), intact, frame.knowledge().provenance, segment.watched);
+      builder->note_effects(step, intact, frame.knowledge().provenance, segment.watched);
     }
     apply_effects(site, intact, step.maybe);
     intact.known &= ~(site.body().computed | site.body().loaded);
@@ -296,6 +325,7 @@ template <typename Registers>
 void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuilder& builder,
                               const Activation& frame, Registers& registers) {
   if (!builder.is_whole() || !has_room(list, *builder.shortcut().from) ||
+      !tester_.allows_depth(builder.shortcut(), frame.caller_sp - registers.value(sp_)) ||
       !tester_.passes(builder.shortcut(), frame, registers, true)) {
     return;
   }
@@ -314,15 +344,19 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   const Activation& callee = tracker_.stack().at(depth);
   Activation& caller = tracker_.stack().at(depth - 1);
   const Site& call = *callee.call_site;
-  const Shortcut* shortcut = caller.kind != Activation::Kind::interrupted && call.has_body()
-                                 ? guess(call.body().call_shortcuts, caller)
-                                 : nullptr;
   EntryRegisters registers{callee.entry};
-  if (shortcut == nullptr || !tester_.passes(*shortcut, caller, registers, false)) [[unlikely]] {
+  const ShortcutCache::Entry* entry =
+      caller.kind != Activation::Kind::interrupted && call.has_body()
+          ? cache_.find(call.body().call_shortcuts, caller.shape,
+                        caller.caller_sp - registers.value(sp_))
+          : nullptr;
+  if (entry == nullptr || !(entry->tests[0] == ShortcutCache::Tests::none ||
+                            tester_.passes(*entry->shortcut, caller, registers, false)))
+      [[unlikely]] {
     return judge_call_site(depth, machine);
   }
-  caller.shape = shortcut->to;
-  return shortcut->instructions != 0;
+  caller.shape = entry->to;
+  return entry->instructions != 0;
 }
 
 [[gnu::noinline]] bool BlockInspector::judge_call_site(std::size_t depth, Machine& machine) {
@@ -334,14 +368,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
   ShortcutList& list = call.body().call_shortcuts;
   EntryRegisters registers{callee.entry};
-  const Shortcut* shortcut =
-      find(list.newest.load(std::memory_order_acquire), caller, registers, false);
-  if (shortcut != nullptr) {
-    learn_guess(list, caller.shape, *shortcut);
-  } else {
-    shortcut = search(list, caller, registers);
-  }
-  if (shortcut != nullptr) {
+  if (const Shortcut* shortcut = search(list, caller, registers, false)) {
     caller.shape = shortcut->to;
     return shortcut->instructions != 0;
   }
@@ -372,7 +399,6 @@ void BlockInspector::on_withdrawn(Site& site) {
     return;
   }
   ++body.withdrawals;
-  guesses_ = {};
   const auto clear = [&](ShortcutList& list) {
     list.newest = nullptr;
     own_lists_.erase(&list);
@@ -386,10 +412,11 @@ void BlockInspector::on_withdrawn(Site& site) {
     for (Segment* segment = first->has_body() ? first->body().segments : nullptr;
          segment != nullptr; segment = segment->next_alike) {
       if (site.pc <= segment->steps.back().site->pc) {
-        clear(segment->shortcuts);
+        clear(*segment);
       }
     }
   }
+  ++oracle_.shortcut_epoch;
 }
 
 void BlockInspector::keep_sites(InUse& in_use) {
@@ -399,7 +426,7 @@ void BlockInspector::keep_sites(InUse& in_use) {
     keep_site(cut.from, in_use);
   }
   current_ = nullptr;
-  guesses_ = {};
+  cache_.clear();
   std::erase_if(own_lists_, [](const auto& list) { return list.second.owner->has_ended; });
   for (const auto& [list, own] : own_lists_) {
     in_use.insert(own.owner);
@@ -472,7 +499,7 @@ void BlockInspector::after_fork(bool has_new_stack) {
   tracker_.disown();
   notebook_.start_again();
   own_lists_.clear();
-  guesses_ = {};
+  cache_.clear();
   reported_checks_ = checks_;
   if (has_new_stack) {
     tracker_.restart();

@@ -2,6 +2,7 @@
 
 #include "harness/oracle/blocks/planner.hpp"
 #include "harness/oracle/blocks/shortcut_builder.hpp"
+#include "harness/oracle/blocks/shortcut_cache.hpp"
 #include "harness/oracle/inspector.hpp"
 
 #include <utility>
@@ -12,8 +13,9 @@ namespace jitrig {
 /// what no thread has seen before.
 class BlockInspector final : public Inspector {
 public:
-  /// `mark` is the thread's.
-  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark);
+  /// `mark` is the thread's. `on_exception` is called while one is handled, and does not return.
+  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
+                 void (*on_exception)());
 
   // The probes.
 
@@ -34,33 +36,24 @@ public:
       tracker_.follow(*reinterpret_cast<Site*>(mark), to, machine_);
     }
   }
-  /// The commonest case of `run`, which calls nothing. Returns false if it is not that case.
-  [[gnu::always_inline]] bool try_run(Segment& segment, bool starts_block) {
+  /// Another thread may have written to the frame, which is looked for once in each block. Every
+  /// call that it makes is its last act, so that the commonest case needs no frame.
+  [[gnu::always_inline]] void run(Segment& segment, bool starts_block) noexcept {
     Activation& frame = tracker_.stack().top();
-    const Shortcut* shortcut = frame.ran_chosen_code ? guess(segment.shortcuts, frame) : nullptr;
-    if (shortcut == nullptr || !shortcut->is_bare ||
-        (shortcut->counts_visits && is_unlisted(segment)) || checks_ > next_report_ ||
-        !tester_.is_at_depth(*shortcut, frame) ||
-        (starts_block && shortcut->checks_end != 0 && machine_.has_company())) {
-      return false;
-    }
-    follow(*shortcut, segment, frame);
-    return true;
-  }
-  /// Another thread may have written to the frame, which is looked for once in each block.
-  [[gnu::always_inline]] void run(Segment& segment, bool starts_block) {
-    Activation& frame = tracker_.stack().top();
-    if (!frame.has_truth() && !frame.is_away() &&
-        segment.has_run_without_truth.load(std::memory_order_relaxed)) {
-      current_ = nullptr;
-      return;
-    }
-    const Shortcut* shortcut = frame.has_truth() ? guess(segment.shortcuts, frame) : nullptr;
-    if (shortcut != nullptr && tester_.passes(*shortcut, frame, machine_,
-                                              starts_block && machine_.has_company())) [[likely]] {
-      take(*shortcut, segment, frame);
+    const bool rereads = starts_block && machine_.has_company();
+    if (!frame.ran_chosen_code) {
+      if (frame.has_truth() || frame.is_away() ||
+          !segment.has_run_without_truth.load(std::memory_order_relaxed)) {
+        run_first(segment, rereads);
+      } else {
+        current_ = nullptr;
+      }
+    } else if (ShortcutCache::Entry* entry = cached(segment, frame); entry == nullptr) {
+      run_slowly(segment, rereads);
+    } else if (passes_quickly(*entry, frame, rereads)) {
+      follow(*entry, segment, frame);
     } else {
-      run_slowly(segment, starts_block);
+      run_with_tests(*entry, segment, rereads);
     }
   }
   void load_stack_pointer(const Site& site) {
@@ -76,77 +69,56 @@ public:
   void after_signal(Address pc);
   /// In the child. With `has_new_stack`, the frames are the parent's alone.
   void after_fork(bool has_new_stack);
-  /// Before ended instances are freed, while the thread stands between two blocks.
+  /// Gives the scribe what has been counted. Needs the lock.
+  void report_visits() { cache_.report_visits(); }
+  /// Before ended instances are freed, while the thread stands between two blocks. Its visits must
+  /// have been reported.
   void keep_sites(InUse& in_use);
 
 private:
-  /// Where a search of a list has led for a shape, so that the next need not be made.
-  struct Guess {
-    const void* list = nullptr; ///< Its newest shortcut, or itself while all are private.
-    const Shape* shape = nullptr;
-    const Shortcut* shortcut = nullptr;
-  };
-
-  [[gnu::always_inline]] Guess& guess_for(const void* list, const Shape* shape) {
-    const auto key =
-        reinterpret_cast<std::uintptr_t>(list) + 3 * reinterpret_cast<std::uintptr_t>(shape);
-    return guesses_[(key >> 6U ^ key >> 16U) % guesses_.size()];
+  [[gnu::always_inline]] ShortcutCache::Entry* cached(const Segment& segment,
+                                                      const Activation& frame) {
+    return cache_.find(segment, frame.shape, frame.caller_sp - machine_.stack_pointer());
   }
-  /// The shortcut to try first. Null if only a search can tell.
-  [[gnu::always_inline]] const Shortcut* guess(const ShortcutList& list, const Activation& frame) {
-    const Shortcut* newest = list.newest.load(std::memory_order_acquire);
-    if (newest != nullptr && newest->from == frame.shape) {
-      return newest;
-    }
-    const void* key = newest != nullptr ? static_cast<const void*>(newest) : &list;
-    const Guess& known = guess_for(key, frame.shape);
-    const bool is_usual = frame.kind != Activation::Kind::interrupted && !frame.is_away();
-    return known.list == key && known.shape == frame.shape && is_usual ? known.shortcut : nullptr;
+  [[gnu::always_inline]] bool passes_quickly(const ShortcutCache::Entry& entry,
+                                             const Activation& frame, bool rereads) const {
+    using enum ShortcutCache::Tests;
+    return entry.tests[rereads] == none ||
+           (entry.tests[rereads] == store &&
+            ((machine_.stored_value(entry.store_base) - frame.caller_sp -
+              static_cast<Address>(entry.avoided_begin)) &
+             address_mask_) >= entry.avoided_size);
   }
-  void learn_guess(const ShortcutList& list, const Shape* shape, const Shortcut& found);
-  template <typename Registers>
-  [[gnu::always_inline]] const Shortcut* find(const Shortcut* shortcut, const Activation& frame,
-                                              Registers& registers, bool rereads) {
-    while (shortcut != nullptr && !(shortcut->from == frame.shape &&
-                                    tester_.passes(*shortcut, frame, registers, rereads))) {
-      shortcut = shortcut->older;
-    }
-    return shortcut;
-  }
-  [[gnu::always_inline]] void follow(const Shortcut& shortcut, Segment& segment,
-                                     Activation& frame) {
+  [[gnu::always_inline]] void follow(ShortcutCache::Entry& entry, Segment& segment,
+                                     Activation& frame) noexcept {
     current_ = &segment;
-    shape_before_ = shortcut.from;
-    frame.shape = shortcut.to;
-    checks_ += shortcut.instructions;
-    if (shortcut.counts_visits) {
-      std::atomic<std::uint64_t>& visits = segment.unreported_visits;
-      visits.store(visits.load(std::memory_order_relaxed) + 1, std::memory_order_relaxed);
+    shape_before_ = std::exchange(frame.shape, entry.to);
+    const std::uint32_t visits = entry.visits.load(std::memory_order_relaxed) + 1;
+    entry.visits.store(visits, std::memory_order_relaxed);
+    checks_ += entry.instructions;
+    if (checks_ > next_report_ || visits == std::numeric_limits<std::uint32_t>::max())
+        [[unlikely]] {
+      report_progress();
     }
   }
-  /// Whether the scribe has yet to hear that the segment has visits to report.
-  static bool is_unlisted(const Segment& segment) {
-    return segment.unreported_visits.load(std::memory_order_relaxed) == 0;
-  }
-  void list(Segment& segment);
-  [[gnu::always_inline]] void take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
-    if (shortcut.counts_visits && is_unlisted(segment)) [[unlikely]] {
-      list(segment);
-    }
-    follow(shortcut, segment, frame);
-    frame.ran_chosen_code |= shortcut.is_checking && frame.caller_checked;
-    if ((!frame.ran_chosen_code && shortcut.is_checking) || checks_ > next_report_) [[unlikely]] {
-      after_shortcut(shortcut, segment);
+  template <typename Work> [[gnu::always_inline]] void guarded(Work work) noexcept {
+    try {
+      work();
+    } catch (...) {
+      on_exception_();
     }
   }
-  void after_shortcut(const Shortcut& shortcut, const Segment& segment);
+  void report_progress() noexcept;
+  void run_first(Segment& segment, bool rereads) noexcept;
+  void run_with_tests(ShortcutCache::Entry& entry, Segment& segment, bool rereads) noexcept;
+  void run_slowly(Segment& segment, bool rereads) noexcept;
+  void run_otherwise(Segment& segment, bool rereads);
+  void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
   template <typename Registers>
-  const Shortcut* search(const ShortcutList& list, Activation& frame, Registers& registers);
+  const Shortcut* search(ShortcutList& list, Activation& frame, Registers& registers, bool rereads);
   const Shortcut* own_shortcuts(const ShortcutList& list) const;
   bool has_room(const ShortcutList& list, const Shape& shape) const;
 
-  void run_slowly(Segment& segment, bool starts_block);
-  void run_otherwise(Segment& segment);
   void judge_segment(const Segment& segment, const RegisterSet& registers,
                      ShortcutBuilder* builder);
   void regain_sight(Site& site, const RegisterSet& registers, ShortcutBuilder& builder);
@@ -178,12 +150,14 @@ private:
   const Segment* current_ = nullptr;
   const Shape* shape_before_ = nullptr;
   std::int64_t next_report_ = 0;
+  ShortcutCache cache_{abi_, lock_, scribe_, oracle_.shortcut_epoch};
+  Address address_mask_ = abi_.wrap(~Address{0});
+  void (*on_exception_)();
   std::vector<CutTransfer> cut_transfers_;
   ShortcutTester tester_;
   std::unordered_map<const ShortcutList*, OwnList> own_lists_;
   Address interrupted_pc_ = 0;
   RegisterSet interrupted_{};
-  std::array<Guess, 1024> guesses_{};
 };
 
 } // namespace jitrig

@@ -17,6 +17,7 @@ public:
     SlotMask narrow = 0;    ///< Four bytes.
     SlotMask in_window = 0; ///< The offset is from where the window pointer points.
     SlotMask computed = 0;
+    Slot stack_pointer = no_slot; ///< It is never computed.
     std::uintptr_t memory_base = 0;
     /// Grows whenever memory may have become unreadable.
     std::atomic<std::uint64_t> map_version = 1;
@@ -33,10 +34,11 @@ public:
     const Place& place = places_[slot];
     return place.base != nullptr ? place.read() : compute(slot);
   }
-  /// For a register that is not computed, as the stack pointer never is.
+  /// For a register that is not computed, as one that holds addresses never is.
   [[gnu::always_inline]] std::uint64_t stored_value(Slot slot) const {
     return places_[slot].read();
   }
+  [[gnu::always_inline]] Address stack_pointer() const { return stack_pointer_.read(); }
   [[gnu::always_inline]] SlotMask copy_registers(SlotMask wanted,
                                                  std::span<std::uint64_t> into) final {
     const SlotMask slots = wanted & layout_.readable;
@@ -47,12 +49,18 @@ public:
   SlotMask differing_registers(SlotMask wanted, const TargetRegisters& other) final {
     const std::span<const std::uint64_t> values = other.values();
     SlotMask differing = 0;
-    visit_values(wanted & layout_.readable & other.known, to_compare_,
-                 [&](std::size_t slot, std::uint64_t value) {
-                   if (value != values[slot]) [[unlikely]] {
-                     differing |= SlotMask{1} << slot;
-                   }
-                 });
+    const auto compare = [&](std::size_t slot, std::uint64_t value) {
+      if (value != values[slot]) [[unlikely]] {
+        differing |= SlotMask{1} << slot;
+      }
+    };
+    // The batch is of the widest set. The parts of that are too many to gather.
+    const SlotMask slots = wanted & layout_.readable & other.known;
+    if ((to_compare_.slots & ~slots) == 0) {
+      visit_values(slots, to_compare_, compare);
+    } else {
+      for_each_slot(slots, [&](Slot slot) { compare(slot, value(slot)); });
+    }
     return differing;
   }
   const RegisterSet& registers(SlotMask wanted) final {
@@ -156,6 +164,7 @@ private:
   const Layout& layout_;
   const std::uint8_t* state_;
   const std::uint8_t* const* window_;
+  Place stack_pointer_{};
   std::array<Place, max_slots> places_{};
   Batch to_copy_;
   Batch to_compare_;

@@ -272,7 +272,7 @@ void Planner::close_segment() {
   }
   if (segment == nullptr) {
     Instance& owner = *first.instance;
-    segment = std::pmr::polymorphic_allocator<>(&owner.detail().arena).new_object<Segment>();
+    segment = std::pmr::polymorphic_allocator<>(&owner.workings().arena).new_object<Segment>();
     segment->first = &first;
     segment->watched = watched_;
     segment->steps = owner.keep<Segment::Step>(steps_);

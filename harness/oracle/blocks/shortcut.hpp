@@ -30,12 +30,17 @@ struct RowCheck {
   std::optional<Address> lowest_read{};
 };
 
-/// Never changes once it is in a list. A bare one needs only its first cache line.
-struct alignas(cache_line_size) Shortcut {
+/// Never changes once it is in a list. What a cached one needs comes last, next to its checks.
+struct Shortcut {
   const Shape* from = nullptr;
   const Shortcut* older = nullptr;
   const Shape* to = nullptr;
   Guard stack_pointer{};
+  /// Where the frame must have been entered, when that is how its saves are known.
+  Address entry = 0;
+  Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
+  const RowCheck* row_check = nullptr;
+
   std::uint16_t instructions = 0; ///< How many it checks.
   std::uint8_t guard_count = 0;
   std::uint8_t register_checks_end = 0;
@@ -46,16 +51,12 @@ struct alignas(cache_line_size) Shortcut {
   bool counts_visits = false;  ///< For code that is only observed.
   bool has_rare_tests = false; ///< Any of `entry`, `return_address` and `row_check`.
   bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
-
+  bool has_only_words = false; ///< Each of its slots holds a whole register of 8 bytes.
   const Guard* guards = nullptr;
   /// Of registers, then of slots, then of the slots that `from` holds to be right.
   const ValueCheck* checks = nullptr;
   std::int32_t slots_begin = 0;
   std::uint32_t slots_size = 0;
-  /// Where the frame must have been entered, when that is how its saves are known.
-  Address entry = 0;
-  Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
-  const RowCheck* row_check = nullptr;
 };
 
 /// The registers that a callee found on entry.
@@ -73,57 +74,37 @@ public:
       : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)), order_(abi.byte_order),
         address_mask_(abi.wrap(~Address{0})) {}
 
-  [[gnu::always_inline]] bool is_at_depth(const Shortcut& shortcut, const Activation& frame) const {
-    const Guard& guard = shortcut.stack_pointer;
-    return ((machine_.stored_value(sp_) + guard.bias - frame.caller_sp) & address_mask_) <=
-           guard.span;
+  /// `depth` is the caller's stack pointer less the frame's.
+  bool allows_depth(const Shortcut& shortcut, Address depth) const {
+    return ((shortcut.stack_pointer.bias - depth) & address_mask_) <= shortcut.stack_pointer.span;
   }
-  /// With `rereads`, the slots that the frame's own code has not written are compared too.
+  /// All else. With `rereads`, the slots that the frame's own code has not written are compared
+  /// too.
   template <typename Registers>
   [[gnu::always_inline]] bool passes(const Shortcut& shortcut, const Activation& frame,
                                      Registers& registers, bool rereads) {
     const Address base = frame.caller_sp;
-    const auto is_within = [&](const Guard& guard, Address sum) {
-      return ((sum + guard.bias - base) & address_mask_) <= guard.span;
-    };
-    if (!is_within(shortcut.stack_pointer, registers.value(sp_))) {
-      return false;
-    }
-    if (shortcut.is_bare && (!rereads || shortcut.checks_end == 0)) {
-      return true;
-    }
     for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
-      if (!is_within(guard, registers.value(guard.base) +
-                                (guard.index != no_slot ? registers.value(guard.index) : 0))) {
+      const Address sum =
+          registers.value(guard.base) + (guard.index != no_slot ? registers.value(guard.index) : 0);
+      if (((sum + guard.bias - base) & address_mask_) > guard.span) {
         return false;
       }
     }
-    const TargetRegisters& expected = frame.entry;
     std::uint64_t difference = 0;
-    const ValueCheck* check = shortcut.checks;
-    for (const ValueCheck* end = check + shortcut.register_checks_end; check != end; ++check) {
+    for (const ValueCheck& check : std::span(shortcut.checks, shortcut.register_checks_end)) {
       difference |=
-          (registers.value(check->source) << check->shift ^ expected[check->column]) & check->bits;
+          (registers.value(check.source) << check.shift ^ frame.entry[check.column]) & check.bits;
     }
-    if (const ValueCheck* end =
-            shortcut.checks + (rereads ? shortcut.checks_end : shortcut.fresh_checks_end);
-        check != end) {
-      const Address begin = base + static_cast<Address>(shortcut.slots_begin);
-      const std::uint8_t* slots = machine_.view({begin, begin + shortcut.slots_size});
-      if (slots == nullptr) {
-        return false;
-      }
-      for (; check != end; ++check) {
-        const std::uint64_t value =
-            load_in_place(slots + (check->offset - shortcut.slots_begin), check->size, order_);
-        difference |= (value << check->shift ^ expected[check->column]) & check->bits;
-      }
-    }
+    const std::uint8_t end = rereads ? shortcut.checks_end : shortcut.fresh_checks_end;
     return difference == 0 &&
+           (end == shortcut.register_checks_end || has_right_slots(shortcut, frame, end)) &&
            (!shortcut.has_rare_tests || passes_rare_tests(shortcut, frame, registers));
   }
 
 private:
+  /// Up to the check at `end`.
+  bool has_right_slots(const Shortcut& shortcut, const Activation& frame, std::size_t end);
   template <typename Registers>
   [[gnu::noinline]] bool passes_rare_tests(const Shortcut& shortcut, const Activation& frame,
                                            Registers& registers) {

@@ -14,7 +14,9 @@ constexpr std::int64_t max_slot_distance = 1 << 14;
 ShortcutBuilder::ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame,
                                  const Shape& from, const RegisterSet& registers)
     : abi_(abi), judge_(judge), frame_(frame), from_(from), registers_(registers),
-      sp_(abi.slot_of(abi.stack_pointer)), shortcut_{.from = &from, .to = &from} {}
+      sp_(abi.slot_of(abi.stack_pointer)), shortcut_{.from = &from, .to = &from} {
+  checks_.reserve(16);
+}
 
 void ShortcutBuilder::assume(const ValueCheck& check) { add_check(check); }
 
@@ -79,10 +81,15 @@ void ShortcutBuilder::note_judgement(const Site& site, const Subject& subject, c
   depth_varies_ &= note.evidence.sp_offset_varies;
 }
 
-void ShortcutBuilder::note_effects(const SiteBody& body, const RegisterSet& known,
+void ShortcutBuilder::note_effects(const Segment::Step& step, const RegisterSet& known,
                                    const Provenance& provenance, SlotMask watched) {
+  const SiteBody& body = step.site->body();
   const Instruction& instruction = body.instruction;
-  written_ |= instruction.effects_known ? body.computed | body.loaded : all_slots;
+  const SlotMask writes = instruction.effects_known ? body.computed | body.loaded : all_slots;
+  const SlotMask written_before = std::exchange(written_, written_ | writes);
+  for (Access& earlier : accesses_) {
+    earlier.is_copy &= (writes & slot_bit(earlier.effect.to)) == 0;
+  }
   stores_anywhere_ |= !instruction.effects_known;
   for (const Effect& effect : instruction.effects) {
     const bool is_store = effect.kind == Effect::Kind::store;
@@ -98,13 +105,18 @@ void ShortcutBuilder::note_effects(const SiteBody& body, const RegisterSet& know
     const auto range_of = [](const Provenance::Home& home) {
       return AddressRange{home.address, home.address + home.size};
     };
-    // A load that found other data, and leaves it where no rule looks, will do no harm elsewhere.
-    if (is_store || (watched & slot_bit(effect.to)) != 0 ||
-        std::ranges::any_of(provenance.homes(), [&](const Provenance::Home& home) {
+    const bool makes_home = is_store && (provenance.holders() & slot_bit(effect.from)) != 0;
+    const bool reads_home =
+        !is_store && std::ranges::any_of(provenance.homes(), [&](const Provenance::Home& home) {
           return range.overlaps(range_of(home));
-        })) {
-      Access& access = accesses_.emplace_back(Access{
-          effect, *address, is_store && (provenance.holders() & slot_bit(effect.from)) != 0});
+        });
+    // A load that found other data, and leaves it where no rule looks, will do no harm elsewhere.
+    if (is_store || reads_home || (watched & slot_bit(effect.to)) != 0) {
+      const bool is_copy =
+          (reads_home || (makes_home && (written_before & slot_bit(effect.from)) == 0)) &&
+          !step.maybe && !abi_.has_register_windows &&
+          effect.size == abi_.registers[is_store ? effect.from : effect.to].size;
+      Access& access = accesses_.emplace_back(Access{effect, *address, makes_home, is_copy});
       std::ranges::transform(provenance.homes(), std::back_inserter(access.homes), range_of);
     }
   }
@@ -274,6 +286,27 @@ void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
   lay_out_checks();
 }
 
+/// What holds after `push rbx` or `pop rbx`, given that `check` did before.
+std::optional<ValueCheck> ShortcutBuilder::copy_of(ValueCheck check, const Access& access) const {
+  const Effect& effect = access.effect;
+  const std::int64_t offset =
+      sign_extend(access.address - frame_.caller_sp, abi_.address_size * 8U);
+  if (check.shift != 0 || stores_anywhere_ || std::abs(offset) > max_slot_distance) {
+    return std::nullopt;
+  }
+  if (effect.kind == Effect::Kind::store && check.source == effect.from) {
+    return ValueCheck{.bits = check.bits,
+                      .offset = static_cast<std::int32_t>(offset),
+                      .column = check.column,
+                      .size = static_cast<std::uint8_t>(effect.size)};
+  }
+  if (effect.kind == Effect::Kind::load && check.source == no_slot && check.offset == offset &&
+      check.size == effect.size) {
+    return ValueCheck{.bits = check.bits, .source = effect.to, .column = check.column};
+  }
+  return std::nullopt;
+}
+
 std::vector<ValueCheck> ShortcutBuilder::still_held() const {
   std::vector<ValueCheck> held;
   std::ranges::copy_if(checks_, std::back_inserter(held), [&](const ValueCheck& check) {
@@ -286,6 +319,14 @@ std::vector<ValueCheck> ShortcutBuilder::still_held() const {
              slot.overlaps({access.address, access.address + access.effect.size});
     });
   });
+  for (const Access& access : accesses_) {
+    for (const ValueCheck& check : access.is_copy ? checks_ : std::span<const ValueCheck>()) {
+      if (const std::optional<ValueCheck> copy = copy_of(check, access);
+          copy && std::ranges::find(held, *copy) == held.end()) {
+        held.push_back(*copy);
+      }
+    }
+  }
   std::ranges::sort(held, {}, [](const ValueCheck& check) {
     return std::tuple(check.column, check.source, check.offset, check.bits);
   });
@@ -295,31 +336,25 @@ std::vector<ValueCheck> ShortcutBuilder::still_held() const {
 void ShortcutBuilder::lay_out_checks() {
   // What the frame's shape holds to be right needs a look only if another thread may have written
   // to it, and so none if it is in a register.
-  std::vector<ValueCheck> fresh_registers;
-  std::vector<ValueCheck> fresh_slots;
-  std::vector<ValueCheck> held_slots;
-  std::vector<ValueCheck> held_registers;
+  const auto is_fresh = [&](const ValueCheck& check) {
+    return std::ranges::find(from_.held, check) == from_.held.end();
+  };
+  const auto is_slot = [](const ValueCheck& check) { return check.source == no_slot; };
+  const auto held = std::partition(checks_.begin(), checks_.end(), is_fresh);
+  const auto fresh_slots = std::partition(checks_.begin(), held, std::not_fn(is_slot));
+  const auto held_registers = std::partition(held, checks_.end(), is_slot);
+  shortcut_.register_checks_end = static_cast<std::uint8_t>(fresh_slots - checks_.begin());
+  shortcut_.fresh_checks_end = static_cast<std::uint8_t>(held - checks_.begin());
+  shortcut_.checks_end = static_cast<std::uint8_t>(held_registers - checks_.begin());
+  is_whole_ &= held_registers - checks_.begin() <= std::numeric_limits<std::uint8_t>::max();
   std::int32_t begin = std::numeric_limits<std::int32_t>::max();
   std::int32_t end = std::numeric_limits<std::int32_t>::min();
-  for (const ValueCheck& check : std::exchange(checks_, {})) {
-    const bool is_held = std::ranges::find(from_.held, check) != from_.held.end();
-    if (check.source != no_slot) {
-      (is_held ? held_registers : fresh_registers).push_back(check);
-    } else {
-      (is_held ? held_slots : fresh_slots).push_back(check);
-      begin = std::min(begin, check.offset);
-      end = std::max(end, check.offset + check.size);
-    }
+  shortcut_.has_only_words = true;
+  for (const ValueCheck& check : std::span(fresh_slots, held_registers)) {
+    begin = std::min(begin, check.offset);
+    end = std::max(end, check.offset + check.size);
+    shortcut_.has_only_words &= check.size == 8 && check.shift == 0;
   }
-  const auto append = [&](const std::vector<ValueCheck>& more) {
-    checks_.insert(checks_.end(), more.begin(), more.end());
-    return static_cast<std::uint8_t>(checks_.size());
-  };
-  shortcut_.register_checks_end = append(fresh_registers);
-  shortcut_.fresh_checks_end = append(fresh_slots);
-  shortcut_.checks_end = append(held_slots);
-  is_whole_ &= checks_.size() <= std::numeric_limits<std::uint8_t>::max();
-  append(held_registers);
   if (begin < end) {
     shortcut_.slots_begin = begin;
     shortcut_.slots_size = static_cast<std::uint32_t>(end) - static_cast<std::uint32_t>(begin);

@@ -23,8 +23,8 @@ public:
                         const PreparedRow* chain);
   /// Before an instruction's effects are applied. `known` has the registers that still hold what
   /// they did at first.
-  void note_effects(const SiteBody& body, const RegisterSet& known, const Provenance& provenance,
-                    SlotMask watched);
+  void note_effects(const Segment::Step& step, const RegisterSet& known,
+                    const Provenance& provenance, SlotMask watched);
 
   /// Whether it leaves out columns that this thread has recorded as wrong. Another thread must then
   /// record them for itself, since this one may yet withdraw them.
@@ -45,6 +45,8 @@ private:
     Effect effect{};
     Address address = 0;
     bool makes_home = false;
+    /// It surely moves a whole register to or from a home, and the segment leaves the copy alone.
+    bool is_copy = false;
     std::vector<AddressRange> homes{};
   };
 
@@ -63,6 +65,7 @@ private:
   void guard_access(const Access& access);
   void guard_depth(bool fixes_depth);
   void lay_out_checks();
+  std::optional<ValueCheck> copy_of(ValueCheck check, const Access& access) const;
   Address address_of(const ValueCheck& check) const {
     return abi_.wrap(frame_.caller_sp + static_cast<Address>(check.offset));
   }

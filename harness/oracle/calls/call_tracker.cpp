@@ -181,8 +181,8 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   // A signal's context describes the destination once its handler has changed it.
   const bool is_redirected =
       is_from_signal && from.flow == Flow::system_call &&
-      (to.pc != frame.return_address ||
-       machine.differing_registers(preserved_ | slot_bit(sp_), frame.entry) != 0);
+      (to.pc != frame.return_address || machine.value(sp_) != frame.caller_sp ||
+       machine.differing_registers(preserved_, frame.entry) != 0);
   if (!is_from_signal) {
     keeper_.on_leaving(to, transfer.kind != Transfer::Kind::stack_switch, machine);
   } else if (is_redirected) {

@@ -40,6 +40,11 @@ const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
   }
   Shape& shape = shapes_.emplace_back(std::move(wanted));
   index_.insert(&shape);
+  for (const ValueCheck& check : shape.held) {
+    if (check.source == check.column && check == unchanged(abi_, check.source)) {
+      shape.unchanged |= slot_bit(check.source);
+    }
+  }
   const Sight sight = shape.knowledge.sight;
   const auto with_sight = [&](Sight other, const std::vector<ValueCheck>& still_held) {
     Knowledge changed = shape.knowledge;

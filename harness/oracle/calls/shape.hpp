@@ -36,6 +36,7 @@ struct Shape {
   Knowledge knowledge{};
   /// Checks that passed, and whose register or slot has not been written since.
   std::vector<ValueCheck> held{};
+  SlotMask unchanged = 0; ///< The registers that those show to be as they were on entry.
 
   const Shape* unverified = nullptr; ///< With nothing held.
   /// With only those checks held that a callee must leave true.

@@ -30,7 +30,7 @@ SlotMask Notebook::inputs(Site& site, Memory& memory) {
 }
 
 Note& Notebook::open_note(Site& site, View view, Memory& memory) {
-  Note& note = site.instance->detail().notes[{thread_, site.pc, view}];
+  Note& note = site.instance->workings().notes[{thread_, site.pc, view}];
   const FoundRow* found = note.id == 0 ? rows_.at(site, view, memory) : nullptr;
   for (Note* each = &note; found != nullptr; each = each->other.get(), found = found->other.get()) {
     each->id = scribe_.new_id();

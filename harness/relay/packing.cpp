@@ -1,4 +1,4 @@
-#include "harness/explain/account/packing.hpp"
+#include "harness/relay/packing.hpp"
 
 #include <cstring>
 #include <limits>
@@ -14,14 +14,18 @@ constexpr std::size_t packed_group_size =
     sizeof(PackedWord) * std::numeric_limits<PackedMask>::digits;
 
 struct PackedHeader {
+  Id sender = 0;
   std::uint32_t groups = 0;
-  bool follows = false; ///< The one before. Otherwise it differs from zeros.
+  bool follows = false; ///< The sender's one before. Otherwise it differs from zeros.
 };
 
-template <typename Plain> Plain take_packed(const std::uint8_t*& from) {
+template <typename Plain> Plain take_packed(ByteView& from) {
+  if (from.size() < sizeof(Plain)) {
+    throw Error("the evidence is damaged: an observation is cut short");
+  }
   Plain value;
-  std::memcpy(&value, from, sizeof value);
-  from += sizeof value;
+  std::memcpy(&value, from.data(), sizeof value);
+  from = from.subspan(sizeof value);
   return value;
 }
 
@@ -32,53 +36,54 @@ template <typename Plain> void put_packed(std::uint8_t*& to, Plain value) {
 
 } // namespace
 
-void ObservationPacker::append(record::Observation observation, Bytes& packed) {
+record::PackedObservation ObservationPacker::pack(record::Observation observation) {
+  const Spot spot = observation.spot;
+  const bool follows = std::exchange(latest_instance_, spot.instance) == spot.instance;
   encoded_.clear();
   writer_.append(Record(std::move(observation)), encoded_);
   encoded_.resize(align_up(encoded_.size(), packed_group_size));
   const std::size_t groups = encoded_.size() / packed_group_size;
-  const bool follows = latest_packed_ == &packed;
-  // Most functions are small, and get no more.
-  if (constexpr std::size_t small = 2048;
-      !follows && latest_packed_ != nullptr && latest_packed_->size() < small) {
-    latest_packed_->shrink_to_fit();
-  }
   latest_.resize(follows ? latest_.size() : 0);
   latest_.resize(encoded_.size());
 
   changes_.resize(sizeof(PackedHeader) + groups * sizeof(PackedMask) + encoded_.size());
   std::uint8_t* to = changes_.data();
-  put_packed(to, PackedHeader{static_cast<std::uint32_t>(groups), follows});
+  put_packed(to, PackedHeader{sender_, static_cast<std::uint32_t>(groups), follows});
   const std::uint8_t* now = encoded_.data();
   const std::uint8_t* before = latest_.data();
   for (std::size_t group = 0; group < groups; ++group) {
     std::uint8_t* mask_at = std::exchange(to, to + sizeof(PackedMask));
     PackedMask mask = 0;
-    for (PackedMask bit = 1; bit != 0; bit <<= 1U) {
-      if (const auto word = take_packed<PackedWord>(now); word != take_packed<PackedWord>(before)) {
-        put_packed(to, word);
-        mask |= bit;
-      }
+    const bool is_same = std::memcmp(now, before, packed_group_size) == 0;
+    for (std::size_t index = 0; index < packed_group_size && !is_same;
+         index += sizeof(PackedWord)) {
+      // With no branch, which could not be foretold.
+      const bool differs = std::memcmp(now + index, before + index, sizeof(PackedWord)) != 0;
+      std::memcpy(to, now + index, sizeof(PackedWord));
+      to += differs ? sizeof(PackedWord) : 0;
+      mask |= PackedMask{differs} << index / sizeof(PackedWord);
     }
     put_packed(mask_at, mask);
+    now += packed_group_size;
+    before += packed_group_size;
   }
-  packed.insert(packed.end(), changes_.data(), to);
   std::swap(latest_, encoded_);
-  latest_packed_ = &packed;
+  return {spot.instance, spot.offset, {changes_.data(), to}};
 }
 
 std::vector<record::Observation> unpack_observations(const Abi& abi, ByteView packed) {
   std::vector<record::Observation> observations;
   MessageReader reader;
-  Bytes encoded;
-  for (const std::uint8_t* from = packed.data(); from != packed.data() + packed.size();) {
-    const auto header = take_packed<PackedHeader>(from);
+  std::map<Id, Bytes> latest;
+  while (!packed.empty()) {
+    const auto header = take_packed<PackedHeader>(packed);
+    Bytes& encoded = latest[header.sender];
     encoded.resize(header.follows ? encoded.size() : 0);
-    encoded.resize(header.groups * packed_group_size);
+    encoded.resize(std::min<std::size_t>(header.groups, packed.size()) * packed_group_size);
     for (std::size_t group = 0; group < encoded.size(); group += packed_group_size) {
-      for_each_slot(take_packed<PackedMask>(from), [&](std::size_t index) {
+      for_each_slot(take_packed<PackedMask>(packed), [&](std::size_t index) {
         std::uint8_t* to = &encoded[group + index * sizeof(PackedWord)];
-        put_packed(to, take_packed<PackedWord>(from));
+        put_packed(to, take_packed<PackedWord>(packed));
       });
     }
     ByteView rest = encoded;

@@ -1,14 +1,11 @@
-#include "harness/report/shelf.hpp"
+#include "harness/report/packed_results.hpp"
 
 #include "harness/report/json.hpp"
 #include "harness/report/mechanism.hpp"
-#include "harness/support/error.hpp"
 #include "harness/support/text.hpp"
 
-#include <fcntl.h>
-#include <unistd.h>
-
 #include <array>
+#include <utility>
 
 namespace jitrig {
 namespace {
@@ -18,20 +15,9 @@ constexpr char packed_result = 'r';
 constexpr char packed_finding = 'f';
 constexpr char packed_listing = 'l';
 
-/// It has no name, so nothing is left behind. Not open if there is no room for it.
-FileDescriptor open_nameless_file() {
-  try {
-    const TemporaryDirectory folder;
-    return FileDescriptor(
-        open((folder.path() / "listings").c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0600));
-  } catch (const Error&) {
-    return {};
-  }
-}
-
 } // namespace
 
-std::string ListingShelf::pack(std::vector<Result> results) {
+std::string pack_results(std::vector<Result> results) {
   std::string text;
   const auto add_line = [&](char kind, const auto& part) {
     constexpr std::array<std::string_view, 2> on_own_lines{"findings", "listing"};
@@ -52,7 +38,7 @@ std::string ListingShelf::pack(std::vector<Result> results) {
   return text;
 }
 
-std::vector<Result> ListingShelf::unpack(std::string_view packed) {
+std::vector<Result> unpack_results(std::string_view packed) {
   std::vector<Result> results;
   for (const std::string_view line : split(packed, '\n')) {
     if (line.starts_with(packed_result)) {
@@ -60,7 +46,7 @@ std::vector<Result> ListingShelf::unpack(std::string_view packed) {
     } else if (line.starts_with(packed_finding)) {
       results.back().findings.push_back(parse_json<Finding>(line.substr(1)));
     } else if (line.starts_with(packed_listing)) {
-      shelve(line.substr(1), results.back().findings.back());
+      results.back().findings.back().cold_listing = ColdBytes(line.substr(1));
     }
   }
   for (Result& result : results) {
@@ -69,31 +55,10 @@ std::vector<Result> ListingShelf::unpack(std::string_view packed) {
   return results;
 }
 
-void ListingShelf::shelve(std::string_view listing, Finding& finding) {
-  if (!file_.is_open() && !has_failed_) {
-    file_ = open_nameless_file();
-  }
-  has_failed_ = has_failed_ || !file_.write_all(listing);
-  if (has_failed_) {
-    finding.listing = parse_json<std::vector<ListingLine>>(listing);
-  } else {
-    finding.shelved = {shared_from_this(), size_, listing.size()};
-    size_ += listing.size();
-  }
-}
-
-std::string ListingShelf::text_of(const ShelvedListing& listing) const {
-  std::string text(listing.size, '\0');
-  if (pread(file_.get(), text.data(), text.size(), static_cast<off_t>(listing.offset)) !=
-      std::ssize(text)) {
-    throw_system_error("cannot read a listing back from its temporary file");
-  }
-  return text;
-}
-
 Finding with_listing(Finding finding) {
-  if (const ShelvedListing shelved = std::exchange(finding.shelved, {}); shelved.shelf) {
-    finding.listing = parse_json<std::vector<ListingLine>>(shelved.shelf->text_of(shelved));
+  if (!finding.cold_listing.empty()) {
+    finding.listing = parse_json<std::vector<ListingLine>>(finding.cold_listing.thaw_text());
+    finding.cold_listing = {};
   }
   return finding;
 }

@@ -1,0 +1,79 @@
+#include "harness/support/cold_bytes.hpp"
+
+#include <zstd.h>
+
+#include <new>
+
+namespace jitrig {
+namespace {
+
+/// A read may have to decompress this much.
+constexpr std::size_t cold_block_size = 16'384;
+
+/// With enough room and whole data, only memory can be lacking.
+std::size_t zstd_size(std::size_t result) {
+  if (ZSTD_isError(result) != 0) {
+    throw std::bad_alloc();
+  }
+  return result;
+}
+
+} // namespace
+
+struct ColdBytes::Block {
+  Bytes bytes{};
+  std::size_t thawed_size = 0; ///< Zero until it is compressed.
+
+  void compress() {
+    Bytes room(ZSTD_compressBound(bytes.size()));
+    const std::size_t size =
+        zstd_size(ZSTD_compress(room.data(), room.size(), bytes.data(), bytes.size(), 1));
+    thawed_size = bytes.size();
+    bytes = Bytes(room.data(), room.data() + size);
+  }
+};
+
+ColdBytes::ColdBytes(ByteView bytes) : size_(static_cast<std::uint32_t>(bytes.size())) {
+  thread_local std::weak_ptr<Block> open;
+  block_ = open.lock();
+  if (!block_ || block_->thawed_size != 0) {
+    open = block_ = std::make_shared<Block>();
+  }
+  offset_ = static_cast<std::uint32_t>(block_->bytes.size());
+  block_->bytes.insert(block_->bytes.end(), bytes.begin(), bytes.end());
+  if (block_->bytes.size() >= cold_block_size) {
+    block_->compress();
+  }
+}
+
+Bytes ColdBytes::thaw() const {
+  const ByteView bytes = view();
+  return {bytes.begin(), bytes.end()};
+}
+
+std::string ColdBytes::thaw_text() const {
+  const ByteView bytes = view();
+  return {bytes.begin(), bytes.end()};
+}
+
+ByteView ColdBytes::view() const {
+  if (empty()) {
+    return {};
+  }
+  // They are mostly read in the order of making.
+  struct Thawed {
+    std::shared_ptr<Block> block{};
+    Bytes bytes{};
+  };
+  thread_local Thawed latest;
+  if (block_->thawed_size != 0 && latest.block != block_) {
+    latest.block.reset();
+    latest.bytes.resize(block_->thawed_size);
+    zstd_size(ZSTD_decompress(latest.bytes.data(), latest.bytes.size(), block_->bytes.data(),
+                              block_->bytes.size()));
+    latest.block = block_;
+  }
+  return ByteView(block_->thawed_size != 0 ? latest.bytes : block_->bytes).subspan(offset_, size_);
+}
+
+} // namespace jitrig
