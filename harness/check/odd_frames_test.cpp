@@ -100,6 +100,9 @@ TEST_CASE("a throw raises no alarm in the program's own file, nor in the unwinde
   if (!triple.starts_with("arm")) { // Its libgcc has few tables.
     shell.expect(0, "jitrig check --module 'libgcc_s*' --fail-on call-site -- ./p", "PASS");
   }
+  if (triple.starts_with("i686")) { // One row of its last jump reads ecx.
+    shell.expect(1, "jitrig check --function '_Unwind*' -- ./p 2>&1 | grep 'engine cannot read'");
+  }
 }
 
 TEST_CASE("RISC-V's millicode leaves the return address in its register") {

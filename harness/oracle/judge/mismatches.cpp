@@ -217,6 +217,9 @@ Mismatch Judge::describe_mismatch(const Subject& subject, const FoundRow& found,
 
 void Judge::compare_neighbours(const Subject& subject, const PreparedRow& row, Unwinder& unwinder,
                                AddressRange function, Mismatch& mismatch) {
+  // What a neighbour's rules cannot read says nothing of this instruction.
+  const SlotMask own_unreadable = unreadable;
+  const OtherRegister* own_unread_holder = unread_holder;
   mismatch.stretch = row.row().range;
   for (const bool forwards : {false, true}) {
     Address& edge = forwards ? mismatch.stretch.end : mismatch.stretch.begin;
@@ -244,6 +247,8 @@ void Judge::compare_neighbours(const Subject& subject, const PreparedRow& row, U
       break;
     }
   }
+  unreadable = own_unreadable;
+  unread_holder = own_unread_holder;
   mismatch.stretch = {std::max(mismatch.stretch.begin, function.begin) - function.begin,
                       mismatch.stretch.end - function.begin};
 }
