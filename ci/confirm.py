@@ -4,7 +4,7 @@
   ci/confirm.py [-v] [TRIPLE...]
 
 Prints a table, and then each error that no reader confirms; -v prints every error but the missing rows.
-The status is 1 if an error that execution found is not confirmed. See docs/real-readers.md.
+The status is 1 if there is one. See docs/real-readers.md.
 """
 
 import glob
@@ -14,6 +14,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from collections import Counter
 from dataclasses import dataclass
 from pathlib import Path
@@ -33,8 +34,8 @@ PROGRAMS = {
 LATE_PROGRAM = ("#define _GNU_SOURCE\n#include <dlfcn.h>\n#include <stdio.h>\n"
                 'int main(void) { puts("hello"); return !dlopen("libstdc++.so.6", RTLD_LAZY) || fcloseall(); }\n')
 READERS = {"libgcc": ["--walker", "backtrace"], "GDB": ["--debugger", "gdb", "--lockstep"]}
-STATIC, UNCONFIRMED = "Static", "Not confirmed"
-COLUMNS = ["readelf", *READERS, STATIC, UNCONFIRMED]
+STEERED, UNCONFIRMED = "GDB, steered", "Not confirmed"
+COLUMNS = ["readelf", *READERS, STEERED, UNCONFIRMED]
 
 
 @dataclass(frozen=True)
@@ -95,15 +96,37 @@ def described_ranges(triple: str, file: Path) -> list[range]:
     return ranges + [range(int(start, 16), end) for (start, how), end in zip(entries, ends) if "cantunwind" not in how]
 
 
-def confirm_missing_rows(triple: str, program: Path, errors: list[Error]) -> set[Error]:
+def find_file(triple: str, program: Path, name: str) -> Path:
     # The host's own libraries are used if it has the program's loader.
     loader = Path(re.findall(r"interpreter: (.*)]", output_of(f"{triple}-readelf", "-l", program))[0])
     folders = [program.parent, *([loader.resolve().parent] if loader.exists() else Path("/usr", triple).glob("lib*"))]
+    return next(folder / name for folder in folders if (folder / name).exists())
 
-    def find(name: str) -> Path:
-        return next(folder / name for folder in folders if (folder / name).exists())
 
-    described = {name: described_ranges(triple, find(name)) for name in {error.file for error in errors}}
+def misleads_steered_gdb(triple: str, program: Path, error: Error) -> bool:
+    """For a library's error on a path that did not run."""
+    file = find_file(triple, program, error.file)
+    sysroot = f"/usr/{triple}" if file.is_relative_to(f"/usr/{triple}") else "/"
+    text = re.findall(r" \.text +\w+ +(\w+)", output_of(f"{triple}-readelf", "-SW", file))[0]
+    cpu = triple.split("-")[0].replace("i686", "i386").replace("powerpc", "ppc")
+    socket = program.with_suffix(".socket")
+    socket.unlink(missing_ok=True)
+    commands = [f"set sysroot {sysroot}", f"target remote {socket}", f'set $file = "{file}"', f"set $text = 0x{text}",
+                f"set $start = {error.start}", f"set $offset = {error.offsets[0]}",
+                f"source {Path(__file__).with_name('steer.py')}"]
+    with subprocess.Popen([f"qemu-{cpu}", "-L", sysroot, "-g", socket, program], stdout=subprocess.DEVNULL,
+                          stderr=subprocess.DEVNULL) as qemu:
+        while not socket.exists() and qemu.poll() is None:
+            time.sleep(0.01)
+        said = subprocess.run(["gdb-multiarch", "-nx", "-batch", program, *(f"-ex={each}" for each in commands), "-ex=kill"],
+                              capture_output=True, text=True, check=False).stdout
+        qemu.kill()
+    return "wrong" in said.splitlines()
+
+
+def confirm_missing_rows(triple: str, program: Path, errors: list[Error]) -> set[Error]:
+    described = {name: described_ranges(triple, find_file(triple, program, name))
+                 for name in {error.file for error in errors}}
     return {error for error in errors
             if not any(error.start + offset in each for offset in error.offsets for each in described[error.file])}
 
@@ -126,7 +149,8 @@ def confirm(triple: str, folder: Path) -> dict[Error, str]:
         for reader, walked in (("libgcc", program), ("libgcc", late), ("GDB", program)):
             left = [error for error in errors if error not in columns and not error.is_static]
             columns |= dict.fromkeys(confirmed_by(reader, walked, left), reader)
-        columns |= {error: STATIC if error.is_static else UNCONFIRMED for error in errors if error not in columns}
+        columns |= {error: STEERED if error.is_static and misleads_steered_gdb(triple, program, error) else UNCONFIRMED
+                    for error in errors if error not in columns}
     return columns
 
 
