@@ -18,11 +18,21 @@ end wrong_signed_state
 begin wrong_signature
         pacibsp
         .cfi_negate_ra_state
-        nop
+        str     x30, [sp, #-16]!
+        .cfi_def_cfa_offset 16
+        .cfi_offset x30, -16
+        bl      leaf
+        ldr     x30, [sp], #16
+        .cfi_def_cfa_offset 0
+        .cfi_restore x30
         autibsp
         .cfi_negate_ra_state
         ret
 end wrong_signature
+
+begin leaf
+        ret
+end leaf
 
 begin _start
         .cfi_undefined x30

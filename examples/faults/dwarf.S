@@ -32,7 +32,7 @@ abbreviations:
         .byte   0x03, 0x08, 0x11, 0x01, 0x12, 0x06, 0, 0
         .byte   3, 0x05, 0              // DW_TAG_formal_parameter
         .byte   0x03, 0x08, 0x49, 0x13  //   DW_AT_name; DW_AT_type
-        .byte   0x02, 0x0a, 0, 0        //   DW_AT_location, a block
+        .byte   0x02, 0x18, 0, 0        //   DW_AT_location, an expression
         .byte   4, 0x0b, 0              // DW_TAG_lexical_block
         .byte   0x11, 0x01, 0x12, 0x06, 0, 0
         .byte   5, 0x24, 0              // DW_TAG_base_type
@@ -84,7 +84,7 @@ lines:  .long   lines_end - lines - 4
 #else
         .long   program - . - 4
 #endif
-        .byte   1, 1, 1, 0, 2, 13       // ... line_base 0, line_range 2, opcode_base 13
+        .byte   1, 1, 1, 0, 2, 13       // The last three are line_base, line_range and opcode_base
         .byte   0, 1, 1, 1, 1, 0, 0, 0, 1, 0, 0, 1      // How many operands each opcode has
         .byte   0                       // No folders
 files:  .asciz  "main.src"; .byte 0, 0, 0, 0

@@ -1,4 +1,4 @@
-// An x86-64 program of hand-written frames. Each function is named after the finding that it earns.
+// An x86-64 program of hand-written frames. A faulty function is named after the finding it earns.
 //
 //   cc examples/faults/frames.S -o frames && jitrig check --function missing_rows -- ./frames
 
@@ -44,9 +44,8 @@ end register_not_preserved
 
 // A fiber starts here, so there is no caller. `.cfi_undefined %rip` would say so.
 begin endless_stack
-        call    leaf
-        mov     %rbp, %rsp
-        jmp     fiber_done
+        call    leave_fiber
+        ud2
 end endless_stack
 
 // The rows are right, but not every unwinder knows DW_CFA_val_offset.
@@ -70,18 +69,23 @@ begin reader_limit
         ret
 end reader_limit
 
-// This function keeps the frame chain. Neither main, which calls it, nor its callee does.
-begin chained
+// `chained` and `chained_caller` keep the frame chain. main above them and data_in_rbp below do not.
+        .macro  chained_function name, callee
+begin \name
         push    %rbp
         .cfi_def_cfa_offset 16
         .cfi_offset %rbp, -16
         mov     %rsp, %rbp
-        call    data_in_rbp
+        call    \callee
         pop     %rbp
         .cfi_def_cfa_offset 8
         .cfi_restore %rbp
         ret
-end chained
+end \name
+        .endm
+
+chained_function chained_caller, chained
+chained_function chained, data_in_rbp
 
 begin data_in_rbp
         push    %rbp
@@ -108,12 +112,15 @@ begin run_fiber
         .cfi_def_cfa_register %rbp
         lea     fiber_stack_top(%rip), %rsp
         jmp     endless_stack
-fiber_done:
-        pop     %rbp
-        .cfi_def_cfa %rsp, 8
-        .cfi_restore %rbp
-        ret
 end run_fiber
+
+// It returns to the caller of run_fiber.
+begin leave_fiber
+        .cfi_undefined %rip
+        mov     %rbp, %rsp
+        pop     %rbp
+        ret
+end leave_fiber
 
 begin main
         push    %rbx
@@ -126,7 +133,7 @@ begin main
         call    run_fiber
         call    reader_dialect
         call    reader_limit
-        call    chained
+        call    chained_caller
         xor     %eax, %eax
         pop     %rbx
         .cfi_def_cfa_offset 8
@@ -134,11 +141,11 @@ begin main
         ret
 end main
 
-        .bss
+        .data
         .balign 16
-        .skip   65536
+        .skip   4096
 fiber_stack_top:
-        .skip   16
+        .quad   0x1234                  // Whatever lies above the stack
 
 // Stack descriptors, of which only the header was written. docs/descriptors.md has the format.
         .section .stack_descriptors, "a"

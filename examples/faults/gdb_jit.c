@@ -123,15 +123,14 @@ static void run_from_second_mapping(void) {
 }
 
 int main(int argc, char** argv) {
-  choose_fault(argc, argv);
-  if (fault("bad-descriptor")) {
-    __jit_debug_descriptor.version = 0; // As if it had no initialiser.
-  }
-
   void* first = generate();
   publish("first", first);
   run(first);
 
+  choose_fault(argc, argv); // The mistakes start with the second function.
+  if (fault("bad-descriptor")) {
+    __jit_debug_descriptor.version = 0; // As if it had no initialiser.
+  }
   void* second = generate();
   if (fault("overlapping-entries")) {
     second = first; // The memory is used again, while "first" is still registered.

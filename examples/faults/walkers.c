@@ -1,11 +1,12 @@
-// An x86-64 program with six faulty walkers, each named after the finding that it earns.
+// An x86-64 program with six faulty walkers.
 //
 //   cc examples/faults/walkers.c -o walkers
-//   jitrig check --function leaf --walker lost_caller -- ./walkers
+//   jitrig check --function leaf --walker short_walk -- ./walkers
 
 #define _GNU_SOURCE
 #include <execinfo.h>
 #include <pthread.h>
+#include <stdint.h>
 #include <string.h>
 #include <ucontext.h>
 
@@ -22,28 +23,28 @@ int walk(void** pcs, int max, void* context) {
   return count;
 }
 
-// It has room for too few frames.
-int lost_caller(void** pcs, int max, void* context) {
+// walker-lost-caller: it gives up after the interrupted frame.
+int short_walk(void** pcs, int max, void* context) {
   return walk(pcs, max, context) > 0 ? 1 : 0;
 }
 
-// It takes the word on top of the stack for one more return address.
-int extra_caller(void** pcs, int max, void* context) {
+// walker-extra-caller: it takes the word on top of the stack for one more return address.
+int padded_walk(void** pcs, int max, void* context) {
   const int count = walk(pcs + 1, max - 1, context);
   pcs[0] = pcs[1];
   pcs[1] = *(void**)registers(context)[REG_RSP];
   return count + 1;
 }
 
-// It takes that word for the return address, even after a `push`.
-int wrong_caller(void** pcs, int max, void* context) {
+// walker-wrong-caller: it takes that word for the return address, even after a `push`.
+int naive_walk(void** pcs, int max, void* context) {
   const int count = walk(pcs, max, context);
   pcs[1] = *(void**)registers(context)[REG_RSP];
   return count;
 }
 
-// It follows rbp until that is null, and never checks that it points into the stack.
-int crash(void** pcs, int max, void* context) {
+// walker-crash: it follows rbp until that is null, and never checks that it points into the stack.
+int trusting_walk(void** pcs, int max, void* context) {
   int count = 0;
   pcs[count++] = (void*)registers(context)[REG_RIP];
   for (void** frame = (void**)registers(context)[REG_RBP]; frame && count < max; frame = *frame) {
@@ -52,15 +53,19 @@ int crash(void** pcs, int max, void* context) {
   return count;
 }
 
-// It waits for the chain to end, but never steps along it.
-int hang(void** pcs, int max, void* context) {
-  for (void** volatile frame = (void**)registers(context)[REG_RBP]; frame;) {
+// walker-hang: it follows rbp while that points into the stack, and never checks that a step moves up.
+int endless_walk(void** pcs, int max, void* context) {
+  const uintptr_t sp = registers(context)[REG_RSP];
+  int count = 0;
+  pcs[count++] = (void*)registers(context)[REG_RIP];
+  for (void** frame = (void**)registers(context)[REG_RBP]; (uintptr_t)frame - sp < 4096; frame = *frame) {
+    pcs[count++ % max] = frame[1];
   }
-  return walk(pcs, max, context);
+  return count;
 }
 
-// It takes a lock that the interrupted code may hold, as malloc would.
-int deadlock(void** pcs, int max, void* context) {
+// walker-deadlock: it takes a lock that the interrupted code may hold, as malloc would.
+int locking_walk(void** pcs, int max, void* context) {
   pthread_mutex_lock(&lock);
   const int count = walk(pcs, max, context);
   pthread_mutex_unlock(&lock);
@@ -68,11 +73,12 @@ int deadlock(void** pcs, int max, void* context) {
 }
 
 // The code to walk from. Its table is right, and it keeps data in rbp.
-void leaf(void);
+void leaf(void* data);
 __asm__(".text\n"
         ".type leaf, @function\n"
         "leaf: .cfi_startproc\n"
         "  push %rbp; .cfi_def_cfa_offset 16; .cfi_offset %rbp, -16\n"
+        "  mov %rdi, %rbp\n"
         "  mov $42, %ebp\n"
         "  pop %rbp; .cfi_def_cfa_offset 8; .cfi_restore %rbp\n"
         "  ret\n"
@@ -80,8 +86,9 @@ __asm__(".text\n"
         ".size leaf, . - leaf");
 
 __attribute__((noinline)) void work(void) {
+  void* ring = &ring; // An empty circular list
   pthread_mutex_lock(&lock);
-  leaf();
+  leaf(&ring);
   pthread_mutex_unlock(&lock);
 }
 
