@@ -2,7 +2,7 @@
 # ci/examples.py refuses each kind of outdated example, and accepts the manual's.
 # shellcheck source=packaging/tests/common.sh
 . "$(dirname "$0")/../packaging/tests/common.sh"
-need python3 cc gdb-multiarch qemu-x86_64 clang-19
+need python3 cc c++ gdb-multiarch qemu-x86_64 clang-19 ld.lld-19 perf
 
 example() {
   printf '%s\n' '```console checked' "$@" '```' > page.md

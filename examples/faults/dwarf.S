@@ -25,7 +25,7 @@ abbreviations:
         .byte   0x03, 0x08              //   DW_AT_name, a string
         .byte   0x11, 0x01, 0x12, 0x06  //   DW_AT_low_pc, an address; DW_AT_high_pc, a length
 #ifndef ORPHAN_LINE_TABLE               // Without it, nothing leads to the lines
-        .byte   0x10, 0x06              //   DW_AT_stmt_list
+        .byte   0x10, 0x17              //   DW_AT_stmt_list
 #endif
         .byte   0, 0
         .byte   2, 0x2e, 1              // DW_TAG_subprogram, with children

@@ -22,7 +22,9 @@ struct {
   struct entry *relevant_entry, *first_entry;
 } __jit_debug_descriptor = {.version = 1};
 
-__attribute__((noinline)) void __jit_debug_register_code(void) { __asm__ volatile("" ::: "memory"); }
+__attribute__((noinline)) void __jit_debug_register_code(void) {
+  __asm__ volatile("" ::: "memory");
+}
 
 static void notify(uint32_t action, struct entry* entry) {
   __jit_debug_descriptor.action_flag = action;

@@ -38,7 +38,8 @@ static int open_jitdump(void) {
   snprintf(path, sizeof path, "jit-%d.dump", getpid());
   const int file = open(path, O_CREAT | O_TRUNC | O_RDWR, 0666);
   require(file >= 0, path);
-  const struct jitdump_header header = {0x4a695444, 1, sizeof header, EM_X86_64, 0, getpid(), now(), 0};
+  const struct jitdump_header header = {0x4a695444, 1,        sizeof header, EM_X86_64,
+                                        0,          getpid(), now(),         0};
   put(file, &header, sizeof header);
   if (!fault("jitdump-not-mapped")) { // perf learns of the file only from this mapping.
     require(mmap(NULL, 4096, PROT_READ | PROT_EXEC, MAP_PRIVATE, file, 0) != MAP_FAILED, "mmap");

@@ -1,6 +1,6 @@
 // An x86-64 program with six faulty walkers.
 //
-//   cc examples/faults/walkers.c -o walkers
+//   cc -O1 examples/faults/walkers.c -o walkers
 //   jitrig check --function leaf --walker short_walk -- ./walkers
 
 #define _GNU_SOURCE
@@ -24,9 +24,7 @@ int walk(void** pcs, int max, void* context) {
 }
 
 // walker-lost-caller: it gives up after the interrupted frame.
-int short_walk(void** pcs, int max, void* context) {
-  return walk(pcs, max, context) > 0 ? 1 : 0;
-}
+int short_walk(void** pcs, int max, void* context) { return walk(pcs, max, context) > 0 ? 1 : 0; }
 
 // walker-extra-caller: it takes the word on top of the stack for one more return address.
 int padded_walk(void** pcs, int max, void* context) {
@@ -53,12 +51,14 @@ int trusting_walk(void** pcs, int max, void* context) {
   return count;
 }
 
-// walker-hang: it follows rbp while that points into the stack, and never checks that a step moves up.
+// walker-hang: it follows rbp while that points into the stack, and never checks that a step moves
+// up.
 int endless_walk(void** pcs, int max, void* context) {
   const uintptr_t sp = registers(context)[REG_RSP];
   int count = 0;
   pcs[count++] = (void*)registers(context)[REG_RIP];
-  for (void** frame = (void**)registers(context)[REG_RBP]; (uintptr_t)frame - sp < 4096; frame = *frame) {
+  for (void** frame = (void**)registers(context)[REG_RBP]; (uintptr_t)frame - sp < 4096;
+       frame = *frame) {
     pcs[count++ % max] = frame[1];
   }
   return count;
