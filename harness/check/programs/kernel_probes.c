@@ -3,6 +3,7 @@
 #define _GNU_SOURCE
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <sched.h>
 #include <signal.h>
 #include <spawn.h>
@@ -94,10 +95,25 @@ static void rewrite_own_memory(void) {
   printf("%d then %d\n", before, run(code));
 }
 
+static void* stay(void* unused) {
+  pause();
+  return unused;
+}
+
 /// Maps both ends of each hole that /proc/self/maps shows above this program.
 static void fill_holes(void) {
+  // The kernel's first choice for whatever an emulator maps next.
+  char* freed = mmap(NULL, 3 * 64 * megabyte, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  must(munmap(freed + 64 * megabyte, 64 * megabyte) == 0);
   static char text[megabyte];
   must(fread(text, 1, sizeof text - 1, fopen("/proc/self/maps", "r")) > 0);
+  // An emulator maps memory for each thread, though this one's stack needs none.
+  static _Alignas(64) char stack[megabyte];
+  pthread_attr_t attributes;
+  pthread_attr_init(&attributes);
+  pthread_attr_setstack(&attributes, stack, sizeof stack);
+  pthread_t thread;
+  must(pthread_create(&thread, &attributes, stay, NULL) == 0);
   const unsigned long size = sysconf(_SC_PAGESIZE);
   unsigned long start = 0, end = 0, previous = 0;
   int refused = 0;

@@ -175,6 +175,8 @@ static __thread int made_up_file = -1;
 
 struct listing {
   IntervalTreeRoot* host;
+  /// The kernel gives out the highest hole that fits, so QEMU may get any hole above this.
+  uint64_t crowded_from;
   uint64_t listed_up_to;
   walk_memory_regions_fn list_region;
   void* data;
@@ -210,7 +212,11 @@ static void list_host_memory(IntervalTreeRoot* host, uint64_t hole, uint64_t hol
 
 static int list_after_hole(void* data, target_ulong start, target_ulong end, unsigned long flags) {
   struct listing* listing = data;
-  list_host_memory(listing->host, listing->listed_up_to, MIN(start, (uint64_t)INT64_MAX));
+  if (listing->listed_up_to >= listing->crowded_from && start <= INT64_MAX) {
+    list_reserved(listing->listed_up_to, start);
+  } else {
+    list_host_memory(listing->host, listing->listed_up_to, MIN(start, (uint64_t)INT64_MAX));
+  }
   listing->listed_up_to = end;
   return listing->list_region(listing->data, start, end, flags);
 }
@@ -224,8 +230,13 @@ WRAP(int, memfd_create, const char* name, unsigned flags) {
 void forget_made_up_file(void) { made_up_file = -1; }
 
 WRAP(int, walk_memory_regions, void* data, walk_memory_regions_fn visit) {
-  struct listing listing = {made_up_file >= 0 && !reserved_va ? read_self_maps() : NULL, 0, visit,
-                            data};
+  if (made_up_file < 0 || reserved_va) {
+    return __real_walk_memory_regions(data, visit);
+  }
+  void* next =
+      mmap(NULL, HOST_MARGIN, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+  struct listing listing = {read_self_maps(), (uintptr_t)next - guest_base, 0, visit, data};
+  munmap(next, HOST_MARGIN);
   if (!listing.host) {
     return __real_walk_memory_regions(data, visit);
   }
