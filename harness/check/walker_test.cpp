@@ -119,6 +119,8 @@ TEST_CASE("each way in which a walker goes wrong has its code, and leaves the pr
       {"aborts", "", "walker-crash"},
       {"exits", "", "walker-crash"},
       {"hangs", "", "walker-hang"},
+      {"circles", "", "walker-hang"},
+      {"counts", "", "walker-hang"},
       {"locks", "locked", "walker-deadlock"},
       {"spins", "locked", "walker-deadlock"},
   }));

@@ -222,15 +222,30 @@ private:
     return false;
   }
 
-  /// A loop that comes round with the same registers, having read memory, waits for that memory.
+  /// Whether a register leads to a link that holds that register's own value.
+  bool is_at_own_link(const RegisterSet& registers) {
+    bool is_found = false;
+    for_each_slot(registers.known, [&](Slot slot) {
+      const Address link = registers.values[slot];
+      is_found |= machine_.read_unsigned(link, abi_.address_size, abi_.byte_order) == link;
+    });
+    return is_found;
+  }
+
+  /// A loop that comes round in the same state each time, having read memory, waits for that
+  /// memory; unless it follows a link that leads to itself.
   void watch_endless_run(Address start) {
-    RegisterSet now = machine_.registers(all_slots);
-    now.set(return_address_column, start);
-    if (loop_start_ && loop_start_->values == now.values) {
-      finish(has_touched_memory_ ? End::spins : End::endless);
-    }
+    constexpr Address locals_size = 256;
+    const RegisterSet registers = machine_.registers(all_slots);
+    const Address sp =
+        registers.values[abi_.slot_of(abi_.stack_pointer)] + static_cast<Address>(abi_.stack_bias);
+    LoopState now{start, registers,
+                  read_readable(machine_, {sp - abi_.red_zone, sp + locals_size})};
     if (!loop_start_) {
-      loop_start_ = now;
+      loop_start_ = std::move(now);
+    } else if (loop_start_->block == start && loop_start_->registers.values == registers.values &&
+               loop_start_->locals == now.locals) {
+      finish(has_touched_memory_ && !is_at_own_link(registers) ? End::spins : End::endless);
     }
     has_touched_memory_ |= touches_memory(start);
     if (outcome().blocks > call_.max_blocks + watched_blocks + blocks_per_sleep) {
@@ -308,7 +323,12 @@ private:
   Address handler_sp_ = 0;
   std::uint64_t idle_instructions_ = 0;
   bool has_own_descriptors_ = false;
-  std::optional<RegisterSet> loop_start_;
+  struct LoopState {
+    Address block = 0;
+    RegisterSet registers{};
+    Bytes locals{};
+  };
+  std::optional<LoopState> loop_start_;
   bool has_touched_memory_ = false;
 };
 

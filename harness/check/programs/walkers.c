@@ -79,6 +79,20 @@ int hangs(void) {
   }
 }
 
+int circles(void) {
+  static void* volatile link = (void*)&link;
+  for (void* volatile* frame = &link; frame != NULL; frame = *frame) {
+  }
+  return 0;
+}
+
+int counts(void) {
+  for (volatile unsigned long steps = 1; steps != 0;
+       __atomic_add_fetch(&steps, 1, __ATOMIC_RELAXED)) {
+  }
+  return 0;
+}
+
 int locks(void** pcs, int max) {
   pthread_mutex_lock(&lock);
   const int count = right(pcs, max);
