@@ -40,6 +40,8 @@ TEST_CASE("a debugger's plug-in gives code in a private format its verdict") {
   shell.expect(4, "jitrig check -- ./p");
   shell.expect(0, check + "--min-proved 100 -- ./p", "GDB agrees with execution in 6 of 6 stops");
   shell.expect(1, check + "--debugger-command 'gdb:set $late = 1' -- ./p", "--> generated_1+0x1\n");
+  shell.expect(1, "sed -i 's/(cfa - 8)/(cfa - int(cfa))/' private.py; " + check + "-- ./p",
+               "debugger-misread");
   shell.expect(2, check + "--debugger-command nonsense -- ./p", "\"nonsense\" failed");
 }
 
@@ -90,6 +92,13 @@ TEST_CASE("each fault at an instruction is confirmed, but only by what it would 
   CHECK(run.findings("missing-rule").size() == 2);
   // With no caller for `hidden`, GDB says nothing of rbx.
   CHECK(confirmed == std::set<std::string>{"both r12", "both rbx", "hidden rsp"});
+}
+
+TEST_CASE("a debugger is not blamed for stopping where the rows of a switch end the walk") {
+  const testing::Shell shell;
+  shell.must("gcc $FAULTS/frames.S -o p");
+  shell.expect(0, "jitrig check --function leave_fiber --lockstep --fail-on async -- ./p",
+               "rows end the walk");
 }
 
 TEST_CASE("GDB in lockstep passes over inlined calls and tail calls") {

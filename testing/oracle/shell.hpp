@@ -10,16 +10,19 @@
 
 namespace jitrig::testing {
 
-/// A folder in which shell commands run, with `jitrig` on the PATH and the programs in $SOURCES.
+/// A folder in which shell commands run, with `jitrig` on the PATH and the programs in $SOURCES
+/// and $FAULTS.
 class Shell {
 public:
   ProgramOutput run(const std::string& commands) const {
     return run_program(
-        {.arguments = {"sh", "-c",
-                       fmt::format("cd {}; PATH={}:$PATH; SOURCES={}; {}",
-                                   shell_quote(folder_.path().string()),
-                                   shell_quote(jitrig_program().parent_path().string()),
-                                   shell_quote(test_program("").string()), commands)}});
+        {.arguments = {
+             "sh", "-c",
+             fmt::format(
+                 "cd {}; PATH={}:$PATH; SOURCES={}; FAULTS=$SOURCES/../../../examples/faults; {}",
+                 shell_quote(folder_.path().string()),
+                 shell_quote(jitrig_program().parent_path().string()),
+                 shell_quote(test_program("").string()), commands)}});
   }
   void must(const std::string& commands) const {
     const ProgramOutput ran = run("set -e; " + commands);

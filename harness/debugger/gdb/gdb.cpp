@@ -157,8 +157,7 @@ public:
     try {
       reply = list_frames(most_frames);
     } catch (const Refusal&) {
-      reply = list_frames(1);
-      for (std::size_t count = 2; count < most_frames && try_list_frames(count, reply); ++count) {
+      for (std::size_t count = 1; count < most_frames && try_list_frames(count, reply); ++count) {
       }
     }
     std::vector<StackFrame> frames;

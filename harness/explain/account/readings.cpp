@@ -294,6 +294,11 @@ private:
         culprit.function->is_stub) {
       return no_verdict;
     }
+    if (const RegisterRule* rule =
+            evidence->declared ? evidence->declared->rule_for(return_address_column) : nullptr;
+        rule != nullptr && rule->kind == RegisterRule::Kind::undefined) {
+      return "a frame's rows end the walk, as they may where it switches stacks";
+    }
     if (reading.columns == slot_bit(abi_.slot_of(abi_.stack_pointer)) &&
         evidence->declared_cfa_error.value_or(0) != 0) {
       return "a frame has taken over part of its caller's, whose stack pointer then has two "
