@@ -14,6 +14,17 @@ TEST_CASE("a parameter's location is failed only where execution makes that cert
   shell.expect(1, "jitrig check --function changes_const -- ./p", "'limit' is const");
 }
 
+TEST_CASE("the forms of DWARF 3 hide no fault in a later unit") {
+  // A location as a block, and the line table's offset as a number.
+  const std::string edit = GENERATE("s/0x02, 0x18/0x02, 0x0a/", "s/0x10, 0x17/0x10, 0x06/");
+  const testing::Shell shell;
+  const std::string build = "sed '" + edit + "' $FAULTS/dwarf.S > p.S; gcc -I$FAULTS p.S -o p ";
+  shell.expect(1, build + "-DWRONG_LOCATION; jitrig check --function main -- ./p",
+               "wrong-location");
+  shell.expect(1, build + "-c -DUNUSABLE_LOCATION; jitrig dump --lint p", "unusable-location");
+  shell.expect(0, build + "; jitrig check --function main -- ./p");
+}
+
 TEST_CASE("what compilers say of lines, scopes and parameters raises nothing") {
   const std::string compiler =
       GENERATE("gcc", "clang-19", "aarch64-linux-gnu-gcc", "mips-linux-gnu-gcc",

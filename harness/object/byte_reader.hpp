@@ -4,6 +4,7 @@
 #include "targets/bytes.hpp"
 
 #include <algorithm>
+#include <string>
 #include <string_view>
 
 namespace jitrig {
@@ -42,7 +43,7 @@ public:
 
   ByteView take(std::uint64_t size) {
     if (size > remaining()) {
-      throw_truncated();
+      throw_truncated(size);
     }
     position_ += size;
     return bytes_.subspan(position_ - size, size);
@@ -83,8 +84,10 @@ public:
   }
 
 private:
-  [[noreturn]] static void throw_truncated() {
-    throw MalformedData("it ends in the middle of a field");
+  [[noreturn]] void throw_truncated(std::uint64_t size) const {
+    throw MalformedData("it ends in the middle of a field, which starts at byte " +
+                        std::to_string(position_) + " of " + std::to_string(bytes_.size()) +
+                        " and takes " + std::to_string(size));
   }
 
   /// Padding is legal, so bits past the 64th are dropped.

@@ -1,5 +1,7 @@
 #include "harness/object/debug_sections.hpp"
 
+#include <dwarf.h>
+
 #include <algorithm>
 
 namespace jitrig {
@@ -73,15 +75,33 @@ std::vector<AddressRange> ranges_of_entry(const ElfImage& image, Dwarf_Die entry
   return ranges;
 }
 
+unsigned readable_form(Dwarf_Attribute location) {
+  Dwarf_Half version = 0;
+  std::uint8_t offset_size = 0;
+  dwarf_cu_info(location.cu, &version, nullptr, nullptr, nullptr, nullptr, nullptr, &offset_size);
+  Dwarf_Block block{};
+  const bool has_leb_length = location.form == DW_FORM_block ||
+                              (location.form == DW_FORM_block1 &&
+                               dwarf_formblock(&location, &block) == 0 && block.length < 0x80);
+  const bool is_offset = location.form == (offset_size == 4 ? DW_FORM_data4 : DW_FORM_data8);
+  return version < 4      ? location.form
+         : has_leb_length ? unsigned{DW_FORM_exprloc}
+         : is_offset      ? unsigned{DW_FORM_sec_offset}
+                          : location.form;
+}
+
 std::vector<LocationPart> location_parts(const ElfImage& image, Dwarf_Die entry,
                                          unsigned attribute) {
   std::vector<LocationPart> parts;
   Dwarf_Attribute location;
+  if (dwarf_attr(&entry, attribute, &location) == nullptr) {
+    return parts;
+  }
+  location.form = readable_form(location);
   Dwarf_Addr base = 0, begin = 0, end = 0;
   Dwarf_Op* operations = nullptr;
   std::size_t count = 0;
-  for (std::ptrdiff_t next = 0; dwarf_attr(&entry, attribute, &location) != nullptr &&
-                                (next = dwarf_getlocations(&location, next, &base, &begin, &end,
+  for (std::ptrdiff_t next = 0; (next = dwarf_getlocations(&location, next, &base, &begin, &end,
                                                            &operations, &count)) > 0;) {
     if (end == ~Dwarf_Addr{0}) {
       parts.push_back({.operations = {operations, count}});

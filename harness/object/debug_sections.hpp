@@ -36,6 +36,10 @@ private:
 /// With the load bias, and without the mode bit. None is empty.
 std::vector<AddressRange> ranges_of_entry(const ElfImage& image, Dwarf_Die entry);
 
+/// Debuggers take DWARF 3's forms of a location in a later unit too, but libdw does not. Returns
+/// the later form that has the same bytes, if there is one.
+unsigned readable_form(Dwarf_Attribute location);
+
 /// One part of a location attribute. Without a list, there is one, which holds everywhere.
 struct LocationPart {
   std::optional<AddressRange> range{};

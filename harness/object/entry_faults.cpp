@@ -100,7 +100,7 @@ private:
                              "version {}, so GDB takes it for an address",
                              version_));
       } else if (version_of_form(attribute.form) > version_) {
-        add_once(EntryFault::Kind::newer_form, function,
+        add_once(EntryFault::Kind::tolerated_form, function,
                  fmt::format("the form {:#x} needs DWARF {}, but its unit is of version {}",
                              attribute.form, version_of_form(attribute.form), version_));
       }
@@ -144,6 +144,15 @@ private:
     const int tag = dwarf_tag(&entry);
     if (parents.function.empty() || (tag != DW_TAG_variable && tag != DW_TAG_formal_parameter)) {
       return;
+    }
+    if (Dwarf_Attribute location;
+        version_ >= 4 && dwarf_attr(&entry, DW_AT_location, &location) != nullptr) {
+      const unsigned form = readable_form(location);
+      if (form != DW_FORM_exprloc && form != DW_FORM_sec_offset && form != DW_FORM_loclistx) {
+        add_once(EntryFault::Kind::tolerated_form, parents.start,
+                 fmt::format("DWARF {} has no locations of the form {:#x}, so they are not checked",
+                             version_, form));
+      }
     }
     std::vector<AddressRange> ranges;
     for (const LocationPart& part : location_parts(image_, entry, DW_AT_location)) {

@@ -120,7 +120,7 @@ struct LineTable {
 
 /// Of an entry in .debug_info.
 struct EntryFault {
-  enum class Kind : std::uint8_t { misplaced, wrong_form, newer_form, unusable_location };
+  enum class Kind : std::uint8_t { misplaced, wrong_form, tolerated_form, unusable_location };
 
   Kind kind = Kind::misplaced;
   Address function = 0; ///< Where the subprogram that it is in starts.

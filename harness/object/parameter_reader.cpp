@@ -102,7 +102,14 @@ void ParameterReader::index_functions(Unit& unit, Dwarf_Die parent, int depth) c
 std::vector<Address> ParameterReader::statements_of(Dwarf_Die root, AddressRange code) const {
   Dwarf_Lines* lines = nullptr;
   std::size_t count = 0;
-  if (dwarf_getsrclines(&root, &lines, &count) != 0) {
+  // Only the second way takes an offset in DWARF 3's form, but it searches all the units.
+  Dwarf_Attribute table;
+  Dwarf_Word offset = 0;
+  Dwarf_Off next = 0;
+  if (dwarf_getsrclines(&root, &lines, &count) != 0 &&
+      (dwarf_formudata(dwarf_attr(&root, DW_AT_stmt_list, &table), &offset) != 0 ||
+       dwarf_next_lines(sections_.dwarf(), offset, &next, &root.cu, nullptr, nullptr, &lines,
+                        &count) != 0)) {
     return {};
   }
   const auto address_at = [&](std::size_t index) {

@@ -122,7 +122,9 @@ std::optional<RelocationProblem> apply_relocation(const ElfImage& image, const S
     return std::nullopt;
   }
   if (how == known.end()) {
-    return problem(unknown_type, fmt::format("has the unknown type {}", entry.type));
+    return problem(
+        unknown_type,
+        fmt::format("has the type {}, which jitrig does not know in such data", entry.type));
   }
   const std::size_t size = (how->bits + 7U) / 8;
   if (clipped(bytes, entry.offset, size).size() != size) {

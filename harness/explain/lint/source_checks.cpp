@@ -87,7 +87,7 @@ void lint_entries(Linter& linter) {
     std::string_view code;
     Severity severity;
   };
-  // In the order of `EntryFault::Kind`. GDB and LLDB read a newer form all the same.
+  // In the order of `EntryFault::Kind`. GDB and LLDB read some wrong forms all the same.
   constexpr std::array<Wording, 4> wordings{{{"misplaced-debug-entry", Severity::object},
                                              {"wrong-form", Severity::object},
                                              {"wrong-form", Severity::warning},
