@@ -14,6 +14,7 @@ inline LinuxFacts generic_linux_facts(const Abi& abi,
           .kill = 129,
           .rt_sigaction = 134,
           .rt_sigreturn = 139,
+          .clone = 220,
           .flags_offset = abi.address_size,
           .flags_size = abi.address_size,
           .known_restorers = {instruction_bytes(ByteOrder::little, restorer)}};

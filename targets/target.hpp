@@ -22,13 +22,15 @@ struct Toolchain {
   std::string debian_architecture{};
 };
 
-/// What the guest needs to know of the Linux kernel.
+/// What the guest, and those who read code, need to know of the Linux kernel.
 struct LinuxFacts {
   std::uint32_t exit_group = 0;
   std::uint32_t getpid = 0;
   std::uint32_t kill = 0;
   std::uint32_t rt_sigaction = 0;
   std::uint32_t rt_sigreturn = 0;
+  std::uint32_t clone = 0;
+  std::uint32_t clone3 = 435;
 
   // The kernel's `struct sigaction`.
   std::uint8_t handler_offset = 0;

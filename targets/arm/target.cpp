@@ -32,6 +32,7 @@ Target make_target(const Abi& abi, std::vector<std::string> flags) {
                      .kill = 37,
                      .rt_sigaction = 174,
                      .rt_sigreturn = 173,
+                     .clone = 120,
                      .flags_offset = 4,
                      .flags_size = 4,
                      .restorer_offset = 8,

@@ -12,6 +12,8 @@ Target make_mips_target(const Abi& abi, const std::string& triple) {
                     .kill = n64 ? 5060U : 4037U,
                     .rt_sigaction = n64 ? 5013U : 4194U,
                     .rt_sigreturn = n64 ? 5211U : 4193U,
+                    .clone = n64 ? 5055U : 4120U,
+                    .clone3 = n64 ? 5435U : 4435U,
                     .handler_offset = abi.address_size,
                     .flags_offset = 0,
                     .flags_size = 4,

@@ -46,6 +46,7 @@ LinuxFacts linux_facts(const Abi& abi) {
                     .kill = 37,
                     .rt_sigaction = 173,
                     .rt_sigreturn = 172,
+                    .clone = 120,
                     .flags_offset = abi.address_size,
                     .flags_size = abi.address_size};
   // li r0, NUMBER; sc. On 64 bits, addi r1, r1, 128 comes first.

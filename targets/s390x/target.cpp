@@ -15,6 +15,7 @@ std::span<const Target> targets() {
                         .kill = 37,
                         .rt_sigaction = 174,
                         .rt_sigreturn = 173,
+                        .clone = 120,
                         .flags_offset = 8,
                         .flags_size = 8,
                         // GDB knows a frame with siginfo only when the trampoline is on the stack.

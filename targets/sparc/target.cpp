@@ -16,6 +16,7 @@ std::span<const Target> targets() {
                         .kill = 37,
                         .rt_sigaction = 102,
                         .rt_sigreturn = 101,
+                        .clone = 217,
                         .flags_offset = 8,
                         .flags_size = 8,
                         .sa_siginfo = 0x200,

@@ -21,6 +21,7 @@ std::span<const Target> targets() {
                      .kill = 62,
                      .rt_sigaction = 13,
                      .rt_sigreturn = 15,
+                     .clone = 56,
                      .flags_offset = 8,
                      .flags_size = 8,
                      .restorer_offset = 16,
@@ -43,6 +44,7 @@ std::span<const Target> targets() {
                  .kill = 37,
                  .rt_sigaction = 174,
                  .rt_sigreturn = 173,
+                 .clone = 120,
                  .flags_offset = 4,
                  .flags_size = 4,
                  // QEMU 7.2 misplaces its own trampoline for handlers with SA_SIGINFO.

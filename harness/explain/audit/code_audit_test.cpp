@@ -107,6 +107,38 @@ TEST_CASE("bytes with no table are a fault only if they are code", "[program]") 
   }
 }
 
+TEST_CASE("a finding of missing rows starts at the code, not at data or a veneer", "[program]") {
+  const std::string before = GENERATE(".byte 0x01, 0xc0, 0xff, 0xe0", "jmp 1f; jmp *0x1000(%rip)");
+  const Audited file;
+  file.build(right_leaf + ".p2align 4\n" + before +
+             "\n.p2align 4; 1: push %rbx; .rept 12; inc %ebx; .endr; pop %rbx; ret");
+  const Result result = file.lint();
+  REQUIRE(result.findings.size() == 1);
+  CHECK(result.findings[0].listing.at(0).text == "push rbx");
+  CHECK(result.shares.wrong == 15);
+}
+
+TEST_CASE("the helpers of .init, which run .ctors, are no fault", "[program]") {
+  const std::string helpers = R"(1: push %rbx; call 2f; pop %rbx; ret
+    2: push %rbx; .rept 12; inc %ebx; .endr; pop %rbx; ret
+  )";
+  const Audited file;
+  file.build(right_leaf + helpers + R"(.section .init, "ax"; call 1b; ret)");
+  CHECK(errors_of(file.lint()).empty());
+  file.build(right_leaf + helpers + "fn own; jmp 1b; end_fn own");
+  CHECK(errors_of(file.lint()).starts_with("missing-rows"));
+}
+
+TEST_CASE("the proof ends at a clone, whose child may have another stack", "[program]") {
+  const auto [number, errors] =
+      GENERATE(table<std::string, std::string>({{"56", ""}, {"435", ""}, {"39", "wrong-cfa f"}}));
+  const Audited file;
+  file.build(
+      "fn f; mov $" + number +
+      ", %eax; syscall; test %eax, %eax; jnz 1f; pop %rdi; call *%rdi; hlt; 1: ret; end_fn f");
+  CHECK(errors_of(file.lint()).substr(0, 11) == errors);
+}
+
 TEST_CASE("what the linker and the C runtime add is no fault", "[program]") {
   const std::string compiler =
       GENERATE("gcc", "aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc", "powerpc64le-linux-gnu-gcc",

@@ -1,5 +1,7 @@
 #include "harness/unwind/assembly/function_code.hpp"
 
+#include "targets/target.hpp"
+
 #include <algorithm>
 
 namespace jitrig::assembly {
@@ -12,6 +14,19 @@ bool writes_register(const Instruction& instruction, Slot slot) {
   return std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
     return effect.kind != Effect::Kind::store && effect.to == slot;
   });
+}
+
+/// Whether a system call may be one whose child resumes on another stack.
+bool may_be_clone(const FrameState& before) {
+  const LinuxFacts& kernel = target_of(before.abi()).kernel;
+  for (std::size_t slot = 0; slot < before.abi().registers.size(); ++slot) {
+    const Value number = before.in(static_cast<Slot>(slot));
+    if (number.base == Value::Base::zero &&
+        (number.offset == kernel.clone || number.offset == kernel.clone3)) {
+      return true;
+    }
+  }
+  return false;
 }
 
 } // namespace
@@ -136,7 +151,8 @@ Successors FunctionCode::successors(Offset offset, const SharedState& state) {
     return out;
   }
   out.end += instruction->size;
-  if (!instruction->effects_known) {
+  if (!instruction->effects_known ||
+      (instruction->flow == Flow::system_call && may_be_clone(*state))) {
     out.add({Edge::Kind::obscure, state});
   } else if (instruction->flow == Flow::next) {
     follow_plain(out, offset, *instruction, state);
