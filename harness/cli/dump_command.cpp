@@ -10,6 +10,7 @@
 #include "harness/report/verdict.hpp"
 
 #include <algorithm>
+#include <deque>
 #include <set>
 #include <thread>
 #include <unistd.h>
@@ -196,7 +197,7 @@ private:
                                                        : pasteable_command_here(words);
   }
 
-  /// In a child: the packed results, a zero, and the text.
+  /// In a child: the text, a zero, and the packed results.
   std::string examine_one(const std::filesystem::path& file) const {
     std::string text;
     std::vector<Result> results =
@@ -212,22 +213,23 @@ private:
                       [](const FunctionReport& one) { return one.suggestion.empty(); });
       }
     }
-    return pack_results(std::move(results)) + '\0' + text;
+    std::erase(text, '\0');
+    return text + '\0' + pack_results(std::move(results));
   }
 
   std::vector<Result> examine_in_parallel(const std::vector<std::filesystem::path>& files) {
     // They wait compressed, since each child starts with all of its parent's memory.
-    std::vector<ColdBytes> answers(files.size());
+    std::vector<std::string> answers(files.size());
     std::size_t done = 0;
     const auto on_end = [&](std::size_t job, const JobEnd& end) {
       const std::string_view answer = end.answer;
       const std::size_t split = answer.find('\0');
       if (!end.process.succeeded() || split == std::string_view::npos) {
-        answers[job] = ColdBytes(pack_results(
-            {{.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}}));
+        answers[job] = pack_results(
+            {{.scenario = files[job], .reason = "jitrig could not finish it\n" + end.output}});
       } else {
-        answers[job] = ColdBytes(answer.substr(0, split));
-        reporter_.print(answer.substr(split + 1));
+        answers[job] = answer.substr(split + 1);
+        reporter_.print(answer.substr(0, split));
       }
       if (++done; reporter_.is_terminal()) {
         const std::string count = fmt::format("{} of {} files", done, files.size());
@@ -242,12 +244,18 @@ private:
     if (signal != 0) {
       throw Interrupted{signal};
     }
-    std::vector<Result> results;
+    // A vector that grew would hold them twice.
+    std::deque<Result> unpacked;
     for (std::size_t job = 0; job < files.size(); ++job) {
-      for (Result& result : unpack_results(std::exchange(answers[job], {}).thaw_text())) {
+      unpack_results(std::exchange(answers[job], {}), [&](Result result) {
         result.package = packages_[job];
-        results.push_back(std::move(result));
-      }
+        unpacked.push_back(std::move(result));
+      });
+    }
+    std::vector<Result> results;
+    results.reserve(unpacked.size());
+    for (; !unpacked.empty(); unpacked.pop_front()) {
+      results.push_back(std::move(unpacked.front()));
     }
     return results;
   }

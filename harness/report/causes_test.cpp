@@ -134,9 +134,12 @@ TEST_CASE("packed results come back whole, with their listings") {
   for (Result& result : results) {
     result.findings[0].mechanism = "a row comes too late";
   }
-  const std::vector<Result> read = unpack_results(pack_results(results));
+  // Enough to fill several frames.
+  results[0].findings.resize(3000, Finding(results[0].findings[0]));
+  std::vector<Result> read;
+  unpack_results(pack_results(results), [&](Result result) { read.push_back(std::move(result)); });
   CHECK(read.at(1).findings.at(0).listing.empty());
-  CHECK(json_report(read) == json_report(results));
+  CHECK((json_report(read) == json_report(results)));
   CHECK(format_details(read.at(1), {}) == format_details(results[1], {}));
 }
 

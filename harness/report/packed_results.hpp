@@ -3,13 +3,16 @@
 
 #include "harness/report/result.hpp"
 
+#include <functional>
+
 namespace jitrig {
 
-/// It has no zero byte.
+/// Compressed.
 std::string pack_results(std::vector<Result> results);
-/// Listings are most of what a survey finds, and few are ever read. They stay compressed.
-std::vector<Result> unpack_results(std::string_view packed);
+void unpack_results(std::string_view packed, const std::function<void(Result)>& take);
 
+/// Listings are most of what an audit finds, and few are ever read.
+void put_listing_away(Finding& finding);
 /// A copy that has its listing at hand.
 Finding with_listing(Finding finding);
 

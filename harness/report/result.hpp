@@ -75,7 +75,7 @@ struct Finding {
   std::uint64_t instructions = 0;
   /// How the rows go wrong, as a phrase without names or numbers. If empty, the listing tells.
   std::string mechanism{};
-  ColdBytes cold_listing{}; ///< In a survey, the JSON of `listing`, in its place.
+  ColdBytes cold_listing{}; ///< In an audit, the JSON of `listing`, in its place.
 };
 
 struct FunctionReport {

@@ -20,29 +20,35 @@ std::size_t zstd_size(std::size_t result) {
 
 } // namespace
 
+Bytes compressed(ByteView bytes) {
+  Bytes room(ZSTD_compressBound(bytes.size()));
+  return {room.data(), room.data() + zstd_size(ZSTD_compress(room.data(), room.size(), bytes.data(),
+                                                             bytes.size(), 1))};
+}
+
+Bytes take_decompressed(ByteView& frames) {
+  const std::size_t size = zstd_size(ZSTD_findFrameCompressedSize(frames.data(), frames.size()));
+  Bytes bytes(ZSTD_getFrameContentSize(frames.data(), size));
+  zstd_size(ZSTD_decompress(bytes.data(), bytes.size(), frames.data(), size));
+  frames = frames.subspan(size);
+  return bytes;
+}
+
 struct ColdBytes::Block {
   Bytes bytes{};
-  std::size_t thawed_size = 0; ///< Zero until it is compressed.
-
-  void compress() {
-    Bytes room(ZSTD_compressBound(bytes.size()));
-    const std::size_t size =
-        zstd_size(ZSTD_compress(room.data(), room.size(), bytes.data(), bytes.size(), 1));
-    thawed_size = bytes.size();
-    bytes = Bytes(room.data(), room.data() + size);
-  }
+  bool is_compressed = false;
 };
 
 ColdBytes::ColdBytes(ByteView bytes) : size_(static_cast<std::uint32_t>(bytes.size())) {
   thread_local std::weak_ptr<Block> open;
   block_ = open.lock();
-  if (!block_ || block_->thawed_size != 0) {
+  if (!block_ || block_->is_compressed) {
     open = block_ = std::make_shared<Block>();
   }
   offset_ = static_cast<std::uint32_t>(block_->bytes.size());
   block_->bytes.insert(block_->bytes.end(), bytes.begin(), bytes.end());
   if (block_->bytes.size() >= cold_block_size) {
-    block_->compress();
+    *block_ = {compressed(block_->bytes), true};
   }
 }
 
@@ -66,14 +72,11 @@ ByteView ColdBytes::view() const {
     Bytes bytes{};
   };
   thread_local Thawed latest;
-  if (block_->thawed_size != 0 && latest.block != block_) {
-    latest.block.reset();
-    latest.bytes.resize(block_->thawed_size);
-    zstd_size(ZSTD_decompress(latest.bytes.data(), latest.bytes.size(), block_->bytes.data(),
-                              block_->bytes.size()));
-    latest.block = block_;
+  if (block_->is_compressed && latest.block != block_) {
+    ByteView frame = block_->bytes;
+    latest = {block_, take_decompressed(frame)};
   }
-  return ByteView(block_->thawed_size != 0 ? latest.bytes : block_->bytes).subspan(offset_, size_);
+  return ByteView(block_->is_compressed ? latest.bytes : block_->bytes).subspan(offset_, size_);
 }
 
 } // namespace jitrig

@@ -7,6 +7,11 @@
 
 namespace jitrig {
 
+/// With Zstandard.
+Bytes compressed(ByteView bytes);
+/// Takes what one call of `compressed` made from the front of `frames`.
+Bytes take_decompressed(ByteView& frames);
+
 /// Bytes that will not be read for long. Those that a thread puts away in turn are compressed
 /// together, since a JIT's objects and frames are much alike. Copies are cheap. Threads that share
 /// any need a lock.

@@ -1,6 +1,7 @@
 #include "harness/explain/audit/audit.hpp"
 #include "harness/object/tables/cfi_table.hpp"
 #include "harness/object/tables/exidx_table.hpp"
+#include "harness/report/packed_results.hpp"
 #include "harness/unwind/assembly/profile_listing.hpp"
 
 #include <fmt/core.h>
@@ -44,7 +45,7 @@ void Audit::report(Finding finding, const FunctionSymbol& function) {
   }
   finding.producer = producers.of_faulty_code(address);
   std::tie(finding.source, finding.line) = object.source_at(address);
-  result.findings.push_back(std::move(finding));
+  put_listing_away(result.findings.emplace_back(std::move(finding)));
 }
 
 void Audit::require_tables(const FunctionSymbol& function, Readers tables,
