@@ -45,6 +45,18 @@ TEST_CASE("generated code is known by its cause, within a bound") {
   shell.expect(1, "NAME=same jitrig check --baseline b -- ./jit push 17", "now in 17");
 }
 
+TEST_CASE("a cut chain has one cause, whether or not a loop comes round again") {
+  const auto [recorded, gated] = GENERATE(table<int, int>({{1, 2}, {2, 1}}));
+  const GateShell shell;
+  const auto check = [](int turns, const std::string& options) {
+    return fmt::format(
+        "TURNS={} jitrig check --unwinder frame-pointer --baseline b {} -- ./jit loop 9", turns,
+        options);
+  };
+  shell.expect(0, check(recorded, "--update-baseline"), "frame-lost in code from gdb");
+  shell.expect(0, check(gated, ""));
+}
+
 TEST_CASE("a JIT's few functions are known by their names, if those last") {
   const GateShell shell;
   shell.must("NAME='operator*' jitrig check --baseline b --update-baseline -- ./jit push 1");

@@ -43,9 +43,16 @@ std::string_view pattern_of(const Abi& abi, Decoder& decoder, const FunctionReco
       finding.code == "wrong-location" || finding.severity == Severity::warning) {
     return "any";
   }
-  const auto name = finding.code == "frame-lost" ? name_chain_change : name_frame_change;
+  const bool is_of_chain = finding.code == "frame-lost";
+  const auto name = is_of_chain ? name_chain_change : name_frame_change;
+  // A chain that was whole on entry may have been cut further on, by a loop that only some runs
+  // take.
+  const bool is_cut_inside = is_of_chain && !function.executed.empty() &&
+                             function.executed.begin()->first != finding.offsets.front();
   const std::span before(instructions.begin(),
-                         std::ranges::lower_bound(instructions, finding.offsets.front()));
+                         is_cut_inside
+                             ? instructions.end()
+                             : std::ranges::lower_bound(instructions, finding.offsets.front()));
   for (const std::uint64_t offset : before | std::views::reverse) {
     const std::optional<Instruction> instruction = function.decode(decoder, offset);
     if (instruction && instruction->flow == Flow::next && !name(abi, *instruction).empty()) {

@@ -13,7 +13,9 @@ static const struct {
 } kinds[] = {{"right", "\x90\xc3"},
              {"push", "\x50\x58\xc3"},
              {"late_push", "\x90\x90\x51\x59\xc3"},
-             {"sub", "\x48\x83\xec\x08\x48\x83\xc4\x08\xc3"}};
+             {"sub", "\x48\x83\xec\x08\x48\x83\xc4\x08\xc3"},
+             // push rbp; 1: nop; xor ebp, ebp; dec edi; jg 1b; pop rbp; ret
+             {"loop", "\x55\x90\x31\xed\xff\xcf\x7f\xf9\x5d\xc3"}};
 
 int main(int count, char** words) {
   char* next =
@@ -32,7 +34,7 @@ int main(int count, char** words) {
           .name = name, .address = (uintptr_t)next, .size = strlen(next)};
       jitrig_registration* registration = NULL;
       jitrig_register(&function, 1, NULL, &registration);
-      ((void (*)(void))next)();
+      ((void (*)(int))next)(getenv("TURNS") != NULL ? atoi(getenv("TURNS")) : 1);
     }
   }
   return 0;
