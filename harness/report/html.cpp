@@ -8,6 +8,8 @@
 #include <fmt/core.h>
 #include <zlib.h>
 
+#include <array>
+
 namespace jitrig {
 namespace {
 
@@ -42,15 +44,32 @@ std::string base64_of(ByteView bytes) {
 }
 
 /// Compressed, listings take a twentieth of the room; and in base 64 no name can end the element.
-std::string data_element(std::string_view id, std::string_view json) {
-  uLongf size = compressBound(json.size());
-  Bytes packed(size);
-  if (compress(packed.data(), &size, reinterpret_cast<const Bytef*>(json.data()), json.size()) !=
-      Z_OK) {
+std::string data_element(std::string_view id, const std::function<void(const ReportSink&)>& write) {
+  z_stream stream{};
+  if (deflateInit(&stream, Z_DEFAULT_COMPRESSION) != Z_OK) {
     throw std::bad_alloc();
   }
+  const std::unique_ptr<z_stream, decltype(&deflateEnd)> ender(&stream, deflateEnd);
+  Bytes packed;
+  const auto add = [&](std::string_view json, int flush) {
+    stream.next_in = reinterpret_cast<Bytef*>(const_cast<char*>(json.data()));
+    stream.avail_in = static_cast<uInt>(json.size());
+    std::array<Bytef, 4096> out;
+    do {
+      stream.next_out = out.data();
+      stream.avail_out = out.size();
+      deflate(&stream, flush);
+      packed.insert(packed.end(), out.data(), stream.next_out);
+    } while (stream.avail_out == 0);
+  };
+  write([&](std::string_view json) { add(json, Z_NO_FLUSH); });
+  add("", Z_FINISH);
   return fmt::format("<script type=\"application/octet-stream\" id=\"{}\">{}</script>\n", id,
-                     base64_of(ByteView(packed).first(size)));
+                     base64_of(packed));
+}
+
+std::string data_element(std::string_view id, std::string_view json) {
+  return data_element(id, [&](const ReportSink& sink) { sink(json); });
 }
 
 /// Writes as many as fit in `room` bytes, in parts that a browser unpacks in an instant, and then
@@ -84,7 +103,8 @@ void write_details(std::span<const PageDetail> details, std::span<const Result> 
 void write_html_report(const Overview& overview, bool strict, const ReportSink& sink) {
   const std::size_t split = page_template.find(data_marker);
   const std::size_t per_site = findings_per_site(overview, most_listed_findings);
-  const std::string index = data_element("index", page_index(overview, strict, per_site));
+  const std::string index = data_element(
+      "index", [&](const ReportSink& to) { write_page_index(overview, strict, per_site, to); });
   sink(page_template.substr(0, split));
   sink(
       fmt::format("<noscript><pre>{}\nThe rest of this report needs JavaScript.</pre></noscript>\n",

@@ -151,21 +151,30 @@ std::size_t findings_per_site(const Overview& overview, std::size_t limit) {
   return 1 + static_cast<std::size_t>(std::ranges::partition_point(larger, fits) - larger.begin());
 }
 
-std::string page_index(const Overview& overview, bool strict, std::size_t per_site) {
+void write_page_index(const Overview& overview, bool strict, std::size_t per_site,
+                      const ReportSink& sink) {
   const std::span<const Result> results = overview.results;
   const std::vector<std::string> blame = blame_for_failures(results);
-  return json_row(verdict_of(results, strict), shares_row(overview.shares),
-                  json_or_null(overview.coverage), json_list(matrix_columns(results)),
-                  json_list(std::views::iota(std::size_t{0}, results.size()),
-                            [&](std::size_t at) { return result_row(results[at], blame[at]); }),
-                  json_list(overview.causes,
-                            [&](const CommonCause& cause) {
-                              return cause_row(cause, results, per_site);
-                            }),
-                  explanation_rows(results),
-                  disagreement_rows(results, debugger_disagreements(results)),
-                  disagreement_rows(results, host_disagreements(results)))
-      .text;
+  // The two long lists of a survey are never held whole.
+  const auto write_list = [&](std::size_t count, auto row_at) {
+    sink(",[");
+    for (std::size_t at = 0; at < count; ++at) {
+      sink((at == 0 ? "" : ",") + row_at(at).text);
+    }
+    sink("]");
+  };
+  std::string head = json_row(verdict_of(results, strict), shares_row(overview.shares),
+                              json_or_null(overview.coverage), json_list(matrix_columns(results)))
+                         .text;
+  head.pop_back();
+  sink(head);
+  write_list(results.size(), [&](std::size_t at) { return result_row(results[at], blame[at]); });
+  write_list(overview.causes.size(),
+             [&](std::size_t at) { return cause_row(overview.causes[at], results, per_site); });
+  sink(',' + json_row(explanation_rows(results),
+                      disagreement_rows(results, debugger_disagreements(results)),
+                      disagreement_rows(results, host_disagreements(results)))
+                 .text.substr(1));
 }
 
 std::string PageDetail::key() const {

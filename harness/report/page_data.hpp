@@ -9,7 +9,8 @@ namespace jitrig {
 std::size_t findings_per_site(const Overview& overview, std::size_t limit);
 
 /// What is searched and sorted: a row for each result, cause and listed finding.
-std::string page_index(const Overview& overview, bool strict, std::size_t per_site);
+void write_page_index(const Overview& overview, bool strict, std::size_t per_site,
+                      const ReportSink& sink);
 
 /// What is unpacked only when a reader opens it.
 struct PageDetail {

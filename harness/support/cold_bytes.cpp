@@ -8,7 +8,7 @@ namespace jitrig {
 namespace {
 
 /// A read may have to decompress this much.
-constexpr std::size_t cold_block_size = 16'384;
+constexpr std::size_t cold_block_size = 65'536;
 
 /// With enough room and whole data, only memory can be lacking.
 std::size_t zstd_size(std::size_t result) {

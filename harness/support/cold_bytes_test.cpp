@@ -8,7 +8,7 @@ namespace jitrig {
 
 TEST_CASE("cold bytes come back whole, in any order, before and after they are compressed") {
   const auto numbered = [](std::size_t number) {
-    Bytes bytes(number % 100 == 99 ? 40'000 : number * 7 % 900);
+    Bytes bytes(number % 100 == 99 ? 90'000 : number * 7 % 900);
     std::iota(bytes.begin(), bytes.end(), static_cast<std::uint8_t>(number));
     return bytes;
   };
