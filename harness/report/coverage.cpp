@@ -24,6 +24,11 @@ std::uint64_t unchecked_in(const Shares& shares) {
   return sum;
 }
 
+/// What `dump` read names no engine.
+bool is_of_a_run(std::span<const Result> results) {
+  return !std::ranges::all_of(results, &std::string::empty, &Result::engine);
+}
+
 } // namespace
 
 void Shares::add_unchecked(std::string_view reason, std::uint64_t instructions) {
@@ -109,7 +114,6 @@ std::vector<std::string> describe_shares(std::span<const Result> results) {
 
 std::vector<std::string> describe_shares(const Shares& shares, std::span<const Result> results) {
   constexpr std::size_t shown_reasons = 3;
-  const bool has_run = !std::ranges::all_of(results, &std::string::empty, &Result::engine);
   const std::uint64_t all = shares.proved + shares.wrong + unchecked_in(shares);
   if (all == 0) {
     return {};
@@ -119,10 +123,10 @@ std::vector<std::string> describe_shares(const Shares& shares, std::span<const R
     const double rounded = percent_of(static_cast<double>(part), all);
     return rounded == 0 && part != 0 ? std::string("under 0.1%") : fmt::format("{}%", rounded);
   };
-  std::vector<std::string> lines{fmt::format("of {}{}, {} proved, {} wrong, {} unchecked",
-                                             counted(all, "instruction"),
-                                             has_run ? " that ran" : "", percent(shares.proved),
-                                             percent(shares.wrong), percent(unchecked_in(shares)))};
+  std::vector<std::string> lines{
+      fmt::format("of {}{}, {} proved, {} wrong, {} unchecked", counted(all, "instruction"),
+                  is_of_a_run(results) ? " that ran" : "", percent(shares.proved),
+                  percent(shares.wrong), percent(unchecked_in(shares)))};
   for (const UncheckedShare& share :
        std::span(shares.unchecked).first(std::min(shares.unchecked.size(), shown_reasons))) {
     lines.push_back(fmt::format("  {} unchecked: {}", percent(share.instructions), share.reason));
@@ -132,7 +136,8 @@ std::vector<std::string> describe_shares(const Shares& shares, std::span<const R
 
 bool require_coverage(std::span<Result> results, const CoverageGates& gates) {
   std::string shortfall;
-  if (const double reached = gates.coverage != 0 ? coverage_of(results).value_or(0) : 0;
+  const auto measure = is_of_a_run(results) ? coverage_of : share_with_verdict;
+  if (const double reached = gates.coverage != 0 ? measure(results).value_or(0) : 0;
       reached < gates.coverage) {
     shortfall = fmt::format("{}% of the chosen code was checked, and --min-coverage is {}%",
                             reached, gates.coverage);

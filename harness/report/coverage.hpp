@@ -28,7 +28,8 @@ struct CoverageGates {
   double proved = 0;
 };
 
-/// Fails those that held, if together they reach less.
+/// Fails those that held, if together they reach less. If all are `dump`'s, coverage is as `dump`
+/// measures it: the share with a verdict.
 /// Returns whether the gates held.
 bool require_coverage(std::span<Result> results, const CoverageGates& gates);
 
