@@ -106,4 +106,6 @@ function(jitrig_embed_text target file include_name)
   file(READ "${PROJECT_SOURCE_DIR}/${file}" text)
   file(CONFIGURE OUTPUT "generated/${include_name}" CONTENT "R\"embedded(@text@)embedded\"" @ONLY)
   target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/generated")
+  # The limit of 65,536 is the standard's least; neither GCC nor Clang has one.
+  target_compile_options(${target} PRIVATE -Wno-overlength-strings)
 endfunction()

@@ -13,13 +13,9 @@
 namespace jitrig {
 namespace {
 
-// The page is longer than the standard obliges a compiler to take.
-#pragma GCC diagnostic push
-#pragma GCC diagnostic ignored "-Woverlength-strings"
 constexpr std::string_view page_template =
 #include "report_page.inc"
     ;
-#pragma GCC diagnostic pop
 constexpr std::string_view data_marker = "<!-- data -->";
 /// Details are left out, the least important first, rather than pass this.
 constexpr std::size_t most_page_bytes = 9'000'000;
