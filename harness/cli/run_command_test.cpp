@@ -207,6 +207,16 @@ TEST_CASE("missing tools are gaps with a package to install") {
   CHECK_THAT(run.output, contains("install qemu-user"));
 }
 
+TEST_CASE("a frame that GDB refuses at first is asked for again") {
+  if (!find_program({"gdb-multiarch"})) {
+    SKIP_TEST("gdb-multiarch is not installed");
+  }
+  // On s390x, GDB 13 first says "PC not saved" of code that it does not know.
+  const ProgramOutput run =
+      UserSession().run("run control-unregistered --target s390x --engine unicorn");
+  CHECK_THAT(run.output, contains("1 XFAIL"));
+}
+
 TEST_CASE("report merges hosts and shows where they differ") {
   const UserSession session;
   const std::string run = "run first-trace --target ppc --engine qemu --debugger none";

@@ -41,7 +41,11 @@ public:
     if (const auto missing = missing_stop()) {
       return Difference{*step_.stop, *missing};
     }
-    const StackFrame frame = debugger_.backtrace(1).at(0);
+    const std::vector<StackFrame> frames = debugger_.backtrace(1);
+    if (frames.empty()) {
+      return Difference{*step_.stop, "no frame"};
+    }
+    const StackFrame& frame = frames.front();
     return frame_matches(*step_.stop, frame) ? Verdict() : Difference{*step_.stop, describe(frame)};
   }
 

@@ -153,11 +153,12 @@ public:
 
   std::vector<StackFrame> backtrace(std::size_t most_frames) override {
     MiValue reply;
-    // An unwinding error loses the whole list, so ask for more and more of it instead.
+    // An unwinding error loses the whole list, so ask for more and more of it instead. GDB may give
+    // at the second asking what it refused at the first.
     try {
       reply = list_frames(most_frames);
     } catch (const Refusal&) {
-      for (std::size_t count = 1; count < most_frames && try_list_frames(count, reply); ++count) {
+      for (std::size_t count = 1; count <= most_frames && try_list_frames(count, reply); ++count) {
       }
     }
     std::vector<StackFrame> frames;
