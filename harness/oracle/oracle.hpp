@@ -80,7 +80,6 @@ public:
   const RowFinder rows{abi, options.unwinder};
   ShapeTable shapes{abi, instances.preserved()};
   ParkedStacks parked{abi};
-  std::atomic<std::uint32_t> shortcut_epoch = 0; ///< See `ShortcutCache`.
   std::set<Address> signal_trampolines;
   std::set<Address> requested_halts;
   /// Of registered code. `is_added` is false just before the unit leaves the code map.

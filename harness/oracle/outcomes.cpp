@@ -16,8 +16,13 @@ void Inspector::on_chosen_return(Machine& machine) {
   Activation& caller = stack.at(stack.depth() - 2);
   const bool is_to_chosen = call != nullptr && call->is_chosen && caller.has_truth();
   // The callee may have overwritten what the caller's rules read.
-  caller.doubt_held_slots();
-  if (is_to_chosen) {
+  const bool is_intact = is_to_chosen && caller.shape != nullptr &&
+                         caller.shape == stack.top().callers_shape &&
+                         caller.shape->held_slots.pass(caller, machine);
+  if (!is_intact) {
+    caller.doubt_held_slots();
+  }
+  if (is_to_chosen && !is_intact) {
     const std::size_t earlier = caller.rare ? caller.rare->claims.size() : 0;
     check_call_site(stack.depth() - 1, machine);
     for (Claim& claim :

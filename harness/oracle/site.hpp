@@ -73,6 +73,7 @@ struct Segment : ShortcutList {
   /// By shortcuts, in code that is only observed.
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
+  Slot store_base = no_slot; ///< Its probe is given this register's value.
   SlotMask watched = 0;
   std::span<const Step> steps{};
   Segment* next_alike = nullptr; ///< Starts at the same site.

@@ -62,7 +62,7 @@ void Stepper::arrive(Site& site, Machine& machine) {
       }
     }
     predicated_until_ = is_taken ? 0 : predicated_until_;
-    tracker_.follow(transfer, site, machine);
+    tracker_.follow(transfer, site, machine.value(sp_), machine);
   }
   if (!tracker_.is_located()) {
     locate(site, machine);

@@ -1,8 +1,10 @@
-// Where QEMU calls the plugin. No exception may pass through QEMU's frames.
+// Where QEMU calls the plugin. Nothing up there catches an exception, so one ends the process
+// through `GuestProcess::fail_for_exception`.
 
 #include "harness/plugin/guest_process.hpp"
 
 #include <cstdio>
+#include <exception>
 
 #ifdef __SANITIZE_THREAD__
 #include <sanitizer/tsan_interface.h>
@@ -11,67 +13,52 @@
 namespace jitrig {
 namespace {
 
-template <typename Work> [[gnu::always_inline]] inline auto guarded(Work work) noexcept {
-  try {
-    return work();
-  } catch (...) {
-    GuestProcess::instance().fail_for_exception();
-  }
-}
-
 GuestThread& as_thread(void* thread) { return *static_cast<GuestThread*>(thread); }
+BlockInspector& inspector_of(void* thread) { return as_thread(thread).inspector; }
+Site& as_site(void* site) { return *static_cast<Site*>(site); }
+Segment& as_segment(void* segment) { return *static_cast<Segment*>(segment); }
 GuestProcess& process() { return GuestProcess::instance(); }
 
-void on_arrive(void* thread, void* site) {
-  guarded([&] { as_thread(thread).inspector.arrive(*static_cast<Site*>(site)); });
+void on_arrive(void* thread, void* site, Address sp, Address /*none*/) {
+  inspector_of(thread).arrive(as_site(site), sp);
 }
 
-// Out of line, so that the common case below needs no frame of its own.
-[[gnu::noinline]] void arrive_and_run(BlockInspector& inspector, Segment& segment) {
-  guarded([&] { inspector.arrive(*segment.first); });
-  inspector.run(segment, true);
+void on_arrive_and_run(void* thread, void* segment, Address sp, Address store_base) {
+  inspector_of(thread).arrive_and_run(as_segment(segment), sp, store_base);
 }
 
-void on_arrive_and_run(void* thread, void* data) {
-  BlockInspector& inspector = as_thread(thread).inspector;
-  Segment& segment = *static_cast<Segment*>(data);
-  if (inspector.is_marked()) {
-    arrive_and_run(inspector, segment);
-  } else {
-    inspector.run(segment, true);
-  }
+void on_start_and_run(void* thread, void* segment, Address sp, Address store_base) {
+  inspector_of(thread).start_and_run(as_segment(segment), sp, store_base);
 }
 
-void on_run(void* thread, void* segment) {
-  as_thread(thread).inspector.run(*static_cast<Segment*>(segment), false);
+void on_run(void* thread, void* segment, Address sp, Address store_base) {
+  inspector_of(thread).run(as_segment(segment), sp, store_base);
 }
 
-void on_hook(void* thread, void* site) {
-  guarded([&] { process().call_hook(as_thread(thread), *static_cast<Site*>(site)); });
+void on_hook(void* thread, void* site, Address /*none*/, Address /*none*/) {
+  process().call_hook(as_thread(thread), as_site(site));
 }
 
-void on_stack_load(void* thread, void* site) {
-  guarded([&] { as_thread(thread).inspector.load_stack_pointer(*static_cast<Site*>(site)); });
+void on_stack_load(void* thread, void* site, Address /*none*/, Address /*none*/) {
+  inspector_of(thread).load_stack_pointer(as_site(site));
 }
 
-void on_vectors(void* thread, void* site) {
-  guarded([&] { as_thread(thread).inspector.look_at_vectors(*static_cast<Site*>(site)); });
+void on_vectors(void* thread, void* site, Address /*none*/, Address /*none*/) {
+  inspector_of(thread).look_at_vectors(as_site(site));
 }
 
-void on_opening(void* thread, void* site) {
-  guarded([&] { process().record_opening(as_thread(thread), *static_cast<Site*>(site)); });
+void on_opening(void* thread, void* site, Address /*none*/, Address /*none*/) {
+  process().record_opening(as_thread(thread), as_site(site));
 }
 
 /// QEMU must call it directly, since the return address says which instruction this is.
-void on_sample(void* thread, void* site) {
-  const auto host_pc = reinterpret_cast<std::uintptr_t>(__builtin_return_address(0));
-  guarded([&] { process().sample(as_thread(thread), *static_cast<Site*>(site), host_pc); });
+void on_sample(void* thread, void* site, Address /*none*/, Address /*none*/) {
+  process().sample(as_thread(thread), as_site(site),
+                   reinterpret_cast<std::uintptr_t>(__builtin_return_address(0)));
 }
 
-void on_counted_block(void* thread, void* count) {
-  guarded([&] {
-    process().count_instructions(as_thread(thread), reinterpret_cast<std::uintptr_t>(count));
-  });
+void on_counted_block(void* thread, void* count, Address /*none*/, Address /*none*/) {
+  process().count_instructions(as_thread(thread), reinterpret_cast<std::uintptr_t>(count));
 }
 
 // ThreadSanitizer cannot see how QEMU hands a block to other threads, or how it stops them all.
@@ -80,9 +67,9 @@ char to_blocks, from_blocks;
 void hand_to_blocks() { __tsan_release(&to_blocks); }
 void take_from_blocks() { __tsan_acquire(&from_blocks); }
 template <auto callback>
-constexpr auto in_block = [](void* thread, void* data) {
+constexpr auto in_block = [](void* thread, void* data, Address first, Address second) {
   __tsan_acquire(&to_blocks);
-  callback(thread, data);
+  callback(thread, data, first, second);
   __tsan_release(&from_blocks);
 };
 #else
@@ -93,103 +80,114 @@ template <auto callback> constexpr auto in_block = callback;
 
 void on_all_stopped() {
   take_from_blocks();
-  guarded([] { process().free_ended_instances(); });
+  process().free_ended_instances();
   hand_to_blocks();
+}
+
+void insert(const Probe& probe, const Abi& abi) {
+  jitrig_call call{.index = probe.index,
+                   .callback = nullptr,
+                   .data = probe.data,
+                   .needs_mark = probe.needs_mark,
+                   .register_count = 0,
+                   .registers = {abi.stack_pointer}};
+  const auto give_segment_to = [&](auto callback) {
+    const Slot base = as_segment(probe.data).store_base;
+    call.callback = callback;
+    call.register_count = base != no_slot ? 2 : 1;
+    call.registers[1] = base != no_slot ? abi.registers[base].dwarf : 0;
+  };
+  switch (probe.kind) {
+  case Probe::Kind::arrive:
+    call.callback = in_block<on_arrive>;
+    call.register_count = 1;
+    break;
+  case Probe::Kind::arrive_and_run:
+    give_segment_to(in_block<on_arrive_and_run>);
+    break;
+  case Probe::Kind::start_and_run:
+    give_segment_to(in_block<on_start_and_run>);
+    break;
+  case Probe::Kind::run:
+    give_segment_to(in_block<on_run>);
+    break;
+  case Probe::Kind::hook:
+    call.callback = in_block<on_hook>;
+    break;
+  case Probe::Kind::vectors:
+    call.callback = in_block<on_vectors>;
+    break;
+  case Probe::Kind::opening:
+    call.callback = in_block<on_opening>;
+    break;
+  case Probe::Kind::sample:
+    call.callback = on_sample;
+    break;
+  case Probe::Kind::load_stack_pointer:
+    call.callback = in_block<on_stack_load>;
+    break;
+  case Probe::Kind::mark:
+    jitrig_qemu_set_mark(probe.index, reinterpret_cast<std::uintptr_t>(probe.data));
+    return;
+  }
+  jitrig_qemu_call(&call);
 }
 
 void translate(GuestThread& thread, const jitrig_block& block) {
   if (process().limits_instructions()) {
-    jitrig_qemu_call(0, on_counted_block, reinterpret_cast<void*>(block.count));
+    jitrig_call count{};
+    count.callback = on_counted_block;
+    count.data = reinterpret_cast<void*>(block.count);
+    jitrig_qemu_call(&count);
   }
-  for (const auto [index, kind, data] :
-       process().translate(thread, {{block.addresses, block.count + 1},
-                                    block.mode,
-                                    block.predicated,
-                                    block.returns_at_once})) {
-    switch (kind) {
-    case Probe::Kind::arrive:
-      jitrig_qemu_call_if_marked(index, in_block<on_arrive>, data);
-      break;
-    case Probe::Kind::arrive_and_run:
-      jitrig_qemu_call(index, in_block<on_arrive_and_run>, data);
-      break;
-    case Probe::Kind::run:
-      jitrig_qemu_call(index, in_block<on_run>, data);
-      break;
-    case Probe::Kind::hook:
-      jitrig_qemu_call(index, in_block<on_hook>, data);
-      break;
-    case Probe::Kind::vectors:
-      jitrig_qemu_call(index, in_block<on_vectors>, data);
-      break;
-    case Probe::Kind::opening:
-      jitrig_qemu_call(index, in_block<on_opening>, data);
-      break;
-    case Probe::Kind::sample:
-      jitrig_qemu_call(index, on_sample, data);
-      break;
-    case Probe::Kind::load_stack_pointer:
-      jitrig_qemu_call(index, in_block<on_stack_load>, data);
-      break;
-    case Probe::Kind::mark:
-      jitrig_qemu_set_mark(index, reinterpret_cast<std::uintptr_t>(data));
-      break;
-    }
+  for (const Probe& probe :
+       process().translate(thread, {.bounds = {block.addresses, block.count + 1},
+                                    .mode = block.mode,
+                                    .predicated = block.predicated,
+                                    .returns_at_once = block.returns_at_once,
+                                    .is_marked = block.is_marked})) {
+    insert(probe, process().abi());
   }
   hand_to_blocks();
 }
 
 /// For an event that concerns the instruction at which a thread stands.
 template <void (BlockInspector::*event)(Address)> void at_pc(void* thread) {
-  guarded([&] {
-    (as_thread(thread).inspector.*event)(jitrig_qemu_pc(as_thread(thread).machine.cpu()));
-  });
+  (as_thread(thread).inspector.*event)(jitrig_qemu_pc(as_thread(thread).machine.cpu()));
 }
 
 constexpr jitrig_events events{
-    .cpu_chosen = [](const char* name) { guarded([&] { process().choose_cpu(name); }); },
-    .vdso_loaded = [](std::uint8_t* page,
-                      std::size_t size) { guarded([&] { process().load_vdso({page, size}); }); },
-    .thread_started = [](jitrig_cpu* cpu) -> void* {
-      return guarded([&] { return &process().start_thread(cpu); });
-    },
-    .thread_ended = [](void* thread) { guarded([&] { process().end_thread(as_thread(thread)); }); },
-    .translating =
-        [](void* thread, const jitrig_block* block) {
-          guarded([&] { translate(as_thread(thread), *block); });
-        },
+    .cpu_chosen = [](const char* name) { process().choose_cpu(name); },
+    .vdso_loaded = [](std::uint8_t* page, std::size_t size) { process().load_vdso({page, size}); },
+    .thread_started = [](jitrig_cpu* cpu) -> void* { return &process().start_thread(cpu); },
+    .thread_ended = [](void* thread) { process().end_thread(as_thread(thread)); },
+    .translating = [](void* thread,
+                      const jitrig_block* block) { translate(as_thread(thread), *block); },
     .mapped =
         [](void* thread, std::uint64_t start, std::uint64_t size, bool executable, int file,
            std::uint64_t offset) {
-          guarded([&] {
-            process().map(static_cast<GuestThread*>(thread), {start, start + size}, executable,
-                          file, offset);
-          });
+          process().map(static_cast<GuestThread*>(thread), {start, start + size}, executable, file,
+                        offset);
         },
-    .unmapped =
-        [](std::uint64_t start, std::uint64_t size) {
-          guarded([&] { process().unmap({start, start + size}); });
-        },
-    .made_executable =
-        [](std::uint64_t start, std::uint64_t size) {
-          guarded([&] { process().make_executable({start, start + size}); });
-        },
+    .unmapped = [](std::uint64_t start,
+                   std::uint64_t size) { process().unmap({start, start + size}); },
+    .made_executable = [](std::uint64_t start,
+                          std::uint64_t size) { process().make_executable({start, start + size}); },
     .protection_changed = [] { process().change_protection(); },
-    .opened = [](const char* path, int file) { guarded([&] { process().open(path, file); }); },
-    .wrote = [](void* thread,
-                int file) { guarded([&] { process().after_write(as_thread(thread), file); }); },
+    .opened = [](const char* path, int file) { process().open(path, file); },
+    .wrote = [](void* thread, int file) { process().after_write(as_thread(thread), file); },
     .rewound = at_pc<&BlockInspector::rewind>,
     .signal_arriving = at_pc<&BlockInspector::before_signal>,
     .signal_delivered = at_pc<&BlockInspector::after_signal>,
-    .forking = [](void* thread) { guarded([&] { process().before_fork(as_thread(thread)); }); },
-    .forked = [](void* thread) { guarded([&] { process().after_fork(as_thread(thread)); }); },
-    .secluding = [] { guarded([] { process().before_seclusion(); }); },
-    .lacked = [](const char* what) { guarded([&] { process().note_lack(what); }); },
-    .executing = [](jitrig_exec* call) { guarded([&] { process().before_exec(*call); }); },
-    .exec_failed = [] { guarded([] { process().after_failed_exec(); }); },
+    .forking = [](void* thread) { process().before_fork(as_thread(thread)); },
+    .forked = [](void* thread) { process().after_fork(as_thread(thread)); },
+    .secluding = [] { process().before_seclusion(); },
+    .lacked = [](const char* what) { process().note_lack(what); },
+    .executing = [](jitrig_exec* call) { process().before_exec(*call); },
+    .exec_failed = [] { process().after_failed_exec(); },
     .exiting =
         [](void* thread, const jitrig_end* how) {
-          guarded([&] { process().end(static_cast<GuestThread*>(thread), *how); });
+          process().end(static_cast<GuestThread*>(thread), *how);
         },
     .all_stopped = on_all_stopped,
     .broken =
@@ -214,6 +212,7 @@ int qemu_plugin_install(std::uint64_t id, const void* /*about_qemu*/, int count,
     std::fprintf(stderr, "jitrig: %s\n", error.what());
     return 1;
   }
+  std::set_terminate([] { jitrig::process().fail_for_exception(); });
   jitrig_qemu_connect(id, &jitrig::events);
   return 0;
 }

@@ -90,7 +90,10 @@ void GuestProcess::fail(const std::string& reason, bool is_limit) {
 
 void GuestProcess::fail_for_exception() {
   try {
-    throw;
+    if (const std::exception_ptr uncaught = std::current_exception()) {
+      std::rethrow_exception(uncaught);
+    }
+    fail("the plugin was terminated");
   } catch (const std::bad_alloc&) {
     lock();
     reserve_ = Bytes();
@@ -109,13 +112,13 @@ GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
   const bool is_first = layout_.readable == 0;
   if (is_first) {
     QemuMachine::lay_out(oracle_.abi, cpu, layout_);
+    planner_.passes_registers(layout_.passed);
     const char* requested = std::getenv("QEMU_CPU");
     correspondent_.say(
         message::Started{program_, cpu_, requested != nullptr ? requested : "",
                          correspondent_.settings().sysroot == jitrig_qemu_sysroot()});
   }
-  GuestThread& thread =
-      *new GuestThread(oracle_, layout_, cpu, [] { instance_->fail_for_exception(); });
+  GuestThread& thread = *new GuestThread(oracle_, layout_, cpu);
   if (is_first) {
     thread.machine.stand_at(jitrig_qemu_pc(cpu));
     require_fit(oracle_.abi, jitrig_qemu_fit(cpu), thread.machine);

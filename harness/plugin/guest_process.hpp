@@ -21,9 +21,10 @@ public:
 
   /// Tells jitrig, and kills the process.
   [[noreturn]] void fail(const std::string& reason, bool is_limit = false);
-  /// Call it from a `catch`.
+  /// For one that nothing has caught.
   [[noreturn]] void fail_for_exception();
 
+  const Abi& abi() const { return oracle_.abi; }
   void choose_cpu(const char* name) { cpu_ = name; }
   void load_vdso(std::span<std::uint8_t> page) const;
   GuestThread& start_thread(jitrig_cpu* cpu);

@@ -37,10 +37,8 @@ private:
 };
 
 struct GuestThread {
-  GuestThread(Oracle& oracle, const FlatMachine::Layout& layout, jitrig_cpu* cpu,
-              void (*on_exception)())
-      : machine(oracle.abi, layout, cpu),
-        inspector(oracle, machine, *jitrig_qemu_mark(cpu), on_exception) {}
+  GuestThread(Oracle& oracle, const FlatMachine::Layout& layout, jitrig_cpu* cpu)
+      : machine(oracle.abi, layout, cpu), inspector(oracle, machine, *jitrig_qemu_mark(cpu)) {}
 
   QemuMachine machine;
   BlockInspector inspector;

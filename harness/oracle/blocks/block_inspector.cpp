@@ -8,8 +8,6 @@
 namespace jitrig {
 namespace {
 
-/// A process that is killed loses no more than this from its count.
-constexpr std::int64_t checks_between_reports = 1 << 22;
 /// What is withdrawn more often than this, as in `longjmp`, is not worth a shortcut.
 constexpr std::uint8_t max_withdrawals = 2;
 
@@ -44,21 +42,8 @@ void advance(const Abi& abi, const Segment::Step& step, Activation& frame, Regis
 
 } // namespace
 
-BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
-                               void (*on_exception)())
-    : Inspector(oracle, false), machine_(machine), mark_(mark), on_exception_(on_exception),
-      tester_(abi_, machine) {}
-
-[[gnu::noinline]] void BlockInspector::report_progress() noexcept {
-  guarded([&] {
-    const Locked locked(lock_);
-    if (checks_ <= next_report_) {
-      cache_.report_visits(); // One of its counts is full.
-    }
-    report_checks();
-    next_report_ = checks_ + checks_between_reports;
-  });
-}
+BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark)
+    : Inspector(oracle, false), machine_(machine), mark_(mark), tester_(abi_, machine) {}
 
 const Shortcut* BlockInspector::own_shortcuts(const ShortcutList& list) const {
   const auto found = own_lists_.empty() ? own_lists_.end() : own_lists_.find(&list);
@@ -71,14 +56,14 @@ bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) cons
 
 /// Gives the frame a shape, which is made vaguer until it has a shortcut or there is room for one.
 template <typename Registers>
-const Shortcut* BlockInspector::search(ShortcutList& list, Activation& frame, Registers& registers,
-                                       bool rereads) {
+const Shortcut* BlockInspector::search(ShortcutList& list, Slot store_base, Activation& frame,
+                                       Registers& registers) {
   if (frame.shape == nullptr) {
     const Locked locked(lock_);
     frame.shape = oracle_.shapes.find(*frame.own, frame.caller_sp);
   }
-  ShortcutCache::Search wanted{list, frame.shape, frame.caller_sp - registers.value(sp_),
-                               cache_.epoch()};
+  ShortcutCache::Search wanted{ShortcutCache::key_of(list), frame.shape,
+                               frame.caller_sp - registers.value(sp_), store_base};
   const std::array lists{own_shortcuts(list), list.newest.load(std::memory_order_acquire)};
   // The cache must not give up detail that another visit's search could have kept.
   bool is_for_cache = true;
@@ -92,7 +77,7 @@ const Shortcut* BlockInspector::search(ShortcutList& list, Activation& frame, Re
         }
         if (!tester_.allows_depth(*shortcut, wanted.depth)) {
           has_other_depths = true;
-        } else if (!tester_.passes(*shortcut, frame, registers, rereads)) {
+        } else if (!tester_.passes(*shortcut, frame, registers)) {
           has_failed = true;
         } else {
           if (is_for_cache) {
@@ -112,51 +97,61 @@ const Shortcut* BlockInspector::search(ShortcutList& list, Activation& frame, Re
 }
 
 void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation& frame) {
-  if (shortcut.counts_visits) {
-    cache_.count(segment, 1);
-  }
+  cache_.count(shortcut, 1);
   current_ = &segment;
   shape_before_ = std::exchange(frame.shape, shortcut.to);
-  checks_ += shortcut.instructions;
   if (shortcut.is_checking) {
     machine_.stand_at(segment.first->pc);
     note_chosen_code(*segment.first, machine_);
   }
 }
 
-/// For a frame in which no chosen code has been checked yet.
-[[gnu::noinline]] void BlockInspector::run_first(Segment& segment, bool rereads) noexcept {
-  Activation& frame = tracker_.stack().top();
-  ShortcutCache::Entry* entry = frame.has_truth() ? cached(segment, frame) : nullptr;
-  if (entry == nullptr || !entry->shortcut->is_checking ||
-      !(passes_quickly(*entry, frame, rereads) ||
-        tester_.passes(*entry->shortcut, frame, machine_, rereads))) {
-    run_slowly(segment, rereads);
-    return;
+void BlockInspector::reread_and_run(Segment& segment, Address sp, Address store_base) {
+  if (Activation& frame = tracker_.stack().top();
+      frame.shape != nullptr && !frame.shape->held_slots.pass(frame, machine_)) [[unlikely]] {
+    frame.doubt_held_checks();
   }
-  follow(*entry, segment, frame);
-  frame.ran_chosen_code = frame.caller_checked;
-  if (!frame.caller_checked) {
-    machine_.stand_at(segment.first->pc);
-    guarded([&] { note_chosen_code(*segment.first, machine_); });
+  run(segment, sp, store_base);
+}
+
+/// For a frame in which no chosen code has been checked yet.
+[[gnu::noinline]] void BlockInspector::run_first(Segment& segment, Address sp, Address store_base) {
+  Activation& frame = tracker_.stack().top();
+  if (!frame.has_truth() && !frame.is_away() &&
+      segment.has_run_without_truth.load(std::memory_order_relaxed)) {
+    current_ = nullptr;
+  } else if (ShortcutCache::Entry* entry =
+                 frame.has_truth() ? cached(segment, frame, sp, store_base) : nullptr;
+             entry == nullptr || !entry->is_checking || entry->needs_tests ||
+             !frame.caller_checked) {
+    run_first_with_tests(segment, entry);
+  } else {
+    frame.ran_chosen_code = true;
+    follow(*entry, segment, frame);
   }
 }
 
-[[gnu::noinline]] void BlockInspector::run_with_tests(ShortcutCache::Entry& entry, Segment& segment,
-                                                      bool rereads) noexcept {
+[[gnu::noinline]] void BlockInspector::run_first_with_tests(Segment& segment,
+                                                            ShortcutCache::Entry* entry) {
   Activation& frame = tracker_.stack().top();
-  if (tester_.passes(*entry.shortcut, frame, machine_, rereads)) [[likely]] {
+  if (entry != nullptr && passes(*entry, frame, machine_)) {
+    take(*entry->shortcut.load(std::memory_order_relaxed), segment, frame);
+  } else {
+    run_otherwise(segment);
+  }
+}
+
+[[gnu::noinline]] void BlockInspector::run_with_tests(Segment& segment,
+                                                      ShortcutCache::Entry& entry) {
+  Activation& frame = tracker_.stack().top();
+  if (passes(entry, frame, machine_)) [[likely]] {
     follow(entry, segment, frame);
   } else {
-    run_slowly(segment, rereads);
+    run_otherwise(segment);
   }
 }
 
-[[gnu::noinline]] void BlockInspector::run_slowly(Segment& segment, bool rereads) noexcept {
-  guarded([&] { run_otherwise(segment, rereads); });
-}
-
-void BlockInspector::run_otherwise(Segment& segment, bool rereads) {
+[[gnu::noinline]] void BlockInspector::run_otherwise(Segment& segment) {
   tracker_.follow_stack_pointer(machine_);
   Activation& frame = tracker_.stack().top();
   machine_.stand_at(segment.first->pc);
@@ -177,7 +172,7 @@ void BlockInspector::run_otherwise(Segment& segment, bool rereads) {
     judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
     return;
   }
-  if (const Shortcut* shortcut = search(segment, frame, machine_, rereads)) {
+  if (const Shortcut* shortcut = search(segment, segment.store_base, frame, machine_)) {
     take(*shortcut, segment, frame);
     return;
   }
@@ -194,6 +189,7 @@ void BlockInspector::run_otherwise(Segment& segment, bool rereads) {
   builder.conclude(is_unseen || fixes_depth(segment, builder), machine_);
   frame.shape = builder.shortcut().to =
       oracle_.shapes.find(frame.knowledge(), frame.caller_sp, builder.still_held());
+  builder.shortcut().counted = builder.counts_visits() ? &segment : nullptr;
   if (std::ranges::all_of(segment.steps,
                           [&](const Segment::Step& step) { return is_settled(*step.site); })) {
     remember(segment, *segment.first->instance, builder, frame, machine_);
@@ -326,7 +322,7 @@ void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuild
                               const Activation& frame, Registers& registers) {
   if (!builder.is_whole() || !has_room(list, *builder.shortcut().from) ||
       !tester_.allows_depth(builder.shortcut(), frame.caller_sp - registers.value(sp_)) ||
-      !tester_.passes(builder.shortcut(), frame, registers, true)) {
+      !tester_.passes(builder.shortcut(), frame, registers)) {
     return;
   }
   const bool is_private = builder.is_private();
@@ -341,22 +337,21 @@ void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuild
 }
 
 bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
-  const Activation& callee = tracker_.stack().at(depth);
+  Activation& callee = tracker_.stack().at(depth);
   Activation& caller = tracker_.stack().at(depth - 1);
   const Site& call = *callee.call_site;
   EntryRegisters registers{callee.entry};
   const ShortcutCache::Entry* entry =
       caller.kind != Activation::Kind::interrupted && call.has_body()
-          ? cache_.find(call.body().call_shortcuts, caller.shape,
-                        caller.caller_sp - registers.value(sp_))
+          ? cache_.find(call.body().call_shortcuts, caller.shape)
           : nullptr;
-  if (entry == nullptr || !(entry->tests[0] == ShortcutCache::Tests::none ||
-                            tester_.passes(*entry->shortcut, caller, registers, false)))
-      [[unlikely]] {
+  if (entry == nullptr || !entry->allows(caller.caller_sp - registers.value(sp_)) ||
+      !passes(*entry, caller, registers)) [[unlikely]] {
     return judge_call_site(depth, machine);
   }
   caller.shape = entry->to;
-  return entry->instructions != 0;
+  callee.callers_shape = entry->is_held ? entry->to : nullptr;
+  return entry->is_checking;
 }
 
 [[gnu::noinline]] bool BlockInspector::judge_call_site(std::size_t depth, Machine& machine) {
@@ -368,9 +363,9 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
   ShortcutList& list = call.body().call_shortcuts;
   EntryRegisters registers{callee.entry};
-  if (const Shortcut* shortcut = search(list, caller, registers, false)) {
+  if (const Shortcut* shortcut = search(list, no_slot, caller, registers)) {
     caller.shape = shortcut->to;
-    return shortcut->instructions != 0;
+    return shortcut->is_checking;
   }
 
   const Locked locked(lock_);
@@ -380,6 +375,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   const bool is_compared = Inspector::check_call_site(depth, machine);
   show_builder(call, subject_of(call, View::from_callee, at_call, caller, machine), is_compared,
                builder);
+  builder.shortcut().is_checking = is_compared;
   builder.conclude(fixes_depth(list, builder), machine);
   std::vector<ValueCheck> held = builder.still_held();
   std::erase_if(held, [&](const ValueCheck& check) {
@@ -416,7 +412,7 @@ void BlockInspector::on_withdrawn(Site& site) {
       }
     }
   }
-  ++oracle_.shortcut_epoch;
+  ShortcutCache::expire_all();
 }
 
 void BlockInspector::keep_sites(InUse& in_use) {
@@ -434,12 +430,15 @@ void BlockInspector::keep_sites(InUse& in_use) {
 }
 
 void BlockInspector::arrive_near_delay_slot(std::uintptr_t mark, Site& to) {
+  if (mark == 0) {
+    return;
+  }
   Site& from = *reinterpret_cast<Site*>(mark & ~awaits_delay_slot);
   if ((mark & awaits_delay_slot) != 0 && to.pc == from.end()) {
     mark_ = reinterpret_cast<std::uintptr_t>(&from);
     return;
   }
-  tracker_.follow(from, to, machine_);
+  tracker_.follow(from, to, machine_.value(sp_), machine_);
   const auto resumed = std::ranges::find_if(cut_transfers_, [&](const CutTransfer& cut) {
     return from.flow == Flow::system_call && cut.from->end() == to.pc &&
            cut.sp == machine_.value(sp_);
@@ -477,7 +476,7 @@ void BlockInspector::before_signal(Address pc) {
     if (awaits_slot && pc == from->end()) {
       cut_transfers_.push_back({from, machine_.value(sp_)});
     } else if (!awaits_slot || pc != from->pc) {
-      arrive(oracle_.sites.place(pc));
+      arrive(oracle_.sites.place(pc), machine_.value(sp_));
     }
   }
   mark_ = 0;

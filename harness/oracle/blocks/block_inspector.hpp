@@ -13,11 +13,11 @@ namespace jitrig {
 /// what no thread has seen before.
 class BlockInspector final : public Inspector {
 public:
-  /// `mark` is the thread's. `on_exception` is called while one is handled, and does not return.
-  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark,
-                 void (*on_exception)());
+  /// `mark` is the thread's.
+  BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark);
 
-  // The probes.
+  // The probes. `store_base` is the value of the segment's. Their commonest paths make each call
+  // as their last act, and so need no frame.
 
   bool is_marked() const { return mark_ != 0; }
   /// Whether the thread is on its way from a call to `pc`.
@@ -26,34 +26,40 @@ public:
     return from != nullptr && (mark_ & awaits_delay_slot) == 0 && from->flow == Flow::call &&
            from->after() != pc;
   }
-  /// The thread must have a mark.
-  [[gnu::always_inline]] void arrive(Site& to) {
+  [[gnu::always_inline]] void arrive(Site& to, Address sp) {
     const std::uintptr_t mark = std::exchange(mark_, 0);
     machine_.stand_at(to.pc);
-    if ((mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
+    if (mark == 0 || (mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
       arrive_near_delay_slot(mark, to);
     } else {
-      tracker_.follow(*reinterpret_cast<Site*>(mark), to, machine_);
+      tracker_.follow(*reinterpret_cast<Site*>(mark), to, sp, machine_);
     }
   }
-  /// Another thread may have written to the frame, which is looked for once in each block. Every
-  /// call that it makes is its last act, so that the commonest case needs no frame.
-  [[gnu::always_inline]] void run(Segment& segment, bool starts_block) noexcept {
-    Activation& frame = tracker_.stack().top();
-    const bool rereads = starts_block && machine_.has_company();
-    if (!frame.ran_chosen_code) {
-      if (frame.has_truth() || frame.is_away() ||
-          !segment.has_run_without_truth.load(std::memory_order_relaxed)) {
-        run_first(segment, rereads);
-      } else {
-        current_ = nullptr;
-      }
-    } else if (ShortcutCache::Entry* entry = cached(segment, frame); entry == nullptr) {
-      run_slowly(segment, rereads);
-    } else if (passes_quickly(*entry, frame, rereads)) {
-      follow(*entry, segment, frame);
+  [[gnu::always_inline]] void arrive_and_run(Segment& segment, Address sp, Address store_base) {
+    if (is_marked()) [[likely]] {
+      arrive(*segment.first, sp);
+    }
+    start_and_run(segment, sp, store_base);
+  }
+  /// Another thread may have written to the frame, which is looked for once in each block.
+  [[gnu::always_inline]] void start_and_run(Segment& segment, Address sp, Address store_base) {
+    if (machine_.has_company()) {
+      reread_and_run(segment, sp, store_base);
     } else {
-      run_with_tests(*entry, segment, rereads);
+      run(segment, sp, store_base);
+    }
+  }
+  [[gnu::always_inline]] void run(Segment& segment, Address sp, Address store_base) {
+    Activation& frame = tracker_.stack().top();
+    if (!frame.ran_chosen_code) [[unlikely]] {
+      run_first(segment, sp, store_base);
+    } else if (ShortcutCache::Entry* entry = cached(segment, frame, sp, store_base);
+               entry == nullptr) [[unlikely]] {
+      run_otherwise(segment);
+    } else if (entry->needs_tests) [[unlikely]] {
+      run_with_tests(segment, *entry);
+    } else {
+      follow(*entry, segment, frame);
     }
   }
   void load_stack_pointer(const Site& site) {
@@ -76,46 +82,37 @@ public:
   void keep_sites(InUse& in_use);
 
 private:
-  [[gnu::always_inline]] ShortcutCache::Entry* cached(const Segment& segment,
-                                                      const Activation& frame) {
-    return cache_.find(segment, frame.shape, frame.caller_sp - machine_.stack_pointer());
-  }
-  [[gnu::always_inline]] bool passes_quickly(const ShortcutCache::Entry& entry,
-                                             const Activation& frame, bool rereads) const {
-    using enum ShortcutCache::Tests;
-    return entry.tests[rereads] == none ||
-           (entry.tests[rereads] == store &&
-            ((machine_.stored_value(entry.store_base) - frame.caller_sp -
-              static_cast<Address>(entry.avoided_begin)) &
-             address_mask_) >= entry.avoided_size);
+  /// It may yet need tests.
+  [[gnu::always_inline]] ShortcutCache::Entry*
+  cached(const Segment& segment, const Activation& frame, Address sp, Address store_base) {
+    ShortcutCache::Entry* entry = cache_.find(segment, frame.shape);
+    return entry != nullptr && entry->allows(frame.caller_sp - sp) &&
+                   tester_.wrap(store_base - frame.caller_sp - entry->avoided_begin) >=
+                       entry->avoided_size
+               ? entry
+               : nullptr;
   }
   [[gnu::always_inline]] void follow(ShortcutCache::Entry& entry, Segment& segment,
-                                     Activation& frame) noexcept {
+                                     Activation& frame) {
     current_ = &segment;
     shape_before_ = std::exchange(frame.shape, entry.to);
-    const std::uint32_t visits = entry.visits.load(std::memory_order_relaxed) + 1;
-    entry.visits.store(visits, std::memory_order_relaxed);
-    checks_ += entry.instructions;
-    if (checks_ > next_report_ || visits == std::numeric_limits<std::uint32_t>::max())
-        [[unlikely]] {
-      report_progress();
-    }
+    cache_.count(entry);
   }
-  template <typename Work> [[gnu::always_inline]] void guarded(Work work) noexcept {
-    try {
-      work();
-    } catch (...) {
-      on_exception_();
-    }
+  template <typename Registers>
+  [[gnu::always_inline]] bool passes(const ShortcutCache::Entry& entry, const Activation& frame,
+                                     Registers& registers) {
+    return !entry.needs_tests ||
+           tester_.passes(*entry.shortcut.load(std::memory_order_relaxed), frame, registers);
   }
-  void report_progress() noexcept;
-  void run_first(Segment& segment, bool rereads) noexcept;
-  void run_with_tests(ShortcutCache::Entry& entry, Segment& segment, bool rereads) noexcept;
-  void run_slowly(Segment& segment, bool rereads) noexcept;
-  void run_otherwise(Segment& segment, bool rereads);
+  void reread_and_run(Segment& segment, Address sp, Address store_base);
+  void run_first(Segment& segment, Address sp, Address store_base);
+  void run_first_with_tests(Segment& segment, ShortcutCache::Entry* entry);
+  void run_with_tests(Segment& segment, ShortcutCache::Entry& entry);
+  void run_otherwise(Segment& segment);
   void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
   template <typename Registers>
-  const Shortcut* search(ShortcutList& list, Activation& frame, Registers& registers, bool rereads);
+  const Shortcut* search(ShortcutList& list, Slot store_base, Activation& frame,
+                         Registers& registers);
   const Shortcut* own_shortcuts(const ShortcutList& list) const;
   bool has_room(const ShortcutList& list, const Shape& shape) const;
 
@@ -149,10 +146,7 @@ private:
   std::uintptr_t& mark_;
   const Segment* current_ = nullptr;
   const Shape* shape_before_ = nullptr;
-  std::int64_t next_report_ = 0;
-  ShortcutCache cache_{abi_, lock_, scribe_, oracle_.shortcut_epoch};
-  Address address_mask_ = abi_.wrap(~Address{0});
-  void (*on_exception_)();
+  ShortcutCache cache_{abi_, lock_, scribe_};
   std::vector<CutTransfer> cut_transfers_;
   ShortcutTester tester_;
   std::unordered_map<const ShortcutList*, OwnList> own_lists_;

@@ -13,7 +13,6 @@ FlatMachine::FlatMachine(const Layout& layout, const void* state, const std::uin
                               : is_in(layout.narrow)  ? 32
                                                       : 64)};
   });
-  stack_pointer_ = places_.at(layout.stack_pointer);
 }
 
 FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {

@@ -17,7 +17,7 @@ public:
     SlotMask narrow = 0;    ///< Four bytes.
     SlotMask in_window = 0; ///< The offset is from where the window pointer points.
     SlotMask computed = 0;
-    Slot stack_pointer = no_slot; ///< It is never computed.
+    SlotMask passed = 0; ///< A probe can be given their values. The stack pointer is one.
     std::uintptr_t memory_base = 0;
     /// Grows whenever memory may have become unreadable.
     std::atomic<std::uint64_t> map_version = 1;
@@ -34,11 +34,6 @@ public:
     const Place& place = places_[slot];
     return place.base != nullptr ? place.read() : compute(slot);
   }
-  /// For a register that is not computed, as one that holds addresses never is.
-  [[gnu::always_inline]] std::uint64_t stored_value(Slot slot) const {
-    return places_[slot].read();
-  }
-  [[gnu::always_inline]] Address stack_pointer() const { return stack_pointer_.read(); }
   [[gnu::always_inline]] SlotMask copy_registers(SlotMask wanted,
                                                  std::span<std::uint64_t> into) final {
     const SlotMask slots = wanted & layout_.readable;
@@ -164,7 +159,6 @@ private:
   const Layout& layout_;
   const std::uint8_t* state_;
   const std::uint8_t* const* window_;
-  Place stack_pointer_{};
   std::array<Place, max_slots> places_{};
   Batch to_copy_;
   Batch to_compare_;

@@ -63,7 +63,11 @@ void Planner::find_owners(const Block& block, Memory& memory) {
 void Planner::try_plan(const Block& block, Memory& memory) {
   probes_.clear();
   steps_.clear();
-  Progress progress{.predicated_until = block.predicated};
+  Progress progress{.surely_arrives = block.is_marked, .predicated_until = block.predicated};
+  // A delay slot in a block of its own may hand a mark on to a block that was chained without one.
+  if (block.is_marked || abi_.has_delay_slots) {
+    progress.arrival_at = 0;
+  }
   if (block.returns_at_once) {
     Site& site = sites_.described(block.bounds[0] | block.mode,
                                   {.size = abi_.instruction_alignment, .flow = Flow::ret}, memory);
@@ -88,7 +92,7 @@ void Planner::try_plan(const Block& block, Memory& memory) {
 }
 
 bool Planner::may_have_chosen_code(const Block& block) {
-  const Instance* first = sites_.place(block.bounds[0] | block.mode).instance;
+  const Instance* first = instances_.at(block.bounds[0]);
   const Address end = block.bounds.back();
   if (first != nullptr) {
     return first->is_chosen || end > first->range.end;
@@ -99,7 +103,7 @@ bool Planner::may_have_chosen_code(const Block& block) {
 
 void Planner::plan_arrival(std::size_t index, Site& site, Progress& progress) {
   if (progress.arrival_at == index) {
-    probes_.push_back({index, Probe::Kind::arrive, &site});
+    probes_.push_back({index, Probe::Kind::arrive, &site, !progress.surely_arrives});
   }
   if (files_.listener_at(abi_.without_mode(site.pc)) != nullptr ||
       (site.starts_function && site.instance->lender != nullptr)) {
@@ -114,6 +118,7 @@ void Planner::plan_transfer(const Block& block, std::size_t index, Site& site, P
       {index, Probe::Kind::mark,
        reinterpret_cast<std::uint8_t*>(&site) + (is_slot_elsewhere ? awaits_delay_slot : 0)});
   progress.arrival_at = index + (has_slot ? 2 : 1);
+  progress.surely_arrives = false;
 }
 
 /// Whether a transfer in code that is not chosen could matter to the call stack.
@@ -134,7 +139,8 @@ void Planner::plan_unchosen(const Block& block, std::size_t index, Progress& pro
                             Memory& memory) {
   const AddressRange range{block.bounds[index], block.bounds[index + 1]};
   const Address pc = range.begin | block.mode;
-  if (progress.arrival_at == index || files_.listener_at(range.begin) != nullptr) {
+  if (progress.arrival_at == index || (samples_ && index == 0) ||
+      files_.listener_at(range.begin) != nullptr) {
     Site& site = sites_.place(pc);
     plan_arrival(index, site, progress);
     if (samples_ && site.starts_function && !site.is_chosen) {
@@ -212,9 +218,9 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
   }
   if (steps_.empty()) {
     if (probes_.size() != probe_count && probes_.back().kind == Probe::Kind::arrive) {
-      probes_.back().kind = Probe::Kind::arrive_and_run;
+      probes_.back() = {index, Probe::Kind::arrive_and_run};
     } else {
-      probes_.push_back({index, Probe::Kind::run});
+      probes_.push_back({index, index == 0 ? Probe::Kind::start_and_run : Probe::Kind::run});
     }
     segment_probe_ = probes_.size() - 1;
     rows_ = rows;
@@ -275,6 +281,12 @@ void Planner::close_segment() {
     segment = std::pmr::polymorphic_allocator<>(&owner.workings().arena).new_object<Segment>();
     segment->first = &first;
     segment->watched = watched_;
+    // A store ends its segment.
+    const std::vector<Effect>& effects = steps_.back().site->body().instruction.effects;
+    if (const auto store = std::ranges::find(effects, Effect::Kind::store, &Effect::kind);
+        store != effects.end() && store->base != sp_ && (passed_ & slot_bit(store->base)) != 0) {
+      segment->store_base = store->base;
+    }
     segment->steps = owner.keep<Segment::Step>(steps_);
     segment->next_alike = std::exchange(first.body().segments, segment);
   }

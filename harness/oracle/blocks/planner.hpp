@@ -19,8 +19,9 @@ constexpr std::uintptr_t awaits_delay_slot = 1;
 /// Something to do before an instruction.
 struct Probe {
   enum class Kind : std::uint8_t {
-    arrive,         ///< If the thread has a mark.
-    arrive_and_run, ///< The same, and then the segment.
+    arrive,
+    arrive_and_run, ///< The thread may have no mark after all.
+    start_and_run,  ///< The first segment of a block.
     run,
     hook,    ///< A source of code listens here.
     vectors, ///< Their rules are checked apart.
@@ -32,7 +33,8 @@ struct Probe {
 
   std::size_t index = 0;
   Kind kind = Kind::arrive;
-  void* data = nullptr; ///< A `Site`, a `Segment`, or the mark.
+  void* data = nullptr;    ///< A `Site`, a `Segment`, or the mark.
+  bool needs_mark = false; ///< It is skipped if the thread has none.
 };
 
 struct Block {
@@ -41,6 +43,7 @@ struct Block {
   std::uint8_t mode = 0;
   std::uint8_t predicated = 0;  ///< At most this many of the first may be skipped.
   bool returns_at_once = false; ///< It is no code, but a helper that the engine runs.
+  bool is_marked = false;       ///< It is for the threads that come to it with a mark.
   bool is_called = false;       ///< The thread that asks has just called it.
 };
 
@@ -51,13 +54,16 @@ public:
   Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code, const LoadedFiles& files,
           Scribe& scribe, bool splits_all, bool samples);
 
+  /// Those whose value the engine can give to a probe.
+  void passes_registers(SlotMask slots) { passed_ = slots; }
   /// In order. Good until the next plan.
   const std::vector<Probe>& plan(const Block& block, Memory& memory);
 
 private:
   /// What an instruction leaves for the next one to deal with.
   struct Progress {
-    std::size_t arrival_at = 0; ///< The next index at which a transfer may arrive.
+    std::optional<std::size_t> arrival_at{}; ///< The next index at which a transfer may arrive.
+    bool surely_arrives = false;
     std::size_t predicated_until = 0;
     std::optional<std::size_t> branch_before{}; ///< For its delay slot.
     bool is_after_call = false;
@@ -89,6 +95,7 @@ private:
   bool samples_;
   Slot sp_;
   SlotMask link_;
+  SlotMask passed_ = 0;
   std::vector<Probe> probes_;
 
   // The segment that is being gathered.

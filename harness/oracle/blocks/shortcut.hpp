@@ -30,7 +30,7 @@ struct RowCheck {
   std::optional<Address> lowest_read{};
 };
 
-/// Never changes once it is in a list. What a cached one needs comes last, next to its checks.
+/// Never changes once it is in a list. It leaves out the checks that `from` holds.
 struct Shortcut {
   const Shape* from = nullptr;
   const Shortcut* older = nullptr;
@@ -40,23 +40,17 @@ struct Shortcut {
   Address entry = 0;
   Address return_address = 0; ///< That the frame must have, if its rows skip its caller.
   const RowCheck* row_check = nullptr;
+  Segment* counted = nullptr; ///< Its own, if that is only observed.
 
   std::uint16_t instructions = 0; ///< How many it checks.
   std::uint8_t guard_count = 0;
-  std::uint8_t register_checks_end = 0;
-  std::uint8_t fresh_checks_end = 0;
-  std::uint8_t checks_end = 0;
+  std::uint8_t register_count = 0;
   std::uint8_t rank = 0; ///< How many the list has, with it.
   bool is_checking = false;
-  bool counts_visits = false;  ///< For code that is only observed.
   bool has_rare_tests = false; ///< Any of `entry`, `return_address` and `row_check`.
-  bool is_bare = false; ///< With no other thread about, only the stack pointer need be looked at.
-  bool has_only_words = false; ///< Each of its slots holds a whole register of 8 bytes.
   const Guard* guards = nullptr;
-  /// Of registers, then of slots, then of the slots that `from` holds to be right.
-  const ValueCheck* checks = nullptr;
-  std::int32_t slots_begin = 0;
-  std::uint32_t slots_size = 0;
+  const ValueCheck* registers = nullptr;
+  SlotChecks slots{};
 };
 
 /// The registers that a callee found on entry.
@@ -71,40 +65,36 @@ struct EntryRegisters {
 class ShortcutTester {
 public:
   ShortcutTester(const Abi& abi, FlatMachine& machine)
-      : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)), order_(abi.byte_order),
+      : abi_(abi), machine_(machine), sp_(abi.slot_of(abi.stack_pointer)),
         address_mask_(abi.wrap(~Address{0})) {}
 
+  [[gnu::always_inline]] Address wrap(Address address) const { return address & address_mask_; }
   /// `depth` is the caller's stack pointer less the frame's.
   bool allows_depth(const Shortcut& shortcut, Address depth) const {
-    return ((shortcut.stack_pointer.bias - depth) & address_mask_) <= shortcut.stack_pointer.span;
+    return wrap(shortcut.stack_pointer.bias - depth) <= shortcut.stack_pointer.span;
   }
-  /// All else. With `rereads`, the slots that the frame's own code has not written are compared
-  /// too.
+  /// All else.
   template <typename Registers>
   [[gnu::always_inline]] bool passes(const Shortcut& shortcut, const Activation& frame,
-                                     Registers& registers, bool rereads) {
+                                     Registers& registers) {
     const Address base = frame.caller_sp;
     for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
       const Address sum =
           registers.value(guard.base) + (guard.index != no_slot ? registers.value(guard.index) : 0);
-      if (((sum + guard.bias - base) & address_mask_) > guard.span) {
+      if (wrap(sum + guard.bias - base) > guard.span) {
         return false;
       }
     }
     std::uint64_t difference = 0;
-    for (const ValueCheck& check : std::span(shortcut.checks, shortcut.register_checks_end)) {
+    for (const ValueCheck& check : std::span(shortcut.registers, shortcut.register_count)) {
       difference |=
           (registers.value(check.source) << check.shift ^ frame.entry[check.column]) & check.bits;
     }
-    const std::uint8_t end = rereads ? shortcut.checks_end : shortcut.fresh_checks_end;
-    return difference == 0 &&
-           (end == shortcut.register_checks_end || has_right_slots(shortcut, frame, end)) &&
+    return difference == 0 && shortcut.slots.pass(frame, machine_) &&
            (!shortcut.has_rare_tests || passes_rare_tests(shortcut, frame, registers));
   }
 
 private:
-  /// Up to the check at `end`.
-  bool has_right_slots(const Shortcut& shortcut, const Activation& frame, std::size_t end);
   template <typename Registers>
   [[gnu::noinline]] bool passes_rare_tests(const Shortcut& shortcut, const Activation& frame,
                                            Registers& registers) {
@@ -119,7 +109,6 @@ private:
   const Abi& abi_;
   FlatMachine& machine_;
   Slot sp_;
-  ByteOrder order_;
   Address address_mask_;
   Recovered recovered_;
 };

@@ -36,7 +36,7 @@ void ShortcutBuilder::note_first(const Site& site, const Subject& subject) {
 void ShortcutBuilder::note_observation(const Site& site, const Subject& subject,
                                        const Invariants& invariants, const PreparedRow* chain) {
   note_first(site, subject);
-  shortcut_.counts_visits = site.is_unpublished && subject.view == View::interrupted;
+  counts_visits_ = site.is_unpublished && subject.view == View::interrupted;
   // A register that the segment has written is a copy of one that is looked at.
   for (const Invariants::Pointer& pointer : invariants.pointers) {
     if ((written_ & slot_bit(pointer.slot)) == 0) {
@@ -309,6 +309,7 @@ std::optional<ValueCheck> ShortcutBuilder::copy_of(ValueCheck check, const Acces
 
 std::vector<ValueCheck> ShortcutBuilder::still_held() const {
   std::vector<ValueCheck> held;
+  held.reserve(checks_.size() + 2);
   std::ranges::copy_if(checks_, std::back_inserter(held), [&](const ValueCheck& check) {
     if (check.source != no_slot) {
       return (written_ & slot_bit(check.source)) == 0;
@@ -327,51 +328,55 @@ std::vector<ValueCheck> ShortcutBuilder::still_held() const {
       }
     }
   }
+  if (frame_pointer_ && (written_ & slot_bit(frame_pointer_->source)) == 0) {
+    held.push_back(*frame_pointer_);
+  }
   std::ranges::sort(held, {}, [](const ValueCheck& check) {
-    return std::tuple(check.column, check.source, check.offset, check.bits);
+    return std::tuple(check.source == no_slot, check.column, check.source, check.offset,
+                      check.bits);
   });
   return held;
 }
 
+/// What the frame's shape holds to be right needs no look.
 void ShortcutBuilder::lay_out_checks() {
-  // What the frame's shape holds to be right needs a look only if another thread may have written
-  // to it, and so none if it is in a register.
   const auto is_fresh = [&](const ValueCheck& check) {
     return std::ranges::find(from_.held, check) == from_.held.end();
   };
-  const auto is_slot = [](const ValueCheck& check) { return check.source == no_slot; };
-  const auto held = std::partition(checks_.begin(), checks_.end(), is_fresh);
-  const auto fresh_slots = std::partition(checks_.begin(), held, std::not_fn(is_slot));
-  const auto held_registers = std::partition(held, checks_.end(), is_slot);
-  shortcut_.register_checks_end = static_cast<std::uint8_t>(fresh_slots - checks_.begin());
-  shortcut_.fresh_checks_end = static_cast<std::uint8_t>(held - checks_.begin());
-  shortcut_.checks_end = static_cast<std::uint8_t>(held_registers - checks_.begin());
-  is_whole_ &= held_registers - checks_.begin() <= std::numeric_limits<std::uint8_t>::max();
-  std::int32_t begin = std::numeric_limits<std::int32_t>::max();
-  std::int32_t end = std::numeric_limits<std::int32_t>::min();
-  shortcut_.has_only_words = true;
-  for (const ValueCheck& check : std::span(fresh_slots, held_registers)) {
-    begin = std::min(begin, check.offset);
-    end = std::max(end, check.offset + check.size);
-    shortcut_.has_only_words &= check.size == 8 && check.shift == 0;
+  const Slot fp = abi_.slot_of(abi_.frame_pointer);
+  const auto fixed = std::ranges::find_if(guards_, [&](const Guard& guard) {
+    return guard.base == fp && guard.index == no_slot && guard.span == 0 &&
+           guard.bias <= max_slot_distance;
+  });
+  if (fixed != guards_.end()) {
+    frame_pointer_ = {.bits = unchanged(abi_, fp).bits,
+                      .offset = -static_cast<std::int32_t>(fixed->bias),
+                      .source = fp,
+                      .column = cfa_column};
+    if (!is_fresh(*frame_pointer_)) {
+      guards_.erase(fixed);
+    }
   }
-  if (begin < end) {
-    shortcut_.slots_begin = begin;
-    shortcut_.slots_size = static_cast<std::uint32_t>(end) - static_cast<std::uint32_t>(begin);
-  }
-  shortcut_.checks = checks_.data();
+  fresh_checks_ = {checks_.begin(), std::partition(checks_.begin(), checks_.end(), is_fresh)};
+  const auto slots =
+      std::partition(checks_.begin(), checks_.begin() + std::ssize(fresh_checks_),
+                     [](const ValueCheck& check) { return check.source != no_slot; });
+  is_whole_ &= fresh_checks_.size() <= std::numeric_limits<std::uint8_t>::max();
+  shortcut_.register_count = static_cast<std::uint8_t>(slots - checks_.begin());
+  shortcut_.registers = checks_.data();
+  shortcut_.slots = {fresh_checks_.subspan(shortcut_.register_count), abi_.byte_order};
   shortcut_.guards = guards_.data();
   shortcut_.guard_count = static_cast<std::uint8_t>(guards_.size());
   shortcut_.has_rare_tests =
       shortcut_.entry != 0 || shortcut_.return_address != 0 || shortcut_.row_check != nullptr;
-  shortcut_.is_bare =
-      guards_.empty() && shortcut_.fresh_checks_end == 0 && !shortcut_.has_rare_tests;
 }
 
 Shortcut& ShortcutBuilder::keep(Instance& owner) const {
   Shortcut& kept = owner.keep<Shortcut>({&shortcut_, 1}).front();
   kept.guards = owner.keep<Guard>(guards_).data();
-  kept.checks = owner.keep<ValueCheck>({checks_.data(), shortcut_.checks_end}).data();
+  const std::span<const ValueCheck> checks = owner.keep<ValueCheck>(fresh_checks_);
+  kept.registers = checks.data();
+  kept.slots = {checks.subspan(kept.register_count), abi_.byte_order};
   if (kept.row_check != nullptr) {
     kept.row_check = owner.keep<RowCheck>({&row_check_, 1}).data();
   }

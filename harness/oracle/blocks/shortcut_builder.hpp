@@ -29,6 +29,7 @@ public:
   /// Whether it leaves out columns that this thread has recorded as wrong. Another thread must then
   /// record them for itself, since this one may yet withdraw them.
   bool is_private() const { return is_private_; }
+  bool counts_visits() const { return counts_visits_; }
   bool has_seen_depths_vary() const { return depth_varies_; }
   /// Works out the checks. `fixes_depth` ties the shortcut to this stack pointer.
   void conclude(bool fixes_depth, Memory& memory);
@@ -84,6 +85,7 @@ private:
   bool is_whole_ = true;
   Address lowest_safe_ = 0;
   bool is_private_ = false;
+  bool counts_visits_ = false;
   bool depth_varies_ = true;
 
   std::vector<Access> accesses_;
@@ -94,6 +96,8 @@ private:
   RowCheck row_check_;
   std::vector<Guard> guards_;
   std::vector<ValueCheck> checks_;
+  std::optional<ValueCheck> frame_pointer_{};  ///< Where a guard has found it to point.
+  std::span<const ValueCheck> fresh_checks_{}; ///< Those that `from_` does not hold, slots last.
 };
 
 } // namespace jitrig

@@ -4,9 +4,8 @@
 
 namespace jitrig {
 
-ShortcutCache::ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe,
-                             const std::atomic<std::uint32_t>& epoch)
-    : epoch_(epoch), abi_(abi), lock_(lock), scribe_(scribe) {
+ShortcutCache::ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe)
+    : abi_(abi), lock_(lock), scribe_(scribe) {
   resize(min_size);
 }
 
@@ -16,7 +15,7 @@ void ShortcutCache::resize(std::size_t size) {
   additions_ = 0;
 }
 
-void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
+ShortcutCache::Entry& ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
   ++additions_;
   if (additions_ > 4 * entries_.size() && entries_.size() < max_size) {
     const Locked locked(lock_);
@@ -29,48 +28,58 @@ void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
   const Address deeper = std::min(room_below, reach);
   const Address shallower = std::min(shortcut.stack_pointer.span - room_below, reach);
 
-  Entry& first = place_of(search.list, nullptr);
-  const bool is_taken = first.list.load(std::memory_order_relaxed) == &search.list &&
-                        first.from != search.from && first.epoch == search.epoch;
-  Entry& entry = is_taken ? place_of(search.list, search.from) : first;
+  Entry& first = place_of(search.key, nullptr);
+  const bool is_taken = first.key == search.key && first.from != search.from;
+  Entry& entry = is_taken ? place_of(search.key, search.from) : first;
   take_visits(entry);
-  entry.counts_visits.store(shortcut.counts_visits, std::memory_order_relaxed);
-  entry.list.store(&search.list, std::memory_order_relaxed);
+  entry.key = search.key;
   entry.from = search.from;
   entry.to = shortcut.to;
-  entry.shortcut = &shortcut;
+  entry.shortcut.store(&shortcut, std::memory_order_relaxed);
   entry.least_depth = search.depth - shallower;
   entry.depth_span = static_cast<std::uint32_t>(shallower + deeper);
-  entry.epoch = search.epoch;
-  entry.instructions = shortcut.instructions;
+  entry.is_checking = shortcut.is_checking;
+  entry.is_held = !shortcut.has_rare_tests;
 
-  Tests tests = shortcut.is_bare ? Tests::none : Tests::shortcut;
-  if (shortcut.guard_count == 1 && shortcut.fresh_checks_end == 0 && !shortcut.has_rare_tests) {
-    const Guard& guard = *shortcut.guards;
-    const std::int64_t begin = sign_extend(guard.span + 1 - guard.bias, abi_.address_size * 8U);
-    const Address size = abi_.wrap(~guard.span);
-    entry.avoided_begin = static_cast<std::int32_t>(begin);
-    entry.avoided_size = static_cast<std::uint16_t>(size);
-    entry.store_base = guard.base;
-    if (guard.index == no_slot && entry.avoided_begin == begin && entry.avoided_size == size) {
-      tests = Tests::store;
-    }
-  }
-  entry.tests = {tests, shortcut.checks_end == 0 ? tests : Tests::shortcut};
+  const Guard* guard = shortcut.guard_count == 1 ? shortcut.guards : nullptr;
+  const bool guards_store = guard != nullptr && guard->base == search.store_base &&
+                            guard->index == no_slot &&
+                            abi_.wrap(~guard->span) <= std::numeric_limits<std::uint32_t>::max();
+  entry.avoided_begin = guards_store ? guard->span + 1 - guard->bias : 0;
+  entry.avoided_size = guards_store ? static_cast<std::uint32_t>(abi_.wrap(~guard->span)) : 0;
+  entry.needs_tests = (shortcut.guard_count != 0 && !guards_store) ||
+                      shortcut.register_count != 0 || !shortcut.slots.empty() ||
+                      shortcut.has_rare_tests;
+  return entry;
 }
 
-void ShortcutCache::count(Segment& segment, std::uint64_t visits) {
-  if (segment.unreported_visits.fetch_add(visits, std::memory_order_relaxed) == 0) {
+void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
+  /// A process that is killed loses this from its count, and what the entries hold.
+  constexpr std::int64_t checks_between_reports = 1 << 22;
+  if (shortcut.counted != nullptr &&
+      shortcut.counted->unreported_visits.fetch_add(visits, std::memory_order_relaxed) == 0) {
     const Locked locked(lock_);
-    scribe_.count_visits_of(segment);
+    scribe_.count_visits_of(*shortcut.counted);
+  }
+  const std::int64_t checks = checks_.load(std::memory_order_relaxed) +
+                              static_cast<std::int64_t>(visits * shortcut.instructions);
+  checks_.store(checks, std::memory_order_relaxed);
+  if (checks > checks_between_reports) {
+    const Locked locked(lock_);
+    report_checks();
   }
 }
 
 void ShortcutCache::take_visits(Entry& entry) {
-  const std::uint64_t visits = entry.visits.load(std::memory_order_relaxed);
-  entry.visits.store(0, std::memory_order_relaxed);
-  if (visits != 0 && entry.counts_visits.load(std::memory_order_relaxed)) {
-    count(static_cast<Segment&>(*entry.list.load(std::memory_order_relaxed)), visits);
+  if (const std::uint64_t visits = entry.visits.load(std::memory_order_relaxed); visits != 0) {
+    entry.visits.store(0, std::memory_order_relaxed);
+    count(*entry.shortcut.load(std::memory_order_relaxed), visits);
+  }
+}
+
+void ShortcutCache::report_checks() {
+  if (const std::int64_t checks = checks_.exchange(0); checks != 0) {
+    scribe_.write(record::Checks{checks});
   }
 }
 
@@ -78,6 +87,7 @@ void ShortcutCache::report_visits() {
   for (Entry& entry : entries_) {
     take_visits(entry);
   }
+  report_checks();
 }
 
 } // namespace jitrig

@@ -55,6 +55,8 @@ struct Activation : Truth {
   bool has_own_link = false; ///< Called through another register than the link register.
   /// Stands for its knowledge, unless it is null.
   const Shape* shape = nullptr;
+  /// What its caller's became when `call_site` was checked, if that holds all that was compared.
+  const Shape* callers_shape = nullptr;
   Site* call_site = nullptr;
   Site* entry_site = nullptr; ///< Where it was called, or last tail-called, to.
   /// The stack pointers at which it has called, jumped to another function or left its stack lie
@@ -153,6 +155,7 @@ public:
       frame.rare.reset();
     }
     frame.shape = shape;
+    frame.callers_shape = nullptr;
     frame.return_address = frame.caller_sp = frame.highest_level = 0;
     frame.call_site = frame.entry_site = nullptr;
     frame.checks = frame.entry.known = frame.id = 0;

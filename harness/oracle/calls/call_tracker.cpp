@@ -239,6 +239,24 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
   }
 }
 
+void CallTracker::return_with_checks(Machine& machine) {
+  const Activation& frame = stack_.top();
+  if (frame.kind != Activation::Kind::interrupted &&
+      (frame.ran_chosen_code || (frame.call_site != nullptr && frame.call_site->is_chosen))) {
+    keeper_.on_chosen_return(machine);
+  } else {
+    stack_.at(stack_.depth() - 2).doubt_held_checks();
+  }
+  if (frame.after_doze) {
+    is_located_ = false;
+    depth_at_doze_ = 0;
+  }
+  stack_.pop();
+  if (stack_.depth() < unverified_below_) [[unlikely]] {
+    verify_top(machine);
+  }
+}
+
 void CallTracker::return_past(std::size_t depth, Machine& machine) {
   abandon_above(depth);
   const Activation::Kind kind = stack_.top().kind;

@@ -42,24 +42,15 @@ public:
 
   /// Control has gone from one site to the other.
   template <typename AnyMachine>
-  [[gnu::always_inline]] void follow(Site& from, Site& to, AnyMachine& machine) {
-    const Address sp = machine.value(sp_);
-    // A delay slot may have changed the return address.
-    if (TransferClassifier::is_plain_call(from, to) &&
-        (from.delay_slot == DelaySlot::none ||
-         machine.value(from.link) + abi_.return_address_offset == from.after())) {
-      call(&from, to, from.link, from.after(), sp, machine);
-    } else if (from.flow == Flow::ret &&
-               TransferClassifier::is_exact_return(stack_.top(), to.pc, sp)) {
+  [[gnu::always_inline]] void follow(Site& from, Site& to, Address sp, AnyMachine& machine) {
+    if (from.flow == Flow::ret && TransferClassifier::is_exact_return(stack_.top(), to.pc, sp)) {
       return_from_top(machine);
+    } else if (TransferClassifier::is_plain_call(from, to)) {
+      follow_call(from, to, sp, machine);
     } else if (TransferClassifier::is_plain_branch(stack_.top(), from, to, sp)) {
       note_sight(to);
-    } else if (!has_just_switched_ &&
-               classifier_.is_plain_tail_call(stack_.top(), from, to, sp, machine)) {
-      start_tail_call(to, machine);
-      note_sight(to);
     } else {
-      follow_otherwise(from, to, sp, machine);
+      follow_jump(from, to, sp, machine);
     }
   }
   /// Before an instruction whose site loads the stack pointer.
@@ -96,6 +87,27 @@ public:
   std::vector<TrueCaller> true_callers(std::size_t limit = max_call_depth) const;
 
 private:
+  // These two are out of line, so that `follow` needs no frame.
+  template <typename AnyMachine>
+  [[gnu::noinline]] void follow_call(Site& from, Site& to, Address sp, AnyMachine& machine) {
+    // A delay slot may have changed the return address.
+    if (from.delay_slot == DelaySlot::none ||
+        machine.value(from.link) + abi_.return_address_offset == from.after()) {
+      call(&from, to, from.link, from.after(), sp, machine);
+    } else {
+      follow_otherwise(from, to, sp, machine);
+    }
+  }
+  template <typename AnyMachine>
+  [[gnu::noinline]] void follow_jump(Site& from, Site& to, Address sp, AnyMachine& machine) {
+    if (!has_just_switched_ &&
+        classifier_.is_plain_tail_call(stack_.top(), from, to, sp, machine)) {
+      start_tail_call(to, machine);
+      note_sight(to);
+    } else {
+      follow_otherwise(from, to, sp, machine);
+    }
+  }
   template <typename AnyMachine>
   [[gnu::always_inline]] Activation& enter(Activation::Kind kind, Site& entry, Slot link,
                                            Address return_address, Address sp,
@@ -132,24 +144,17 @@ private:
   }
   [[gnu::always_inline]] void return_from_top(Machine& machine) {
     const Activation& frame = stack_.top();
-    if (frame.kind != Activation::Kind::interrupted &&
-        (frame.ran_chosen_code || (frame.call_site != nullptr && frame.call_site->is_chosen))) {
-      keeper_.on_chosen_return(machine);
+    if (frame.ran_chosen_code || frame.after_doze || stack_.depth() <= unverified_below_ ||
+        (frame.call_site != nullptr && frame.call_site->is_chosen)) {
+      return_with_checks(machine);
     } else {
-      stack_.at(stack_.depth() - 2).doubt_held_checks();
-    }
-    if (frame.after_doze) {
-      is_located_ = false;
-      depth_at_doze_ = 0;
-    }
-    stack_.pop();
-    if (stack_.depth() < unverified_below_) [[unlikely]] {
-      verify_top(machine);
+      stack_.pop();
+      stack_.top().doubt_held_checks();
     }
   }
   bool is_unseen(const Site& site) const { return !sees_unchosen_code_ && !site.is_chosen; }
   /// The top frame goes on at `to`.
-  void note_sight(const Site& to) {
+  [[gnu::always_inline]] void note_sight(const Site& to) {
     if (Activation& top = stack_.top(); is_unseen(to) && top.shape != nullptr) {
       top.shape = top.shape->unseen;
     } else if (is_unseen(to) && top.own->sight != Sight::unseen) {
@@ -161,6 +166,7 @@ private:
   void add_possible_call(Site& from, Address return_address, Address caller_sp);
   void act(const Transfer& transfer, Site& from, Site& to, Address sp, Machine& machine);
   void leave_frame(const Transfer& transfer, const Site& from, Site& to, Machine& machine);
+  void return_with_checks(Machine& machine);
   void return_past(std::size_t depth, Machine& machine);
   void start_tail_call(Site& to, Machine& machine);
   void follow_moved_return_address(Address sp, Machine& machine);

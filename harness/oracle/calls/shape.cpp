@@ -1,6 +1,20 @@
 #include "harness/oracle/calls/shape.hpp"
 
+#include <algorithm>
+
 namespace jitrig {
+
+SlotChecks::SlotChecks(std::span<const ValueCheck> checks, ByteOrder order)
+    : checks_(checks.data()),
+      begin_(checks.empty() ? 0 : std::ranges::min(checks, {}, &ValueCheck::offset).offset),
+      count_(static_cast<std::uint16_t>(checks.size())), order_(order),
+      has_only_words_(order == ByteOrder::little) {
+  for (const ValueCheck& check : checks) {
+    size_ = std::max(size_, static_cast<std::uint32_t>(check.offset) -
+                                static_cast<std::uint32_t>(begin_) + check.size);
+    has_only_words_ &= check.size == 8 && check.shift == 0;
+  }
+}
 
 ShapeTable::ShapeTable(const Abi& abi, SlotMask preserved) : abi_(abi), preserved_(preserved) {
   // The entry values are copies of these very registers.
@@ -34,12 +48,15 @@ const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
   knowledge.lose_sight(knowledge.sight);
   knowledge.provenance.move_homes(shape_caller_sp - caller_sp);
   knowledge.provenance.normalise(preserved_);
-  Shape wanted{std::move(knowledge), std::move(held)};
+  Shape wanted{.knowledge = std::move(knowledge), .held = std::move(held)};
   if (const auto found = index_.find(&wanted); found != index_.end()) {
     return *found;
   }
   Shape& shape = shapes_.emplace_back(std::move(wanted));
   index_.insert(&shape);
+  shape.held_slots = {
+      {std::ranges::find(shape.held, no_slot, &ValueCheck::source), shape.held.end()},
+      abi_.byte_order};
   for (const ValueCheck& check : shape.held) {
     if (check.source == check.column && check == unchanged(abi_, check.source)) {
       shape.unchanged |= slot_bit(check.source);

@@ -5,6 +5,9 @@
 // what was worked out for one, given its shape, holds for the next.
 
 #include "harness/oracle/calls/knowledge.hpp"
+#include "harness/oracle/calls/truth.hpp"
+
+#include "harness/oracle/dense_memory.hpp"
 
 #include <deque>
 #include <unordered_set>
@@ -14,7 +17,8 @@ namespace jitrig {
 /// Where a shape's frame is taken to be, far from both ends of the address space.
 constexpr Address shape_caller_sp = Address{1} << 62U;
 
-/// That a register or a slot of the frame holds an entry value, or some bits of one.
+/// That a register or a slot of the frame holds an entry value, or some bits of one. With the
+/// CFA's column, that a register points at `offset`.
 struct ValueCheck {
   std::uint64_t bits = 0;
   std::int32_t offset = 0; ///< From the caller's stack pointer.
@@ -32,17 +36,61 @@ inline ValueCheck unchanged(const Abi& abi, Slot slot) {
   return {.bits = reg.preserved_bits & low_bits(reg.size * 8U), .source = slot, .column = slot};
 }
 
-struct Shape {
-  Knowledge knowledge{};
-  /// Checks that passed, and whose register or slot has not been written since.
-  std::vector<ValueCheck> held{};
-  SlotMask unchanged = 0; ///< The registers that those show to be as they were on entry.
+/// Checks of slots, ready to be made.
+class SlotChecks {
+public:
+  SlotChecks() = default;
+  /// `checks` must last.
+  SlotChecks(std::span<const ValueCheck> checks, ByteOrder order);
 
+  bool empty() const { return count_ == 0; }
+  template <typename AnyMemory>
+  [[gnu::always_inline]] bool pass(const Truth& frame, AnyMemory& memory) const {
+    const Address begin = frame.caller_sp + static_cast<Address>(begin_);
+    const std::uint8_t* slots = empty() ? nullptr : memory.view({begin, begin + size_});
+    if (slots == nullptr) {
+      return empty();
+    }
+    const auto compare = [&](auto value_of) {
+      std::uint64_t difference = 0;
+      for (const ValueCheck& check : std::span(checks_, count_)) {
+        difference |=
+            (value_of(check, slots + (check.offset - begin_)) ^ frame.entry[check.column]) &
+            check.bits;
+      }
+      return difference == 0;
+    };
+    if (has_only_words_) {
+      return compare([](const ValueCheck& /*check*/, const std::uint8_t* slot) {
+        return load_in_place(slot, 8, ByteOrder::little);
+      });
+    }
+    return compare([&](const ValueCheck& check, const std::uint8_t* slot) {
+      return load_in_place(slot, check.size, order_) << check.shift;
+    });
+  }
+
+private:
+  const ValueCheck* checks_ = nullptr;
+  std::int32_t begin_ = 0;
+  std::uint32_t size_ = 0;
+  std::uint16_t count_ = 0;
+  ByteOrder order_ = ByteOrder::little;
+  bool has_only_words_ = false; ///< Whole registers of 8 bytes, little-endian.
+};
+
+struct alignas(cache_line_size) Shape {
   const Shape* unverified = nullptr; ///< With nothing held.
   /// With only those checks held that a callee must leave true.
   const Shape* across_call = nullptr;
   const Shape* unseen = nullptr; ///< Once code that is not chosen runs in the frame.
+  SlotChecks held_slots{};
+  SlotMask unchanged = 0;        ///< The registers that `held` shows to be as they were on entry.
   const Shape* vaguer = nullptr; ///< One step less particular; itself at the last.
+
+  Knowledge knowledge{};
+  /// Checks that passed, and whose register or slot has not been written since. Slots come last.
+  std::vector<ValueCheck> held{};
 };
 
 /// Shared by a process's threads, and used under its lock. Shapes last for ever.

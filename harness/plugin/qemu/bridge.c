@@ -5,7 +5,6 @@
 
 #include "plugins/plugin.h"
 #include "qemu/accel.h"
-#include "tcg/tcg-temp-internal.h"
 
 _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
                "the bridge is written for QEMU 10.0");
@@ -38,100 +37,19 @@ _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
 #define KERNEL_HELPERS UINT64_MAX
 #endif
 
-// Generated code needs two words within reach of the CPU's state. These count instructions in
-// system emulation only.
-#define MARK_FIELD icount_extra
-#define THREAD_FIELD icount_budget
-#define FIELD_OFFSET(field) ((intptr_t)offsetof(CPUState, field) - (intptr_t)offsetof(ArchCPU, env))
-
 extern struct qemu_plugin_state plugin;
 
 const struct jitrig_events* events;
 __thread void* this_thread;
 bool has_started;
-/// Where each instruction of the block begins. Translation holds the lock.
-static TCGOp* instruction_ops[TCG_MAX_INSNS];
 
 static const char* sysroot;
 static bool has_chosen_cpu;
 
-/// Of the latest fault in this thread.
-static __thread bool was_rewound;
+__thread bool was_rewound;
 static __thread struct jitrig_end end;
 
 static CPUArchState* state_of(struct jitrig_cpu* cpu) { return (CPUArchState*)cpu; }
-
-// Translation.
-
-static void on_translation(qemu_plugin_id_t id, struct qemu_plugin_tb* block) {
-  uint64_t addresses[TCG_MAX_INSNS + 1];
-  const size_t count = qemu_plugin_tb_n_insns(block);
-  size_t index = 0;
-  TCGOp* op;
-  QTAILQ_FOREACH(op, &tcg_ctx->ops, link) {
-    if (op->opc == INDEX_op_insn_start && index < count) {
-      const struct qemu_plugin_insn* instruction = qemu_plugin_tb_get_insn(block, index);
-      addresses[index] = qemu_plugin_insn_vaddr(instruction);
-      addresses[index + 1] = addresses[index] + qemu_plugin_insn_size(instruction);
-      instruction_ops[index++] = QTAILQ_NEXT(op, link);
-    }
-  }
-  // A temporary that was freed may still be live where we insert.
-  tcg_temp_ebb_reset_freed(tcg_ctx);
-  tcg_ctx->emit_before_op = instruction_ops[0];
-  guard_rewritable_block(addresses[0], addresses[index]);
-  if (is_block_of_copy()) {
-    instrument_block_of_copy(addresses, index);
-    tcg_ctx->emit_before_op = NULL;
-    return;
-  }
-  if (index != count) {
-    events->broken("a block has fewer marks than instructions");
-  }
-  was_rewound = false;
-  events->translating(this_thread,
-                      &(struct jitrig_block){
-                          .count = count,
-                          .addresses = addresses,
-                          .returns_at_once = qemu_plugin_tb_vaddr(block) >= KERNEL_HELPERS,
-                          .mode = MODE_BIT(cpu_env(thread_cpu)),
-                          .predicated = PREDICATED_INSTRUCTIONS(cpu_env(thread_cpu)),
-                      });
-  tcg_ctx->emit_before_op = NULL;
-}
-
-void jitrig_qemu_call(size_t index, jitrig_callback callback, void* data) {
-  // It may read the registers, and writes none.
-  static TCGHelperInfo signature = {.flags = TCG_CALL_NO_WG,
-                                    .typemask = dh_typemask(void, 0) | dh_typemask(ptr, 1) |
-                                                dh_typemask(ptr, 2)};
-  tcg_ctx->emit_before_op = instruction_ops[index];
-  TCGv_ptr thread = tcg_temp_ebb_new_ptr();
-  tcg_gen_ld_ptr(thread, tcg_env, FIELD_OFFSET(THREAD_FIELD));
-  tcg_gen_call2(callback, &signature, NULL, tcgv_ptr_temp(thread),
-                tcgv_ptr_temp(tcg_constant_ptr(data)));
-  tcg_temp_free_ptr(thread);
-}
-
-void jitrig_qemu_call_if_marked(size_t index, jitrig_callback callback, void* data) {
-  tcg_ctx->emit_before_op = instruction_ops[index];
-  TCGLabel* unmarked = gen_new_label();
-  TCGv_i64 mark = tcg_temp_ebb_new_i64();
-  tcg_gen_ld_i64(mark, tcg_env, FIELD_OFFSET(MARK_FIELD));
-  tcg_gen_brcondi_i64(TCG_COND_EQ, mark, 0, unmarked);
-  tcg_temp_free_i64(mark);
-  jitrig_qemu_call(index, callback, data);
-  gen_set_label(unmarked);
-}
-
-void jitrig_qemu_set_mark(size_t index, uintptr_t mark) {
-  tcg_ctx->emit_before_op = instruction_ops[index];
-  tcg_gen_st_i64(tcg_constant_i64(mark), tcg_env, FIELD_OFFSET(MARK_FIELD));
-}
-
-uintptr_t* jitrig_qemu_mark(struct jitrig_cpu* cpu) {
-  return (uintptr_t*)&env_cpu(state_of(cpu))->MARK_FIELD;
-}
 
 void jitrig_qemu_forget_code(uint64_t start, uint64_t size) {
   if (size != 0 && start <= GUEST_ADDR_MAX) {
@@ -210,9 +128,9 @@ struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu) {
 
 void jitrig_qemu_connect(uint64_t id, const struct jitrig_events* given) {
   events = given;
+  instrument_blocks();
   qemu_plugin_register_vcpu_init_cb(id, on_thread_start);
   qemu_plugin_register_vcpu_exit_cb(id, on_thread_end);
-  qemu_plugin_register_vcpu_tb_trans_cb(id, on_translation);
   qemu_plugin_register_atexit_cb(id, on_process_end, NULL);
 }
 
@@ -395,6 +313,12 @@ const uint8_t* const* jitrig_qemu_window(struct jitrig_cpu* cpu) {
 
 void jitrig_qemu_show_windows(struct jitrig_cpu* cpu, uint64_t start, uint8_t* copy, size_t size) {
   SHOW_WINDOWS(state_of(cpu), start, copy, size);
+}
+
+void describe_block(struct jitrig_block* block) {
+  block->returns_at_once = block->addresses[0] >= KERNEL_HELPERS;
+  block->mode = MODE_BIT(cpu_env(thread_cpu));
+  block->predicated = PREDICATED_INSTRUCTIONS(cpu_env(thread_cpu));
 }
 
 uint64_t jitrig_qemu_pc(struct jitrig_cpu* cpu) {

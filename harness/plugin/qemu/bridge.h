@@ -18,8 +18,9 @@ struct jitrig_cpu;
 struct jitrig_block {
   size_t count;
   const uint64_t* addresses; ///< `count` of them, and then the block's end.
-  bool returns_at_once;      ///< It is no code, but a helper that QEMU runs in the kernel's place.
-  uint8_t mode;              ///< The mode bit of its addresses.
+  bool is_marked;       ///< An address is translated apart for the threads that come with a mark.
+  bool returns_at_once; ///< It is no code, but a helper that QEMU runs in the kernel's place.
+  uint8_t mode;         ///< The mode bit of its addresses.
   uint8_t predicated; ///< At most this many of the first are conditional on an earlier instruction.
 };
 
@@ -131,12 +132,21 @@ void jitrig_qemu_unlock(void);
 /// Has `all_stopped` called soon, at a time when no thread is in a block.
 void jitrig_qemu_stop_all(void);
 
+/// A call that translated code makes before one of its instructions.
+struct jitrig_call {
+  size_t index;
+  void (*callback)(void* thread, void* data, uint64_t first, uint64_t second);
+  void* data;
+  bool needs_mark;       ///< It is skipped while the thread's is zero.
+  size_t register_count; ///< How many values it is given. The others are arbitrary.
+  unsigned registers[2];
+};
+
 // While a block is translated. Each acts before the instruction at `index`, in the order of asking.
 
-typedef void (*jitrig_callback)(void* thread, void* data);
-void jitrig_qemu_call(size_t index, jitrig_callback callback, void* data);
-/// The same, unless the thread's mark is zero.
-void jitrig_qemu_call_if_marked(size_t index, jitrig_callback callback, void* data);
+void jitrig_qemu_call(const struct jitrig_call* call);
+/// Whether a call can be given this register's value.
+bool jitrig_qemu_can_pass(unsigned number);
 /// Costs one store.
 void jitrig_qemu_set_mark(size_t index, uintptr_t mark);
 

@@ -7,10 +7,6 @@
 #include "gdbstub/user.h"
 #include "qapi/error.h"
 
-/// QEMU keeps the blocks of each cluster of CPUs apart. So a copy's have none of the oracle's
-/// probes, and those of a handler are not those of the program that it interrupts.
-#define HANDLER_CLUSTER (1U << CF_CLUSTER_SHIFT)
-#define PROGRAM_CLUSTER (2U << CF_CLUSTER_SHIFT)
 /// A handler gets a stack of its own where the thread's has less room than this.
 #define HANDLER_STACK (256U << 10U)
 
@@ -23,19 +19,22 @@ bool is_block_of_copy(void) {
   return cluster_of_block() == HANDLER_CLUSTER || cluster_of_block() == PROGRAM_CLUSTER;
 }
 
-static void on_handler_block(void* unused, void* start) { copy_events->block((uintptr_t)start); }
+static void on_handler_block(void* unused, void* start, uint64_t first, uint64_t second) {
+  copy_events->block((uintptr_t)start);
+}
 
-static void on_program_instruction(void* unused, void* address) {
+static void on_program_instruction(void* unused, void* address, uint64_t first, uint64_t second) {
   copy_events->instruction((uintptr_t)address, (uintptr_t)__builtin_return_address(0));
 }
 
 void instrument_block_of_copy(const uint64_t* addresses, size_t count) {
   const TranslationBlock* block = tcg_ctx->gen_tb;
   if (cluster_of_block() == HANDLER_CLUSTER) {
-    jitrig_qemu_call(0, on_handler_block, (void*)addresses[0]);
+    jitrig_qemu_call(&(struct jitrig_call){0, on_handler_block, (void*)addresses[0]});
   } else {
     for (size_t index = 0; index < count; ++index) {
-      jitrig_qemu_call(index, on_program_instruction, (void*)addresses[index]);
+      jitrig_qemu_call(
+          &(struct jitrig_call){index, on_program_instruction, (void*)addresses[index]});
     }
   }
   if (copy_events && block->cflags == thread_cpu->tcg_cflags && !jitrig_qemu_in_delay_slot()) {
@@ -46,6 +45,7 @@ void instrument_block_of_copy(const uint64_t* addresses, size_t count) {
 
 /// Blocks are not chained, since that would write to pages which the copy could go on sharing.
 static void enter_cluster(uint32_t cluster) {
+  thread_cpu->MARK_FIELD = 0;
   thread_cpu->tcg_cflags =
       (thread_cpu->tcg_cflags & ~(CF_CLUSTER_MASK | CF_PARALLEL)) | cluster | CF_NO_GOTO_TB;
 }

@@ -32,6 +32,17 @@
   result __wrap_##name(__VA_ARGS__);                                                               \
   result __wrap_##name(__VA_ARGS__)
 
+// Generated code needs two words within reach of the CPU's state. These count instructions in
+// system emulation only.
+#define MARK_FIELD icount_extra
+#define THREAD_FIELD icount_budget
+
+// QEMU keeps the blocks of each cluster of CPUs apart, so an address can be translated in several
+// ways.
+#define HANDLER_CLUSTER (1U << CF_CLUSTER_SHIFT) ///< A copy's, in a signal's handler.
+#define PROGRAM_CLUSTER (2U << CF_CLUSTER_SHIFT) ///< A copy's, in the program.
+#define MARKED_CLUSTER (4U << CF_CLUSTER_SHIFT)  ///< Entered by a thread that has a mark.
+
 // bridge.c
 
 /// Null when QEMU runs without the plugin, and in a copy.
@@ -39,7 +50,11 @@ extern const struct jitrig_events* events;
 extern __thread void* this_thread;
 /// Whether the first instruction is about to run, or has.
 extern bool has_started;
+/// Whether this thread's latest fault was in an instruction that had been translated.
+extern __thread bool was_rewound;
 void stop_events(void);
+/// Fills in what depends on the family of the CPU.
+void describe_block(struct jitrig_block* block);
 
 // copy.c
 
@@ -69,6 +84,11 @@ void stop_reporting_to_vfork_parent(void);
 
 bool is_hidden(int file);
 long close_all_but_hidden(unsigned first, unsigned last, int flags);
+
+// probes.c
+
+/// From now on.
+void instrument_blocks(void);
 
 // launch.c
 
