@@ -57,6 +57,14 @@ struct Note {
   bool was_clean = false;        ///< When the journal last heard.
 };
 
+/// One register, or two added up.
+struct RegisterSum {
+  Slot base = no_slot;
+  Slot index = no_slot;
+
+  friend bool operator==(const RegisterSum&, const RegisterSum&) = default;
+};
+
 /// A run of instructions within which nothing changes that a row's verdict depends on. So the real
 /// state at its start serves for all of them.
 struct Segment : ShortcutList {
@@ -73,7 +81,7 @@ struct Segment : ShortcutList {
   /// By shortcuts, in code that is only observed.
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
-  Slot store_base = no_slot; ///< Its probe is given this register's value.
+  RegisterSum given{}; ///< To its probe, as what most often needs a guard.
   SlotMask watched = 0;
   std::span<const Step> steps{};
   Segment* next_alike = nullptr; ///< Starts at the same site.

@@ -23,16 +23,16 @@ void on_arrive(void* thread, void* site, Address sp, Address /*none*/) {
   inspector_of(thread).arrive(as_site(site), sp);
 }
 
-void on_arrive_and_run(void* thread, void* segment, Address sp, Address store_base) {
-  inspector_of(thread).arrive_and_run(as_segment(segment), sp, store_base);
+void on_arrive_and_run(void* thread, void* segment, Address sp, Address given) {
+  inspector_of(thread).arrive_and_run(as_segment(segment), sp, given);
 }
 
-void on_start_and_run(void* thread, void* segment, Address sp, Address store_base) {
-  inspector_of(thread).start_and_run(as_segment(segment), sp, store_base);
+void on_start_and_run(void* thread, void* segment, Address sp, Address given) {
+  inspector_of(thread).start_and_run(as_segment(segment), sp, given);
 }
 
-void on_run(void* thread, void* segment, Address sp, Address store_base) {
-  inspector_of(thread).run(as_segment(segment), sp, store_base);
+void on_run(void* thread, void* segment, Address sp, Address given) {
+  inspector_of(thread).run(as_segment(segment), sp, given);
 }
 
 void on_hook(void* thread, void* site, Address /*none*/, Address /*none*/) {
@@ -89,13 +89,18 @@ void insert(const Probe& probe, const Abi& abi) {
                    .callback = nullptr,
                    .data = probe.data,
                    .needs_mark = probe.needs_mark,
-                   .register_count = 0,
-                   .registers = {abi.stack_pointer}};
+                   .registers = {abi.stack_pointer},
+                   .register_count = 0};
   const auto give_segment_to = [&](auto callback) {
-    const Slot base = as_segment(probe.data).store_base;
     call.callback = callback;
-    call.register_count = base != no_slot ? 2 : 1;
-    call.registers[1] = base != no_slot ? abi.registers[base].dwarf : 0;
+    call.register_count = 1;
+    for (const Slot slot :
+         {as_segment(probe.data).given.base, as_segment(probe.data).given.index}) {
+      if (slot != no_slot) {
+        call.registers[call.register_count] = abi.registers[slot].dwarf;
+        ++call.register_count;
+      }
+    }
   };
   switch (probe.kind) {
   case Probe::Kind::arrive:

@@ -20,7 +20,7 @@ unsigned room_for(const Shape& shape) {
   case Sight::blurred:
     return shape.held.empty() ? 16 : 8;
   default:
-    return 24;
+    return shape.held.empty() ? 64 : 24;
   }
 }
 
@@ -56,14 +56,14 @@ bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) cons
 
 /// Gives the frame a shape, which is made vaguer until it has a shortcut or there is room for one.
 template <typename Registers>
-const Shortcut* BlockInspector::search(ShortcutList& list, Slot store_base, Activation& frame,
+const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Activation& frame,
                                        Registers& registers) {
   if (frame.shape == nullptr) {
     const Locked locked(lock_);
     frame.shape = oracle_.shapes.find(*frame.own, frame.caller_sp);
   }
   ShortcutCache::Search wanted{ShortcutCache::key_of(list), frame.shape,
-                               frame.caller_sp - registers.value(sp_), store_base};
+                               frame.caller_sp - registers.value(sp_), given};
   const std::array lists{own_shortcuts(list), list.newest.load(std::memory_order_acquire)};
   // The cache must not give up detail that another visit's search could have kept.
   bool is_for_cache = true;
@@ -106,22 +106,22 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
   }
 }
 
-void BlockInspector::reread_and_run(Segment& segment, Address sp, Address store_base) {
+void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given) {
   if (Activation& frame = tracker_.stack().top();
       frame.shape != nullptr && !frame.shape->held_slots.pass(frame, machine_)) [[unlikely]] {
     frame.doubt_held_checks();
   }
-  run(segment, sp, store_base);
+  run(segment, sp, given);
 }
 
 /// For a frame in which no chosen code has been checked yet.
-[[gnu::noinline]] void BlockInspector::run_first(Segment& segment, Address sp, Address store_base) {
+[[gnu::noinline]] void BlockInspector::run_first(Segment& segment, Address sp, Address given) {
   Activation& frame = tracker_.stack().top();
   if (!frame.has_truth() && !frame.is_away() &&
       segment.has_run_without_truth.load(std::memory_order_relaxed)) {
     current_ = nullptr;
   } else if (ShortcutCache::Entry* entry =
-                 frame.has_truth() ? cached(segment, frame, sp, store_base) : nullptr;
+                 frame.has_truth() ? cached(segment, frame, sp, given) : nullptr;
              entry == nullptr || !entry->is_checking || entry->needs_tests ||
              !frame.caller_checked) {
     run_first_with_tests(segment, entry);
@@ -135,7 +135,7 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address store_
                                                             ShortcutCache::Entry* entry) {
   Activation& frame = tracker_.stack().top();
   if (entry != nullptr && passes(*entry, frame, machine_)) {
-    take(*entry->shortcut.load(std::memory_order_relaxed), segment, frame);
+    take(*entry->shortcut, segment, frame);
   } else {
     run_otherwise(segment);
   }
@@ -172,7 +172,7 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address store_
     judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
     return;
   }
-  if (const Shortcut* shortcut = search(segment, segment.store_base, frame, machine_)) {
+  if (const Shortcut* shortcut = search(segment, segment.given, frame, machine_)) {
     take(*shortcut, segment, frame);
     return;
   }
@@ -363,7 +363,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
   ShortcutList& list = call.body().call_shortcuts;
   EntryRegisters registers{callee.entry};
-  if (const Shortcut* shortcut = search(list, no_slot, caller, registers)) {
+  if (const Shortcut* shortcut = search(list, {}, caller, registers)) {
     caller.shape = shortcut->to;
     return shortcut->is_checking;
   }

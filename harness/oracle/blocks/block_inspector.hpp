@@ -16,7 +16,7 @@ public:
   /// `mark` is the thread's.
   BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark);
 
-  // The probes. `store_base` is the value of the segment's. Their commonest paths make each call
+  // The probes. `given` is the value of the segment's. Their commonest paths make each call
   // as their last act, and so need no frame.
 
   bool is_marked() const { return mark_ != 0; }
@@ -35,26 +35,26 @@ public:
       tracker_.follow(*reinterpret_cast<Site*>(mark), to, sp, machine_);
     }
   }
-  [[gnu::always_inline]] void arrive_and_run(Segment& segment, Address sp, Address store_base) {
+  [[gnu::always_inline]] void arrive_and_run(Segment& segment, Address sp, Address given) {
     if (is_marked()) [[likely]] {
       arrive(*segment.first, sp);
     }
-    start_and_run(segment, sp, store_base);
+    start_and_run(segment, sp, given);
   }
   /// Another thread may have written to the frame, which is looked for once in each block.
-  [[gnu::always_inline]] void start_and_run(Segment& segment, Address sp, Address store_base) {
+  [[gnu::always_inline]] void start_and_run(Segment& segment, Address sp, Address given) {
     if (machine_.has_company()) {
-      reread_and_run(segment, sp, store_base);
+      reread_and_run(segment, sp, given);
     } else {
-      run(segment, sp, store_base);
+      run(segment, sp, given);
     }
   }
-  [[gnu::always_inline]] void run(Segment& segment, Address sp, Address store_base) {
+  [[gnu::always_inline]] void run(Segment& segment, Address sp, Address given) {
     Activation& frame = tracker_.stack().top();
     if (!frame.ran_chosen_code) [[unlikely]] {
-      run_first(segment, sp, store_base);
-    } else if (ShortcutCache::Entry* entry = cached(segment, frame, sp, store_base);
-               entry == nullptr) [[unlikely]] {
+      run_first(segment, sp, given);
+    } else if (ShortcutCache::Entry* entry = cached(segment, frame, sp, given); entry == nullptr)
+        [[unlikely]] {
       run_otherwise(segment);
     } else if (entry->needs_tests) [[unlikely]] {
       run_with_tests(segment, *entry);
@@ -84,11 +84,10 @@ public:
 private:
   /// It may yet need tests.
   [[gnu::always_inline]] ShortcutCache::Entry*
-  cached(const Segment& segment, const Activation& frame, Address sp, Address store_base) {
+  cached(const Segment& segment, const Activation& frame, Address sp, Address given) {
     ShortcutCache::Entry* entry = cache_.find(segment, frame.shape);
     return entry != nullptr && entry->allows(frame.caller_sp - sp) &&
-                   tester_.wrap(store_base - frame.caller_sp - entry->avoided_begin) >=
-                       entry->avoided_size
+                   tester_.wrap(given + entry->bias - frame.caller_sp) <= entry->span
                ? entry
                : nullptr;
   }
@@ -101,17 +100,16 @@ private:
   template <typename Registers>
   [[gnu::always_inline]] bool passes(const ShortcutCache::Entry& entry, const Activation& frame,
                                      Registers& registers) {
-    return !entry.needs_tests ||
-           tester_.passes(*entry.shortcut.load(std::memory_order_relaxed), frame, registers);
+    return !entry.needs_tests || tester_.passes(*entry.shortcut, frame, registers);
   }
-  void reread_and_run(Segment& segment, Address sp, Address store_base);
-  void run_first(Segment& segment, Address sp, Address store_base);
+  void reread_and_run(Segment& segment, Address sp, Address given);
+  void run_first(Segment& segment, Address sp, Address given);
   void run_first_with_tests(Segment& segment, ShortcutCache::Entry* entry);
   void run_with_tests(Segment& segment, ShortcutCache::Entry& entry);
   void run_otherwise(Segment& segment);
   void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
   template <typename Registers>
-  const Shortcut* search(ShortcutList& list, Slot store_base, Activation& frame,
+  const Shortcut* search(ShortcutList& list, RegisterSum given, Activation& frame,
                          Registers& registers);
   const Shortcut* own_shortcuts(const ShortcutList& list) const;
   bool has_room(const ShortcutList& list, const Shape& shape) const;

@@ -267,6 +267,17 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
   }
 }
 
+/// The address of the store that ends the segment, or else the frame pointer.
+RegisterSum Planner::sum_to_guard() const {
+  const std::vector<Effect>& effects = steps_.back().site->body().instruction.effects;
+  const auto store = std::ranges::find(effects, Effect::Kind::store, &Effect::kind);
+  const bool is_elsewhere = store != effects.end() && store->base != no_slot &&
+                            (store->base != sp_ || store->index != no_slot);
+  const RegisterSum sum = is_elsewhere ? RegisterSum{store->base, store->index}
+                                       : RegisterSum{abi_.slot_of(abi_.frame_pointer)};
+  return ((slot_bit(sum.base) | slot_bit(sum.index)) & ~passed_) == 0 ? sum : RegisterSum{};
+}
+
 void Planner::close_segment() {
   if (steps_.empty()) {
     return;
@@ -281,12 +292,7 @@ void Planner::close_segment() {
     segment = std::pmr::polymorphic_allocator<>(&owner.workings().arena).new_object<Segment>();
     segment->first = &first;
     segment->watched = watched_;
-    // A store ends its segment.
-    const std::vector<Effect>& effects = steps_.back().site->body().instruction.effects;
-    if (const auto store = std::ranges::find(effects, Effect::Kind::store, &Effect::kind);
-        store != effects.end() && store->base != sp_ && (passed_ & slot_bit(store->base)) != 0) {
-      segment->store_base = store->base;
-    }
+    segment->given = sum_to_guard();
     segment->steps = owner.keep<Segment::Step>(steps_);
     segment->next_alike = std::exchange(first.body().segments, segment);
   }

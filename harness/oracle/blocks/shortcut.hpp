@@ -15,8 +15,7 @@ namespace jitrig {
 struct Guard {
   Address bias = 0;
   Address span = 0;
-  Slot base = no_slot;
-  Slot index = no_slot;
+  RegisterSum registers{};
 
   friend bool operator==(const Guard&, const Guard&) = default;
 };
@@ -79,8 +78,8 @@ public:
                                      Registers& registers) {
     const Address base = frame.caller_sp;
     for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
-      const Address sum =
-          registers.value(guard.base) + (guard.index != no_slot ? registers.value(guard.index) : 0);
+      const auto [one, other] = guard.registers;
+      const Address sum = registers.value(one) + (other != no_slot ? registers.value(other) : 0);
       if (wrap(sum + guard.bias - base) > guard.span) {
         return false;
       }

@@ -173,7 +173,7 @@ bool ShortcutBuilder::add_row_checks(const PreparedRow& row, SlotMask due,
 
 void ShortcutBuilder::guard_exactly(Slot base, Slot index) {
   const Address sum = registers_.values[base] + (index != no_slot ? registers_.values[index] : 0);
-  const Guard guard{frame_.caller_sp - sum, 0, base, index};
+  const Guard guard{frame_.caller_sp - sum, 0, {base, index}};
   if (std::ranges::find(guards_, guard) == guards_.end()) {
     guards_.push_back(guard);
   }
@@ -202,7 +202,7 @@ void ShortcutBuilder::guard_access(const Access& access) {
   }
   if (!slots.empty()) {
     const Address sum = access.address - static_cast<Address>(effect.value);
-    guards_.push_back({frame_.caller_sp - sum + below, below + above, effect.base, effect.index});
+    guards_.push_back({frame_.caller_sp - sum + below, below + above, {effect.base, effect.index}});
   }
 }
 
@@ -212,14 +212,14 @@ void ShortcutBuilder::guard_depth(bool fixes_depth) {
   }
   // A register that is fixed needs no other guard.
   for (const Guard exact : std::vector(guards_)) {
-    if (exact.span == 0 && exact.index == no_slot) {
+    if (exact.span == 0) {
       std::erase_if(guards_, [&](const Guard& other) {
-        return other.base == exact.base && other.index == no_slot && other.span != 0;
+        return other.registers == exact.registers && other.span != 0;
       });
     }
   }
   const Address sp = registers_.values[sp_];
-  Guard& depth = shortcut_.stack_pointer = {frame_.caller_sp - sp, 0, sp_};
+  Guard& depth = shortcut_.stack_pointer = {frame_.caller_sp - sp, 0, {sp_}};
   if (std::erase(guards_, depth) != 0) {
     return;
   }
@@ -345,8 +345,7 @@ void ShortcutBuilder::lay_out_checks() {
   };
   const Slot fp = abi_.slot_of(abi_.frame_pointer);
   const auto fixed = std::ranges::find_if(guards_, [&](const Guard& guard) {
-    return guard.base == fp && guard.index == no_slot && guard.span == 0 &&
-           guard.bias <= max_slot_distance;
+    return guard.registers == RegisterSum{fp} && guard.span == 0 && guard.bias <= max_slot_distance;
   });
   if (fixed != guards_.end()) {
     frame_pointer_ = {.bits = unchanged(abi_, fp).bits,

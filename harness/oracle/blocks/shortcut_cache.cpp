@@ -15,42 +15,57 @@ void ShortcutCache::resize(std::size_t size) {
   additions_ = 0;
 }
 
-ShortcutCache::Entry& ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
+ShortcutCache::Entry ShortcutCache::describe(const Search& search, const Shortcut& shortcut) const {
+  Entry entry{.key = search.key,
+              .from = search.from,
+              .to = shortcut.to,
+              .shortcut = &shortcut,
+              .span = ~Address{0},
+              .needs_tests = shortcut.register_count != 0 || !shortcut.slots.empty() ||
+                             shortcut.has_rare_tests,
+              .is_checking = shortcut.is_checking,
+              .is_held = !shortcut.has_rare_tests};
+  // The entry keeps a part of the depths that the shortcut allows, around this one.
+  Address deeper = search.needs_same_depth ? 0 : Address{1} << 30U;
+  Address shallower = deeper;
+  const auto narrow_depths = [&](const Guard& guard) {
+    const Address room_below = abi_.wrap(guard.bias - search.depth);
+    deeper = std::min(deeper, room_below);
+    shallower = std::min(shallower, guard.span - room_below);
+  };
+  narrow_depths(shortcut.stack_pointer);
+  for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
+    if (guard.registers == shortcut.stack_pointer.registers) {
+      narrow_depths(guard);
+    } else if (guard.registers == search.given && entry.span == ~Address{0}) {
+      entry.bias = guard.bias;
+      entry.span = guard.span;
+    } else {
+      entry.needs_tests = true;
+    }
+  }
+  entry.least_depth = search.depth - shallower;
+  entry.depth_span = static_cast<std::uint32_t>(shallower + deeper);
+  return entry;
+}
+
+void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
   ++additions_;
-  if (additions_ > 4 * entries_.size() && entries_.size() < max_size) {
+  if (additions_ > 2 * entries_.size() && entries_.size() < max_size) {
     const Locked locked(lock_);
     report_visits();
     resize(4 * entries_.size());
   }
-  // The entry keeps a part of the depths that the shortcut allows, around this one.
-  const Address reach = search.needs_same_depth ? 0 : Address{1} << 30U;
-  const Address room_below = abi_.wrap(shortcut.stack_pointer.bias - search.depth);
-  const Address deeper = std::min(room_below, reach);
-  const Address shallower = std::min(shortcut.stack_pointer.span - room_below, reach);
-
+  // What is displaced gets its second place, so that two hot entries cannot keep each other out.
   Entry& first = place_of(search.key, nullptr);
-  const bool is_taken = first.key == search.key && first.from != search.from;
-  Entry& entry = is_taken ? place_of(search.key, search.from) : first;
-  take_visits(entry);
-  entry.key = search.key;
-  entry.from = search.from;
-  entry.to = shortcut.to;
-  entry.shortcut.store(&shortcut, std::memory_order_relaxed);
-  entry.least_depth = search.depth - shallower;
-  entry.depth_span = static_cast<std::uint32_t>(shallower + deeper);
-  entry.is_checking = shortcut.is_checking;
-  entry.is_held = !shortcut.has_rare_tests;
-
-  const Guard* guard = shortcut.guard_count == 1 ? shortcut.guards : nullptr;
-  const bool guards_store = guard != nullptr && guard->base == search.store_base &&
-                            guard->index == no_slot &&
-                            abi_.wrap(~guard->span) <= std::numeric_limits<std::uint32_t>::max();
-  entry.avoided_begin = guards_store ? guard->span + 1 - guard->bias : 0;
-  entry.avoided_size = guards_store ? static_cast<std::uint32_t>(abi_.wrap(~guard->span)) : 0;
-  entry.needs_tests = (shortcut.guard_count != 0 && !guards_store) ||
-                      shortcut.register_count != 0 || !shortcut.slots.empty() ||
-                      shortcut.has_rare_tests;
-  return entry;
+  if (first.key != search.key || first.from != search.from) {
+    Entry& second = place_of(first.key, first.from);
+    take_visits(second);
+    second = first;
+    first.visits = 0;
+  }
+  take_visits(first);
+  first = describe(search, shortcut);
 }
 
 void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
@@ -71,9 +86,10 @@ void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
 }
 
 void ShortcutCache::take_visits(Entry& entry) {
-  if (const std::uint64_t visits = entry.visits.load(std::memory_order_relaxed); visits != 0) {
-    entry.visits.store(0, std::memory_order_relaxed);
-    count(*entry.shortcut.load(std::memory_order_relaxed), visits);
+  const std::atomic_ref visits(entry.visits);
+  if (const std::uint64_t taken = visits.load(std::memory_order_relaxed); taken != 0) {
+    visits.store(0, std::memory_order_relaxed);
+    count(*entry.shortcut, taken);
   }
 }
 

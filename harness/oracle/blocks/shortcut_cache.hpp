@@ -15,17 +15,16 @@ public:
     std::uintptr_t key = 0;
     const Shape* from = nullptr; ///< The frame's, which may be finer than the shortcut's.
     const Shape* to = nullptr;
+    const Shortcut* shortcut = nullptr;
     Address least_depth = 0;
-    /// Where the base of the segment's store may not point, from the caller's stack pointer.
-    Address avoided_begin = 0;
-    std::uint32_t avoided_size = 0;
+    /// Of the one guard that a probe can test with the value that it is given.
+    Address bias = 0;
+    Address span = 0;
     std::uint32_t depth_span = 0;
-    // Another thread may take the count, as the process ends.
-    std::atomic<const Shortcut*> shortcut = nullptr;
-    std::atomic<std::uint16_t> visits = 0;
+    std::uint16_t visits = 0;
     bool needs_tests = false; ///< The shortcut has more than the entry can say.
-    bool is_checking = false;
-    bool is_held = false; ///< `to` holds all that the shortcut compares with memory.
+    bool is_checking : 1 = false;
+    bool is_held : 1 = false; ///< `to` holds all that the shortcut compares with memory.
 
     /// `depth` is the caller's stack pointer less the frame's.
     bool allows(Address depth) const { return depth - least_depth <= depth_span; }
@@ -57,17 +56,18 @@ public:
     std::uintptr_t key = 0; ///< Before it began.
     const Shape* from = nullptr;
     Address depth = 0;
-    Slot store_base = no_slot;
+    RegisterSum given{};           ///< To the probe.
     bool needs_same_depth = false; ///< At another, a finer shortcut might apply.
   };
-  Entry& add(const Search& search, const Shortcut& shortcut);
+  void add(const Search& search, const Shortcut& shortcut);
 
   [[gnu::always_inline]] void count(Entry& entry) {
-    const auto visits =
-        static_cast<std::uint16_t>(entry.visits.load(std::memory_order_relaxed) + 1);
-    entry.visits.store(visits, std::memory_order_relaxed);
-    if (visits == 0) [[unlikely]] {
-      count(*entry.shortcut.load(std::memory_order_relaxed), std::uint64_t{1} << 16U);
+    // Another thread may take the count, as the process ends.
+    const std::atomic_ref visits(entry.visits);
+    const auto more = static_cast<std::uint16_t>(visits.load(std::memory_order_relaxed) + 1);
+    visits.store(more, std::memory_order_relaxed);
+    if (more == 0) [[unlikely]] {
+      count(*entry.shortcut, std::uint64_t{1} << 16U);
     }
   }
   void count(const Shortcut& shortcut, std::uint64_t visits);
@@ -88,6 +88,7 @@ private:
     const std::uintptr_t offset = (key + reinterpret_cast<std::uintptr_t>(shape)) & offset_mask_;
     return *reinterpret_cast<Entry*>(reinterpret_cast<std::byte*>(entries_.data()) + offset);
   }
+  Entry describe(const Search& search, const Shortcut& shortcut) const;
   void report_checks();
   void resize(std::size_t size);
   void take_visits(Entry& entry);

@@ -188,7 +188,8 @@ bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Addres
                        share_instance(*frame.call_site, to);
     return sp == entry_sp && !lands && keeps_return_address(jump, machine);
   }
-  return !is_return || share_instance(jump, to);
+  // A return to a depth at which the frame has been is a jump, made of `push` and `ret`.
+  return !is_return || share_instance(jump, to) || (!frame.has_loaded_sp && frame.spans(sp));
 }
 
 /// With the stack as it was on entry, it is a tail call unless the return address is gone.

@@ -137,9 +137,10 @@ struct jitrig_call {
   size_t index;
   void (*callback)(void* thread, void* data, uint64_t first, uint64_t second);
   void* data;
-  bool needs_mark;       ///< It is skipped while the thread's is zero.
-  size_t register_count; ///< How many values it is given. The others are arbitrary.
-  unsigned registers[2];
+  bool needs_mark; ///< It is skipped while the thread's is zero.
+  /// It is given the first of these, and the sum of the others. A value with none is arbitrary.
+  unsigned registers[3];
+  size_t register_count;
 };
 
 // While a block is translated. Each acts before the instruction at `index`, in the order of asking.

@@ -90,15 +90,16 @@ static TCGTemp* variable_of(unsigned number) {
 
 bool jitrig_qemu_can_pass(unsigned number) { return number < 256 && variable_of(number) != NULL; }
 
-/// Zero-extended.
-static TCGTemp* value_of(unsigned number) {
+/// Zero-extended. The caller frees it.
+static TCGv_i64 value_of(unsigned number) {
   TCGTemp* variable = variable_of(number);
+  TCGv_i64 value = tcg_temp_ebb_new_i64();
   if (variable->base_type == TCG_TYPE_I64) {
-    return variable;
+    tcg_gen_mov_i64(value, temp_tcgv_i64(variable));
+  } else {
+    tcg_gen_extu_i32_i64(value, temp_tcgv_i32(variable));
   }
-  TCGv_i64 wide = tcg_temp_ebb_new_i64();
-  tcg_gen_extu_i32_i64(wide, temp_tcgv_i32(variable));
-  return tcgv_i64_temp(wide);
+  return value;
 }
 
 void jitrig_qemu_call(const struct jitrig_call* call) {
@@ -121,16 +122,18 @@ void jitrig_qemu_call(const struct jitrig_call* call) {
   }
   TCGv_ptr thread = tcg_temp_ebb_new_ptr();
   tcg_gen_ld_ptr(thread, tcg_env, FIELD_OFFSET(THREAD_FIELD));
-  TCGTemp* values[2] = {NULL, NULL};
+  TCGv_i64 values[ARRAY_SIZE(call->registers)] = {NULL};
   for (size_t index = 0; index < call->register_count; ++index) {
     values[index] = value_of(call->registers[index]);
   }
-  tcg_gen_call4(call->callback, &signatures[call->register_count], NULL, tcgv_ptr_temp(thread),
-                tcgv_ptr_temp(tcg_constant_ptr(call->data)), values[0], values[1]);
+  if (values[2]) {
+    tcg_gen_add_i64(values[1], values[1], values[2]);
+  }
+  tcg_gen_call4(call->callback, &signatures[MIN(call->register_count, 2)], NULL,
+                tcgv_ptr_temp(thread), tcgv_ptr_temp(tcg_constant_ptr(call->data)),
+                tcgv_i64_temp(values[0]), tcgv_i64_temp(values[1]));
   for (size_t index = 0; index < call->register_count; ++index) {
-    if (values[index]->kind == TEMP_EBB) {
-      tcg_temp_free_internal(values[index]);
-    }
+    tcg_temp_free_i64(values[index]);
   }
   tcg_temp_free_ptr(thread);
   if (unmarked) {
