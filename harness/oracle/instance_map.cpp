@@ -71,16 +71,24 @@ CodeUnit* InstanceMap::describing_unit(Address address) const {
   return is_mere_arena ? nullptr : unit;
 }
 
-Instance* InstanceMap::at(Address address) { return at(address, describing_unit(address)); }
+Instance* InstanceMap::at(Address address) {
+  return latest_range_.contains(address) ? latest_ : at(address, describing_unit(address));
+}
 
 Instance* InstanceMap::at(Address address, CodeUnit* unit) {
   if (unit != nullptr) {
     return described_at(address, *unit);
   }
   const auto after = unpublished_.upper_bound(address);
-  return after != unpublished_.begin() && address < std::prev(after)->second.end
-             ? std::prev(after)->second.instance.get()
-             : nullptr;
+  if (after == unpublished_.begin() || address >= std::prev(after)->second.end) {
+    return nullptr;
+  }
+  const auto& [start, owner] = *std::prev(after);
+  if (!owner.instance->is_in_file) {
+    latest_ = owner.instance.get();
+    latest_range_ = {start, owner.end};
+  }
+  return owner.instance.get();
 }
 
 InstanceMap::Owners::iterator InstanceMap::find(Owners& owners, const CodeUnit& unit,
@@ -144,6 +152,9 @@ Instance& InstanceMap::start(Owners& owners, CodeFunction function) {
 
 Instance* InstanceMap::about_to_run(Address pc, Memory& memory) {
   const Address address = abi_.without_mode(pc);
+  if (latest_range_.contains(address)) {
+    return latest_;
+  }
   CodeUnit* unit = describing_unit(address);
   if (Instance* known = at(address, unit); known != nullptr || unit != nullptr) {
     return known;
@@ -256,6 +267,7 @@ bool InstanceMap::follow_change(Instance& instance, Memory& memory) {
 
 void InstanceMap::change(AddressRange range) {
   ++generation_;
+  latest_range_ = {};
   on_change(range);
 }
 

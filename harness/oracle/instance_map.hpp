@@ -97,6 +97,9 @@ private:
   std::atomic<Origins> perf_files_ = 0;
   Owners described_;
   Owners unpublished_;
+  /// The one of those that was last asked for, and all that it owns.
+  Instance* latest_ = nullptr;
+  AddressRange latest_range_{};
   std::vector<std::unique_ptr<Instance>> ended_;
   std::set<Address> implementations_;
   std::size_t unpublished_count_ = 0;

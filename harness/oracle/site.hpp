@@ -16,6 +16,7 @@ struct Site;
 /// Threads read it without a lock.
 struct ShortcutList {
   std::atomic<const Shortcut*> newest = nullptr;
+  std::atomic<std::uint16_t> misfits = 0; ///< Searches that gave up detail for failing a test.
 };
 
 /// An unwinder's answer.

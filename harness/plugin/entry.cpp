@@ -181,6 +181,8 @@ constexpr jitrig_events events{
     .protection_changed = [] { process().change_protection(); },
     .opened = [](const char* path, int file) { process().open(path, file); },
     .wrote = [](void* thread, int file) { process().after_write(as_thread(thread), file); },
+    .calling_kernel = [] { process().company().leave(); },
+    .back_from_kernel = [] { process().company().join(); },
     .rewound = at_pc<&BlockInspector::rewind>,
     .signal_arriving = at_pc<&BlockInspector::before_signal>,
     .signal_delivered = at_pc<&BlockInspector::after_signal>,

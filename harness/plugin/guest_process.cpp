@@ -125,6 +125,7 @@ GuestThread& GuestProcess::start_thread(jitrig_cpu* cpu) {
   }
   threads_.insert(&thread);
   layout_.has_threads = threads_.size() > 1;
+  layout_.company.join();
   return thread;
 }
 
@@ -306,6 +307,7 @@ void GuestProcess::after_fork(GuestThread& thread) {
     walker->after_fork();
   }
   layout_.has_threads = false;
+  layout_.company.empty();
   thread.inspector.after_fork(thread.sp_at_fork !=
                               thread.machine.value(oracle_.abi.slot_of(oracle_.abi.stack_pointer)));
 }

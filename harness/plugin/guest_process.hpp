@@ -47,6 +47,7 @@ public:
            std::uint64_t offset);
   void make_executable(AddressRange range);
   void unmap(AddressRange range);
+  Company& company() { return layout_.company; }
   void change_protection() { ++layout_.map_version; }
 
   void open(const char* path, int file);

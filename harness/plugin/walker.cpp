@@ -154,7 +154,7 @@ HandlerOutcome Walker::walk(GuestThread& thread, HandlerCall call) {
   call.calls_ahead = 0;
   // A copy has only this thread, so a lock that another holds is never released in it.
   for (const int milliseconds : {1, 10, 100, 400}) {
-    if (thread.machine.has_company() && may_wait_for_another_thread(outcome.end)) {
+    if (thread.machine.has_other_threads() && may_wait_for_another_thread(outcome.end)) {
       oracle_.options.lock.unlock();
       std::this_thread::sleep_for(std::chrono::milliseconds(milliseconds));
       oracle_.options.lock.lock();

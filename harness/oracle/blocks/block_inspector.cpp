@@ -10,6 +10,7 @@ namespace {
 
 /// What is withdrawn more often than this, as in `longjmp`, is not worth a shortcut.
 constexpr std::uint8_t max_withdrawals = 2;
+constexpr std::uint16_t max_misfits = 1000;
 
 /// How long a list may be for a shortcut from this shape to be added. Where many paths meet, frames
 /// give up detail until they are alike.
@@ -65,8 +66,7 @@ const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Ac
   ShortcutCache::Search wanted{ShortcutCache::key_of(list), frame.shape,
                                frame.caller_sp - registers.value(sp_), given};
   const std::array lists{own_shortcuts(list), list.newest.load(std::memory_order_acquire)};
-  // The cache must not give up detail that another visit's search could have kept.
-  bool is_for_cache = true;
+  bool has_misfitted = false;
   for (;; frame.shape = frame.shape->vaguer) {
     bool has_other_depths = false;
     bool has_failed = false;
@@ -80,7 +80,11 @@ const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Ac
         } else if (!tester_.passes(*shortcut, frame, registers)) {
           has_failed = true;
         } else {
-          if (is_for_cache) {
+          // The cache gives up detail that another visit might keep only where many could not.
+          if (const std::uint16_t misfits = list.misfits.load(std::memory_order_relaxed);
+              has_misfitted && misfits < max_misfits) {
+            list.misfits.store(misfits + 1, std::memory_order_relaxed);
+          } else {
             cache_.add(wanted, *shortcut);
           }
           return shortcut;
@@ -92,7 +96,7 @@ const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Ac
       return nullptr;
     }
     wanted.needs_same_depth |= has_other_depths;
-    is_for_cache &= !has_failed;
+    has_misfitted |= has_failed;
   }
 }
 
@@ -107,6 +111,7 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
 }
 
 void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given) {
+  company_seen_ = company_.look();
   if (Activation& frame = tracker_.stack().top();
       frame.shape != nullptr && !frame.shape->held_slots.pass(frame, machine_)) [[unlikely]] {
     frame.doubt_held_checks();

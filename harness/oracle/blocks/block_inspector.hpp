@@ -43,7 +43,7 @@ public:
   }
   /// Another thread may have written to the frame, which is looked for once in each block.
   [[gnu::always_inline]] void start_and_run(Segment& segment, Address sp, Address given) {
-    if (machine_.has_company()) {
+    if (!company_.is_as_seen(company_seen_)) {
       reread_and_run(segment, sp, given);
     } else {
       run(segment, sp, given);
@@ -142,6 +142,8 @@ private:
 
   FlatMachine& machine_;
   std::uintptr_t& mark_;
+  const Company& company_ = machine_.company();
+  std::uint64_t company_seen_ = 0;
   const Segment* current_ = nullptr;
   const Shape* shape_before_ = nullptr;
   ShortcutCache cache_{abi_, lock_, scribe_};

@@ -6,8 +6,10 @@
 namespace jitrig {
 namespace {
 
-bool is_access(const Effect& effect) {
-  return effect.kind == Effect::Kind::store || effect.kind == Effect::Kind::load;
+/// Whether it matters where the effect's address lies.
+bool needs_guard(const Effect& effect, SlotMask watched) {
+  return effect.kind == Effect::Kind::store ||
+         (effect.kind == Effect::Kind::load && (watched & slot_bit(effect.to)) != 0);
 }
 
 bool stores(const Instruction& instruction) {
@@ -178,9 +180,8 @@ bool Planner::must_split_before(const Site& site, const FoundRow* rows) const {
   // An address must follow from the registers at the segment's start.
   const bool needs_fresh_address =
       std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
-        return is_access(effect) &&
-               (written_ & (slot_bit(effect.base) | slot_bit(effect.index))) != 0 &&
-               (effect.kind == Effect::Kind::store || (watched_ & slot_bit(effect.to)) != 0);
+        return needs_guard(effect, watched_) &&
+               (written_ & (slot_bit(effect.base) | slot_bit(effect.index))) != 0;
       });
   // A window that overflows is tried again, so the segment must be able to start over from there.
   const bool moves_window = abi_.has_register_windows && instruction.effects.size() > 16;
@@ -267,14 +268,15 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
   }
 }
 
-/// The address of the store that ends the segment, or else the frame pointer.
+/// The address of the access that ends the segment, or else the frame pointer.
 RegisterSum Planner::sum_to_guard() const {
-  const std::vector<Effect>& effects = steps_.back().site->body().instruction.effects;
-  const auto store = std::ranges::find(effects, Effect::Kind::store, &Effect::kind);
-  const bool is_elsewhere = store != effects.end() && store->base != no_slot &&
-                            (store->base != sp_ || store->index != no_slot);
-  const RegisterSum sum = is_elsewhere ? RegisterSum{store->base, store->index}
-                                       : RegisterSum{abi_.slot_of(abi_.frame_pointer)};
+  RegisterSum sum{abi_.slot_of(abi_.frame_pointer)};
+  for (const Effect& effect : steps_.back().site->body().instruction.effects) {
+    const RegisterSum address{effect.base, effect.index};
+    if (needs_guard(effect, watched_) && effect.base != no_slot && address != RegisterSum{sp_}) {
+      sum = address;
+    }
+  }
   return ((slot_bit(sum.base) | slot_bit(sum.index)) & ~passed_) == 0 ? sum : RegisterSum{};
 }
 

@@ -328,9 +328,9 @@ std::vector<ValueCheck> ShortcutBuilder::still_held() const {
       }
     }
   }
-  if (frame_pointer_ && (written_ & slot_bit(frame_pointer_->source)) == 0) {
-    held.push_back(*frame_pointer_);
-  }
+  std::ranges::copy_if(pointers_, std::back_inserter(held), [&](const ValueCheck& pointer) {
+    return (written_ & slot_bit(pointer.source)) == 0;
+  });
   std::ranges::sort(held, {}, [](const ValueCheck& check) {
     return std::tuple(check.source == no_slot, check.column, check.source, check.offset,
                       check.bits);
@@ -343,19 +343,25 @@ void ShortcutBuilder::lay_out_checks() {
   const auto is_fresh = [&](const ValueCheck& check) {
     return std::ranges::find(from_.held, check) == from_.held.end();
   };
-  const Slot fp = abi_.slot_of(abi_.frame_pointer);
-  const auto fixed = std::ranges::find_if(guards_, [&](const Guard& guard) {
-    return guard.registers == RegisterSum{fp} && guard.span == 0 && guard.bias <= max_slot_distance;
-  });
-  if (fixed != guards_.end()) {
-    frame_pointer_ = {.bits = unchanged(abi_, fp).bits,
-                      .offset = -static_cast<std::int32_t>(fixed->bias),
-                      .source = fp,
+  const auto as_pointer = [&](const Guard& guard) -> std::optional<ValueCheck> {
+    const Slot base = guard.registers.base;
+    if (guard.registers.index != no_slot || guard.span != 0 || guard.bias > max_slot_distance) {
+      return std::nullopt;
+    }
+    return ValueCheck{.bits = abi_.wrap(~Address{0}),
+                      .offset = -static_cast<std::int32_t>(guard.bias),
+                      .source = base,
                       .column = cfa_column};
-    if (!is_fresh(*frame_pointer_)) {
-      guards_.erase(fixed);
+  };
+  for (const Guard& guard : guards_) {
+    if (const std::optional<ValueCheck> pointer = as_pointer(guard)) {
+      pointers_.push_back(*pointer);
     }
   }
+  std::erase_if(guards_, [&](const Guard& guard) {
+    const std::optional<ValueCheck> pointer = as_pointer(guard);
+    return pointer && !is_fresh(*pointer);
+  });
   fresh_checks_ = {checks_.begin(), std::partition(checks_.begin(), checks_.end(), is_fresh)};
   const auto slots =
       std::partition(checks_.begin(), checks_.begin() + std::ssize(fresh_checks_),

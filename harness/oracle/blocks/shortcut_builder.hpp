@@ -96,7 +96,7 @@ private:
   RowCheck row_check_;
   std::vector<Guard> guards_;
   std::vector<ValueCheck> checks_;
-  std::optional<ValueCheck> frame_pointer_{};  ///< Where a guard has found it to point.
+  std::vector<ValueCheck> pointers_;           ///< Into the frame, as guards have found.
   std::span<const ValueCheck> fresh_checks_{}; ///< Those that `from_` does not hold, slots last.
 };
 

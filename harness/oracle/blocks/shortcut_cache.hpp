@@ -82,7 +82,7 @@ public:
 private:
   /// A program may have thousands of threads, of which few run much code.
   static constexpr std::size_t min_size = 256;
-  static constexpr std::size_t max_size = 16'384;
+  static constexpr std::size_t max_size = 65'536;
 
   [[gnu::always_inline]] Entry& place_of(std::uintptr_t key, const Shape* shape) {
     const std::uintptr_t offset = (key + reinterpret_cast<std::uintptr_t>(shape)) & offset_mask_;

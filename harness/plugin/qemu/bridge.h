@@ -85,6 +85,9 @@ struct jitrig_events {
   /// The program has opened a file for writing, under this name.
   void (*opened)(const char* path, int file);
   void (*wrote)(void* thread, int file);
+  /// Around each system call. A thread that ends does not come back.
+  void (*calling_kernel)(void);
+  void (*back_from_kernel)(void);
   /// An instruction did not complete, and will run again unless a signal intervenes.
   void (*rewound)(void* thread);
   /// On both sides of the building of a signal handler's frame.

@@ -130,7 +130,9 @@ WRAP(abi_long, do_syscall, CPUArchState* env, int number, abi_long a, abi_long b
   if (changes_memory_map(number)) {
     stop_reporting_to_vfork_parent();
   }
+  events->calling_kernel();
   const abi_long result = call_as_kernel(env, number, given);
+  events->back_from_kernel();
   forget_made_up_file();
   if (result == -TARGET_ENOSYS && name_of_missing_call(number)) {
     events->lacked(name_of_missing_call(number));

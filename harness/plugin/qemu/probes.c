@@ -20,13 +20,6 @@ static TCGOp* instruction_ops[TCG_MAX_INSNS];
 
 void instrument_blocks(void) { is_instrumenting = true; }
 
-// So a block knows whether it is entered with a mark, and most need no probe at all. Blocks can
-// still be chained, since each exit is always taken with a mark or always without.
-WRAP(uint32_t, curr_cflags, CPUState* cpu) {
-  const uint32_t cluster = cpu->MARK_FIELD != 0 ? MARKED_CLUSTER : 0;
-  return __real_curr_cflags(cpu) | cluster;
-}
-
 WRAP(bool, plugin_gen_tb_start, CPUState* cpu, const DisasContextBase* context) {
   translator = context;
   return is_instrumenting;
