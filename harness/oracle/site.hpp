@@ -82,8 +82,9 @@ struct Segment : ShortcutList {
   /// By shortcuts, in code that is only observed.
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
-  RegisterSum given{}; ///< To its probe, as what most often needs a guard.
-  SlotMask watched = 0;
+  std::atomic<bool> is_hot = false;
+  RegisterSum given{};  ///< To its probe, as what most often needs a guard.
+  SlotMask watched = 0; ///< After its last step. No other writes such a register.
   std::span<const Step> steps{};
   Segment* next_alike = nullptr; ///< Starts at the same site.
 };
@@ -122,6 +123,7 @@ struct SiteBody {
   /// Whether the next instruction needs no more than `computed` and `loaded` applied.
   bool is_plain = false;
   bool moves_data = false; ///< It loads, stores or copies.
+  bool is_hot = false;     ///< It has ended a segment that runs often.
   std::uint8_t withdrawals = 0;
   bool needs_judge = false; ///< Its row rests on something that no shortcut tests.
   /// How many versions its instance had had when the journal last heard that it ran.

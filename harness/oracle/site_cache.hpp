@@ -39,6 +39,8 @@ public:
 
   /// The code there gets new sites when it next runs.
   void retire(AddressRange range);
+  /// Has an engine translate it again.
+  void plan_again(const Site& site) const { on_retired(range_from(abi_.without_mode(site.pc), 1)); }
   /// Also sheds what is due. No thread may be running.
   void free_ended(const InUse& in_use);
 

@@ -32,10 +32,13 @@ unsigned length_of(const Shortcut* newest) { return newest != nullptr ? newest->
 void advance(const Abi& abi, const Segment::Step& step, Activation& frame, RegisterSet& registers) {
   constexpr std::uint64_t junk = 0xa5a5'a5a5'a5a5'a5a5;
   const SlotMask readable = registers.known;
+  // A table that comes later may read any of these.
+  const SlotMask left_unknown =
+      step.site->instance->is_observed ? step.site->instance->preserved : 0;
   advance_registers(abi, step.site->body().instruction, step.maybe, registers);
   for_each_slot(readable & ~registers.known, [&](Slot slot) {
     const std::optional<Column> origin = frame.knowledge().provenance.origin_of(slot);
-    if (origin || (frame.entry.known & slot_bit(slot)) != 0) {
+    if (origin || (frame.entry.known & ~left_unknown & slot_bit(slot)) != 0) {
       registers.set(slot, origin ? frame.entry[*origin] : frame.entry[slot] ^ junk);
     }
   });
@@ -107,6 +110,22 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
   if (shortcut.is_checking) {
     machine_.stand_at(segment.first->pc);
     note_chosen_code(*segment.first, machine_);
+  }
+}
+
+/// Its block is planned again, since it may now need fewer probes.
+[[gnu::noinline]] void BlockInspector::note_hot(ShortcutCache::Entry& entry) {
+  Segment* segment = entry.shortcut->counted;
+  cache_.take_visits(entry);
+  if (segment != nullptr && !segment->is_hot.exchange(true, std::memory_order_relaxed)) {
+    const Locked locked(lock_);
+    const Site& last = *segment->steps.back().site;
+    SiteBody& body = last.body();
+    if (!body.is_hot && !last.stale &&
+        ((body.computed | body.loaded) & last.instance->preserved) != 0) {
+      body.is_hot = true;
+      oracle_.sites.plan_again(last);
+    }
   }
 }
 
@@ -212,6 +231,7 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
   RegisterSet intact = registers;
   for (const Segment::Step& step : segment.steps) {
     Site& site = *step.site;
+    const bool is_last = &step == &segment.steps.back();
     state.stand_at(site.pc);
     const bool is_due = visit(site, state);
     if (is_due && step.is_checked) {
@@ -226,11 +246,12 @@ void BlockInspector::judge_segment(const Segment& segment, const RegisterSet& re
       }
     }
     if (builder != nullptr) {
-      builder->note_effects(step, intact, frame.knowledge().provenance, segment.watched);
+      builder->note_effects(step, intact, frame.knowledge().provenance,
+                            is_last ? segment.watched : 0);
     }
     apply_effects(site, intact, step.maybe);
     intact.known &= ~(site.body().computed | site.body().loaded);
-    if (&step != &segment.steps.back()) {
+    if (!is_last) {
       advance(abi_, step, frame, now);
     }
   }
@@ -415,6 +436,11 @@ void BlockInspector::on_withdrawn(Site& site) {
       if (site.pc <= segment->steps.back().site->pc) {
         clear(*segment);
       }
+    }
+    // It was planned by invariants that are gone.
+    if (first->end() == site.pc && first->has_body() && first->body().is_hot) {
+      first->body().is_hot = false;
+      oracle_.sites.plan_again(*first);
     }
   }
   ShortcutCache::expire_all();

@@ -95,7 +95,9 @@ private:
                                      Activation& frame) {
     current_ = &segment;
     shape_before_ = std::exchange(frame.shape, entry.to);
-    cache_.count(entry);
+    if (ShortcutCache::count(entry)) [[unlikely]] {
+      note_hot(entry);
+    }
   }
   template <typename Registers>
   [[gnu::always_inline]] bool passes(const ShortcutCache::Entry& entry, const Activation& frame,
@@ -106,6 +108,7 @@ private:
   void run_first(Segment& segment, Address sp, Address given);
   void run_first_with_tests(Segment& segment, ShortcutCache::Entry* entry);
   void run_with_tests(Segment& segment, ShortcutCache::Entry& entry);
+  void note_hot(ShortcutCache::Entry& entry);
   void run_otherwise(Segment& segment);
   void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
   template <typename Registers>

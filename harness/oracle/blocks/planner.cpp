@@ -1,5 +1,8 @@
 #include "harness/oracle/blocks/planner.hpp"
 
+#include "harness/code/likeness.hpp"
+#include "harness/oracle/judge/invariants.hpp"
+
 #include <algorithm>
 #include <utility>
 
@@ -174,13 +177,25 @@ bool Planner::follows_call(const Site& site, Memory& memory) const {
          sites_.decode(site.pc - abi_.instruction_alignment, memory).flow == Flow::call;
 }
 
-bool Planner::must_split_before(const Site& site, const FoundRow* rows) const {
+/// The registers whose values an observation of the next instruction needs. In hot code, those that
+/// are in none of its invariants never will be again.
+SlotMask Planner::observed_after(const Site& site) const {
+  const SlotMask all = site.instance->preserved | link_;
+  const Site* next =
+      site.body().is_hot && site.flow == Flow::next ? sites_.find(site.end()) : nullptr;
+  const Invariants* invariants = next != nullptr && next->has_body()
+                                     ? next->body().from(View::interrupted).invariants.get()
+                                     : nullptr;
+  return invariants != nullptr ? all & (invariants->registers() | chain_registers(abi_)) : all;
+}
+
+bool Planner::must_split_before(const Site& site, const FoundRow* rows, SlotMask watched) const {
   const Instruction& instruction = site.body().instruction;
 
   // An address must follow from the registers at the segment's start.
   const bool needs_fresh_address =
       std::ranges::any_of(instruction.effects, [&](const Effect& effect) {
-        return needs_guard(effect, watched_) &&
+        return needs_guard(effect, watched) &&
                (written_ & (slot_bit(effect.base) | slot_bit(effect.index))) != 0;
       });
   // A window that overflows is tried again, so the segment must be able to start over from there.
@@ -204,7 +219,7 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
   if (site.body().visits != 0 && site.instance->is_observed) {
     scribe_.note_run(site, memory);
   }
-  SlotMask watched = slot_bit(sp_) | (site.instance->is_observed ? preserved | link_ : 0);
+  SlotMask watched = slot_bit(sp_) | (site.instance->is_observed ? observed_after(site) : 0);
   bool depends_on_pc = false;
   for (const FoundRow* found = rows; found != nullptr; found = found->other.get()) {
     const PreparedRow* row = found->row.get();
@@ -214,7 +229,8 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
 
   const std::size_t probe_count = probes_.size();
   plan_arrival(index, site, progress);
-  if (!steps_.empty() && (probes_.size() != probe_count || must_split_before(site, rows))) {
+  if (!steps_.empty() &&
+      (probes_.size() != probe_count || must_split_before(site, rows, watched))) {
     close_segment();
   }
   if (steps_.empty()) {
@@ -226,11 +242,12 @@ void Planner::plan_chosen(const Block& block, std::size_t index, Site& site, Pro
     segment_probe_ = probes_.size() - 1;
     rows_ = rows;
     written_ = 0;
-    watched_ = watched;
   }
   steps_.push_back(step);
-  written_ |= site.body().computed | site.body().loaded;
-  is_complete_ = (written_ & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
+  watched_ = watched;
+  const SlotMask writes = site.body().computed | site.body().loaded;
+  written_ |= writes;
+  is_complete_ = (writes & watched_) != 0 || !instruction.effects_known || stores(instruction) ||
                  instruction.toggles_signature || depends_on_pc || !step.is_checked || splits_all_;
 
   if (samples_ && step.is_checked) {

@@ -80,7 +80,8 @@ private:
   void plan_arrival(std::size_t index, Site& site, Progress& progress);
   void plan_transfer(const Block& block, std::size_t index, Site& site, Progress& progress);
   bool is_observed(const Instruction& transfer, Address pc, const Progress& progress);
-  bool must_split_before(const Site& site, const FoundRow* rows) const;
+  SlotMask observed_after(const Site& site) const;
+  bool must_split_before(const Site& site, const FoundRow* rows, SlotMask watched) const;
   RegisterSum sum_to_guard() const;
   void close_segment();
   bool follows_call(const Site& site, Memory& memory) const;

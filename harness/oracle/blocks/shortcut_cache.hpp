@@ -61,15 +61,15 @@ public:
   };
   void add(const Search& search, const Shortcut& shortcut);
 
-  [[gnu::always_inline]] void count(Entry& entry) {
+  /// Returns whether the entry is hot, and must be given to `take_visits`.
+  [[gnu::always_inline]] static bool count(Entry& entry) {
     // Another thread may take the count, as the process ends.
     const std::atomic_ref visits(entry.visits);
     const auto more = static_cast<std::uint16_t>(visits.load(std::memory_order_relaxed) + 1);
     visits.store(more, std::memory_order_relaxed);
-    if (more == 0) [[unlikely]] {
-      count(*entry.shortcut, std::uint64_t{1} << 16U);
-    }
+    return more == hot_visits;
   }
+  void take_visits(Entry& entry);
   void count(const Shortcut& shortcut, std::uint64_t visits);
   /// Gives the scribe the visits so far. Any thread may, with the lock.
   void report_visits();
@@ -83,6 +83,8 @@ private:
   /// A program may have thousands of threads, of which few run much code.
   static constexpr std::size_t min_size = 256;
   static constexpr std::size_t max_size = 65'536;
+  /// As many as repay translating a block again.
+  static constexpr std::uint16_t hot_visits = 16'384;
 
   [[gnu::always_inline]] Entry& place_of(std::uintptr_t key, const Shape* shape) {
     const std::uintptr_t offset = (key + reinterpret_cast<std::uintptr_t>(shape)) & offset_mask_;
@@ -91,7 +93,6 @@ private:
   Entry describe(const Search& search, const Shortcut& shortcut) const;
   void report_checks();
   void resize(std::size_t size);
-  void take_visits(Entry& entry);
 
   static inline std::atomic<std::uintptr_t> epoch_ = 0;
 

@@ -264,7 +264,21 @@ std::size_t TransferClassifier::find_returning_frame(Address pc, Address sp) con
   return 0;
 }
 
+/// The frame is then gone, and no other than its caller's can be meant.
+bool TransferClassifier::has_popped_return_address(Address sp) const {
+  const Activation& frame = stack_.top();
+  if (link_ != no_slot || frame.kind != Truth::Kind::called || frame.caller_sp != sp ||
+      frame.has_loaded_sp) {
+    return false;
+  }
+  const Activation& caller = stack_.at(stack_.depth() - 2);
+  return caller.has_truth() && !caller.is_away() && sp + pushed_ < caller.caller_sp;
+}
+
 Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& machine) const {
+  if (has_popped_return_address(sp)) {
+    return {TransferKind::landing, stack_.depth() - 2};
+  }
   if (const std::size_t depth = find_returning_frame(to.pc, sp)) {
     return {TransferKind::outer_return, depth};
   }

@@ -106,6 +106,7 @@ private:
   bool returns_to(std::size_t depth, Address pc, Address sp) const;
   /// Null for none.
   const Activation::PossibleCall* find_proved_call(const Site& jump, Address pc, Address sp) const;
+  bool has_popped_return_address(Address sp) const;
   bool has_moved_return_address(Address sp, Machine& machine) const;
   bool stays_in_frame(const Site& jump, const Site& to, Address sp, Machine& machine) const;
   bool keeps_return_address(const Site& jump, Machine& machine) const;

@@ -137,6 +137,17 @@ bool Invariants::has_pointer(Slot slot) const {
   return std::ranges::count(pointers, slot, &Pointer::slot) != 0;
 }
 
+SlotMask Invariants::registers() const {
+  SlotMask slots = 0;
+  for (const Pointer& pointer : pointers) {
+    slots |= slot_bit(pointer.slot);
+  }
+  for (const ValueCheck& place : places) {
+    slots |= slot_bit(place.source);
+  }
+  return slots;
+}
+
 bool Invariants::cover(const Abi& abi, const PreparedRow& row, SlotMask columns) const {
   const auto base = std::ranges::find(pointers, row.cfa_slot(), &Pointer::slot);
   if (base == pointers.end() || !row.row().cfa.expression.empty()) {

@@ -36,6 +36,8 @@ struct Invariants {
   /// Whether the row reads nothing else, for any of `columns`.
   bool cover(const Abi& abi, const PreparedRow& row, SlotMask columns) const;
   bool has_pointer(Slot slot) const;
+  /// Those that point into the frame, or hold an entry value.
+  SlotMask registers() const;
 
   friend bool operator==(const Invariants&, const Invariants&) = default;
 };
