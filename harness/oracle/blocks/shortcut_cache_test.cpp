@@ -10,19 +10,21 @@ struct CacheBench final : Journal {
   void write(Record /*record*/) override {}
 
   void add(Address depth, bool needs_same_depth = false) {
-    cache.add({segment, &shape, depth, epoch, needs_same_depth}, shortcut);
+    cache.add({ShortcutCache::key_of(segment), &shape, depth, {3}, needs_same_depth}, shortcut);
   }
-  ShortcutCache::Entry* find(Address depth) { return cache.find(segment, &shape, depth); }
+  ShortcutCache::Entry* find(Address depth) {
+ ShortcutCache::Entry* entry = cache.find(segment, &shape);
+ return entry != nullptr && entry->allows(depth) ? entry : nullptr;
+ }
 
   const Abi& abi = find_target(GENERATE("x86_64", "arm"))->abi;
   ProcessLock lock;
   Scribe scribe{abi, *this, false};
-  std::atomic<std::uint32_t> epoch = 0;
-  ShortcutCache cache{abi, lock, scribe, epoch};
+  ShortcutCache cache{abi, lock, scribe};
   Segment segment;
   Shape shape;
   /// For a frame whose depth lies from 16 to 48.
-  Shortcut shortcut{.stack_pointer = {.bias = 48, .span = 32}, .counts_visits = true};
+  Shortcut shortcut{.stack_pointer = {.bias = 48, .span = 32, .registers = {7}}, .counted = &segment};
 };
 
 } // namespace
@@ -43,25 +45,51 @@ TEST_CASE("a cached shortcut serves only its own shape, depths and epoch") {
   SECTION("its shape") {
     bench.add(24);
     const Shape other;
-    CHECK(bench.cache.find(bench.segment, &other, 24) == nullptr);
+    CHECK(bench.cache.find(bench.segment, &other) == nullptr);
   }
   SECTION("until something is withdrawn") {
     bench.add(24);
-    ++bench.epoch;
+    ShortcutCache::expire_all();
     CHECK(bench.find(24) == nullptr);
   }
 }
 
-TEST_CASE("a cached store must avoid just the bytes that its guard leaves out") {
+TEST_CASE("a probe tests a guard itself only if it is given that guard's registers") {
   CacheBench bench;
-  // All but the 24 bytes from 40 below the caller's stack pointer.
-  const Guard guard{.bias = 16, .span = bench.abi.wrap(~Address{24}), .base = 3};
+  Guard guard{.bias = 16, .span = 1000};
   bench.shortcut.guards = &guard;
   bench.shortcut.guard_count = 1;
-  bench.add(24);
-  REQUIRE(bench.find(24)->tests[0] == ShortcutCache::Tests::store);
-  CHECK(bench.find(24)->avoided_begin == -40);
-  CHECK(bench.find(24)->avoided_size == 24);
+  SECTION("what it is given") {
+    guard.registers = {3};
+    bench.add(24);
+    CHECK(!bench.find(24)->needs_tests);
+    CHECK(bench.find(24)->bias == 16);
+    CHECK(bench.find(24)->span == 1000);
+  }
+  SECTION("the stack pointer, which leaves fewer depths") {
+    guard = {.bias = 32, .span = 12, .registers = {7}};
+    bench.add(24);
+    for (const Address depth : {19, 20, 32, 33}) {
+      CHECK((bench.find(depth) != nullptr) == (depth >= 20 && depth <= 32));
+    }
+  }
+  SECTION("another sum") {
+    guard.registers = {3, 4};
+    bench.add(24);
+    CHECK(bench.find(24)->needs_tests);
+  }
+}
+
+TEST_CASE("two entries that want one place are both kept") {
+  CacheBench bench;
+  const std::array<Shape, 2> shapes{};
+  for (const Shape& shape : shapes) {
+    bench.cache.add({ShortcutCache::key_of(bench.segment), &shape, 24}, bench.shortcut);
+  }
+  // One shape in a table's worth has the same second place as first.
+  const bool has_one_place = reinterpret_cast<std::uintptr_t>(shapes.data()) % (256 * sizeof(ShortcutCache::Entry)) == 0;
+  CHECK((has_one_place || bench.cache.find(bench.segment, &shapes[0]) != nullptr));
+  CHECK(bench.cache.find(bench.segment, &shapes[1]) != nullptr);
 }
 
 TEST_CASE("visits are not lost when their entry is replaced") {
