@@ -3,7 +3,6 @@
 
 #include "inside.h"
 
-#include "plugins/plugin.h"
 #include "qemu/accel.h"
 
 _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
@@ -36,8 +35,6 @@ _Static_assert(QEMU_VERSION_MAJOR == 10 && QEMU_VERSION_MINOR == 0,
 #ifndef KERNEL_HELPERS
 #define KERNEL_HELPERS UINT64_MAX
 #endif
-
-extern struct qemu_plugin_state plugin;
 
 const struct jitrig_events* events;
 __thread void* this_thread;
@@ -128,7 +125,6 @@ struct jitrig_fit jitrig_qemu_fit(struct jitrig_cpu* cpu) {
 
 void jitrig_qemu_connect(uint64_t id, const struct jitrig_events* given) {
   events = given;
-  instrument_blocks();
   qemu_plugin_register_vcpu_init_cb(id, on_thread_start);
   qemu_plugin_register_vcpu_exit_cb(id, on_thread_end);
   qemu_plugin_register_atexit_cb(id, on_process_end, NULL);

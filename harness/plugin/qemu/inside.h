@@ -15,6 +15,7 @@
 #include "user/signal.h"
 #include "signal-common.h"
 #include "qemu/plugin.h"
+#include "plugins/plugin.h"
 #include "qemu/selfmap.h"
 #include "tcg/tcg-op.h"
 // clang-format on
@@ -31,6 +32,8 @@
   result __real_##name(__VA_ARGS__);                                                               \
   result __wrap_##name(__VA_ARGS__);                                                               \
   result __wrap_##name(__VA_ARGS__)
+
+extern struct qemu_plugin_state plugin;
 
 // Generated code needs two words within reach of the CPU's state. These count instructions in
 // system emulation only.
@@ -84,11 +87,6 @@ void stop_reporting_to_vfork_parent(void);
 
 bool is_hidden(int file);
 long close_all_but_hidden(unsigned first, unsigned last, int flags);
-
-// probes.c
-
-/// From now on.
-void instrument_blocks(void);
 
 // launch.c
 

@@ -10,19 +10,16 @@
 
 #define FIELD_OFFSET(field) ((intptr_t)offsetof(CPUState, field) - (intptr_t)offsetof(ArchCPU, env))
 
-static bool is_instrumenting;
-
 // Of the block that is being translated, which holds the lock.
 static const DisasContextBase* translator;
 static size_t latest_index;
 static uint64_t instruction_starts[TCG_MAX_INSNS + 1], instruction_ends[TCG_MAX_INSNS];
 static TCGOp* instruction_ops[TCG_MAX_INSNS];
 
-void instrument_blocks(void) { is_instrumenting = true; }
-
 WRAP(bool, plugin_gen_tb_start, CPUState* cpu, const DisasContextBase* context) {
   translator = context;
-  return is_instrumenting;
+  // QEMU takes a plugin's callbacks away as the process exits, while other threads run on.
+  return test_bit(QEMU_PLUGIN_EV_VCPU_INIT, plugin.mask);
 }
 
 WRAP(void, plugin_gen_insn_start, CPUState* cpu, const DisasContextBase* context) {
