@@ -1,7 +1,9 @@
 #pragma once
 
+#include <bit>
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <span>
 #include <vector>
 
@@ -14,7 +16,18 @@ using ByteView = std::span<const std::uint8_t>;
 enum class ByteOrder : std::uint8_t { little, big };
 
 /// Works a byte at a time, so the host's order and alignment never matter. At most 8 bytes.
-constexpr std::uint64_t load_unsigned(ByteView bytes, ByteOrder order) {
+inline std::uint64_t load_unsigned(ByteView bytes, ByteOrder order) {
+  const bool swaps = (order == ByteOrder::big) != (std::endian::native == std::endian::big);
+  if (bytes.size() == 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, bytes.data(), 8);
+    return swaps ? __builtin_bswap64(word) : word;
+  }
+  if (bytes.size() == 4) {
+    std::uint32_t word = 0;
+    std::memcpy(&word, bytes.data(), 4);
+    return swaps ? __builtin_bswap32(word) : word;
+  }
   std::uint64_t value = 0;
   for (std::size_t i = 0; i < bytes.size(); ++i) {
     value = (value << 8U) | bytes[order == ByteOrder::big ? i : bytes.size() - 1 - i];

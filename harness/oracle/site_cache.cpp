@@ -71,8 +71,8 @@ Instruction SiteCache::decode(Address pc, Memory& memory) const {
 std::uint64_t SiteCache::fingerprint(const Site& site, Memory& memory) const {
   InstructionBytes bytes{};
   memory.read(abi_.without_mode(site.pc), std::span(bytes).first(site.size));
-  return load_in_place(bytes.data(), 8, ByteOrder::little) ^
-         mix_hash(0, load_in_place(bytes.data() + 8, 8, ByteOrder::little));
+  return load_unsigned({bytes.data(), 8}, ByteOrder::little) ^
+         mix_hash(0, load_unsigned({bytes.data() + 8, 8}, ByteOrder::little));
 }
 
 Site* SiteCache::find(Address pc) const {
@@ -111,7 +111,10 @@ Site& SiteCache::place(Address pc) {
   if (recent != nullptr && recent->pc == pc && !recent->stale) {
     return *recent;
   }
-  std::vector<Placed>& page = pages_[pc / site_page_size];
+  if (latest_page_ == pages_.end() || latest_page_->first != pc / site_page_size) {
+    latest_page_ = pages_.try_emplace(pc / site_page_size).first;
+  }
+  std::vector<Placed>& page = latest_page_->second;
   if (const auto found = std::ranges::find(page, pc, &Placed::pc); found != page.end()) {
     recent = found->site;
     return *recent;
@@ -254,6 +257,7 @@ SiteBody& SiteCache::add_body(Site& site, Instruction instruction) {
 
 void SiteCache::retire(AddressRange range) {
   const Address first = range.begin - std::min<Address>(range.begin, max_instruction_size);
+  latest_page_ = pages_.end();
   auto page = pages_.lower_bound(first / site_page_size);
   while (page != pages_.end() && page->first <= range.end / site_page_size) {
     for (const auto [pc, site] : page->second) {

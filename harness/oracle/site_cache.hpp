@@ -64,7 +64,7 @@ private:
     // Most instructions fit a word, which needs no call to compare.
     const std::uint8_t* word = site.size <= 8 ? memory.view({address, address + 8}) : nullptr;
     return site.fingerprint ==
-           (word != nullptr ? load_in_place(word, 8, ByteOrder::little) & low_bits(8U * site.size)
+           (word != nullptr ? load_unsigned({word, 8}, ByteOrder::little) & low_bits(8U * site.size)
                             : fingerprint(site, memory));
   }
   Site& add_site(Address pc, Instance* instance);
@@ -79,6 +79,7 @@ private:
   std::pmr::forward_list<Site> ownerless_{&dense_memory()};
   std::map<Address, Site*> before_;
   std::map<Address, std::vector<Placed>> pages_; ///< Without the stale ones.
+  decltype(pages_)::iterator latest_page_ = pages_.end();
   std::array<Site*, 1024> recent_{};
 };
 

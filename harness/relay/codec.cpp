@@ -65,7 +65,7 @@ JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.seve
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
 JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
 JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.mode,
-              it.return_distance, it.links_own_frames, it.registers, it.frame, it.knowledge)
+              it.return_distance, it.links_own_frames, it.registers, it.knowledge, it.frame)
 JITRIG_FIELDS(record::PackedObservation, it.instance, it.offset, it.bytes)
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
@@ -130,7 +130,7 @@ public:
   void operator()(const auto&... values) { (put(values), ...); }
 
 private:
-  void put_bytes(const void* bytes, std::size_t size) {
+  [[gnu::always_inline]] void put_bytes(const void* bytes, std::size_t size) {
     const auto* first = static_cast<const std::uint8_t*>(bytes);
     if (size <= pending_.size() - pending_size_) [[likely]] {
       std::copy_n(first, size, pending_.data() + pending_size_);
@@ -164,7 +164,12 @@ private:
     (*this)(rule.has_value(), rule.value_or(RegisterRule{}));
   }
   template <typename T> void put(const std::unique_ptr<T>& value) { put(*value); }
-  template <typename T> void put(const std::shared_ptr<const T>& value) { put(*value); }
+  template <typename T> void put(const std::shared_ptr<const T>& value) {
+    put(value != nullptr);
+    if (value) {
+      put(*value);
+    }
+  }
   template <typename... T> void put(const std::variant<T...>& value) {
     put(static_cast<std::uint8_t>(value.index()));
     std::visit([this](const auto& held) { this->put(held); }, value);
@@ -252,9 +257,13 @@ private:
     get(*value);
   }
   template <typename T> void get(std::shared_ptr<const T>& value) {
-    T read;
-    get(read);
-    value = std::make_shared<T>(std::move(read));
+    bool is_there = false;
+    get(is_there);
+    if (is_there) {
+      const auto read = std::make_shared<T>();
+      get(*read);
+      value = read;
+    }
   }
   template <typename... T> void get(std::variant<T...>& value) {
     std::uint8_t wanted = 0;

@@ -39,12 +39,18 @@ template <typename Plain> void put_packed(std::uint8_t*& to, Plain value) {
 record::PackedObservation ObservationPacker::pack(record::Observation observation) {
   const Spot spot = observation.spot;
   const bool follows = std::exchange(latest_instance_, spot.instance) == spot.instance;
+  // The frame comes last, and is left out if it is the one before.
+  if (follows && observation.frame == latest_frame_) {
+    observation.frame = nullptr;
+  } else {
+    latest_frame_ = observation.frame;
+  }
   encoded_.clear();
   writer_.append(Record(std::move(observation)), encoded_);
   encoded_.resize(align_up(encoded_.size(), packed_group_size));
   const std::size_t groups = encoded_.size() / packed_group_size;
   latest_.resize(follows ? latest_.size() : 0);
-  latest_.resize(encoded_.size());
+  latest_.resize(std::max(latest_.size(), encoded_.size()));
 
   changes_.resize(sizeof(PackedHeader) + groups * sizeof(PackedMask) + encoded_.size());
   std::uint8_t* to = changes_.data();
@@ -67,27 +73,39 @@ record::PackedObservation ObservationPacker::pack(record::Observation observatio
     now += packed_group_size;
     before += packed_group_size;
   }
-  std::swap(latest_, encoded_);
+  std::ranges::copy(encoded_, latest_.begin());
   return {spot.instance, spot.offset, {changes_.data(), to}};
 }
 
 std::vector<record::Observation> unpack_observations(const Abi& abi, ByteView packed) {
   std::vector<record::Observation> observations;
   MessageReader reader;
-  std::map<Id, Bytes> latest;
+  struct Latest {
+    Bytes encoded{};
+    std::shared_ptr<const record::Observation::Frame> frame{};
+  };
+  std::map<Id, Latest> by_sender;
   while (!packed.empty()) {
     const auto header = take_packed<PackedHeader>(packed);
-    Bytes& encoded = latest[header.sender];
+    auto& [encoded, frame] = by_sender[header.sender];
+    const std::size_t size =
+        std::min<std::size_t>(header.groups, packed.size()) * packed_group_size;
     encoded.resize(header.follows ? encoded.size() : 0);
-    encoded.resize(std::min<std::size_t>(header.groups, packed.size()) * packed_group_size);
-    for (std::size_t group = 0; group < encoded.size(); group += packed_group_size) {
+    encoded.resize(std::max(encoded.size(), size));
+    for (std::size_t group = 0; group < size; group += packed_group_size) {
       for_each_slot(take_packed<PackedMask>(packed), [&](std::size_t index) {
         std::uint8_t* to = &encoded[group + index * sizeof(PackedWord)];
         put_packed(to, take_packed<PackedWord>(packed));
       });
     }
-    ByteView rest = encoded;
-    observations.push_back(std::get<record::Observation>(std::get<Record>(reader.read(rest, abi))));
+    ByteView rest = ByteView(encoded).first(size);
+    record::Observation& observation = observations.emplace_back(
+        std::get<record::Observation>(std::get<Record>(reader.read(rest, abi))));
+    frame = observation.frame ? observation.frame : frame;
+    observation.frame = frame;
+    if (!frame || !observation.knowledge) {
+      throw Error("the evidence is damaged: an observation has no frame");
+    }
   }
   return observations;
 }

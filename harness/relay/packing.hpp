@@ -19,7 +19,8 @@ private:
   Id latest_instance_ = 0;
   MessageWriter writer_;
   Bytes encoded_;
-  Bytes latest_; ///< What `encoded_` was the last time.
+  Bytes latest_; ///< The last of `encoded_` to have been at each place.
+  std::shared_ptr<const record::Observation::Frame> latest_frame_;
   Bytes changes_;
 };
 

@@ -26,6 +26,9 @@ TEST_CASE("packed observations come back whole, however their instances and proc
   for (Id id = 0; id < 40; ++id) {
     const std::size_t which = id % 7 / 5;
     given.at(which).push_back(observation_with_stack(id, sizes.at(id % sizes.size()), which + 1));
+    if (std::vector<record::Observation>& own = given.at(which); id % 4 != 0 && own.size() > 1) {
+      own.back().frame = own.at(own.size() - 2).frame;
+    }
     std::ranges::copy(packers.at(id % 3 / 2).pack(given.at(which).back()).bytes,
                       std::back_inserter(packed.at(which)));
   }

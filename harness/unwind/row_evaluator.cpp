@@ -173,7 +173,7 @@ void PreparedRow::evaluate(const RegisterSet& registers, Address pc, Memory& mem
       const ByteOrder order = abi_->byte_order;
       for (const Step& step : saves_.steps) {
         const auto distance = static_cast<std::size_t>(step.offset - saves_.begin);
-        out.values.set(step.column, load_in_place(window + distance, step.size, order));
+        out.values.set(step.column, load_unsigned({window + distance, step.size}, order));
         out.places[step.column] = {Place::Kind::memory, no_slot, begin + distance};
       }
     } else {

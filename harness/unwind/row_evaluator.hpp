@@ -15,22 +15,6 @@ constexpr Column return_address_column = 63;
 /// the machine rather than a frame, such as AArch64's vg.
 SlotMask carried_slots(const Abi& abi);
 
-/// `load_unsigned`, quicker for the sizes of registers.
-inline std::uint64_t load_in_place(const std::uint8_t* bytes, std::size_t size, ByteOrder order) {
-  const bool swap = (order == ByteOrder::big) != (std::endian::native == std::endian::big);
-  if (size == 8) {
-    std::uint64_t value = 0;
-    std::memcpy(&value, bytes, 8);
-    return swap ? __builtin_bswap64(value) : value;
-  }
-  if (size == 4) {
-    std::uint32_t value = 0;
-    std::memcpy(&value, bytes, 4);
-    return swap ? __builtin_bswap32(value) : value;
-  }
-  return load_unsigned({bytes, size}, order);
-}
-
 /// Where a rule led.
 struct Place {
   enum class Kind : std::uint8_t { computed, memory, in_register };

@@ -36,12 +36,17 @@ public:
   /// It must mean the same at any address.
   void add(ByteView code, const Instruction& instruction) {
     // Most decoders see one function, and are not worth the memory.
-    if (++added_ < worth_caching) {
+    ++added_;
+    if (added_ < worth_caching) {
       return;
     }
-    short_sizes_.resize(1U << 16U);
-    sizes_.resize(1U << hint_bits);
-    entries_.resize(1U << entry_bits);
+    // Nor is a short process worth all of it. What is lost in growing is decoded again.
+    if (added_ == worth_caching || added_ == worth_growing) {
+      entry_bits_ = added_ == worth_caching ? 11 : 15;
+      short_sizes_.resize(1U << 16U);
+      sizes_.assign(std::size_t{1} << hint_bits(), 0);
+      entries_.assign(std::size_t{1} << entry_bits_, {});
+    }
     const Key bytes = padded(code);
     if (instruction.size <= 2) {
       short_sizes_[bytes.first & 0xffffU] = instruction.size;
@@ -55,8 +60,7 @@ public:
 
 private:
   static constexpr std::size_t worth_caching = 2000;
-  static constexpr unsigned hint_bits = 17;
-  static constexpr unsigned entry_bits = 15;
+  static constexpr std::size_t worth_growing = 8000;
   static constexpr std::uint64_t scatter = 0x9e3779b97f4a7c15;
 
   /// Bytes, with the first in the lowest bits.
@@ -83,14 +87,16 @@ private:
     const auto bits = static_cast<unsigned>(8 * size);
     return {bytes.first & low_bits(bits), bytes.second & low_bits(std::max(bits, 64U) - 64)};
   }
-  static std::size_t hint(const Key& bytes, std::size_t size) {
-    return (prefix(bytes, size).first + (size << 32U)) * scatter >> (64 - hint_bits);
+  unsigned hint_bits() const { return entry_bits_ + 2; }
+  std::size_t hint(const Key& bytes, std::size_t size) const {
+    return (prefix(bytes, size).first + (size << 32U)) * scatter >> (64 - hint_bits());
   }
-  static std::size_t index_of(const Key& key) {
-    return (key.first + key.second * scatter) * scatter >> (64 - entry_bits);
+  std::size_t index_of(const Key& key) const {
+    return (key.first + key.second * scatter) * scatter >> (64 - entry_bits_);
   }
 
   std::size_t added_ = 0;
+  unsigned entry_bits_ = 0;
   std::vector<std::uint8_t> short_sizes_; ///< By the first two bytes.
   std::vector<std::uint8_t> sizes_;
   std::vector<Entry> entries_;

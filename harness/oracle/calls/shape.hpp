@@ -62,11 +62,11 @@ public:
     };
     if (has_only_words_) {
       return compare([](const ValueCheck& /*check*/, const std::uint8_t* slot) {
-        return load_in_place(slot, 8, ByteOrder::little);
+        return load_unsigned({slot, 8}, ByteOrder::little);
       });
     }
     return compare([&](const ValueCheck& check, const std::uint8_t* slot) {
-      return load_in_place(slot, check.size, order_) << check.shift;
+      return load_unsigned({slot, check.size}, order_) << check.shift;
     });
   }
 

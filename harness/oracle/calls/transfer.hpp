@@ -81,7 +81,7 @@ public:
     if (link != no_slot) {
       stored = machine.value(link);
     } else if (const std::uint8_t* bytes = machine.view({sp, sp + abi_.address_size})) {
-      stored = load_in_place(bytes, abi_.address_size, abi_.byte_order);
+      stored = load_unsigned({bytes, abi_.address_size}, abi_.byte_order);
     } else if (const auto read = machine.read_unsigned(sp, abi_.address_size, abi_.byte_order)) {
       stored = *read;
     } else {

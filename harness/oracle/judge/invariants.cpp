@@ -90,7 +90,7 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
       searched.size() <= bytes.size() &&
       subject.machine.read(searched.begin, std::span(bytes).first(searched.size()));
   const auto word_at = [&](Address at) {
-    return load_in_place(&bytes[at - searched.begin], abi.address_size, abi.byte_order);
+    return load_unsigned({&bytes[at - searched.begin], abi.address_size}, abi.byte_order);
   };
   all.places.reserve(static_cast<std::size_t>(std::popcount(columns)) + 2);
   for_each_slot(columns, [&](Column column) {

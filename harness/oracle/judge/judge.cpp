@@ -41,11 +41,14 @@ bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& r
 
 bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) {
   const Slot head = static_cast<Slot>(std::countr_zero(chain.row().claims));
+  const AddressRange frame{subject.registers.values[sp_], subject.frame.caller_sp + 1};
+  if (!frame.contains(subject.registers.values[head])) {
+    return false;
+  }
   RegisterSet registers = subject.registers;
   Recovered link;
   // Each link lies above the one before, so the walk ends.
-  for (Address at = registers.values[head];
-       at >= subject.registers.values[sp_] && at <= subject.frame.caller_sp;) {
+  for (Address at = registers.values[head]; frame.contains(at);) {
     chain.evaluate(registers, subject.pc, subject.machine, link);
     const std::optional<Address> stored = link.values.get(return_address_column);
     const Address next = link.values.get(head).value_or(0);
@@ -219,7 +222,7 @@ SlotMask Judge::wrong_columns(const Subject& subject, const PreparedRow& row,
     const ByteOrder order = abi_.byte_order;
     for (const PreparedRow::Step& step : saves.steps) {
       const auto distance = static_cast<std::size_t>(step.offset - saves.begin);
-      const std::uint64_t value = load_in_place(window + distance, step.size, order);
+      const std::uint64_t value = load_unsigned({window + distance, step.size}, order);
       const Place place{Place::Kind::memory, no_slot, range.begin + distance};
       if (step.column == return_address_column
               ? !is_return_address_right(subject, row, value, place)

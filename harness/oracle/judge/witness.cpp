@@ -20,17 +20,18 @@ AddressRange whole_frame(const Abi& abi, const Subject& subject) {
 
 } // namespace
 
-/// The parts of a frame that a right row could read.
-std::vector<MemoryPiece> Witness::read_frame(const Subject& subject,
-                                             const Invariants* earlier) const {
-  std::vector<MemoryPiece> pieces;
-  pieces.reserve(2);
+/// The parts of a frame that a right row could read. With `has_chain`, the judge has just compared
+/// that.
+void Witness::choose_parts(const Subject& subject, const Invariants* earlier, bool has_chain) {
+  parts_.clear();
   const auto keep = [&](AddressRange range) {
-    const auto has_it = [&](const MemoryPiece& piece) {
-      return piece.address <= range.begin && range.end <= piece.range().end;
+    const auto has_it = [&](AddressRange part) {
+      return part.begin <= range.begin && range.end <= part.end;
     };
-    if (range.begin < range.end && std::ranges::none_of(pieces, has_it)) {
-      pieces.push_back({range.begin, read_readable(subject.machine, range)});
+    if (range.begin < range.end && std::ranges::none_of(parts_, has_it)) {
+      const bool is_whole = subject.machine.view(range) != nullptr;
+      parts_.push_back(
+          is_whole ? range : range_from(range.begin, read_readable(subject.machine, range).size()));
     }
   };
   const auto bias = static_cast<Address>(abi_.stack_bias);
@@ -54,14 +55,29 @@ std::vector<MemoryPiece> Witness::read_frame(const Subject& subject,
       fp < subject.frame.caller_sp) {
     keep_near(abi_.frame_pointer, 4 * link_size, link_size);
   }
-  if (const PreparedRow* chain = rows_.chain_at(subject.pc)) {
-    Recovered link;
-    chain->evaluate(subject.registers, subject.pc, subject.machine, link);
-    keep(link.lowest_read != ~Address{0} ? range_from(link.lowest_read, 2 * link_size)
-                                         : AddressRange{});
+  if (const Address link = judge_.recovered().lowest_read; has_chain && link != ~Address{0}) {
+    keep(range_from(link, 2 * link_size));
   }
   keep_near(abi_.stack_pointer, 0, link_size);
-  return pieces;
+}
+
+/// Consecutive instructions mostly leave it as it was.
+std::shared_ptr<const record::Observation::Frame> Witness::read_frame(const Activation& frame,
+                                                                      Memory& memory) {
+  const auto is_unchanged = [&](const MemoryPiece& piece, AddressRange part) {
+    const std::uint8_t* now = piece.range() == part ? memory.view(part) : nullptr;
+    return now != nullptr && std::ranges::equal(piece.bytes, ByteView(now, part.size()));
+  };
+  if (!latest_frame_ || latest_frame_->activation != frame.id || latest_frame_->truth != frame ||
+      !std::ranges::equal(latest_frame_->stack, parts_, is_unchanged)) {
+    record::Observation::Frame read{frame.id, frame};
+    read.stack.reserve(parts_.size());
+    for (const AddressRange part : parts_) {
+      read.stack.push_back({part.begin, read_readable(memory, part)});
+    }
+    latest_frame_ = std::make_shared<record::Observation::Frame>(std::move(read));
+  }
+  return latest_frame_;
 }
 
 void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
@@ -72,7 +88,7 @@ void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   }
   const PreparedRow* chain = rows_.chain_at(site.pc);
   now.is_chain_right =
-      chain != nullptr && (!kept || kept->is_chain_right) && judge_.compare(subject, chain) == 0;
+      chain != nullptr && judge_.compare(subject, chain) == 0 && (!kept || kept->is_chain_right);
   if (kept && now == *kept) {
     return;
   }
@@ -80,19 +96,19 @@ void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   const Id id = scribe_.new_id();
   frame.id = frame.id != 0 ? frame.id : id;
   frame.changes.push_back({.site = &site, .view = subject.view, .observation = id});
-  record::Observation observation{
-      .id = id,
-      .spot = scribe_.spot_of(site, subject.view, subject.machine),
-      .version = site.instance->versions - 1,
-      .is_first = !kept,
-      .mode = static_cast<std::uint8_t>(site.pc & abi_.mode_mask),
-      .return_distance = site.return_distance,
-      .links_own_frames = chain != nullptr && !now.is_chain_right &&
-                          judge_.passes_through_own_links(subject, *chain),
-      .registers = TargetRegisters(abi_.registers.size()),
-      .frame = std::make_shared<record::Observation::Frame>(
-          record::Observation::Frame{frame.id, frame, read_frame(subject, kept.get())}),
-      .knowledge = std::make_shared<Knowledge>(subject.known)};
+  choose_parts(subject, kept.get(), chain != nullptr);
+  record::Observation observation{.id = id,
+                                  .spot = scribe_.spot_of(site, subject.view, subject.machine),
+                                  .version = site.instance->versions - 1,
+                                  .is_first = !kept,
+                                  .mode = static_cast<std::uint8_t>(site.pc & abi_.mode_mask),
+                                  .return_distance = site.return_distance,
+                                  .links_own_frames =
+                                      chain != nullptr && !now.is_chain_right &&
+                                      judge_.passes_through_own_links(subject, *chain),
+                                  .registers = TargetRegisters(abi_.registers.size()),
+                                  .frame = read_frame(frame, subject.machine),
+                                  .knowledge = std::make_shared<Knowledge>(subject.known)};
   observation.registers.assign(subject.registers);
   scribe_.note_run(site, subject.machine);
   scribe_.write(std::move(observation));

@@ -22,7 +22,9 @@ public:
   void tell_outcome(const Activation& frame, std::size_t first_change, record::Outcome outcome);
 
 private:
-  std::vector<MemoryPiece> read_frame(const Subject& subject, const Invariants* earlier) const;
+  void choose_parts(const Subject& subject, const Invariants* earlier, bool has_chain);
+  std::shared_ptr<const record::Observation::Frame> read_frame(const Activation& frame,
+                                                               Memory& memory);
 
   const Abi& abi_;
   const RowFinder& rows_;
@@ -30,6 +32,8 @@ private:
   Judge& judge_;
   bool keeps_whole_frames_;
   std::shared_ptr<const Invariants> latest_; ///< Consecutive instructions mostly share them.
+  std::vector<AddressRange> parts_;
+  std::shared_ptr<const record::Observation::Frame> latest_frame_;
 };
 
 /// Null without a row, or for a frame that is too large or on another stack.
