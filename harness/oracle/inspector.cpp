@@ -265,7 +265,11 @@ void Inspector::revise(Activation& frame, const Revision& revision) {
     Knowledge revised = frame.shape->knowledge;
     revised.revise(abi_, revision, shape_caller_sp);
     const Locked locked(lock_);
-    recent = {frame.shape, revision, oracle_.shapes.find(std::move(revised), shape_caller_sp)};
+    const bool is_jump =
+        revision.kind == Revision::Kind::tail_call || revision.kind == Revision::Kind::handed_over;
+    recent = {frame.shape, revision,
+              oracle_.shapes.find(std::move(revised), shape_caller_sp,
+                                  is_jump ? frame.shape->held : std::vector<ValueCheck>())};
   }
   frame.shape = recent.after;
 }
