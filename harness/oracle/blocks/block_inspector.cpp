@@ -158,11 +158,13 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
 [[gnu::noinline]] void BlockInspector::run_first_with_tests(Segment& segment,
                                                             ShortcutCache::Entry* entry) {
   Activation& frame = tracker_.stack().top();
-  if (entry != nullptr && passes(*entry, frame, machine_)) {
-    take(*entry->shortcut, segment, frame);
-  } else {
+  if (entry == nullptr || !entry->is_checking || !passes(*entry, frame, machine_)) {
     run_otherwise(segment);
+    return;
   }
+  follow(*entry, segment, frame);
+  machine_.stand_at(segment.first->pc);
+  note_chosen_code(*segment.first, machine_);
 }
 
 [[gnu::noinline]] void BlockInspector::run_with_tests(Segment& segment,
