@@ -77,6 +77,12 @@ struct FunctionCandidate {
 
 std::vector<FunctionCandidate> collect_candidates(const ElfImage& image) {
   std::vector<FunctionCandidate> candidates;
+  // Each process of a run reads the C library's. Room that is never touched costs it nothing.
+  for (const ObjectSection& section : image.sections) {
+    if (section.type == SHT_SYMTAB || section.type == SHT_DYNSYM) {
+      candidates.reserve(SymbolTable(image, section).size());
+    }
+  }
   const auto consider = [&](const ElfSymbol& symbol) {
     const bool is_label = symbol.type == STT_NOTYPE && lies_in_code(symbol) &&
                           !symbol.name.starts_with('$') && !symbol.name.starts_with(".L");

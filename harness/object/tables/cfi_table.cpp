@@ -154,6 +154,8 @@ CfiTable::CfiTable(const ObjectFile& object, Memory* memory) {
         bases.section_address = section.range.begin;
         sections_.push_back(std::make_unique<Section>(
             Section{{name, name == ".eh_frame", &object.abi(), object.byte_order(), bases}}));
+        constexpr std::size_t usual_fde_size = 32;
+        fdes_.reserve(section.bytes.size() / usual_fde_size);
         read_section(*sections_.back(), object, memory);
       }
     }
