@@ -25,6 +25,8 @@ bool is_about_the_same(const Mismatch& one, const Mismatch& other) {
 
 std::string describe(Doubt doubt) {
   switch (doubt) {
+  case Doubt::proved_call:
+    return "its first call did not look like one";
   case Doubt::return_address_left:
     return "at times its return address had left the stack, so no chain could be right";
   case Doubt::links_own_frames:

@@ -61,6 +61,7 @@ inline bool is_table_fault(const Mismatch& mismatch) {
 /// Why an instruction is not proved, although nothing was found wrong at it.
 enum class Doubt : std::uint8_t {
   none,
+  proved_call,
   return_address_left,
   links_own_frames,
   row_reads_more,

@@ -109,7 +109,12 @@ private:
   void on_leaving(const Site& to, bool is_on_same_stack, Machine& machine) final;
   void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) final;
   void on_resumed(const Site& through, Machine& machine) final;
-  void withdraw(Activation& frame, std::size_t first_change, const char* reason) final;
+  void on_proved_call(Activation& frame, const Activation::PossibleCall& call) final;
+  void withdraw(Activation& frame, std::size_t first_change, const char* reason) final {
+    withdraw(frame, first_change, reason, {.kind = record::Outcome::Kind::withdrawn});
+  }
+  void withdraw(Activation& frame, std::size_t first_change, const char* reason,
+                record::Outcome outcome);
   void settle_registers(Machine& machine);
   void note_habits(const Site* site, const Habits& habits, Memory& memory) {
     if (site != nullptr && site->instance != nullptr &&

@@ -175,7 +175,19 @@ void Inspector::inherit_saves(Machine& machine) {
   }
 }
 
-void Inspector::withdraw(Activation& frame, std::size_t first_change, const char* reason) {
+void Inspector::on_proved_call(Activation& frame, const Activation::PossibleCall& call) {
+  record::Outcome outcome{.kind = record::Outcome::Kind::proved_call,
+                          .next = TargetRegisters(abi_.registers.size())};
+  const Slot fp = abi_.slot_of(abi_.frame_pointer);
+  outcome.next.known = slot_bit(sp_) | slot_bit(fp);
+  outcome.next[sp_] = call.caller_sp;
+  outcome.next[fp] = call.frame_pointer;
+  outcome.next[return_address_column] = call.return_address;
+  withdraw(frame, call.first_change, describe(Doubt::proved_call).c_str(), std::move(outcome));
+}
+
+void Inspector::withdraw(Activation& frame, std::size_t first_change, const char* reason,
+                         record::Outcome outcome) {
   if (frame.kind == Activation::Kind::assumed && first_change == 0) {
     checks_ -= static_cast<std::int64_t>(std::exchange(frame.checks, 0));
   }
@@ -186,7 +198,7 @@ void Inspector::withdraw(Activation& frame, std::size_t first_change, const char
     return;
   }
   const Locked locked(lock_);
-  witness_.tell_outcome(frame, first_change, {.kind = record::Outcome::Kind::withdrawn});
+  witness_.tell_outcome(frame, first_change, std::move(outcome));
   PieceMemory nothing({}); // Their instances have been announced.
   for (const Activation::Change& change : std::span(frame.changes).subspan(first_change)) {
     if (change.note != nullptr) {

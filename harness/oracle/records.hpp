@@ -163,7 +163,13 @@ struct PackedObservation {
 
 /// What became of an activation, which bears on its observations from `first` to `last`.
 struct Outcome {
-  enum class Kind : std::uint8_t { returned, left_on_same_stack, switched, withdrawn };
+  enum class Kind : std::uint8_t {
+    returned,
+    left_on_same_stack,
+    switched,
+    withdrawn,
+    proved_call, ///< They were of a callee, whose caller is `next`.
+  };
 
   Id activation = 0;
   Id first = 0;

@@ -12,9 +12,6 @@
 namespace jitrig {
 namespace {
 
-/// Stopping every thread is not worth it for fewer.
-constexpr std::size_t least_to_free = 256;
-
 [[gnu::tls_model("initial-exec")]] thread_local unsigned lock_depth = 0;
 [[gnu::tls_model("initial-exec")]] thread_local FollowedExec* pending_exec = nullptr;
 
@@ -35,8 +32,7 @@ GuestProcess::GuestProcess(int channel, const Target& target, const StartedProgr
       perf_files_(target.abi, oracle_.code, oracle_.scribe,
                   {[this](Origin origin) { oracle_.instances.expect_records(origin); },
                    [this](Address address) { return mappings_.is_in_data_file(address); }}),
-      real_readers_(target, oracle_, correspondent_), program_(program.path),
-      next_freeing_(least_to_free) {
+      real_readers_(target, oracle_, correspondent_), program_(program.path) {
   correspondent_.writer().reach_from_jitrigs_root = reach_from_jitrigs_root;
   reserve_.reserve(std::size_t{1} << 20U);
   oracle_.instances.is_generated = [this](Address pc, Memory& memory) {
@@ -140,8 +136,10 @@ void GuestProcess::end_thread(GuestThread& thread) {
 const std::vector<Probe>& GuestProcess::translate(GuestThread& thread, Block block) {
   const Locked locked(lock_);
   const Address first = block.bounds.front();
-  // Not every way of writing to a file is an event.
-  if (oracle_.code.unit_at(first, Origin::file) == nullptr) {
+  // Not every way of adding to a file is an event, but each is a system call.
+  if (const std::uint64_t company = layout_.company.look();
+      company != company_at_catching_up_ && oracle_.code.unit_at(first, Origin::file) == nullptr) {
+    company_at_catching_up_ = company;
     perf_files_.catch_up(thread.machine);
   }
   if (Walker* walker = real_readers_.walker()) {
@@ -206,15 +204,16 @@ void GuestProcess::free_ended_instances() {
   const Locked locked(lock_);
   report_visits();
   InUse in_use;
-  std::size_t frames = oracle_.parked.size();
+  std::size_t work = oracle_.parked.size();
   oracle_.parked.keep_sites(in_use);
   for (GuestThread* thread : threads_) {
+    work += thread->inspector.tracker().stack().depth() + thread->inspector.cache_size() / 2;
     thread->inspector.keep_sites(in_use);
-    frames += thread->inspector.tracker().stack().depth();
   }
   oracle_.sites.free_ended(in_use);
-  // The more there is to look through, the more rarely it is done.
-  next_freeing_ = oracle_.instances.ended() + least_to_free + frames / 8;
+  // Memory that is freed soon is used again while it is in the CPU's cache. But the more there is
+  // to look through and to forget, the more rarely it is done.
+  next_freeing_ = oracle_.instances.ended() + work / 8;
 }
 
 void GuestProcess::call_hook(GuestThread& thread, const Site& site) {

@@ -90,7 +90,8 @@ private:
   std::unordered_set<GuestThread*> threads_;
   std::string program_;
   std::string cpu_;
-  std::size_t next_freeing_ = 0; ///< How many instances may have ended before that is asked for.
+  std::size_t next_freeing_ = 16; ///< How many instances may have ended before that is asked for.
+  std::uint64_t company_at_catching_up_ = 0;
   bool has_left_loader_ = false;
   std::int32_t parent_at_fork_ = 0;
 };

@@ -273,7 +273,8 @@ void Account::keep_observations(const History& history, Address start,
   for (record::Observation observation :
        history.observations.empty() ? histories_.unpack(history) : history.observations) {
     observation.spot.offset += history.instance.range.begin - start;
-    if (observation.spot.offset < function.range.size()) {
+    if (observation.spot.offset < function.range.size() &&
+        !histories_.is_of_proved_call(observation)) {
       function.observations[{observation.spot.offset, observation.spot.view}].push_back(
           std::move(observation));
     }

@@ -56,12 +56,17 @@ public:
 
   /// After the last record.
   void close();
-  /// After `close`. By spot, and without those that were measured against a wrong truth.
+  /// After `close`. By spot, and without those that were withdrawn.
   std::vector<record::Observation> unpack(const History& history) const;
   /// In the order of starting.
   std::deque<History>& all() { return histories_; }
   /// After `close`. Null if its activation never ended.
   const record::Outcome* outcome_of(const record::Observation& observation) const;
+  /// After `close`. Whether its truth is not its own, but that of a frame which had called unseen.
+  bool is_of_proved_call(const record::Observation& observation) const {
+    const record::Outcome* outcome = outcome_of(observation);
+    return outcome != nullptr && outcome->kind == record::Outcome::Kind::proved_call;
+  }
   /// Whether an observation there was dropped for the limit.
   bool has_overflowed(const History& history, std::uint64_t offset) const {
     const auto found = overflowed_.find(&history);

@@ -3,6 +3,8 @@
 #include "harness/oracle/judge/invariants.hpp"
 #include "harness/oracle/judge/witness.hpp"
 
+#include <ranges>
+
 namespace jitrig {
 namespace {
 
@@ -99,17 +101,52 @@ Evidence LateJudge::judge_visit(const Instance& described, const FoundRow& found
   return evidence;
 }
 
+/// Only the call's stack pointer, frame pointer and return address are known, and later visits in
+/// that call were not kept. That is enough to find a chain wrong, and not to prove it.
+Evidence LateJudge::judge_proved_call(const Instance& described, const FoundRow& found, Spot spot,
+                                      record::Observation observation) {
+  const TargetRegisters& caller = histories_.outcome_of(observation)->next;
+  const Slot sp = abi_.slot_of(abi_.stack_pointer);
+  const AddressRange frame{observation.registers[sp], caller[sp] + 1};
+  if (!found.row || !found.row->row().follows_chain || observation.frame->truth.is_away() ||
+      frame.begin >= frame.end) {
+    return {};
+  }
+  observation.frame = std::make_shared<record::Observation::Frame>(
+      record::Observation::Frame{.truth = {.kind = Truth::Kind::called,
+                                           .return_address = caller[return_address_column],
+                                           .caller_sp = caller[sp],
+                                           .entry = caller},
+                                 .stack = observation.frame->stack});
+  Knowledge blind;
+  blind.lose_sight(Sight::blind);
+  observation.knowledge = std::make_shared<Knowledge>(std::move(blind));
+  observation.links_own_frames =
+      frame.contains(observation.registers[abi_.slot_of(abi_.frame_chain->head)]);
+  const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
+                      described.preserved);
+  Evidence evidence = judge_visit(described, found, replay.subject(), nullptr);
+  evidence.doubt = std::max(evidence.doubt, Doubt::proved_call);
+  return evidence;
+}
+
 Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found, Spot spot,
                                Observations observations, std::uint32_t first_version,
                                Findings& findings) {
   // Those of an earlier record stand in only where no later visit differed from them.
+  auto ordinary = observations | std::views::filter([&](const record::Observation& each) {
+                    return !histories_.is_of_proved_call(each);
+                  });
+  if (ordinary.empty()) {
+    return judge_proved_call(described, found, spot, observations.back());
+  }
   const bool has_own = std::ranges::any_of(
-      observations, [&](const record::Observation& each) { return each.version >= first_version; });
+      ordinary, [&](const record::Observation& each) { return each.version >= first_version; });
   const bool is_table = found.row && !found.row->row().follows_chain;
   Evidence all;
   std::optional<Invariants> invariants;
   SlotMask compared = slot_bit(return_address_column) | slot_bit(abi_.slot_of(abi_.stack_pointer));
-  for (const record::Observation& observation : observations) {
+  for (const record::Observation& observation : ordinary) {
     const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
                         described.preserved);
     const Subject& subject = replay.subject();
@@ -172,7 +209,9 @@ void LateJudge::judge(Instance& described, const Attachment& attachment, Finding
       Evidence evidence =
           judge_spot(described, found, spot, observations, attachment.first_version, findings);
       evidence.doubt = has_overflowed ? Doubt::too_many_observations : evidence.doubt;
-      findings.judgements.push_back({first.id, spot, false, std::move(evidence)});
+      if (evidence.checked) {
+        findings.judgements.push_back({first.id, spot, false, std::move(evidence)});
+      }
     }
   }
 }

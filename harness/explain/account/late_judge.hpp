@@ -48,6 +48,8 @@ private:
 
   Evidence judge_spot(const Instance& described, const FoundRow& found, Spot spot,
                       Observations observations, std::uint32_t first_version, Findings& findings);
+  Evidence judge_proved_call(const Instance& described, const FoundRow& found, Spot spot,
+                             record::Observation observation);
   Evidence judge_visit(const Instance& described, const FoundRow& found, const Subject& subject,
                        const record::Outcome* outcome);
   SlotMask columns_not_kept(const Subject& subject) const;

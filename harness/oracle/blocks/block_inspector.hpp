@@ -77,6 +77,7 @@ public:
   void after_fork(bool has_new_stack);
   /// Gives the scribe what has been counted. Needs the lock.
   void report_visits() { cache_.report_visits(); }
+  std::size_t cache_size() const { return cache_.size(); }
   /// Before ended instances are freed, while the thread stands between two blocks. Its visits must
   /// have been reported.
   void keep_sites(InUse& in_use);

@@ -73,6 +73,7 @@ public:
   void count(const Shortcut& shortcut, std::uint64_t visits);
   /// Gives the scribe the visits so far. Any thread may, with the lock.
   void report_visits();
+  std::size_t size() const { return entries_.size(); }
   /// Forgets the visits too.
   void clear() {
     resize(min_size);

@@ -26,6 +26,7 @@ struct Activation : Truth {
     Site* from = nullptr;
     Address return_address = 0;
     Address caller_sp = 0;
+    Address frame_pointer = 0;
     std::size_t first_change = 0;
   };
 

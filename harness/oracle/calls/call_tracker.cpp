@@ -30,7 +30,7 @@ CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask pres
                     const Locked locked(lock_);
                     return parked_.returns_to(pc, sp);
                   }),
-      sp_(abi.slot_of(abi.stack_pointer)),
+      sp_(abi.slot_of(abi.stack_pointer)), fp_(abi.slot_of(abi.frame_pointer)),
       link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
       sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
       preserved_(preserved), carried_(carried_slots(abi) | preserved |
@@ -58,7 +58,8 @@ void CallTracker::follow_otherwise(Site& from, Site& to, Address sp, Machine& ma
   }
 }
 
-void CallTracker::add_possible_call(Site& from, Address return_address, Address caller_sp) {
+void CallTracker::add_possible_call(Site& from, Address return_address, Address caller_sp,
+                                    Machine& machine) {
   Activation& frame = stack_.top();
   std::vector<Activation::PossibleCall>& calls = frame.possible_calls;
   const auto is_same = [&] {
@@ -69,7 +70,7 @@ void CallTracker::add_possible_call(Site& from, Address return_address, Address 
   }
   // A second jump with the same return address is the callee's tail call.
   if (calls.empty() || !is_same()) {
-    calls.push_back({&from, return_address, caller_sp, frame.changes.size()});
+    calls.push_back({&from, return_address, caller_sp, machine.value(fp_), frame.changes.size()});
   }
 }
 
@@ -110,14 +111,14 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     if (from.flow != Flow::call) {
       note_jump();
     }
-    add_possible_call(from, transfer.return_address, sp + pushed_);
+    add_possible_call(from, transfer.return_address, sp + pushed_, machine);
     break;
   case Transfer::Kind::proved_call: {
     const Activation::PossibleCall call = frame.possible_calls.at(transfer.depth);
     frame.possible_calls.resize(transfer.depth);
     if (!shared_frame(frame, call)) {
       call.from->acts_as_call = true;
-      keeper_.withdraw(frame, call.first_change, "its first call did not look like one");
+      keeper_.on_proved_call(frame, call);
       revise_top(Revision::Kind::registers_lost);
     }
     break;

@@ -27,6 +27,8 @@ public:
   virtual void on_landing(std::size_t depth, const Site& from, Site& to, Machine& machine) = 0;
   /// The top frame has waited, and `through` has switched to it. It is about to return.
   virtual void on_resumed(const Site& through, Machine& machine) = 0;
+  /// What the frame has shown since belongs to a callee.
+  virtual void on_proved_call(Activation& frame, const Activation::PossibleCall& call) = 0;
   /// What the frame showed from this change on was measured against the wrong truth.
   virtual void withdraw(Activation& frame, std::size_t first_change, const char* reason) = 0;
   virtual void revise(Activation& frame, const Revision& revision) = 0;
@@ -163,7 +165,7 @@ private:
   }
 
   void follow_otherwise(Site& from, Site& to, Address sp, Machine& machine);
-  void add_possible_call(Site& from, Address return_address, Address caller_sp);
+  void add_possible_call(Site& from, Address return_address, Address caller_sp, Machine& machine);
   void act(const Transfer& transfer, Site& from, Site& to, Address sp, Machine& machine);
   void leave_frame(const Transfer& transfer, const Site& from, Site& to, Machine& machine);
   void return_with_checks(Machine& machine);
@@ -198,6 +200,7 @@ private:
   CallStack stack_;
   TransferClassifier classifier_;
   Slot sp_;
+  Slot fp_;
   Slot link_;
   bool sees_unchosen_code_;
   Address pushed_;

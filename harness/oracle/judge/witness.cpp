@@ -22,7 +22,8 @@ AddressRange whole_frame(const Abi& abi, const Subject& subject) {
 
 /// The parts of a frame that a right row could read. With `has_chain`, the judge has just compared
 /// that.
-void Witness::choose_parts(const Subject& subject, const Invariants* earlier, bool has_chain) {
+void Witness::choose_parts(const Subject& subject, const Activation& frame,
+                           const Invariants* earlier, bool has_chain) {
   parts_.clear();
   const auto keep = [&](AddressRange range) {
     const auto has_it = [&](AddressRange part) {
@@ -59,6 +60,10 @@ void Witness::choose_parts(const Subject& subject, const Invariants* earlier, bo
     keep(range_from(link, 2 * link_size));
   }
   keep_near(abi_.stack_pointer, 0, link_size);
+  if (!frame.possible_calls.empty()) {
+    const Address caller_sp = frame.possible_calls.back().caller_sp;
+    keep({caller_sp - link_size, caller_sp});
+  }
 }
 
 /// Consecutive instructions mostly leave it as it was.
@@ -96,7 +101,7 @@ void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   const Id id = scribe_.new_id();
   frame.id = frame.id != 0 ? frame.id : id;
   frame.changes.push_back({.site = &site, .view = subject.view, .observation = id});
-  choose_parts(subject, kept.get(), chain != nullptr);
+  choose_parts(subject, frame, kept.get(), chain != nullptr);
   record::Observation observation{.id = id,
                                   .spot = scribe_.spot_of(site, subject.view, subject.machine),
                                   .version = site.instance->versions - 1,

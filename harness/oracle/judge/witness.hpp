@@ -22,7 +22,8 @@ public:
   void tell_outcome(const Activation& frame, std::size_t first_change, record::Outcome outcome);
 
 private:
-  void choose_parts(const Subject& subject, const Invariants* earlier, bool has_chain);
+  void choose_parts(const Subject& subject, const Activation& frame, const Invariants* earlier,
+                    bool has_chain);
   std::shared_ptr<const record::Observation::Frame> read_frame(const Activation& frame,
                                                                Memory& memory);
 
