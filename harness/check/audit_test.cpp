@@ -58,6 +58,16 @@ TEST_CASE("a baseline of dump excuses only the file that it was written for") {
   shell.expect(0, "jitrig dump --lint --baseline b --update-baseline a.o", "dropped");
 }
 
+TEST_CASE("a baseline of dump that was written in version 1 means what it meant") {
+  const testing::Shell shell;
+  shell.must("cp $SOURCES/baselines/908ebd6-dump.json b");
+  assemble_pushers(shell, "a", 2, false);
+  shell.expect(0, "jitrig dump --lint --baseline b a.o");
+  shell.expect(0, "jitrig dump --lint --baseline b --update-baseline a.o", "unchanged");
+  assemble_pushers(shell, "a", 3, false);
+  shell.expect(1, "jitrig dump --lint --baseline b a.o", "--> a2");
+}
+
 TEST_CASE("names, tables and lines come from debug files and compressed sections") {
   const std::string compression = GENERATE("none", "zlib", "zlib-gnu", "zstd");
   const std::string id = GENERATE("none", "sha1");

@@ -12,6 +12,7 @@
 
 #include <algorithm>
 #include <map>
+#include <ranges>
 #include <set>
 
 namespace jitrig {
@@ -79,32 +80,81 @@ private:
   std::map<std::string_view, std::size_t> checked_;
 };
 
-std::uint64_t widest_spread(const KnownFault& fault, std::span<const Result> results) {
+// A survey has as many results as its baseline has faults, so these two find the few that concern
+// each other without trying every pair.
+
+class ResultsByFile {
+public:
+  explicit ResultsByFile(std::span<const Result> results) {
+    for (const Result& result : results) {
+      by_file_[""].push_back(&result);
+      if (const std::string file = KnownFault::file_of(result); !file.empty()) {
+        by_file_[file].push_back(&result);
+      }
+    }
+  }
+
+  std::vector<const Result*> concerned_by(const KnownFault& fault) const {
+    const auto found = by_file_.find(fault.only_file());
+    std::vector<const Result*> results =
+        found != by_file_.end() ? found->second : std::vector<const Result*>();
+    std::erase_if(results, [&](const Result* result) { return !fault.concerns(*result); });
+    return results;
+  }
+
+private:
+  std::map<std::string, std::vector<const Result*>> by_file_;
+};
+
+class FaultsByFile {
+public:
+  /// Faults may be added to the list later.
+  explicit FaultsByFile(const std::vector<KnownFault>& faults) : faults_(faults) {}
+
+  /// Their places in the list, in order.
+  std::vector<std::size_t> concerning(const Result& result) {
+    for (; indexed_ < faults_.size(); ++indexed_) {
+      by_file_[faults_[indexed_].only_file()].push_back(indexed_);
+    }
+    std::vector<std::size_t> places;
+    std::ranges::set_union(by_file_[""], by_file_[KnownFault::file_of(result)],
+                           std::back_inserter(places));
+    std::erase_if(places, [&](std::size_t place) { return !faults_[place].concerns(result); });
+    return places;
+  }
+
+private:
+  const std::vector<KnownFault>& faults_;
+  std::size_t indexed_ = 0;
+  std::map<std::string, std::vector<std::size_t>> by_file_;
+};
+
+std::uint64_t widest_spread(const KnownFault& fault, const ResultsByFile& results) {
   std::uint64_t widest = 0;
-  for (const Result& result : results) {
-    widest = std::max(widest, fault.spread_in(result));
+  for (const Result* result : results.concerned_by(fault)) {
+    widest = std::max(widest, fault.spread_in(*result));
   }
   return widest;
 }
 
-bool is_absent(const KnownFault& fault, std::span<const Result> results) {
-  const auto is_concerned = [&](const Result& result) { return fault.concerns(result); };
-  return std::ranges::any_of(results, is_concerned) && widest_spread(fault, results) == 0;
+bool is_absent(const KnownFault& fault, const ResultsByFile& results) {
+  return !results.concerned_by(fault).empty() && widest_spread(fault, results) == 0;
 }
 
-bool is_mended(const KnownFault& fault, std::span<const Result> results, Reach reach) {
-  return is_absent(fault, results) && std::ranges::any_of(results, [&](const Result& result) {
-           return fault.was_checked_by(result, reach);
+bool is_mended(const KnownFault& fault, const ResultsByFile& results, Reach reach) {
+  return is_absent(fault, results) &&
+         std::ranges::any_of(results.concerned_by(fault), [&](const Result* result) {
+           return fault.was_checked_by(*result, reach);
          });
 }
 
 /// In the words of the first finding that it covers.
-Change change_of(Change::Kind kind, const KnownFault& fault, std::span<const Result> results) {
+Change change_of(Change::Kind kind, const KnownFault& fault, const ResultsByFile& results) {
   Change change{kind, fault.target, fault.code, fault.severity, fault.place()};
-  for (const Result& result : results) {
+  for (const Result* result : results.concerned_by(fault)) {
     const auto finding = std::ranges::find_if(
-        result.findings, [&](const Finding& each) { return fault.covers(each); });
-    if (fault.concerns(result) && finding != result.findings.end()) {
+        result->findings, [&](const Finding& each) { return fault.covers(each); });
+    if (finding != result->findings.end()) {
       change.example = demangled(finding->function);
       change.message = finding->message;
       break;
@@ -158,10 +208,12 @@ Baseline Baseline::load_if_any(const std::filesystem::path& path) {
 }
 
 void Baseline::apply(std::span<Result> results) const {
+  FaultsByFile faults(faults_);
   for (Result& result : results) {
-    for (const KnownFault& fault : faults_) {
+    for (const std::size_t place : faults.concerning(result)) {
+      const KnownFault& fault = faults_[place];
       const std::uint64_t spread = fault.is_by_cause() ? fault.spread_in(result) : 0;
-      for (Finding& finding : fault.concerns(result) ? result.findings : std::span<Finding>{}) {
+      for (Finding& finding : result.findings) {
         if (!fault.covers(finding)) {
           continue;
         }
@@ -181,8 +233,9 @@ void Baseline::apply(std::span<Result> results) const {
 std::string Baseline::describe_stale(std::span<const Result> results, Reach reach) const {
   std::string lines;
   std::size_t count = 0;
+  const ResultsByFile by_file(results);
   for (const KnownFault& fault : faults_) {
-    if (is_mended(fault, results, reach)) {
+    if (is_mended(fault, by_file, reach)) {
       lines += "baseline: stale " + fault.describe() + '\n';
       ++count;
     }
@@ -194,31 +247,32 @@ std::string Baseline::describe_stale(std::span<const Result> results, Reach reac
 }
 
 void Baseline::add(std::span<const Result> results, Reach reach) {
+  FaultsByFile faults(faults_);
   for (const Result& result : results) {
     VaryingFaults varying(result, reach);
+    std::vector<std::size_t> places = faults.concerning(result);
+    auto known = places | std::views::transform(
+                              [&](std::size_t place) -> KnownFault& { return faults_[place]; });
     // What execution proves names a cause better than what reading finds.
     for (const bool is_static : {false, true}) {
       for (const Finding& finding : result.findings) {
-        const auto is_known = [&](const KnownFault& fault) {
-          return fault.concerns(result) && fault.covers(finding);
-        };
         if (finding.is_static != is_static || finding.code == program_failed ||
-            std::ranges::any_of(faults_, is_known)) {
+            std::ranges::any_of(known,
+                                [&](const KnownFault& fault) { return fault.covers(finding); })) {
           continue;
         }
-        const auto same_bug = std::ranges::find_if(faults_, [&](const KnownFault& fault) {
-          return fault.concerns(result) && fault.is_same_bug(finding);
-        });
-        if (same_bug != faults_.end()) {
-          same_bug->widen_to(finding);
-        } else if (varying.has(finding)) {
-          faults_.push_back(KnownFault::by_cause(result, finding));
+        const auto same_bug = std::ranges::find_if(
+            known, [&](const KnownFault& fault) { return fault.is_same_bug(finding); });
+        if (same_bug != known.end()) {
+          (*same_bug).widen_to(finding);
         } else {
-          faults_.push_back(KnownFault::by_name(result, finding));
+          places.push_back(faults_.size());
+          faults_.push_back(varying.has(finding) ? KnownFault::by_cause(result, finding)
+                                                 : KnownFault::by_name(result, finding));
         }
       }
     }
-    for (KnownFault& fault : faults_) {
+    for (KnownFault& fault : known) {
       if (const std::uint64_t spread = fault.is_by_cause() ? fault.spread_in(result) : 0;
           spread > fault.functions) {
         fault.functions = spread;
@@ -241,13 +295,14 @@ std::string Baseline::update(const std::filesystem::path& path, std::span<const 
   baseline.add(results, reach);
   std::string changes;
   std::vector<KnownFault> kept;
+  const ResultsByFile by_file(results);
   for (std::size_t index = 0; index < baseline.faults_.size(); ++index) {
     const KnownFault& fault = baseline.faults_[index];
-    const bool is_dropped = is_mended(fault, results, reach);
+    const bool is_dropped = is_mended(fault, by_file, reach);
     const std::string_view verb = index >= before.size()   ? "added"
                                   : is_dropped             ? "dropped"
                                   : fault != before[index] ? "widened"
-                                  : is_absent(fault, results)
+                                  : is_absent(fault, by_file)
                                       ? "kept, since not all of its code was checked,"
                                       : "";
     changes += verb.empty() ? "" : fmt::format("baseline: {} {}\n", verb, fault.describe());
@@ -272,6 +327,8 @@ std::vector<Change> Baseline::compare(std::span<const Result> before,
   both.add(after, unknown);
   std::vector<Change> changes;
   compare_statuses(before, after, changes);
+  const ResultsByFile older(before);
+  const ResultsByFile newer(after);
   for (std::size_t index = 0; index < both.faults_.size(); ++index) {
     const KnownFault& fault = both.faults_[index];
     const KnownFault* old = index < recorded.faults_.size() ? &recorded.faults_[index] : nullptr;
@@ -281,14 +338,14 @@ std::vector<Change> Baseline::compare(std::span<const Result> before,
     } else if (fault.functions > old->max_spread() || fault.registers != old->registers ||
                fault.severity != old->severity) {
       kind = Change::Kind::spreading;
-    } else if (is_absent(fault, after)) {
-      kind = is_mended(fault, after, {}) ? Change::Kind::mended : Change::Kind::unseen;
+    } else if (is_absent(fault, newer)) {
+      kind = is_mended(fault, newer, {}) ? Change::Kind::mended : Change::Kind::unseen;
     }
     if (kind) {
       Change& change =
-          changes.emplace_back(change_of(*kind, fault, is_absent(fault, after) ? before : after));
-      change.functions_before = old != nullptr ? widest_spread(*old, before) : 0;
-      change.functions_after = widest_spread(fault, after);
+          changes.emplace_back(change_of(*kind, fault, is_absent(fault, newer) ? older : newer));
+      change.functions_before = old != nullptr ? widest_spread(*old, older) : 0;
+      change.functions_after = widest_spread(fault, newer);
     }
   }
   std::ranges::stable_sort(

@@ -130,6 +130,12 @@ KnownFault KnownFault::by_cause(const Result& result, const Finding& finding) {
           .example = finding.is_generated ? without_numbering(name) : name};
 }
 
+std::string KnownFault::only_file() const {
+  return file.find_first_of("*?[\\") == std::string::npos ? file : "";
+}
+
+std::string KnownFault::file_of(const Result& result) { return valid_utf8(file_name_of(result)); }
+
 bool KnownFault::concerns(const Result& result) const {
   return target == result.target && (file.empty() || fits(file, file_name_of(result)));
 }

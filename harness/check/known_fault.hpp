@@ -36,6 +36,9 @@ struct KnownFault {
   static KnownFault by_cause(const Result& result, const Finding& finding);
 
   bool is_by_cause() const { return !producer.empty(); }
+  /// The `file_of` every result that it concerns; empty if they may differ.
+  std::string only_file() const;
+  static std::string file_of(const Result& result);
   bool concerns(const Result& result) const;
   bool covers(const Finding& finding) const;
   /// Whether it would cover the finding, were that no graver and of no more registers.

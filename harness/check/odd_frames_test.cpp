@@ -17,6 +17,7 @@ TEST_CASE("an odd frame is proved when its rows are right, and caught when they 
       {"borrow", "borrower", "borrower"},
       {"borrow", "leaf", "borrower"},
       {"finally", "finally", "finally"},
+      {"push", "pushed_to", "pushed_to"},
       {"vector", "by_vector", "by_vector"},
       {"move", "outer", "outer"},
       {"coroutine", "leaf", "child"},

@@ -57,6 +57,28 @@ TEST_CASE("a vast frame is no new stack, and a leaf that saves its link must set
   shell.expect(1, "jitrig check -- ./p unlinked", "error[frame-skipped]");
 }
 
+TEST_CASE("a first call that did not look like one can show a chain wrong, but not prove it") {
+  const AwkwardShell shell;
+  shell.expect(1, "jitrig check -- ./p jump-to-unlinked", "--> unlinked+");
+  shell.expect(4, "jitrig check -- ./p jump-to-linked", "nothing was checked");
+  shell.expect(0, "jitrig check -- ./p published jump-to-linked",
+               "50% unchecked: its first call did not look like one");
+}
+
+TEST_CASE("a slip is caught in code that has long been right") {
+  const testing::Shell shell;
+  shell.build_with_library("$SOURCES/long_runs.c -o p");
+  SECTION("at one turn of a hot loop whose table comes later") {
+    shell.expect(0, "JITDUMPDIR=. jitrig check --min-proved 100 -- ./p loop",
+                 "(1400003 instructions)");
+    shell.expect(1, "JITDUMPDIR=. jitrig check -- ./p loop slip", "--> loop+0xd, +0xe\n");
+  }
+  SECTION("in a slot that another thread writes between two sleeps") {
+    shell.expect(0, "jitrig check --min-proved 100 --function spin -- ./p spin");
+    shell.expect(1, "jitrig check --function spin -- ./p spin slip", "error[wrong-rule]: rbx");
+  }
+}
+
 TEST_CASE("the plugin survives its guest") {
   const AwkwardShell shell;
   for (const std::string hardship : {"end-of-file", "holes", "no-descriptors"}) {

@@ -82,9 +82,10 @@ public:
       results.front().package = packages_.front();
       results.front().rerun = rerun_command(files.front());
     }
-    const std::string notes =
-        gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint) +
-        require_verdicts(results);
+    std::string notes =
+        gate_.settle(results, {.is_narrowed = !options_.parts.only.empty()}, options_.lint);
+    const std::string shortfall = require_coverage(results, {.coverage = min_coverage_});
+    notes += options_.is_among_many && !shortfall.empty() ? shortfall + ".\n" : "";
     if (options_.is_among_many) {
       reporter_.survey(results);
     } else {
@@ -120,24 +121,6 @@ private:
     if (options_.is_among_many && !options_.code.empty()) {
       throw Error("--code is for one object");
     }
-  }
-
-  /// Fails the files that held, if too little of all the code got a verdict, and says so.
-  std::string require_verdicts(std::span<Result> results) const {
-    const double reached = share_with_verdict(results).value_or(0);
-    if (reached >= min_coverage_) {
-      return "";
-    }
-    const std::string shortfall = fmt::format(
-        "{}% of the code was checked, and --min-coverage is {}%", reached, min_coverage_);
-    for (Result& result : results) {
-      const bool held = result.status == Status::pass || result.status == Status::unsupported;
-      if (held && share_with_verdict({&result, 1}).value_or(min_coverage_) < min_coverage_) {
-        result.status = Status::fail;
-        result.reason = shortfall;
-      }
-    }
-    return options_.is_among_many ? shortfall + ".\n" : "";
   }
 
   bool is_excluded(const std::filesystem::path& path) const {

@@ -82,7 +82,7 @@ public:
     if (compares_) {
       return compare(before, results);
     }
-    const bool is_covered = require_coverage(results, gates_);
+    const bool is_covered = require_coverage(results, gates_).empty();
     if (is_covered && std::ranges::all_of(results, &std::string::empty, &Result::engine)) {
       reporter_.survey(results); // They are files, which no matrix could hold.
       return reporter_.finish(results);
@@ -120,7 +120,7 @@ private:
   }
 
   int compare(std::span<const Result> before, std::vector<Result>& results) {
-    const bool is_covered = require_coverage(results, gates_);
+    const bool is_covered = require_coverage(results, gates_).empty();
     changes_ = Baseline::compare(before, results);
     reporter_.print(format_changes(changes_, reporter_.style()));
     const int status = reporter_.finish(results);

@@ -51,6 +51,8 @@ struct Mismatch {
   bool previous_rule_fits = false;
   bool next_rule_fits = false;
   Readers readers = 0; ///< Those for whom the column is wrong; the account fills it in.
+
+  friend bool operator==(const Mismatch&, const Mismatch&) = default;
 };
 
 /// Whether the table is to blame, and not merely fragile.
@@ -89,6 +91,8 @@ struct Evidence {
   Doubt doubt = Doubt::none;
 
   bool is_clean() const { return checked && mismatches.empty() && doubt == Doubt::none; }
+  /// Rows are equal if they are the same object.
+  friend bool operator==(const Evidence&, const Evidence&) = default;
 };
 
 /// Adds what another visit showed at the same instruction, which must have a truth. The order of

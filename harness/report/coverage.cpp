@@ -134,26 +134,31 @@ std::vector<std::string> describe_shares(const Shares& shares, std::span<const R
   return lines;
 }
 
-bool require_coverage(std::span<Result> results, const CoverageGates& gates) {
+std::string require_coverage(std::span<Result> results, const CoverageGates& gates) {
+  const bool has_run = is_of_a_run(results);
+  const auto measure = has_run ? coverage_of : share_with_verdict;
   std::string shortfall;
-  const auto measure = is_of_a_run(results) ? coverage_of : share_with_verdict;
   if (const double reached = gates.coverage != 0 ? measure(results).value_or(0) : 0;
       reached < gates.coverage) {
-    shortfall = fmt::format("{}% of the chosen code was checked, and --min-coverage is {}%",
-                            reached, gates.coverage);
+    shortfall = fmt::format("{}% of the {}code was checked, and --min-coverage is {}%", reached,
+                            has_run ? "chosen " : "", gates.coverage);
   }
   if (const double reached = share_with_verdict(results).value_or(0); reached < gates.proved) {
     shortfall =
         fmt::format("{}% of the instructions that ran got a verdict, and --min-proved is {}%",
                     reached, gates.proved);
   }
-  for (Result& result : results) {
-    if (!shortfall.empty() && (result.status == Status::pass || result.status == Status::xfail)) {
+  const bool blames_all = has_run || !share_with_verdict(results);
+  const double wanted = std::max(gates.coverage, gates.proved);
+  for (Result& result : shortfall.empty() ? std::span<Result>() : results) {
+    const bool held = result.status == Status::pass || result.status == Status::xfail ||
+                      (!has_run && result.status == Status::unsupported);
+    if (held && (blames_all || share_with_verdict({&result, 1}).value_or(wanted) < wanted)) {
       result.status = Status::fail;
       result.reason = shortfall;
     }
   }
-  return shortfall.empty();
+  return shortfall;
 }
 
 } // namespace jitrig

@@ -28,9 +28,8 @@ struct CoverageGates {
   double proved = 0;
 };
 
-/// Fails those that held, if together they reach less. If all are `dump`'s, coverage is as `dump`
-/// measures it: the share with a verdict.
-/// Returns whether the gates held.
-bool require_coverage(std::span<Result> results, const CoverageGates& gates);
+/// Fails those that held, if together they reach less, and returns why; or nothing. For `dump`'s,
+/// coverage is the share with a verdict, and only the files that fall short themselves fail.
+std::string require_coverage(std::span<Result> results, const CoverageGates& gates);
 
 } // namespace jitrig

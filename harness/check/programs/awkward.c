@@ -23,6 +23,12 @@ FUNCTION(two_paths, "test %rdi, %rdi; jz 1f; inc %r12; ret; 1: push %r12; .cfi_d
 FUNCTION(vast, "sub $0x300000, %rsp; .cfi_undefined rip; nop; add $0x300000, %rsp;"
                ".cfi_offset rip, -8; ret");
 
+// A call that is known for one only when it returns.
+FUNCTION(call_by_jump,
+         "push %rbp; .cfi_def_cfa_offset 16; .cfi_offset rbp, -16; mov %rsp, %rbp; "
+         ".cfi_def_cfa_register rbp;"
+         "lea 1f(%rip), %rax; push %rax; jmp *%rdi; 1: pop %rbp; .cfi_def_cfa rsp, 8; ret");
+
 // It has no table, and keeps no chain.
 void builtin(void (*)(long));
 __asm__(".text; .type builtin, @function; builtin: push %rax; call *%rdi; pop %rax; ret;"
@@ -112,6 +118,10 @@ int main(int count, char** words) {
       ((Code*)generate(NULL, linked))(0);
     } else if (!strcmp(word, "unlinked")) {
       ((Code*)name_in_map(generate(NULL, unlinked), "unlinked"))(0);
+    } else if (!strcmp(word, "jump-to-linked")) {
+      call_by_jump((long)name_in_map(generate(NULL, linked), "linked"));
+    } else if (!strcmp(word, "jump-to-unlinked")) {
+      call_by_jump((long)name_in_map(generate(NULL, unlinked), "unlinked"));
     } else if (!strcmp(word, "renamed")) {
       char* code = name_in_map(generate(NULL, astray), "first");
       ((Code*)code)(0);

@@ -36,6 +36,10 @@ FUNCTION(finally, LINK "push %rbx; .cfi_offset rbx, -24; inc %rbx; call 1f; call
                        ".cfi_remember_state; .cfi_restore rbx;" UNLINK ".cfi_restore_state;"
                        "1: .cfi_offset rbx, -24" SLIPPED "; call leaf; ret");
 
+// As Guile's code does, it jumps with `push` and `ret`.
+FUNCTION(pusher, PUSH_RBX "call leaf; push %rdi; .cfi_def_cfa_offset 24; ret");
+FUNCTION(pushed_to, ".cfi_def_cfa_offset 16" SLIPPED "; .cfi_offset rbx, -16; nop;" POP_RBX);
+
 FUNCTION(by_vector,
          "movq %rbx, %xmm0; movq %r12, %xmm1; punpcklqdq %xmm1, %xmm0;"
          "sub $24, %rsp; .cfi_def_cfa_offset 32; movups %xmm0, (%rsp);"
@@ -134,6 +138,7 @@ static void run(const char* word) {
     void* argument;
   } ways[] = {{"borrow", lender},
               {"finally", finally},
+              {"push", pusher, pushed_to},
               {"vector", by_vector},
               {"move", on_small_stack},
               {"coroutine", parent, coroutine},

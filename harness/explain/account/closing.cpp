@@ -339,7 +339,8 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
       // An instruction's visits count once, however many records describe it.
       const std::uint64_t own_offset =
           instance.range.begin + judgement.spot.offset - history.instance.range.begin;
-      const bool counts = history.is_unpublished && judgement.spot.view == View::interrupted;
+      const bool counts = history.is_unpublished && judgement.spot.view == View::interrupted &&
+                          judgement.evidence.doubt != Doubt::proved_call;
       const auto visits =
           std::ranges::equal_range(history.visits, own_offset, {}, &record::Visits::offset);
       checks_ += counts && visits.empty() ? 1 : 0;

@@ -107,7 +107,7 @@ Evidence LateJudge::judge_proved_call(const Instance& described, const FoundRow&
                                       record::Observation observation) {
   const TargetRegisters& caller = histories_.outcome_of(observation)->next;
   const Slot sp = abi_.slot_of(abi_.stack_pointer);
-  const AddressRange frame{observation.registers[sp], caller[sp] + 1};
+  const AddressRange frame{observation.registers[sp], caller[sp]};
   if (!found.row || !found.row->row().follows_chain || observation.frame->truth.is_away() ||
       frame.begin >= frame.end) {
     return {};
@@ -126,7 +126,9 @@ Evidence LateJudge::judge_proved_call(const Instance& described, const FoundRow&
   const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
                       described.preserved);
   Evidence evidence = judge_visit(described, found, replay.subject(), nullptr);
-  evidence.doubt = std::max(evidence.doubt, Doubt::proved_call);
+  if (evidence.doubt != Doubt::return_address_left) { // That one excuses what follows.
+    evidence.doubt = Doubt::proved_call;
+  }
   return evidence;
 }
 

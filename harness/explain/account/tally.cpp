@@ -24,14 +24,10 @@ void join_readers(Evidence& first, Evidence& other) {
 
 /// Most instructions have the same clean evidence as a recent one.
 std::shared_ptr<const Evidence> share_clean(Evidence evidence) {
-  const auto facts = [](const Evidence& of) {
-    return std::tie(of.declared, of.truth, of.frame_pointer_offset, of.declared_cfa_error,
-                    of.chain_head_is_callers, of.sp_offset_varies, of.is_on_other_stack);
-  };
   thread_local std::array<std::shared_ptr<const Evidence>, 61> recent;
   std::shared_ptr<const Evidence>& shared =
       recent[reinterpret_cast<std::uintptr_t>(evidence.truth.get()) % recent.size()];
-  if (!shared || facts(*shared) != facts(evidence)) {
+  if (!shared || *shared != evidence) {
     shared = std::make_shared<Evidence>(std::move(evidence));
   }
   return shared;

@@ -71,7 +71,7 @@ TEST_CASE("each instruction is proved, wrong, or unchecked for a reason", "[prog
   file.expect(0, "jitrig dump --min-coverage 100 --function right a");
   file.must("jitrig dump --lint --fail-on none --json saved a");
   file.expect(0, "jitrig report --min-coverage 53 saved");
-  file.expect(1, "jitrig report --min-coverage 54 saved", "53.3% of the chosen code");
+  file.expect(1, "jitrig report --min-coverage 54 saved", "53.3% of the code");
 }
 
 TEST_CASE("an FDE outside the code adds no instructions", "[program]") {
