@@ -44,6 +44,13 @@ void advance(const Abi& abi, const Segment::Step& step, Activation& frame, Regis
   });
 }
 
+/// Returns whether a row was compared.
+bool follow_call_site(const ShortcutCache::Entry& entry, Activation& caller, Activation& callee) {
+  caller.shape = entry.to;
+  callee.callers_shape = entry.is_held ? entry.to : nullptr;
+  return entry.is_checking;
+}
+
 } // namespace
 
 BlockInspector::BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark)
@@ -158,7 +165,8 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
 [[gnu::noinline]] void BlockInspector::run_first_with_tests(Segment& segment,
                                                             ShortcutCache::Entry* entry) {
   Activation& frame = tracker_.stack().top();
-  if (entry == nullptr || !entry->is_checking || !passes(*entry, frame, machine_)) {
+  if (entry == nullptr || !entry->is_checking ||
+      !tester_.passes(*entry->shortcut, frame, machine_)) {
     run_otherwise(segment);
     return;
   }
@@ -170,7 +178,7 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
 [[gnu::noinline]] void BlockInspector::run_with_tests(Segment& segment,
                                                       ShortcutCache::Entry& entry) {
   Activation& frame = tracker_.stack().top();
-  if (passes(entry, frame, machine_)) [[likely]] {
+  if (tester_.passes(*entry.shortcut, frame, machine_)) [[likely]] {
     follow(entry, segment, frame);
   } else {
     run_otherwise(segment);
@@ -368,18 +376,25 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   Activation& callee = tracker_.stack().at(depth);
   Activation& caller = tracker_.stack().at(depth - 1);
   const Site& call = *callee.call_site;
-  EntryRegisters registers{callee.entry};
   const ShortcutCache::Entry* entry =
       caller.kind != Activation::Kind::interrupted && call.has_body()
           ? cache_.find(call.body().call_shortcuts, caller.shape)
           : nullptr;
-  if (entry == nullptr || !entry->allows(caller.caller_sp - registers.value(sp_)) ||
-      !passes(*entry, caller, registers)) [[unlikely]] {
+  if (entry == nullptr || !entry->allows(caller.caller_sp - callee.entry[sp_])) [[unlikely]] {
     return judge_call_site(depth, machine);
   }
-  caller.shape = entry->to;
-  callee.callers_shape = entry->is_held ? entry->to : nullptr;
-  return entry->is_checking;
+  return entry->needs_tests ? test_call_site(depth, machine, *entry)
+                            : follow_call_site(*entry, caller, callee);
+}
+
+[[gnu::noinline]] bool BlockInspector::test_call_site(std::size_t depth, Machine& machine,
+                                                      const ShortcutCache::Entry& entry) {
+  Activation& callee = tracker_.stack().at(depth);
+  Activation& caller = tracker_.stack().at(depth - 1);
+  EntryRegisters registers{callee.entry};
+  return tester_.passes(*entry.shortcut, caller, registers)
+             ? follow_call_site(entry, caller, callee)
+             : judge_call_site(depth, machine);
 }
 
 [[gnu::noinline]] bool BlockInspector::judge_call_site(std::size_t depth, Machine& machine) {

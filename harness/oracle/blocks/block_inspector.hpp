@@ -100,11 +100,6 @@ private:
       note_hot(entry);
     }
   }
-  template <typename Registers>
-  [[gnu::always_inline]] bool passes(const ShortcutCache::Entry& entry, const Activation& frame,
-                                     Registers& registers) {
-    return !entry.needs_tests || tester_.passes(*entry.shortcut, frame, registers);
-  }
   void reread_and_run(Segment& segment, Address sp, Address given);
   void run_first(Segment& segment, Address sp, Address given);
   void run_first_with_tests(Segment& segment, ShortcutCache::Entry* entry);
@@ -128,6 +123,7 @@ private:
                 const Activation& frame, Registers& registers);
   void show_builder(Site& site, const Subject& subject, bool is_compared, ShortcutBuilder& builder);
   bool check_call_site(std::size_t depth, Machine& machine) override;
+  bool test_call_site(std::size_t depth, Machine& machine, const ShortcutCache::Entry& entry);
   bool judge_call_site(std::size_t depth, Machine& machine);
   void on_withdrawn(Site& site) override;
   void arrive_near_delay_slot(std::uintptr_t mark, Site& to);

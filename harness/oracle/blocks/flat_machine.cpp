@@ -16,25 +16,11 @@ FlatMachine::FlatMachine(const Layout& layout, const void* state, const std::uin
 }
 
 FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {
-  constexpr std::size_t least_run = 8;
   Batch batch{.slots = slots, .others = slots & (layout_.computed | layout_.in_window)};
-  std::vector<Word> all;
   for_each_slot(slots & ~batch.others, [&](Slot slot) {
-    all.push_back({layout_.offsets[slot], slot, places_[slot].bits});
+    ((layout_.narrow & slot_bit(slot)) != 0 ? batch.narrow : batch.wide)
+        .push_back({layout_.offsets[slot], slot});
   });
-  for (std::span<const Word> rest = all; !rest.empty();) {
-    const std::ptrdiff_t step = rest.size() > 1 ? rest[1].offset - rest[0].offset : 0;
-    const auto last = std::ranges::adjacent_find(rest, [&](Word one, Word next) {
-      return next.slot != one.slot + 1 || next.offset != one.offset + step || next.bits != one.bits;
-    });
-    const std::size_t count = std::min<std::size_t>(last - rest.begin() + 1, rest.size());
-    if (count >= least_run) {
-      batch.runs.push_back({rest.front(), step, count});
-    } else {
-      batch.words.push_back(rest.front());
-    }
-    rest = rest.subspan(count >= least_run ? count : 1);
-  }
   return batch;
 }
 

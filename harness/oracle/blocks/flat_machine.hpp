@@ -130,21 +130,14 @@ private:
 
   /// A register that always lies at the same place in the engine's state.
   struct Word {
-    std::int32_t offset = 0;
-    std::uint32_t slot = 0;
-    std::uint64_t bits = 0;
-  };
-  /// Neighbouring slots that lie at even steps there too.
-  struct Run {
-    Word first{};
-    std::ptrdiff_t step = 0;
-    std::size_t count = 0;
+    std::ptrdiff_t offset = 0;
+    std::size_t slot = 0;
   };
   /// A set of registers that is read again and again.
   struct Batch {
     SlotMask slots = 0;
-    std::vector<Run> runs{};
-    std::vector<Word> words{}; ///< Those that are in no long run.
+    std::vector<Word> wide{};
+    std::vector<Word> narrow{};
     SlotMask others = 0;
   };
 
@@ -160,15 +153,13 @@ private:
       latest = gather(slots);
     }
     const std::uint8_t* state = state_;
-    for (const Word word : latest.words) {
-      visit(word.slot, load<std::uint64_t>(state + word.offset) & word.bits);
+#pragma GCC unroll 4
+    for (const Word& word : latest.wide) {
+      visit(word.slot, load<std::uint64_t>(state + word.offset));
     }
-    for (const Run run : latest.runs) {
-      const std::uint8_t* from = state + run.first.offset;
-#pragma GCC unroll 6
-      for (std::size_t index = 0; index != run.count; ++index, from += run.step) {
-        visit(run.first.slot + index, load<std::uint64_t>(from) & run.first.bits);
-      }
+#pragma GCC unroll 4
+    for (const Word& word : latest.narrow) {
+      visit(word.slot, load<std::uint32_t>(state + word.offset));
     }
     for (SlotMask rest = latest.others; rest != 0; rest &= rest - 1) {
       const auto slot = static_cast<Slot>(std::countr_zero(rest));
