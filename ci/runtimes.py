@@ -149,8 +149,10 @@ def cpu_seconds(command: list[str], folder: Path, environment: dict[str, str]) -
 
     before = spent()
     with (folder / "input").open() as text:
-        subprocess.run(command, cwd=folder, env={**os.environ, **environment}, stdin=text, capture_output=True,
-                       check=False, timeout=1200)
+        status = subprocess.run(command, cwd=folder, env={**os.environ, **environment}, stdin=text,
+                                capture_output=True, check=False, timeout=1200).returncode
+    if status < 0:  # Its time would say nothing.
+        sys.exit(f"runtimes: signal {-status} killed {' '.join(command)}")
     return spent() - before
 
 

@@ -79,7 +79,7 @@ WRAP(abi_long, target_mmap, abi_ulong start, abi_ulong size, int protection, int
   has_shared_memory |= (flags & MAP_SHARED) && protection != PROT_READ;
   const bool is_anonymous = flags & MAP_ANONYMOUS;
   // Most of the room for the stack is never used.
-  flags |= is_anonymous && !has_started ? MAP_NORESERVE : 0;
+  flags |= events && is_anonymous && !has_started ? MAP_NORESERVE : 0;
   const abi_long address = map_beside_host(start, size, protection, flags, file, offset);
   if (events && address != -1) {
     note_mapping((abi_ulong)address, size, flags, file);

@@ -16,10 +16,19 @@ static size_t latest_index;
 static uint64_t instruction_starts[TCG_MAX_INSNS + 1], instruction_ends[TCG_MAX_INSNS];
 static TCGOp* instruction_ops[TCG_MAX_INSNS];
 
+/// QEMU takes a plugin's callbacks away as the process exits, while other threads run on.
+static bool has_callbacks(void) { return test_bit(QEMU_PLUGIN_EV_VCPU_INIT, plugin.mask); }
+
+// It then throws away the blocks that have probes, which matters only to those threads.
+WRAP(void, tb_flush, CPUState* cpu) {
+  if (!events || has_callbacks() || CPU_NEXT(first_cpu)) {
+    __real_tb_flush(cpu);
+  }
+}
+
 WRAP(bool, plugin_gen_tb_start, CPUState* cpu, const DisasContextBase* context) {
   translator = context;
-  // QEMU takes a plugin's callbacks away as the process exits, while other threads run on.
-  return test_bit(QEMU_PLUGIN_EV_VCPU_INIT, plugin.mask);
+  return has_callbacks();
 }
 
 WRAP(void, plugin_gen_insn_start, CPUState* cpu, const DisasContextBase* context) {
