@@ -306,7 +306,7 @@ void GuestProcess::after_fork(GuestThread& thread) {
     walker->after_fork();
   }
   layout_.has_threads = false;
-  layout_.company.empty();
+  layout_.company.disband();
   thread.inspector.after_fork(thread.sp_at_fork !=
                               thread.machine.value(oracle_.abi.slot_of(oracle_.abi.stack_pointer)));
 }

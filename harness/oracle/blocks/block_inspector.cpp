@@ -122,7 +122,7 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
 
 /// Its block is planned again, since it may now need fewer probes.
 [[gnu::noinline]] void BlockInspector::note_hot(ShortcutCache::Entry& entry) {
-  Segment* segment = entry.shortcut->counted;
+  Segment* segment = entry.shortcut.load()->counted;
   cache_.take_visits(entry);
   if (segment != nullptr && !segment->is_hot.exchange(true, std::memory_order_relaxed)) {
     const Locked locked(lock_);
@@ -137,7 +137,7 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
 }
 
 void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given) {
-  company_seen_ = company_.look();
+  latest_look_ = company_.look();
   if (Activation& frame = tracker_.stack().top();
       frame.shape != nullptr && !frame.shape->held_slots.pass(frame, machine_)) [[unlikely]] {
     frame.doubt_held_checks();
@@ -478,9 +478,6 @@ void BlockInspector::keep_sites(InUse& in_use) {
 }
 
 void BlockInspector::arrive_near_delay_slot(std::uintptr_t mark, Site& to) {
-  if (mark == 0) {
-    return;
-  }
   Site& from = *reinterpret_cast<Site*>(mark & ~awaits_delay_slot);
   if ((mark & awaits_delay_slot) != 0 && to.pc == from.end()) {
     mark_ = reinterpret_cast<std::uintptr_t>(&from);

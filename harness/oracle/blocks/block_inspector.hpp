@@ -16,8 +16,8 @@ public:
   /// `mark` is the thread's.
   BlockInspector(Oracle& oracle, FlatMachine& machine, std::uintptr_t& mark);
 
-  // The probes. `given` is the value of the segment's. Their commonest paths make each call
-  // as their last act, and so need no frame.
+  // The probes. `given` is the value of `Segment::given`. Their commonest paths make each call as
+  // their last act, and so need no frame.
 
   bool is_marked() const { return mark_ != 0; }
   /// Whether the thread is on its way from a call to `pc`.
@@ -28,22 +28,23 @@ public:
   }
   [[gnu::always_inline]] void arrive(Site& to, Address sp) {
     const std::uintptr_t mark = std::exchange(mark_, 0);
+    if (mark == 0) [[unlikely]] {
+      return;
+    }
     machine_.stand_at(to.pc);
-    if (mark == 0 || (mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
+    if ((mark & awaits_delay_slot) != 0 || !cut_transfers_.empty()) [[unlikely]] {
       arrive_near_delay_slot(mark, to);
     } else {
       tracker_.follow(*reinterpret_cast<Site*>(mark), to, sp, machine_);
     }
   }
   [[gnu::always_inline]] void arrive_and_run(Segment& segment, Address sp, Address given) {
-    if (is_marked()) [[likely]] {
-      arrive(*segment.first, sp);
-    }
+    arrive(*segment.first, sp);
     start_and_run(segment, sp, given);
   }
   /// Another thread may have written to the frame, which is looked for once in each block.
   [[gnu::always_inline]] void start_and_run(Segment& segment, Address sp, Address given) {
-    if (!company_.is_as_seen(company_seen_)) {
+    if (!company_.has_been_alone_since(latest_look_)) {
       reread_and_run(segment, sp, given);
     } else {
       run(segment, sp, given);
@@ -143,7 +144,7 @@ private:
   FlatMachine& machine_;
   std::uintptr_t& mark_;
   const Company& company_ = machine_.company();
-  std::uint64_t company_seen_ = 0;
+  std::uint64_t latest_look_ = 0;
   const Segment* current_ = nullptr;
   const Shape* shape_before_ = nullptr;
   ShortcutCache cache_{abi_, lock_, scribe_};

@@ -1,33 +1,12 @@
 #pragma once
 
-#include "harness/oracle/dense_memory.hpp"
+#include "harness/oracle/blocks/company.hpp"
 #include "harness/support/machine_state.hpp"
 
 #include <atomic>
 #include <cstring>
 
 namespace jitrig {
-
-/// The threads of a process that are not waiting in the kernel, and so may write to any frame.
-class Company {
-public:
-  void join() { state_ += one_change + 1; }
-  void leave() { state_ += one_change - 1; }
-  void empty() { state_ -= state_ % one_change; }
-  /// Whether a thread has been alone since its last look, which gave it `seen`.
-  [[gnu::always_inline]] bool is_as_seen(std::uint64_t seen) const {
-    return state_.load(std::memory_order_relaxed) == seen;
-  }
-  [[gnu::always_inline]] std::uint64_t look() const {
-    return (state_.load(std::memory_order_acquire) & ~(one_change - 1)) + 1;
-  }
-
-private:
-  static constexpr std::uint64_t one_change = std::uint64_t{1} << 24U;
-
-  /// How often one has joined or left, and in the low bits how many there are.
-  alignas(cache_line_size) std::atomic<std::uint64_t> state_ = 0;
-};
 
 /// A thread whose registers and memory lie in our own address space, so that reading one is a load.
 class FlatMachine : public Machine {

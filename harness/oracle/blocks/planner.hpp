@@ -20,8 +20,8 @@ constexpr std::uintptr_t awaits_delay_slot = 1;
 struct Probe {
   enum class Kind : std::uint8_t {
     arrive,
-    arrive_and_run, ///< The thread may have no mark after all.
-    start_and_run,  ///< The first segment of a block.
+    arrive_and_run,
+    start_and_run, ///< The first segment of a block.
     run,
     hook,    ///< A source of code listens here.
     vectors, ///< Their rules are checked apart.

@@ -15,17 +15,16 @@ void ShortcutCache::resize(std::size_t size) {
   additions_ = 0;
 }
 
-ShortcutCache::Entry ShortcutCache::describe(const Search& search, const Shortcut& shortcut) const {
-  Entry entry{.key = search.key,
+ShortcutCache::Digest ShortcutCache::digest(const Search& search, const Shortcut& shortcut) const {
+  Digest made{.key = search.key,
               .from = search.from,
               .to = shortcut.to,
-              .shortcut = &shortcut,
               .span = ~Address{0},
               .needs_tests = shortcut.register_count != 0 || !shortcut.slots.empty() ||
                              shortcut.has_rare_tests,
               .is_checking = shortcut.is_checking,
               .is_held = !shortcut.has_rare_tests};
-  // The entry keeps a part of the depths that the shortcut allows, around this one.
+  // It keeps a part of the depths that the shortcut allows, around this one.
   Address deeper = search.needs_same_depth ? 0 : Address{1} << 30U;
   Address shallower = deeper;
   const auto narrow_depths = [&](const Guard& guard) {
@@ -37,16 +36,22 @@ ShortcutCache::Entry ShortcutCache::describe(const Search& search, const Shortcu
   for (const Guard& guard : std::span(shortcut.guards, shortcut.guard_count)) {
     if (guard.registers == shortcut.stack_pointer.registers) {
       narrow_depths(guard);
-    } else if (guard.registers == search.given && entry.span == ~Address{0}) {
-      entry.bias = guard.bias;
-      entry.span = guard.span;
+    } else if (guard.registers == search.given && made.span == ~Address{0}) {
+      made.bias = guard.bias;
+      made.span = guard.span;
     } else {
-      entry.needs_tests = true;
+      made.needs_tests = true;
     }
   }
-  entry.least_depth = search.depth - shallower;
-  entry.depth_span = static_cast<std::uint32_t>(shallower + deeper);
-  return entry;
+  made.least_depth = search.depth - shallower;
+  made.depth_span = static_cast<std::uint32_t>(shallower + deeper);
+  return made;
+}
+
+void ShortcutCache::fill(Entry& entry, const Digest& digest, const Shortcut* shortcut) {
+  take_visits(entry);
+  static_cast<Digest&>(entry) = digest;
+  entry.shortcut.store(shortcut, std::memory_order_relaxed);
 }
 
 void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
@@ -58,14 +63,10 @@ void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
   }
   // What is displaced gets its second place, so that two hot entries cannot keep each other out.
   Entry& first = place_of(search.key, nullptr);
-  if (first.key != search.key || first.from != search.from) {
-    Entry& second = place_of(first.key, first.from);
-    take_visits(second);
-    second = first;
-    first.visits = 0;
+  if (first.key != 0 && (first.key != search.key || first.from != search.from)) {
+    fill(place_of(first.key, first.from), first, first.shortcut);
   }
-  take_visits(first);
-  first = describe(search, shortcut);
+  fill(first, digest(search, shortcut), &shortcut);
 }
 
 void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
@@ -86,10 +87,9 @@ void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
 }
 
 void ShortcutCache::take_visits(Entry& entry) {
-  const std::atomic_ref visits(entry.visits);
-  if (const std::uint64_t taken = visits.load(std::memory_order_relaxed); taken != 0) {
-    visits.store(0, std::memory_order_relaxed);
-    count(*entry.shortcut, taken);
+  if (const std::uint64_t visits = entry.visits.load(std::memory_order_relaxed); visits != 0) {
+    entry.visits.store(0, std::memory_order_relaxed);
+    count(*entry.shortcut, visits);
   }
 }
 

@@ -10,25 +10,31 @@ namespace jitrig {
 /// also counts the thread's visits, since threads that counted in one place would slow each other.
 class ShortcutCache {
 public:
-  /// A probe's time goes to waiting for memory, so the commonest read nothing but one of these.
-  struct alignas(cache_line_size) Entry {
+  /// What a probe needs of a shortcut.
+  struct Digest {
     std::uintptr_t key = 0;
     const Shape* from = nullptr; ///< The frame's, which may be finer than the shortcut's.
     const Shape* to = nullptr;
-    const Shortcut* shortcut = nullptr;
     Address least_depth = 0;
     /// Of the one guard that a probe can test with the value that it is given.
     Address bias = 0;
     Address span = 0;
     std::uint32_t depth_span = 0;
-    std::uint16_t visits = 0;
-    bool needs_tests = false; ///< The shortcut has more than the entry can say.
+    bool needs_tests = false; ///< The shortcut has more than this can say.
     bool is_checking : 1 = false;
     bool is_held : 1 = false; ///< `to` holds all that the shortcut compares with memory.
 
     /// `depth` is the caller's stack pointer less the frame's.
     bool allows(Address depth) const { return depth - least_depth <= depth_span; }
   };
+
+  /// A probe's time goes to waiting for memory, so the commonest read nothing but one of these.
+  struct alignas(cache_line_size) Entry : Digest {
+    // Another thread may take the count, as the process ends.
+    std::atomic<std::uint16_t> visits = 0;
+    std::atomic<const Shortcut*> shortcut = nullptr;
+  };
+  static_assert(sizeof(Entry) == cache_line_size);
 
   ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe);
 
@@ -63,10 +69,8 @@ public:
 
   /// Returns whether the entry is hot, and must be given to `take_visits`.
   [[gnu::always_inline]] static bool count(Entry& entry) {
-    // Another thread may take the count, as the process ends.
-    const std::atomic_ref visits(entry.visits);
-    const auto more = static_cast<std::uint16_t>(visits.load(std::memory_order_relaxed) + 1);
-    visits.store(more, std::memory_order_relaxed);
+    const auto more = static_cast<std::uint16_t>(entry.visits.load(std::memory_order_relaxed) + 1);
+    entry.visits.store(more, std::memory_order_relaxed);
     return more == hot_visits;
   }
   void take_visits(Entry& entry);
@@ -91,7 +95,8 @@ private:
     const std::uintptr_t offset = (key + reinterpret_cast<std::uintptr_t>(shape)) & offset_mask_;
     return *reinterpret_cast<Entry*>(reinterpret_cast<std::byte*>(entries_.data()) + offset);
   }
-  Entry describe(const Search& search, const Shortcut& shortcut) const;
+  Digest digest(const Search& search, const Shortcut& shortcut) const;
+  void fill(Entry& entry, const Digest& digest, const Shortcut* shortcut);
   void report_checks();
   void resize(std::size_t size);
 

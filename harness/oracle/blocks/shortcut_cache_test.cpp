@@ -13,9 +13,9 @@ struct CacheBench final : Journal {
     cache.add({ShortcutCache::key_of(segment), &shape, depth, {3}, needs_same_depth}, shortcut);
   }
   ShortcutCache::Entry* find(Address depth) {
- ShortcutCache::Entry* entry = cache.find(segment, &shape);
- return entry != nullptr && entry->allows(depth) ? entry : nullptr;
- }
+    ShortcutCache::Entry* entry = cache.find(segment, &shape);
+    return entry != nullptr && entry->allows(depth) ? entry : nullptr;
+  }
 
   const Abi& abi = find_target(GENERATE("x86_64", "arm"))->abi;
   ProcessLock lock;
@@ -24,7 +24,8 @@ struct CacheBench final : Journal {
   Segment segment;
   Shape shape;
   /// For a frame whose depth lies from 16 to 48.
-  Shortcut shortcut{.stack_pointer = {.bias = 48, .span = 32, .registers = {7}}, .counted = &segment};
+  Shortcut shortcut{.stack_pointer = {.bias = 48, .span = 32, .registers = {7}},
+                    .counted = &segment};
 };
 
 } // namespace
@@ -82,13 +83,17 @@ TEST_CASE("a probe tests a guard itself only if it is given that guard's registe
 
 TEST_CASE("two entries that want one place are both kept") {
   CacheBench bench;
-  const std::array<Shape, 2> shapes{};
+  // A shape at a multiple of the table's size has no second place, and only one of these can be.
+  const std::array<Shape, 3> all{};
+  const auto shapes = std::span(all).subspan(
+      reinterpret_cast<std::uintptr_t>(all.data()) % (bench.cache.size() * cache_line_size) == 0
+          ? 1
+          : 0,
+      2);
   for (const Shape& shape : shapes) {
     bench.cache.add({ShortcutCache::key_of(bench.segment), &shape, 24}, bench.shortcut);
   }
-  // One shape in a table's worth has the same second place as first.
-  const bool has_one_place = reinterpret_cast<std::uintptr_t>(shapes.data()) % (256 * sizeof(ShortcutCache::Entry)) == 0;
-  CHECK((has_one_place || bench.cache.find(bench.segment, &shapes[0]) != nullptr));
+  CHECK(bench.cache.find(bench.segment, &shapes[0]) != nullptr);
   CHECK(bench.cache.find(bench.segment, &shapes[1]) != nullptr);
 }
 

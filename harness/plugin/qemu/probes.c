@@ -59,17 +59,20 @@ WRAP(void, plugin_gen_tb_end, CPUState* cpu, size_t count) {
   if (is_block_of_copy()) {
     instrument_block_of_copy(instruction_starts, count);
   } else {
+    const bool is_marked = (tcg_ctx->gen_tb->cflags & MARKED_CLUSTER) != 0;
+    if (cpu->MARK_FIELD != 0 && !is_marked) {
+      events->broken("QEMU does not call curr_cflags through it");
+    }
     was_rewound = false;
-    struct jitrig_block block = {.count = count,
-                                 .addresses = instruction_starts,
-                                 .is_marked = (tcg_ctx->gen_tb->cflags & MARKED_CLUSTER) != 0};
+    struct jitrig_block block = {
+        .count = count, .addresses = instruction_starts, .is_marked = is_marked};
     describe_block(&block);
     events->translating(this_thread, &block);
   }
   tcg_ctx->emit_before_op = NULL;
 }
 
-/// The variable in which translated code keeps a register. Null for one that is always zero.
+/// The variable in which translated code keeps a register. Null if it has none.
 static TCGTemp* variable_of(unsigned number) {
   static TCGTemp* known[256];
   if (known[number] == NULL) {
@@ -92,6 +95,9 @@ bool jitrig_qemu_can_pass(unsigned number) { return number < 256 && variable_of(
 /// Zero-extended. The caller frees it.
 static TCGv_i64 value_of(unsigned number) {
   TCGTemp* variable = variable_of(number);
+  if (!variable) {
+    events->broken("translated code has no variable for the stack pointer");
+  }
   TCGv_i64 value = tcg_temp_ebb_new_i64();
   if (variable->base_type == TCG_TYPE_I64) {
     tcg_gen_mov_i64(value, temp_tcgv_i64(variable));
