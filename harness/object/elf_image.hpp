@@ -91,6 +91,8 @@ public:
 
   std::size_t size() const;
   ElfSymbol operator[](std::size_t index) const;
+  /// Much quicker than reading the symbol.
+  bool name_starts_with_any(std::size_t index, std::span<const std::string_view> prefixes) const;
 
 private:
   const ElfImage& image_;

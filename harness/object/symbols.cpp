@@ -26,15 +26,20 @@ bool lies_in_code(const ElfSymbol& symbol) {
          symbol.section->range.contains(symbol.address);
 }
 
-/// Visits the defined symbols of the first table of a type, and returns whether there is one.
+/// Visits the defined symbols of the first table of a type, and returns whether there is one. Any
+/// `prefixes` narrow them down.
 template <typename Visitor>
-bool for_each_symbol(const ElfImage& image, std::uint32_t table_type, const Visitor& visit) {
+bool for_each_symbol(const ElfImage& image, std::uint32_t table_type, const Visitor& visit,
+                     std::span<const std::string_view> prefixes = {}) {
   const auto table = std::ranges::find(image.sections, table_type, &ObjectSection::type);
   if (table == image.sections.end()) {
     return false;
   }
   const SymbolTable symbols(image, *table);
   for (std::size_t index = 1; index < symbols.size(); ++index) {
+    if (!prefixes.empty() && !symbols.name_starts_with_any(index, prefixes)) {
+      continue;
+    }
     ElfSymbol symbol = symbols[index];
     if (image.has_borrowed_symbols) { // It must go by the same name with its debug file or without.
       symbol.name = symbol.name.substr(0, symbol.name.find('@'));
@@ -144,6 +149,19 @@ SymbolTable::SymbolTable(const ElfImage& image, const ObjectSection& table)
 
 std::size_t SymbolTable::size() const { return entries_.size() / symbol_entry_size(*image_.abi); }
 
+bool SymbolTable::name_starts_with_any(std::size_t index,
+                                       std::span<const std::string_view> prefixes) const {
+  const std::uint64_t offset =
+      load_unsigned(entries_.subspan(index * symbol_entry_size(*image_.abi), 4), image_.order);
+  const ByteView rest = clipped(names_, offset, names_.size());
+  const std::string_view text(reinterpret_cast<const char*>(rest.data()), rest.size());
+  // Most differ in their last letter, which spares a call.
+  return std::ranges::any_of(prefixes, [&](std::string_view prefix) {
+    return prefix.empty() || (prefix.size() <= text.size() &&
+                              text[prefix.size() - 1] == prefix.back() && text.starts_with(prefix));
+  });
+}
+
 // Read in place: libelf would first convert the whole of a table in the other byte order.
 ElfSymbol SymbolTable::operator[](std::size_t index) const {
   const Abi& abi = *image_.abi;
@@ -184,14 +202,17 @@ find_defined_symbols(const ElfImage& image, std::span<const std::string_view> na
   std::vector<ElfSymbol> matches;
   std::set<Address> exported;
   for (const std::uint32_t table : {SHT_DYNSYM, SHT_SYMTAB}) {
-    for_each_symbol(image, table, [&](const ElfSymbol& symbol) {
-      if (std::ranges::count(names, symbol.name) != 0 && symbol.type != STT_FILE) {
-        matches.push_back(symbol);
-        if (table == SHT_DYNSYM) {
-          exported.insert(symbol.address);
-        }
-      }
-    });
+    for_each_symbol(
+        image, table,
+        [&](const ElfSymbol& symbol) {
+          if (std::ranges::count(names, symbol.name) != 0 && symbol.type != STT_FILE) {
+            matches.push_back(symbol);
+            if (table == SHT_DYNSYM) {
+              exported.insert(symbol.address);
+            }
+          }
+        },
+        names);
   }
   std::ranges::stable_sort(matches, {},
                            [](const ElfSymbol& symbol) { return symbol.binding == STB_LOCAL; });
