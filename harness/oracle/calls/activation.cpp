@@ -18,8 +18,10 @@ void Activation::unfold_shape() {
 
 void Activation::drop_changes(std::size_t first) {
   changes.resize(std::min(first, changes.size()));
-  for (PossibleCall& call : possible_calls) {
-    call.first_change = std::min(call.first_change, first);
+  // A deep recursion may have left thousands.
+  for (auto call = possible_calls.rbegin();
+       call != possible_calls.rend() && call->first_change > first; ++call) {
+    call->first_change = first;
   }
 }
 

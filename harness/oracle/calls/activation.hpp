@@ -71,7 +71,7 @@ struct Activation : Truth {
   static constexpr std::size_t no_change = ~std::size_t{0};
   std::uint64_t checks = 0;
   Id id = 0;                                  ///< Zero until it is observed.
-  std::vector<PossibleCall> possible_calls{}; ///< The outermost first.
+  std::vector<PossibleCall> possible_calls{}; ///< The outermost first, one to a depth.
   std::vector<Change> changes{};
   std::unique_ptr<Knowledge> own{};
   std::unique_ptr<Rarities> rare{};

@@ -88,14 +88,14 @@ bool TransferClassifier::returns_to(std::size_t depth, Address pc, Address sp) c
 const Activation::PossibleCall* TransferClassifier::find_proved_call(const Site& jump, Address pc,
                                                                      Address sp) const {
   const std::vector<Activation::PossibleCall>& calls = stack_.top().possible_calls;
-  for (std::size_t count = calls.size(); count != 0 && calls[count - 1].caller_sp <= sp; --count) {
-    const Activation::PossibleCall& call = calls[count - 1];
-    if (call.return_address == pc && call.caller_sp == sp &&
-        (jump.flow == Flow::ret || call.from->flow == Flow::call)) {
-      return &call;
-    }
+  if (calls.empty() || calls.back().caller_sp > sp) {
+    return nullptr;
   }
-  return nullptr;
+  const Activation::PossibleCall& call =
+      *std::ranges::lower_bound(calls, sp, std::greater{}, &Activation::PossibleCall::caller_sp);
+  const bool is_proved = call.return_address == pc && call.caller_sp == sp &&
+                         (jump.flow == Flow::ret || call.from->flow == Flow::call);
+  return is_proved ? &call : nullptr;
 }
 
 Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Address sp,
