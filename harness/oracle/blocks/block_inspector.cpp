@@ -10,6 +10,7 @@ namespace {
 
 /// What is withdrawn more often than this, as in `longjmp`, is not worth a shortcut.
 constexpr std::uint8_t max_withdrawals = 2;
+/// After this many searches of a list have had to give up detail, the cache gives it up too.
 constexpr std::uint16_t max_misfits = 1000;
 
 /// How long a list may be for a shortcut from this shape to be added. Where many paths meet, frames
@@ -90,7 +91,6 @@ const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Ac
         } else if (!tester_.passes(*shortcut, frame, registers)) {
           has_failed = true;
         } else {
-          // The cache gives up detail that another visit might keep only where many could not.
           if (const std::uint16_t misfits = list.misfits.load(std::memory_order_relaxed);
               has_misfitted && misfits < max_misfits) {
             list.misfits.store(misfits + 1, std::memory_order_relaxed);

@@ -78,6 +78,10 @@ struct Activation : Truth {
 
   /// Whether it has been at this depth of its own stack, or could be.
   bool spans(Address sp) const { return has_truth() && lowest_level <= sp && sp <= caller_sp; }
+  /// Whether it has run chosen code, or returns to some.
+  bool touches_chosen_code() const {
+    return ran_chosen_code || (call_site != nullptr && call_site->is_chosen);
+  }
   bool has_called_away() const { return is_away() && first_change_away == no_change; }
   void come_home() {
     departure = 0;

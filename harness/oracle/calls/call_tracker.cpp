@@ -242,8 +242,7 @@ void CallTracker::leave_frame(const Transfer& transfer, const Site& from, Site& 
 
 void CallTracker::return_with_checks(Machine& machine) {
   const Activation& frame = stack_.top();
-  if (frame.kind != Activation::Kind::interrupted &&
-      (frame.ran_chosen_code || (frame.call_site != nullptr && frame.call_site->is_chosen))) {
+  if (frame.kind != Activation::Kind::interrupted && frame.touches_chosen_code()) {
     keeper_.on_chosen_return(machine);
   } else {
     stack_.at(stack_.depth() - 2).doubt_held_checks();

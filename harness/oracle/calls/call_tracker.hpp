@@ -146,8 +146,7 @@ private:
   }
   [[gnu::always_inline]] void return_from_top(Machine& machine) {
     const Activation& frame = stack_.top();
-    if (frame.ran_chosen_code || frame.after_doze || stack_.depth() <= unverified_below_ ||
-        (frame.call_site != nullptr && frame.call_site->is_chosen)) {
+    if (frame.touches_chosen_code() || frame.after_doze || stack_.depth() <= unverified_below_) {
       return_with_checks(machine);
     } else {
       stack_.pop();
