@@ -48,7 +48,7 @@ private:
 
 class KeptJournal final : public Journal {
 public:
-  void write(Record record) override { records_.push_back(std::move(record)); }
+  void write(Record&& record) override { records_.push_back(std::move(record)); }
 
   template <typename Kind> std::vector<Kind> all() const {
     std::vector<Kind> found;

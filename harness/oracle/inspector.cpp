@@ -77,7 +77,10 @@ bool Inspector::check(Site& site, View view, const RegisterSet& registers, std::
   Activation& frame = tracker_.with_surroundings(depth);
   const Subject subject = subject_of(site, view, registers, frame, machine);
   if (site.instance->is_observed) [[unlikely]] {
-    witness_.observe(site, subject, frame);
+    const bool is_kept = witness_.observe(site, subject, frame);
+    if (!is_kept && site.is_unpublished && view == View::interrupted) {
+      scribe_.count_visit(site);
+    }
   }
   const Notebook::Outcome outcome = notebook_.check(site, subject, frame);
   if (outcome == Notebook::Outcome::new_fault) [[unlikely]] {
@@ -93,8 +96,6 @@ bool Inspector::check_instruction(Site& site, const RegisterSet& registers, Mach
   if (is_compared) {
     ++frame.checks;
     ++checks_;
-  } else if (site.is_unpublished) {
-    scribe_.count_visit(site);
   }
   return is_compared;
 }

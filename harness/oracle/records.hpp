@@ -132,16 +132,7 @@ struct Judgement {
   Evidence evidence{};
 };
 
-/// A state that no earlier one at its spot stands for. Any table can be judged by it.
-struct Observation {
-  /// What neighbouring instructions mostly share.
-  struct Frame {
-    Id activation = 0;
-    Truth truth{};
-    std::vector<MemoryPiece> stack{};
-    friend bool operator==(const Frame&, const Frame&) = default;
-  };
-
+struct ObservationHead {
   Id id = 0;
   Spot spot{};
   std::uint32_t version = 0;
@@ -149,6 +140,17 @@ struct Observation {
   std::uint8_t mode = 0;
   std::uint8_t return_distance = 0;
   bool links_own_frames = false;
+};
+
+/// A state that no earlier one at its spot stands for. Any table can be judged by it.
+struct Observation : ObservationHead {
+  /// What neighbouring instructions mostly share.
+  struct Frame {
+    Id activation = 0;
+    Truth truth{};
+    std::vector<MemoryPiece> stack{};
+  };
+
   TargetRegisters registers{};
   std::shared_ptr<const Frame> frame{};
   std::shared_ptr<const Knowledge> knowledge{};
@@ -179,7 +181,8 @@ struct Outcome {
   TargetRegisters next{}; ///< What it was left for, with the pc in the return address's column.
 };
 
-/// Of an instruction that is only observed, since the last of these.
+/// Of an instruction that is only observed, since the last of these. An observation stands for its
+/// own visit.
 struct Visits {
   Id instance = 0;
   std::uint64_t offset = 0;
@@ -258,9 +261,9 @@ using Record =
     std::variant<record::Process, record::Unit, record::Unreadable, record::RefusedObject,
                  record::UnitCode, record::JitdumpPart, record::MapLines, record::Instance,
                  record::Patch, record::InstanceEnd, record::Instruction, record::Judgement,
-                 record::Observation, record::PackedObservation, record::Outcome, record::Visits,
-                 record::Unchecked, record::Convention, record::Call, record::VectorFault,
-                 record::Opening, record::UnreadableRegisters, record::Checks, Reading, SourceFault,
+                 record::PackedObservation, record::Outcome, record::Visits, record::Unchecked,
+                 record::Convention, record::Call, record::VectorFault, record::Opening,
+                 record::UnreadableRegisters, record::Checks, Reading, SourceFault,
                  record::InterfaceUsed, std::unique_ptr<record::Snapshot>>;
 
 /// Where records go.
@@ -271,7 +274,7 @@ public:
   Journal& operator=(const Journal&) = delete;
   virtual ~Journal() = default;
 
-  virtual void write(Record record) = 0;
+  virtual void write(Record&& record) = 0;
   virtual Id new_id() { return ++last_id_; }
 
 private:

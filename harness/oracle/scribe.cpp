@@ -27,6 +27,7 @@ void Scribe::start_process() {
     site->body().unreported_visits = 0;
   }
   const Id parent = std::exchange(process_, new_id());
+  packer_ = ObservationPacker(abi_, process_);
   write(record::Process{process_, parent, static_cast<std::uint32_t>(getpid()), current_time()});
 }
 

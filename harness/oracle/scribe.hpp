@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/oracle/instance.hpp"
+#include "harness/oracle/packing.hpp"
 
 #include <set>
 
@@ -13,7 +14,7 @@ public:
   /// With `keeps_text`, a NOBITS `.text` is recorded whole, and not only its functions.
   Scribe(const Abi& abi, Journal& journal, bool keeps_text);
 
-  void write(Record record) const { journal_.write(std::move(record)); }
+  void write(Record&& record) const { journal_.write(std::move(record)); }
   Id new_id() const { return journal_.new_id(); }
   Id process() const { return process_; }
   /// Again in a forked child.
@@ -35,6 +36,7 @@ public:
       tell_of_run(site, memory);
     }
   }
+  void note_sighting(const Sighting& sighting) { write(packer_.pack(sighting)); }
   void note_unchecked(const Site& site, std::string_view reason, Memory& memory);
   /// For a fault that is not of one row. Each function gets each code once.
   void report(const char* code, const Instance* instance, std::string message, Readers readers,
@@ -60,6 +62,7 @@ private:
   Journal& journal_;
   bool keeps_text_;
   Id process_ = 0;
+  ObservationPacker packer_{abi_, process_};
   std::set<Fault> reported_;
   std::vector<Site*> visited_sites_;
   std::vector<Segment*> visited_segments_;

@@ -7,8 +7,6 @@
 namespace jitrig {
 namespace {
 
-constexpr Address site_page_size = 256;
-
 using InstructionBytes = std::array<std::uint8_t, max_instruction_size>;
 
 /// As many of an instruction's bytes as can be read.
@@ -75,21 +73,22 @@ std::uint64_t SiteCache::fingerprint(const Site& site, Memory& memory) const {
          mix_hash(0, load_unsigned({bytes.data() + 8, 8}, ByteOrder::little));
 }
 
+Site* SiteCache::Page::find(Address pc) const {
+  const auto found =
+      ever_used[pc % page_size] ? std::ranges::find(sites, pc, &Placed::pc) : sites.end();
+  return found != sites.end() ? found->site : nullptr;
+}
+
 Site* SiteCache::find(Address pc) const {
-  if (const auto page = pages_.find(pc / site_page_size); page != pages_.end()) {
-    if (const auto found = std::ranges::find(page->second, pc, &Placed::pc);
-        found != page->second.end()) {
-      return found->site;
-    }
-  }
-  return nullptr;
+  const auto page = pages_.find(pc / page_size);
+  return page != pages_.end() ? page->second.find(pc) : nullptr;
 }
 
 std::vector<Site*> SiteCache::all_in(AddressRange range) const {
   std::vector<Site*> sites;
-  for (auto page = pages_.lower_bound(range.begin / site_page_size);
-       page != pages_.end() && page->first <= range.end / site_page_size; ++page) {
-    for (const auto [pc, site] : page->second) {
+  for (auto page = pages_.lower_bound(range.begin / page_size);
+       page != pages_.end() && page->first <= range.end / page_size; ++page) {
+    for (const auto [pc, site] : page->second.sites) {
       if (range.contains(pc)) {
         sites.push_back(site);
       }
@@ -107,17 +106,17 @@ Site& SiteCache::add_site(Address pc, Instance* instance) {
 }
 
 Site& SiteCache::place(Address pc) {
-  Site*& recent = recent_[(pc ^ pc >> 10U) % recent_.size()];
-  if (recent != nullptr && recent->pc == pc && !recent->stale) {
-    return *recent;
+  Placed& recent = recent_[(pc ^ pc >> 10U) % recent_.size()];
+  if (recent.pc == pc && recent.site != nullptr && !recent.site->stale) {
+    return *recent.site;
   }
-  if (latest_page_ == pages_.end() || latest_page_->first != pc / site_page_size) {
-    latest_page_ = pages_.try_emplace(pc / site_page_size).first;
+  if (latest_page_ == pages_.end() || latest_page_->first != pc / page_size) {
+    latest_page_ = pages_.try_emplace(pc / page_size).first;
   }
-  std::vector<Placed>& page = latest_page_->second;
-  if (const auto found = std::ranges::find(page, pc, &Placed::pc); found != page.end()) {
-    recent = found->site;
-    return *recent;
+  Page& page = latest_page_->second;
+  if (Site* known = page.find(pc)) {
+    recent = {pc, known};
+    return *known;
   }
   const Address address = abi_.without_mode(pc);
   Instance* instance = instances_.at(address);
@@ -134,8 +133,8 @@ Site& SiteCache::place(Address pc) {
                       (offset == usual_local_entry && elf_facts(abi_).has_local_entries) ||
                       (offset != 0 && instance->unit->starts_fde(address));
   }
-  page.push_back({pc, &site});
-  recent = &site;
+  recent = page.sites.emplace_back(Placed{pc, &site});
+  page.ever_used[pc % page_size] = true;
   return site;
 }
 
@@ -258,14 +257,14 @@ SiteBody& SiteCache::add_body(Site& site, Instruction instruction) {
 void SiteCache::retire(AddressRange range) {
   const Address first = range.begin - std::min<Address>(range.begin, max_instruction_size);
   latest_page_ = pages_.end();
-  auto page = pages_.lower_bound(first / site_page_size);
-  while (page != pages_.end() && page->first <= range.end / site_page_size) {
-    for (const auto [pc, site] : page->second) {
+  auto page = pages_.lower_bound(first / page_size);
+  while (page != pages_.end() && page->first <= range.end / page_size) {
+    for (const auto [pc, site] : page->second.sites) {
       const Address address = abi_.without_mode(pc);
       site->stale = range.overlaps({address, address + std::max<Address>(site->size, 1)});
     }
-    std::erase_if(page->second, [](Placed placed) { return placed.site->stale; });
-    page = page->second.empty() ? pages_.erase(page) : std::next(page);
+    std::erase_if(page->second.sites, [](Placed placed) { return placed.site->stale; });
+    page = page->second.sites.empty() ? pages_.erase(page) : std::next(page);
   }
   if (on_retired) {
     on_retired(range);

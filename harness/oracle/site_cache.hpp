@@ -2,6 +2,8 @@
 
 #include "harness/oracle/instance_map.hpp"
 
+#include <bitset>
+
 namespace jitrig {
 
 /// Finds the site at a pc, and decodes its instruction. A site lasts until `free_ended` finds that
@@ -58,6 +60,14 @@ private:
     Site* site = nullptr;
   };
 
+  static constexpr Address page_size = 256;
+  struct Page {
+    std::vector<Placed> sites{};        ///< Without the stale ones.
+    std::bitset<page_size> ever_used{}; ///< Spares new code the search.
+
+    Site* find(Address pc) const;
+  };
+
   std::uint64_t fingerprint(const Site& site, Memory& memory) const;
   bool is_current(const Site& site, Memory& memory) const {
     const Address address = abi_.without_mode(site.pc);
@@ -78,9 +88,9 @@ private:
   InstanceMap& instances_;
   std::pmr::forward_list<Site> ownerless_{&dense_memory()};
   std::map<Address, Site*> before_;
-  std::map<Address, std::vector<Placed>> pages_; ///< Without the stale ones.
+  std::map<Address, Page> pages_;
   decltype(pages_)::iterator latest_page_ = pages_.end();
-  std::array<Site*, 1024> recent_{};
+  std::array<Placed, 1024> recent_{};
 };
 
 } // namespace jitrig

@@ -33,12 +33,8 @@ JITRIG_FIELDS(Mismatch, it.column, it.kind, it.declared, it.actual, it.cfa_error
 JITRIG_FIELDS(Evidence, it.declared, it.truth, it.frame_pointer_offset, it.declared_cfa_error,
               it.mismatches, it.chain_head_is_callers, it.sp_offset_varies, it.is_on_other_stack,
               it.checked, it.doubt)
-JITRIG_FIELDS(Truth, it.kind, it.has_loaded_sp, it.return_address, it.caller_sp, it.departure,
-              it.entry, it.outer, it.inner_entry)
 // A map's line has no more.
 JITRIG_FIELDS(Publication, it.origin, it.name, it.address, it.size, it.code, it.why_lost)
-JITRIG_FIELDS(Knowledge, it.provenance, it.waived, it.is_signed, it.signed_known, it.signing,
-              it.sight)
 JITRIG_FIELDS(MemoryPiece, it.address, it.bytes)
 JITRIG_FIELDS(Sample, it.frames, it.required, it.subject, it.fresh, it.is_whole)
 JITRIG_FIELDS(Reading, it.role, it.reader, it.outcome, it.subject, it.level, it.frames, it.columns,
@@ -63,9 +59,6 @@ JITRIG_FIELDS(record::Opening, it.instance, it.cfa, it.steps, it.values)
 JITRIG_FIELDS(SourceFault, it.code, it.function, it.message, it.readers, it.severity, it.producer,
               it.is_generated, it.is_in_system_library)
 JITRIG_FIELDS(record::InterfaceUsed, it.use, it.detail)
-JITRIG_FIELDS(record::Observation::Frame, it.activation, it.truth, it.stack)
-JITRIG_FIELDS(record::Observation, it.id, it.spot, it.version, it.is_first, it.mode,
-              it.return_distance, it.links_own_frames, it.registers, it.knowledge, it.frame)
 JITRIG_FIELDS(record::PackedObservation, it.instance, it.offset, it.bytes)
 JITRIG_FIELDS(record::Snapshot, it.spot, it.declared, it.truth, it.registers, it.caller,
               it.caller_sp, it.link_value, it.stack_address, it.stack)
@@ -87,7 +80,6 @@ JITRIG_FIELDS(message::Mapped, it.time, it.range, it.offset, it.is_executable, i
 JITRIG_FIELDS(message::Profiled, it.time, it.sample, it.registers, it.stack)
 #undef JITRIG_FIELDS
 
-void list_fields(Provenance& provenance, auto&& visit) { provenance.visit_fields(visit); }
 void list_fields(TargetRegisters& registers, auto&& visit) { registers.visit_fields(visit); }
 
 template <typename T>
@@ -164,12 +156,6 @@ private:
     (*this)(rule.has_value(), rule.value_or(RegisterRule{}));
   }
   template <typename T> void put(const std::unique_ptr<T>& value) { put(*value); }
-  template <typename T> void put(const std::shared_ptr<const T>& value) {
-    put(value != nullptr);
-    if (value) {
-      put(*value);
-    }
-  }
   template <typename... T> void put(const std::variant<T...>& value) {
     put(static_cast<std::uint8_t>(value.index()));
     std::visit([this](const auto& held) { this->put(held); }, value);
@@ -255,15 +241,6 @@ private:
   template <typename T> void get(std::unique_ptr<T>& value) {
     value = std::make_unique<T>();
     get(*value);
-  }
-  template <typename T> void get(std::shared_ptr<const T>& value) {
-    bool is_there = false;
-    get(is_there);
-    if (is_there) {
-      const auto read = std::make_shared<T>();
-      get(*read);
-      value = read;
-    }
   }
   template <typename... T> void get(std::variant<T...>& value) {
     std::uint8_t wanted = 0;

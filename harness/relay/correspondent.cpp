@@ -34,10 +34,7 @@ void Correspondent::start_batch() {
   whole_size_ = batch_.size();
 }
 
-void Correspondent::write(Record record) {
-  if (auto* observation = std::get_if<record::Observation>(&record)) {
-    record = packer_.pack(std::move(*observation));
-  }
+void Correspondent::write(Record&& record) {
   const auto* unit = std::get_if<record::Unit>(&record);
   // jitrig must open the file before the program can remove it.
   names_file_ |= unit != nullptr && !unit->unit->is_generated();

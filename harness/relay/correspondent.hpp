@@ -1,7 +1,7 @@
 #pragma once
 
 #include "harness/relay/channel.hpp"
-#include "harness/relay/packing.hpp"
+#include "harness/relay/codec.hpp"
 
 namespace jitrig {
 
@@ -12,7 +12,7 @@ public:
   /// for.
   Correspondent(Channel& channel, const Target& target, bool gathers, pid_t process = 0);
 
-  void write(Record record) override;
+  void write(Record&& record) override;
   Id new_id() override { return channel_.new_id(); }
   void say(const Message& message);
   void flush() {
@@ -21,10 +21,7 @@ public:
     }
   }
   /// In the child.
-  void note_fork() {
-    packer_ = ObservationPacker(new_id());
-    start_batch();
-  }
+  void note_fork() { start_batch(); }
 
   MessageWriter& writer() { return writer_; }
   const CheckSettings& settings() const { return settings_; }
@@ -41,7 +38,6 @@ private:
   pid_t process_;
   CheckSettings settings_;
   MessageWriter writer_;
-  ObservationPacker packer_{channel_.new_id()};
   Bytes batch_;
   std::size_t whole_size_ = 0; ///< Of the batch, without a message that could not be finished.
   bool names_file_ = false;

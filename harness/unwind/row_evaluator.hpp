@@ -76,6 +76,14 @@ public:
   bool is_plain() const { return is_plain_; }
   Slot cfa_slot() const { return cfa_slot_; }
   const Saves& saves() const { return saves_; }
+  /// Where they start, if there are any and the CFA is a known register plus an offset.
+  std::optional<Address> saves_address(const RegisterSet& registers) const {
+    if (saves_.steps.empty() || !row_.cfa.expression.empty() || !registers.has(cfa_slot_)) {
+      return std::nullopt;
+    }
+    return abi_->wrap(registers.values[cfa_slot_] +
+                      static_cast<Address>(row_.cfa.offset + saves_.begin));
+  }
   const std::vector<Step>& other_steps() const { return others_; }
   /// Whether an expression may give another result at each instruction, as a PLT's does.
   bool depends_on_pc() const { return depends_on_pc_; }

@@ -11,14 +11,14 @@ namespace {
 
 Account::Account(const Target& target, AccountOptions options)
     : target_(target), options_(std::move(options)), chooser_(target.abi, options_.choice),
-      registrations_(target.abi), histories_(target.abi),
+      registrations_(target.abi),
       records_(target.abi, [this](SourceFault fault) { registrations_.add(std::move(fault)); }) {
   for (const Origin origin : {Origin::unpublished, Origin::perf_map, Origin::jitdump}) {
     empty_units_[origin] = make_empty_unit(target.abi, origin);
   }
 }
 
-void Account::write(Record record) {
+void Account::write(Record&& record) {
   std::visit([this](auto& each) { add(std::move(each)); }, record);
 }
 

@@ -37,7 +37,7 @@ public:
   explicit Account(const Target& target, AccountOptions options = {});
 
   /// Throws `Error` for one that names what was never announced.
-  void write(Record record) override;
+  void write(Record&& record) override;
 
   /// Gives each of perf's records the code that it describes. Only readings may come after it.
   void close();
@@ -103,7 +103,6 @@ private:
   void add(record::InstanceEnd&& end);
   void add(record::Instruction&& instruction);
   void add(record::Judgement&& judgement);
-  void add(record::Observation&& observation) { histories_.add(std::move(observation)); }
   void add(record::PackedObservation&& observation) { histories_.add(observation); }
   void add(record::Outcome&& outcome) { histories_.add(std::move(outcome)); }
   void add(record::Visits&& visits) { history_of(visits.instance).visits.push_back(visits); }

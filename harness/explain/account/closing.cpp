@@ -322,7 +322,7 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
       function.code.assign(listed.begin(), listed.end());
     }
     if (history.observations.empty()) {
-      history.observations = histories_.unpack(history);
+      histories_.open(history);
     }
     if (!is_registered) {
       take_history(attachment, function);
@@ -336,16 +336,11 @@ void Account::judge_late(Entry& entry, LateJudge& judge) {
           options_.advice.suggest ? std::move(history.packed_observations) : Bytes();
     }
     for (record::Judgement& judgement : findings.judgements) {
-      // An instruction's visits count once, however many records describe it.
       const std::uint64_t own_offset =
           instance.range.begin + judgement.spot.offset - history.instance.range.begin;
-      const bool counts = history.is_unpublished && judgement.spot.view == View::interrupted &&
-                          judgement.evidence.doubt != Doubt::proved_call;
-      const auto visits =
-          std::ranges::equal_range(history.visits, own_offset, {}, &record::Visits::offset);
-      checks_ += counts && visits.empty() ? 1 : 0;
-      for (record::Visits& some : counts ? std::span(visits) : std::span<record::Visits>()) {
-        checks_ += static_cast<std::int64_t>(std::exchange(some.count, 0));
+      if (judgement.spot.view == View::interrupted &&
+          judgement.evidence.doubt != Doubt::proved_call) {
+        checks_ += static_cast<std::int64_t>(history.take_visits(own_offset));
       }
       entry.tally.add(std::move(judgement));
     }

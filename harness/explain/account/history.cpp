@@ -1,5 +1,6 @@
 #include "harness/explain/account/history.hpp"
 
+#include "harness/oracle/packing.hpp"
 #include "harness/support/error.hpp"
 
 #include <algorithm>
@@ -14,6 +15,15 @@ void History::patch(Bytes& code, const std::vector<MemoryPiece>& changes) {
       std::ranges::copy(change.bytes, code.begin() + static_cast<std::ptrdiff_t>(change.address));
     }
   }
+}
+
+std::uint64_t History::take_visits(std::uint64_t offset) {
+  std::uint64_t count = 0;
+  for (record::Visits& some :
+       std::ranges::equal_range(visits, offset, {}, &record::Visits::offset)) {
+    count += std::exchange(some.count, 0);
+  }
+  return count;
 }
 
 Bytes History::code_of(std::uint32_t version) const {
@@ -34,8 +44,11 @@ void Histories::start(record::Instance instance, bool is_unpublished) {
 }
 
 History* Histories::find(Id instance) {
-  const auto found = by_id_.find(instance);
-  return found != by_id_.end() ? found->second : nullptr;
+  if (latest_ == nullptr || latest_->instance.id != instance) {
+    const auto found = by_id_.find(instance);
+    latest_ = found != by_id_.end() ? found->second : nullptr;
+  }
+  return latest_;
 }
 
 void Histories::add(const record::PackedObservation& observation) {
@@ -48,11 +61,6 @@ void Histories::add(const record::PackedObservation& observation) {
     return;
   }
   ++observations_;
-  // Most functions get no more.
-  if (latest_ != history && latest_ != nullptr && latest_->first_observations.empty()) {
-    latest_->first_observations = ColdBytes(std::exchange(latest_->packed_observations, {}));
-  }
-  latest_ = history;
   history->packed_observations.insert(history->packed_observations.end(), observation.bytes.begin(),
                                       observation.bytes.end());
 }
@@ -66,18 +74,20 @@ const record::Outcome* Histories::outcome_of(const record::Observation& observat
   return found != last ? &*found : nullptr;
 }
 
-void Histories::close() {
-  std::ranges::stable_sort(outcomes_, {}, &record::Outcome::activation);
-  for (History& history : histories_) {
-    std::ranges::sort(history.visits, {}, &record::Visits::offset);
+void Histories::close() { std::ranges::stable_sort(outcomes_, {}, &record::Outcome::activation); }
+
+void Histories::open(History& history) const {
+  history.observations = unpack(history);
+  for (const record::Observation& observation : history.observations) {
+    if (history.is_unpublished && observation.spot.view == View::interrupted) {
+      history.visits.push_back({history.instance.id, observation.spot.offset, 1});
+    }
   }
+  std::ranges::sort(history.visits, {}, &record::Visits::offset);
 }
 
 std::vector<record::Observation> Histories::unpack(const History& history) const {
-  Bytes packed = history.first_observations.thaw();
-  packed.insert(packed.end(), history.packed_observations.begin(),
-                history.packed_observations.end());
-  std::vector<record::Observation> all = unpack_observations(abi_, packed);
+  std::vector<record::Observation> all = unpack_observations(history.packed_observations);
   std::erase_if(all, [&](const record::Observation& observation) {
     const record::Outcome* outcome = outcome_of(observation);
     return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;

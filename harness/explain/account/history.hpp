@@ -1,7 +1,6 @@
 #pragma once
 
-#include "harness/relay/packing.hpp"
-#include "harness/support/cold_bytes.hpp"
+#include "harness/oracle/records.hpp"
 
 #include <deque>
 #include <map>
@@ -22,10 +21,9 @@ struct History {
   bool is_unpublished = false; ///< As far as its own process knew.
   Time end = end_of_time;
   std::vector<Version> versions{};
-  Bytes sizes{};                  ///< Of the instructions that ran, by offset.
-  ColdBytes first_observations{}; ///< Packed, like the next, which follow them.
+  Bytes sizes{}; ///< Of the instructions that ran, by offset.
   Bytes packed_observations{};
-  /// By spot, from `Histories::unpack` until the last of its attachments has been judged.
+  /// By spot, from `Histories::open` until the last of its attachments has been judged.
   std::vector<record::Observation> observations{};
   std::size_t unjudged_attachments = 0;
 
@@ -37,6 +35,8 @@ struct History {
   /// Makes the code of one version that of the next.
   static void patch(Bytes& code, const std::vector<MemoryPiece>& changes);
   Bytes code_of(std::uint32_t version) const;
+  /// Once it is open. Each visit counts once, however many records describe its instruction.
+  std::uint64_t take_visits(std::uint64_t offset);
 };
 
 /// About 500 MB.
@@ -45,12 +45,9 @@ constexpr std::size_t max_observations = 2'000'000;
 /// The histories of one target, and what became of the activations that were observed.
 class Histories {
 public:
-  explicit Histories(const Abi& abi) : abi_(abi) {}
-
   void start(record::Instance instance, bool is_unpublished);
   /// Null for an instance that has none.
   History* find(Id instance);
-  void add(record::Observation observation) { add(packer_.pack(std::move(observation))); }
   void add(const record::PackedObservation& observation);
   void add(record::Outcome outcome) { outcomes_.push_back(std::move(outcome)); }
 
@@ -58,6 +55,8 @@ public:
   void close();
   /// After `close`. By spot, and without those that were withdrawn.
   std::vector<record::Observation> unpack(const History& history) const;
+  /// After `close`. Makes its observations and its visits ready for the judge.
+  void open(History& history) const;
   /// In the order of starting.
   std::deque<History>& all() { return histories_; }
   /// After `close`. Null if its activation never ended.
@@ -75,14 +74,12 @@ public:
   std::size_t observations() const { return observations_; }
 
 private:
-  const Abi& abi_;
   std::deque<History> histories_;
   std::unordered_map<Id, History*> by_id_;
   std::deque<record::Outcome> outcomes_; ///< By activation, once it is closed.
   std::map<const History*, std::set<std::uint64_t>> overflowed_;
   std::size_t observations_ = 0;
-  ObservationPacker packer_{0}; ///< For an oracle in this process.
-  History* latest_ = nullptr;   ///< To have been observed.
+  History* latest_ = nullptr; ///< To have been found.
 };
 
 } // namespace jitrig

@@ -152,9 +152,10 @@ Evidence LateJudge::judge_spot(const Instance& described, const FoundRow& found,
     const Replay replay(abi_, observation, described.range.begin + spot.offset, described.is_chosen,
                         described.preserved);
     const Subject& subject = replay.subject();
-    if (is_table) {
-      invariants = invariants ? std::move(invariants) : Invariants::of(abi_, subject);
+    if (is_table && invariants) {
       invariants->narrow(abi_, subject);
+    } else if (is_table) {
+      invariants.emplace().start(abi_, subject);
     }
     if (has_own && observation.version < first_version) {
       continue;

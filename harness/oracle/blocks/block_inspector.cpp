@@ -26,6 +26,12 @@ unsigned room_for(const Shape& shape) {
   }
 }
 
+/// Most generated code runs only a few times, which cost less than making a shortcut would.
+bool is_new(const Site& site) {
+  static const std::uint64_t max_plain_visits = getenv("LAZY") ? atoi(getenv("LAZY")) : 2;
+  return site.is_unpublished && site.body().visits < max_plain_visits;
+}
+
 unsigned length_of(const Shortcut* newest) { return newest != nullptr ? newest->rank : 0; }
 
 /// Works out the state after a step, whose effects have been applied to the frame. No rule reads a
@@ -66,17 +72,25 @@ bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) cons
   return length_of(list.newest) + length_of(own_shortcuts(list)) < room_for(shape);
 }
 
-/// Gives the frame a shape, which is made vaguer until it has a shortcut or there is room for one.
-template <typename Registers>
-const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Activation& frame,
-                                       Registers& registers) {
+const Shape& BlockInspector::shape_of(Activation& frame) {
   if (frame.shape == nullptr) {
     const Locked locked(lock_);
     frame.shape = oracle_.shapes.find(*frame.own, frame.caller_sp);
   }
-  ShortcutCache::Search wanted{ShortcutCache::key_of(list), frame.shape,
-                               frame.caller_sp - registers.value(sp_), given};
+  return *frame.shape;
+}
+
+/// The frame's shape is made vaguer until it has a shortcut or there is room for one.
+template <typename Registers>
+const Shortcut* BlockInspector::search(ShortcutList& list, RegisterSum given, Activation& frame,
+                                       Registers& registers) {
+  const std::uintptr_t key = ShortcutCache::key_of(list);
   const std::array lists{own_shortcuts(list), list.newest.load(std::memory_order_acquire)};
+  if (lists[0] == nullptr && lists[1] == nullptr) {
+    return nullptr;
+  }
+  ShortcutCache::Search wanted{key, &shape_of(frame), frame.caller_sp - registers.value(sp_),
+                               given};
   bool has_misfitted = false;
   for (;; frame.shape = frame.shape->vaguer) {
     bool has_other_depths = false;
@@ -201,21 +215,25 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
     }
     return;
   }
-  if (frame.kind == Activation::Kind::interrupted) {
-    const Locked locked(lock_);
-    judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
-    return;
-  }
-  if (const Shortcut* shortcut = search(segment, segment.given, frame, machine_)) {
+  const bool is_interrupted = frame.kind == Activation::Kind::interrupted;
+  if (const Shortcut* shortcut =
+          is_interrupted ? nullptr : search(segment, segment.given, frame, machine_)) {
     take(*shortcut, segment, frame);
     return;
   }
 
   const Locked locked(lock_);
-  const Shape& from = *frame.shape;
+  const bool is_unseen = frame.peek().sight == Sight::unseen;
+  if (is_interrupted || (is_new(*segment.first) && !is_unseen)) {
+    current_ = &segment;
+    shape_before_ = nullptr;
+    knowledge_before_ = frame.knowledge();
+    judge_segment(segment, RegisterSet(machine_.registers(all_slots)), nullptr);
+    return;
+  }
+  const Shape& from = shape_of(frame);
   const RegisterSet registers = machine_.registers(all_slots);
   ShortcutBuilder builder(abi_, judge_, frame, from, registers);
-  const bool is_unseen = from.knowledge.sight == Sight::unseen;
   if (is_unseen) {
     regain_sight(*segment.first, registers, builder);
   }
@@ -412,7 +430,10 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
 
   const Locked locked(lock_);
-  const Shape& from = *caller.shape;
+  if (is_new(call)) {
+    return Inspector::check_call_site(depth, machine);
+  }
+  const Shape& from = shape_of(caller);
   const RegisterSet at_call = callee.entry.unpack();
   ShortcutBuilder builder(abi_, judge_, caller, from, at_call);
   const bool is_compared = Inspector::check_call_site(depth, machine);
@@ -507,10 +528,12 @@ void BlockInspector::rewind(Address pc) {
   }
   // The segment's effects were applied in advance.
   Activation& frame = tracker_.stack().top();
-  if (pc == segment->first->pc) {
+  if (pc != segment->first->pc) {
+    revise(frame, {Revision::Kind::cut_short});
+  } else if (shape_before_ != nullptr) {
     frame.shape = shape_before_->unverified;
   } else {
-    revise(frame, {Revision::Kind::cut_short});
+    frame.knowledge() = knowledge_before_;
   }
 }
 

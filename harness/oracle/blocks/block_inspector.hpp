@@ -108,6 +108,7 @@ private:
   void note_hot(ShortcutCache::Entry& entry);
   void run_otherwise(Segment& segment);
   void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
+  const Shape& shape_of(Activation& frame);
   template <typename Registers>
   const Shortcut* search(ShortcutList& list, RegisterSum given, Activation& frame,
                          Registers& registers);
@@ -153,6 +154,7 @@ private:
   std::unordered_map<const ShortcutList*, OwnList> own_lists_;
   Address interrupted_pc_ = 0;
   RegisterSet interrupted_{};
+  Knowledge knowledge_before_; ///< Where `shape_before_` is null.
 };
 
 } // namespace jitrig

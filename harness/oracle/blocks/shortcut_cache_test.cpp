@@ -7,7 +7,7 @@ namespace jitrig {
 namespace {
 
 struct CacheBench final : Journal {
-  void write(Record /*record*/) override {}
+  void write(Record&& /*record*/) override {}
 
   void add(Address depth, bool needs_same_depth = false) {
     cache.add({ShortcutCache::key_of(segment), &shape, depth, {3}, needs_same_depth}, shortcut);

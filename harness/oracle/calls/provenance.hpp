@@ -131,7 +131,7 @@ public:
 
   void visit_fields(auto&& visit) {
     visit(holders_, moved_, unsure_, foreign_, escaped_, touched_, homed_, unstored_, home_span_,
-          homes_, origins_, first_home_);
+          origins_, first_home_, homes_);
   }
 
 private:

@@ -37,8 +37,7 @@ std::size_t ShapeTable::Hash::operator()(const Shape* shape) const {
   std::size_t hash = mix_hash(knowledge.provenance.hash(), knowledge.waived);
   hash = mix_hash(hash, static_cast<std::uint64_t>(knowledge.sight));
   for (const ValueCheck& check : shape->held) {
-    hash = mix_hash(hash, static_cast<std::uint64_t>(check.offset) << 16U | check.source << 8U |
-                              check.column);
+    hash = mix_hash(hash, check.hash());
   }
   return hash;
 }

@@ -27,6 +27,9 @@ struct ValueCheck {
   std::uint8_t size = 0;
   std::uint8_t shift = 0;
 
+  std::uint64_t hash() const {
+    return static_cast<std::uint64_t>(offset) << 16U | unsigned{source} << 8U | column;
+  }
   friend bool operator==(const ValueCheck&, const ValueCheck&) = default;
 };
 

@@ -35,6 +35,10 @@ bool holds(const Abi& abi, const Subject& subject, const ValueCheck& place) {
          !subject.known.provenance.refutes(place.column, where);
 }
 
+bool holds(const Abi& abi, const Subject& subject, const Invariants::Pointer& pointer) {
+  return subject.registers.get(pointer.slot) == abi.wrap(subject.frame.caller_sp - pointer.depth);
+}
+
 std::optional<bool> signed_state(const Knowledge& known) {
   return known.signed_known ? std::optional(known.is_signed) : std::nullopt;
 }
@@ -51,26 +55,28 @@ AddressRange top_of_frame(const Abi& abi, const Subject& subject) {
   return {top - std::min(size, max_size), top + abi.linkage_size};
 }
 
-Invariants Invariants::of(const Abi& abi, const Subject& subject) {
+void Invariants::start(const Abi& abi, const Subject& subject) {
   const Truth& frame = subject.frame;
   const RegisterSet& registers = subject.registers;
   const Provenance& provenance = subject.known.provenance;
   const Slot sp = abi.slot_of(abi.stack_pointer);
   const Address lowest = frame.is_away() ? frame.departure : registers.values[sp];
-  Invariants all{.is_signed = signed_state(subject.known)};
+  pointers.clear();
+  places.clear();
+  is_signed = signed_state(subject.known);
   for_each_slot(registers.known, [&](Slot slot) {
     // A scratch register stands for the CFA only while a prologue or an epilogue moves the stack.
     const Address value = registers.values[slot];
     const Address low = (subject.preserved & slot_bit(slot)) != 0 ? lowest : frame.caller_sp;
     if (slot == sp || (low <= value && value <= frame.caller_sp)) {
-      all.pointers.push_back({slot, abi.wrap(frame.caller_sp - value)});
+      pointers.push_back({slot, abi.wrap(frame.caller_sp - value)});
     }
   });
 
   const auto add = [&](Column column, Slot source, std::int64_t offset) {
     const ValueCheck place = place_of(abi, column, source, offset);
     if (place.offset == offset && holds(abi, subject, place)) {
-      all.places.push_back(place);
+      places.push_back(place);
     }
   };
   const auto add_slot = [&](Column column, Address address) {
@@ -92,7 +98,6 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
   const auto word_at = [&](Address at) {
     return load_unsigned({&bytes[at - searched.begin], abi.address_size}, abi.byte_order);
   };
-  all.places.reserve(static_cast<std::size_t>(std::popcount(columns)) + 2);
   for_each_slot(columns, [&](Column column) {
     const Slot own = column == return_address_column ? link : column;
     for_each_slot((provenance.holders() | slot_bit(own)) & registers.known, [&](Slot slot) {
@@ -120,14 +125,18 @@ Invariants Invariants::of(const Abi& abi, const Subject& subject) {
       add_slot(home.origin, home.address);
     }
   }
-  return all;
+}
+
+bool Invariants::hold(const Abi& abi, const Subject& subject) const {
+  const auto is_true = [&](const auto& invariant) { return holds(abi, subject, invariant); };
+  return std::ranges::all_of(pointers, is_true) && std::ranges::all_of(places, is_true) &&
+         !(is_signed && subject.known.signed_known && *is_signed != subject.known.is_signed);
 }
 
 void Invariants::narrow(const Abi& abi, const Subject& subject) {
-  std::erase_if(pointers, [&](const Pointer& pointer) {
-    return subject.registers.get(pointer.slot) != abi.wrap(subject.frame.caller_sp - pointer.depth);
-  });
-  std::erase_if(places, [&](const ValueCheck& place) { return !holds(abi, subject, place); });
+  const auto is_broken = [&](const auto& invariant) { return !holds(abi, subject, invariant); };
+  std::erase_if(pointers, is_broken);
+  std::erase_if(places, is_broken);
   if (subject.known.signed_known && is_signed != subject.known.is_signed) {
     is_signed.reset();
   }
@@ -146,6 +155,17 @@ SlotMask Invariants::registers() const {
     slots |= slot_bit(place.source);
   }
   return slots;
+}
+
+std::size_t Invariants::hash() const {
+  std::size_t hash = is_chain_right ? 1 : 0;
+  for (const Pointer& pointer : pointers) {
+    hash = mix_hash(hash, pointer.depth * max_slots + pointer.slot);
+  }
+  for (const ValueCheck& place : places) {
+    hash = mix_hash(hash, place.hash());
+  }
+  return hash;
 }
 
 bool Invariants::cover(const Abi& abi, const PreparedRow& row, SlotMask columns) const {

@@ -29,15 +29,18 @@ struct Invariants {
   /// That depends on links which may lie anywhere, so it is an invariant of its own.
   bool is_chain_right = false;
 
-  /// All that is true at a first visit, but for the chain.
-  static Invariants of(const Abi& abi, const Subject& subject);
-  /// Drops what is not true at a later one.
+  /// Takes all that is true at a first visit, but for the chain.
+  void start(const Abi& abi, const Subject& subject);
+  /// Whether they all are at a later one, likewise.
+  bool hold(const Abi& abi, const Subject& subject) const;
+  /// Drops what is not.
   void narrow(const Abi& abi, const Subject& subject);
   /// Whether the row reads nothing else, for any of `columns`.
   bool cover(const Abi& abi, const PreparedRow& row, SlotMask columns) const;
   bool has_pointer(Slot slot) const;
   /// Those that point into the frame, or hold an entry value.
   SlotMask registers() const;
+  std::size_t hash() const;
 
   friend bool operator==(const Invariants&, const Invariants&) = default;
 };

@@ -20,10 +20,20 @@ AddressRange whole_frame(const Abi& abi, const Subject& subject) {
 
 } // namespace
 
-/// The parts of a frame that a right row could read. With `has_chain`, the judge has just compared
-/// that.
+Witness::ChainState Witness::follow_chain(const Subject& subject, const PreparedRow& chain) {
+  // Where the head holds data, the judge would only spend time on saying so.
+  if (const std::optional<Address> saves = chain.saves_address(subject.registers);
+      saves && !subject.machine.read_unsigned(*saves, abi_.address_size, abi_.byte_order)) {
+    return {};
+  }
+  const bool is_right = judge_.compare(subject, &chain) == 0;
+  const Address link = judge_.recovered().lowest_read;
+  return {is_right, link != ~Address{0} ? std::optional(link) : std::nullopt};
+}
+
+/// The parts of a frame that a right row could read.
 void Witness::choose_parts(const Subject& subject, const Activation& frame,
-                           const Invariants* earlier, bool has_chain) {
+                           const Invariants* earlier, std::optional<Address> link) {
   parts_.clear();
   const auto keep = [&](AddressRange range) {
     const auto has_it = [&](AddressRange part) {
@@ -56,9 +66,7 @@ void Witness::choose_parts(const Subject& subject, const Activation& frame,
       fp < subject.frame.caller_sp) {
     keep_near(abi_.frame_pointer, 4 * link_size, link_size);
   }
-  if (const Address link = judge_.recovered().lowest_read; has_chain && link != ~Address{0}) {
-    keep(range_from(link, 2 * link_size));
-  }
+  keep(link ? range_from(*link, 2 * link_size) : AddressRange{});
   keep_near(abi_.stack_pointer, 0, link_size);
   if (!frame.possible_calls.empty()) {
     const Address caller_sp = frame.possible_calls.back().caller_sp;
@@ -66,61 +74,47 @@ void Witness::choose_parts(const Subject& subject, const Activation& frame,
   }
 }
 
-/// Consecutive instructions mostly leave it as it was.
-std::shared_ptr<const record::Observation::Frame> Witness::read_frame(const Activation& frame,
-                                                                      Memory& memory) {
-  const auto is_unchanged = [&](const MemoryPiece& piece, AddressRange part) {
-    const std::uint8_t* now = piece.range() == part ? memory.view(part) : nullptr;
-    return now != nullptr && std::ranges::equal(piece.bytes, ByteView(now, part.size()));
-  };
-  if (!latest_frame_ || latest_frame_->activation != frame.id || latest_frame_->truth != frame ||
-      !std::ranges::equal(latest_frame_->stack, parts_, is_unchanged)) {
-    record::Observation::Frame read{frame.id, frame};
-    read.stack.reserve(parts_.size());
-    for (const AddressRange part : parts_) {
-      read.stack.push_back({part.begin, read_readable(memory, part)});
-    }
-    latest_frame_ = std::make_shared<record::Observation::Frame>(std::move(read));
-  }
-  return latest_frame_;
-}
-
-void Witness::observe(Site& site, const Subject& subject, Activation& frame) {
+bool Witness::observe(Site& site, const Subject& subject, Activation& frame) {
   std::shared_ptr<const Invariants>& kept = site.body().from(subject.view).invariants;
-  Invariants now = kept ? *kept : Invariants::of(abi_, subject);
-  if (kept) {
-    now.narrow(abi_, subject);
-  }
   const PreparedRow* chain = rows_.chain_at(site.pc);
-  now.is_chain_right =
-      chain != nullptr && judge_.compare(subject, chain) == 0 && (!kept || kept->is_chain_right);
-  if (kept && now == *kept) {
-    return;
+  const bool may_chain_be_right = chain != nullptr && (!kept || kept->is_chain_right);
+  ChainState chain_state = may_chain_be_right ? follow_chain(subject, *chain) : ChainState{};
+  if (kept && kept->is_chain_right == chain_state.is_right && kept->hold(abi_, subject)) {
+    return false;
+  }
+  if (kept) {
+    now_ = *kept;
+    now_.narrow(abi_, subject);
+  } else {
+    now_.start(abi_, subject);
+  }
+  now_.is_chain_right = chain_state.is_right;
+  if (chain != nullptr && !may_chain_be_right) {
+    chain_state = follow_chain(subject, *chain);
   }
 
   const Id id = scribe_.new_id();
   frame.id = frame.id != 0 ? frame.id : id;
   frame.changes.push_back({.site = &site, .view = subject.view, .observation = id});
-  choose_parts(subject, frame, kept.get(), chain != nullptr);
-  record::Observation observation{.id = id,
-                                  .spot = scribe_.spot_of(site, subject.view, subject.machine),
-                                  .version = site.instance->versions - 1,
-                                  .is_first = !kept,
-                                  .mode = static_cast<std::uint8_t>(site.pc & abi_.mode_mask),
-                                  .return_distance = site.return_distance,
-                                  .links_own_frames =
-                                      chain != nullptr && !now.is_chain_right &&
-                                      judge_.passes_through_own_links(subject, *chain),
-                                  .registers = TargetRegisters(abi_.registers.size()),
-                                  .frame = read_frame(frame, subject.machine),
-                                  .knowledge = std::make_shared<Knowledge>(subject.known)};
-  observation.registers.assign(subject.registers);
+  choose_parts(subject, frame, kept.get(), chain_state.link);
+  const record::ObservationHead head{.id = id,
+                                     .spot = scribe_.spot_of(site, subject.view, subject.machine),
+                                     .version = site.instance->versions - 1,
+                                     .is_first = !kept,
+                                     .mode = static_cast<std::uint8_t>(site.pc & abi_.mode_mask),
+                                     .return_distance = site.return_distance,
+                                     .links_own_frames =
+                                         chain != nullptr && !now_.is_chain_right &&
+                                         judge_.passes_through_own_links(subject, *chain)};
   scribe_.note_run(site, subject.machine);
-  scribe_.write(std::move(observation));
-  if (!latest_ || *latest_ != now) {
-    latest_ = std::make_shared<const Invariants>(std::move(now));
+  scribe_.note_sighting(
+      {head, subject.registers, subject.known, frame.id, frame, parts_, subject.machine});
+  std::shared_ptr<const Invariants>& recent = recent_[now_.hash() % recent_.size()];
+  if (!recent || *recent != now_) {
+    recent = std::make_shared<const Invariants>(now_);
   }
-  kept = latest_;
+  kept = recent;
+  return true;
 }
 
 void Witness::tell_outcome(const Activation& frame, std::size_t first_change,

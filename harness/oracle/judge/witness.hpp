@@ -17,24 +17,30 @@ public:
       : abi_(abi), rows_(rows), scribe_(scribe), judge_(judge),
         keeps_whole_frames_(keeps_whole_frames) {}
 
-  void observe(Site& site, const Subject& subject, Activation& frame);
+  /// Returns whether an observation was sent.
+  bool observe(Site& site, const Subject& subject, Activation& frame);
   /// Says what became of the frame's observations among its changes from `first_change` on.
   void tell_outcome(const Activation& frame, std::size_t first_change, record::Outcome outcome);
 
 private:
+  struct ChainState {
+    bool is_right = false;
+    std::optional<Address> link{}; ///< The lowest address that following it read.
+  };
+
+  ChainState follow_chain(const Subject& subject, const PreparedRow& chain);
   void choose_parts(const Subject& subject, const Activation& frame, const Invariants* earlier,
-                    bool has_chain);
-  std::shared_ptr<const record::Observation::Frame> read_frame(const Activation& frame,
-                                                               Memory& memory);
+                    std::optional<Address> link);
 
   const Abi& abi_;
   const RowFinder& rows_;
   Scribe& scribe_;
   Judge& judge_;
   bool keeps_whole_frames_;
-  std::shared_ptr<const Invariants> latest_; ///< Consecutive instructions mostly share them.
+  Invariants now_;
+  /// By a hash. Most instructions have the same ones as many others.
+  std::array<std::shared_ptr<const Invariants>, 512> recent_{};
   std::vector<AddressRange> parts_;
-  std::shared_ptr<const record::Observation::Frame> latest_frame_;
 };
 
 /// Null without a row, or for a frame that is too large or on another stack.
