@@ -30,10 +30,7 @@ template <typename Named> bool answers_to(const Named& named, const std::string&
 
 } // namespace
 
-Slot Abi::slot_of(DwarfRegister dwarf) const {
-  if (dwarf < registers.size() && registers[dwarf].dwarf == dwarf) {
-    return static_cast<Slot>(dwarf);
-  }
+Slot Abi::search_for_slot(DwarfRegister dwarf) const {
   const auto found = std::ranges::find(registers, dwarf, &Register::dwarf);
   return found == registers.end() ? no_slot : static_cast<Slot>(found - registers.begin());
 }

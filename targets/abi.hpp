@@ -138,7 +138,14 @@ struct Abi {
   bool saves_vectors_on_request = false;
 
   /// The slot of a register in `registers`, or `no_slot`.
-  Slot slot_of(DwarfRegister dwarf) const;
+  Slot slot_of(DwarfRegister dwarf) const {
+    return dwarf < registers.size() && registers[dwarf].dwarf == dwarf ? static_cast<Slot>(dwarf)
+                                                                       : search_for_slot(dwarf);
+  }
+  Slot slot_of(std::optional<DwarfRegister> dwarf) const {
+    return dwarf ? slot_of(*dwarf) : no_slot;
+  }
+  Slot search_for_slot(DwarfRegister dwarf) const;
   const OtherRegister* find_other_register(DwarfRegister dwarf) const;
   /// Accepts names and aliases in any letter case, with or without `%` or `$`.
   std::optional<DwarfRegister> find_register(std::string_view spelling) const;

@@ -96,6 +96,10 @@ public:
 
   /// Nothing when not even the size can be told. The result never depends on earlier calls.
   virtual std::optional<Instruction> decode(ByteView code, Address address) = 0;
+  /// The same, though it may save time by leaving out the effects.
+  virtual std::optional<Instruction> outline(ByteView code, Address address) {
+    return decode(code, address);
+  }
   /// A quicker look, at an instruction that is known not to branch. False only if it surely does
   /// not load the stack pointer.
   virtual bool may_load_stack_pointer(ByteView /*code*/) const { return true; }

@@ -14,7 +14,7 @@ AddressRange guess_function(const Abi& abi, Decoder& decoder, Address pc, Addres
     const ByteView bytes = in_place == nullptr ? copy : ByteView(in_place, range.size());
     // Memory that is yet to be written would pass for code on some targets.
     const bool is_blank = std::ranges::count(bytes, 0) == std::ssize(bytes);
-    return is_blank ? std::nullopt : decoder.decode(bytes, address | (pc & abi.mode_mask));
+    return is_blank ? std::nullopt : decoder.outline(bytes, address | (pc & abi.mode_mask));
   });
   return {start, std::max(end, std::min(start + abi.instruction_alignment, room.end))};
 }

@@ -45,7 +45,7 @@ std::vector<Provenance::Home> opening_saves(const SiteCache& sites, const Activa
                                             Memory& memory) {
   const Abi& abi = sites.abi();
   const Slot sp = abi.slot_of(abi.stack_pointer);
-  const Slot usual_link = abi.link_register ? abi.slot_of(*abi.link_register) : no_slot;
+  const Slot usual_link = abi.slot_of(abi.link_register);
   Knowledge known;
   known.start(abi, sites.instances().preserved(),
               frame.has_own_link ? frame.call_site->link : usual_link, frame.caller_sp);

@@ -137,6 +137,10 @@ struct SiteBody {
   Segment* segments = nullptr; ///< Those that start here.
   std::unique_ptr<SampledStates> sampled{};
 
+  static void* operator new(std::size_t size) { return dense_memory().allocate(size); }
+  static void operator delete(void* body, std::size_t size) {
+    dense_memory().deallocate(body, size);
+  }
   SiteView& from(View view) { return views[static_cast<std::size_t>(view)]; }
 };
 

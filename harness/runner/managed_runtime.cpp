@@ -160,7 +160,7 @@ void ManagedRuntime::watch_loads(Machine& machine, Address pc) {
 void ManagedRuntime::serve(RuntimeRequest request, Machine& machine) {
   // The function has only just been called, so its caller is where the ABI says.
   const Address sp = stack_pointer_of(abi_, machine);
-  const Slot link = abi_.link_register ? abi_.slot_of(*abi_.link_register) : no_slot;
+  const Slot link = abi_.slot_of(abi_.link_register);
   const std::uint64_t stored =
       link == no_slot ? words_.read(sp) : machine.registers(slot_bit(link)).values[link];
   const CallSite newest{(stored & ~abi_.ignored_return_bits) + abi_.return_address_offset,

@@ -24,7 +24,8 @@ struct RegisterSet {
 
 constexpr SlotMask all_slots = ~SlotMask{0};
 
-template <typename Visitor> void for_each_slot(SlotMask mask, Visitor&& visit) {
+template <typename Visitor>
+[[gnu::always_inline]] inline void for_each_slot(SlotMask mask, Visitor&& visit) {
   for (; mask != 0; mask &= mask - 1) {
     visit(static_cast<Slot>(__builtin_ctzll(mask)));
   }

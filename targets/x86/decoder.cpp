@@ -522,6 +522,14 @@ public:
     return instruction;
   }
 
+  std::optional<Instruction> outline(ByteView code, Address address) override {
+    // Most do not branch, and their size is all there is to tell.
+    const Instruction* known = cache_.find(code);
+    return known != nullptr && known->flow == Flow::next
+               ? Instruction{.size = known->size, .effects_known = false}
+               : decode(code, address);
+  }
+
   std::optional<Instruction> decode_anew(ByteView code, Address address, bool& reads_pc) {
     if (const std::optional<ApxInstruction> apx = apx_in(code)) {
       reads_pc = true; // It may.

@@ -10,6 +10,8 @@ namespace {
 
 /// What is withdrawn more often than this, as in `longjmp`, is not worth a shortcut.
 constexpr std::uint8_t max_withdrawals = 2;
+/// This many of a list may each be for one depth, or one place of the chain's link.
+constexpr unsigned early_shortcuts = 12;
 /// After this many searches of a list have had to give up detail, the cache gives it up too.
 constexpr std::uint16_t max_misfits = 1000;
 
@@ -68,8 +70,8 @@ const Shortcut* BlockInspector::own_shortcuts(const ShortcutList& list) const {
   return found != own_lists_.end() ? found->second.newest : nullptr;
 }
 
-bool BlockInspector::has_room(const ShortcutList& list, const Shape& shape) const {
-  return length_of(list.newest) + length_of(own_shortcuts(list)) < room_for(shape);
+unsigned BlockInspector::count_shortcuts(const ShortcutList& list) const {
+  return length_of(list.newest) + length_of(own_shortcuts(list));
 }
 
 const Shape& BlockInspector::shape_of(Activation& frame) {
@@ -233,12 +235,13 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
   }
   const Shape& from = shape_of(frame);
   const RegisterSet registers = machine_.registers(all_slots);
-  ShortcutBuilder builder(abi_, judge_, frame, from, registers);
+  ShortcutBuilder builder(abi_, judge_, frame, from, registers,
+                          count_shortcuts(segment) < early_shortcuts);
   if (is_unseen) {
     regain_sight(*segment.first, registers, builder);
   }
   judge_segment(segment, registers, &builder);
-  builder.conclude(is_unseen || fixes_depth(segment, builder), machine_);
+  builder.conclude(machine_);
   frame.shape = builder.shortcut().to =
       oracle_.shapes.find(frame.knowledge(), frame.caller_sp, builder.still_held());
   builder.shortcut().counted = builder.counts_visits() ? &segment : nullptr;
@@ -299,7 +302,7 @@ void BlockInspector::show_builder(Site& site, const Subject& subject, bool is_co
 void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
                                   ShortcutBuilder& builder) {
   Activation& frame = tracker_.stack().top();
-  const Slot link = abi_.link_register ? abi_.slot_of(*abi_.link_register) : no_slot;
+  const Slot link = abi_.slot_of(abi_.link_register);
   const auto pushed = static_cast<std::int32_t>(abi_.pushed_by_call());
   const auto is_right = [&](const ValueCheck& check) {
     const std::optional<std::uint64_t> value =
@@ -310,6 +313,7 @@ void BlockInspector::regain_sight(Site& site, const RegisterSet& registers,
     return value && ((*value ^ frame.entry[check.column]) & check.bits) == 0;
   };
   const auto assume = [&](const ValueCheck& check) { builder.assume(check); };
+  builder.assume_depth();
 
   // A tail call, as from a PLT, starts a function as a call would.
   std::vector<ValueCheck> as_called{{.bits = abi_.wrap(~abi_.ignored_return_bits),
@@ -364,17 +368,10 @@ bool BlockInspector::is_settled(const Site& site) const {
          body.withdrawals <= max_withdrawals && traced_categories == 0;
 }
 
-/// The evidence must show that a frame's size varies.
-bool BlockInspector::fixes_depth(const ShortcutList& list, const ShortcutBuilder& builder) const {
-  constexpr unsigned max_fixed_depths = 12;
-  return length_of(list.newest) + length_of(own_shortcuts(list)) < max_fixed_depths &&
-         !builder.has_seen_depths_vary();
-}
-
 template <typename Registers>
 void BlockInspector::remember(ShortcutList& list, Instance& owner, ShortcutBuilder& builder,
                               const Activation& frame, Registers& registers) {
-  if (!builder.is_whole() || !has_room(list, *builder.shortcut().from) ||
+  if (!builder.is_whole() || count_shortcuts(list) >= room_for(*builder.shortcut().from) ||
       !tester_.allows_depth(builder.shortcut(), frame.caller_sp - registers.value(sp_)) ||
       !tester_.passes(builder.shortcut(), frame, registers)) {
     return;
@@ -435,12 +432,13 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
   const Shape& from = shape_of(caller);
   const RegisterSet at_call = callee.entry.unpack();
-  ShortcutBuilder builder(abi_, judge_, caller, from, at_call);
+  ShortcutBuilder builder(abi_, judge_, caller, from, at_call,
+                          count_shortcuts(list) < early_shortcuts);
   const bool is_compared = Inspector::check_call_site(depth, machine);
   show_builder(call, subject_of(call, View::from_callee, at_call, caller, machine), is_compared,
                builder);
   builder.shortcut().is_checking = is_compared;
-  builder.conclude(fixes_depth(list, builder), machine);
+  builder.conclude(machine);
   std::vector<ValueCheck> held = builder.still_held();
   std::erase_if(held, [&](const ValueCheck& check) {
     return check.source != no_slot && !oracle_.shapes.survives_calls(check);

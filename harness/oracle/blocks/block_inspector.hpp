@@ -113,13 +113,12 @@ private:
   const Shortcut* search(ShortcutList& list, RegisterSum given, Activation& frame,
                          Registers& registers);
   const Shortcut* own_shortcuts(const ShortcutList& list) const;
-  bool has_room(const ShortcutList& list, const Shape& shape) const;
+  unsigned count_shortcuts(const ShortcutList& list) const;
 
   void judge_segment(const Segment& segment, const RegisterSet& registers,
                      ShortcutBuilder* builder);
   void regain_sight(Site& site, const RegisterSet& registers, ShortcutBuilder& builder);
   bool is_settled(const Site& site) const;
-  bool fixes_depth(const ShortcutList& list, const ShortcutBuilder& builder) const;
   template <typename Registers>
   void remember(ShortcutList& list, Instance& owner, ShortcutBuilder& builder,
                 const Activation& frame, Registers& registers);

@@ -1,6 +1,7 @@
 #include "harness/oracle/blocks/flat_machine.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace jitrig {
 
@@ -26,17 +27,34 @@ FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {
 
 bool FlatMachine::extend_readable(AddressRange range) {
   constexpr Address page_size = 4096;
-  const std::uint64_t version = layout_.map_version.load(std::memory_order_relaxed);
+  if (const std::uint64_t version = layout_.map_version.load(std::memory_order_relaxed);
+      version != map_version_) {
+    map_version_ = version;
+    readable_ = {};
+    readable_before_ = {};
+  }
   const AddressRange pages{range.begin & ~(page_size - 1), align_up(range.end, page_size)};
-  if (range.begin > range.end || pages.end < range.end || !is_readable(pages)) {
+  if (range.begin > range.end || pages.end < range.end) {
     return false;
   }
-  const bool adjoins =
-      version == map_version_ && pages.begin <= readable_.end && readable_.begin <= pages.end;
-  readable_ = adjoins ? AddressRange{std::min(pages.begin, readable_.begin),
-                                     std::max(pages.end, readable_.end)}
-                      : pages;
-  map_version_ = version;
+  const auto has_it = [&](AddressRange known) {
+    return known.begin <= range.begin && range.end <= known.end;
+  };
+  if (auto* known = std::ranges::find_if(readable_before_, has_it);
+      known != readable_before_.end()) {
+    std::swap(*known, readable_);
+    std::rotate(readable_before_.begin(), known, known + 1);
+    return true;
+  }
+  if (!is_readable(pages)) {
+    return false;
+  }
+  if (pages.begin <= readable_.end && readable_.begin <= pages.end) {
+    readable_ = {std::min(pages.begin, readable_.begin), std::max(pages.end, readable_.end)};
+  } else {
+    std::shift_right(readable_before_.begin(), readable_before_.end(), 1);
+    readable_before_.front() = std::exchange(readable_, pages);
+  }
   return true;
 }
 

@@ -159,6 +159,8 @@ private:
   Address pc_ = 0;
   /// Part of the stack, as a rule.
   AddressRange readable_{};
+  /// Such as code, between whose reads the stack is read. Asking the engine may be a system call.
+  std::array<AddressRange, 4> readable_before_{};
   std::uint64_t map_version_ = 0;
   RegisterSet registers_{};
   Bytes copy_;

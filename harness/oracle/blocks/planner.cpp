@@ -29,8 +29,7 @@ Planner::Planner(SiteCache& sites, const RowFinder& rows, const CodeMap& code,
                  const LoadedFiles& files, Scribe& scribe, bool splits_all, bool samples)
     : abi_(sites.abi()), sites_(sites), instances_(sites.instances()), finder_(rows), code_(code),
       files_(files), scribe_(scribe), splits_all_(splits_all), samples_(samples),
-      sp_(abi_.slot_of(abi_.stack_pointer)),
-      link_(abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0) {}
+      sp_(abi_.slot_of(abi_.stack_pointer)), link_(slot_bit(abi_.slot_of(abi_.link_register))) {}
 
 const std::vector<Probe>& Planner::plan(const Block& block, Memory& memory) {
   // It starts again if it finds on the way that some of the code has another owner.

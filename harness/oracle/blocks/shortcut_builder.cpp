@@ -12,9 +12,10 @@ constexpr std::int64_t max_slot_distance = 1 << 14;
 } // namespace
 
 ShortcutBuilder::ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame,
-                                 const Shape& from, const RegisterSet& registers)
+                                 const Shape& from, const RegisterSet& registers, bool is_early)
     : abi_(abi), judge_(judge), frame_(frame), from_(from), registers_(registers),
-      sp_(abi.slot_of(abi.stack_pointer)), shortcut_{.from = &from, .to = &from} {
+      sp_(abi.slot_of(abi.stack_pointer)), is_early_(is_early),
+      shortcut_{.from = &from, .to = &from} {
   checks_.reserve(16);
 }
 
@@ -45,14 +46,18 @@ void ShortcutBuilder::note_observation(const Site& site, const Subject& subject,
   }
   for (const ValueCheck& place : invariants.places) {
     const SlotMask waived = place.source == place.column ? subject.known.waived : 0;
-    if (((written_ | waived) & slot_bit(place.source)) == 0) {
+    // A register that holds the caller's stack pointer is a pointer too.
+    const bool is_guarded = place.column == sp_ && invariants.has_pointer(place.source);
+    if (((written_ | waived) & slot_bit(place.source)) == 0 && !is_guarded) {
       add_check(place);
     }
   }
   if (invariants.is_chain_right) {
     chain_ = {chain, judge_.comparable_slots(subject, *chain), 0};
-    is_chain_fixed_ =
-        invariants.has_pointer(static_cast<Slot>(std::countr_zero(chain->row().claims)));
+    // A link that the caller has made is no invariant, but is mostly where it was.
+    const auto head = static_cast<Slot>(std::countr_zero(chain->row().claims));
+    const bool is_callers = registers_.values[head] - frame_.caller_sp < max_slot_distance / 2;
+    is_chain_fixed_ = invariants.has_pointer(head) || (is_callers && is_early_);
   }
 }
 
@@ -270,7 +275,9 @@ void ShortcutBuilder::hold_to(const Held& held, bool fixes_depth, Memory& memory
                 [&](Slot slot) { add_check(unchanged(abi_, slot)); });
 }
 
-void ShortcutBuilder::conclude(bool fixes_depth, Memory& memory) {
+void ShortcutBuilder::conclude(Memory& memory) {
+  // The evidence must show that a frame's size varies.
+  const bool fixes_depth = needs_depth_ || (is_early_ && !depth_varies_);
   for (const Held& held : held_) {
     if (held.row != nullptr) {
       hold_to(held, fixes_depth, memory);
@@ -343,25 +350,19 @@ void ShortcutBuilder::lay_out_checks() {
   const auto is_fresh = [&](const ValueCheck& check) {
     return std::ranges::find(from_.held, check) == from_.held.end();
   };
-  const auto as_pointer = [&](const Guard& guard) -> std::optional<ValueCheck> {
-    const Slot base = guard.registers.base;
-    if (guard.registers.index != no_slot || guard.span != 0 || guard.bias > max_slot_distance) {
-      return std::nullopt;
-    }
-    return ValueCheck{.bits = abi_.wrap(~Address{0}),
-                      .offset = -static_cast<std::int32_t>(guard.bias),
-                      .source = base,
-                      .column = cfa_column};
-  };
-  for (const Guard& guard : guards_) {
-    if (const std::optional<ValueCheck> pointer = as_pointer(guard)) {
-      pointers_.push_back(*pointer);
+  for (const Guard& guard : std::vector(guards_)) {
+    const std::int64_t offset = sign_extend(-guard.bias, abi_.address_size * 8U);
+    if (guard.registers.index == no_slot && guard.span == 0 && -max_slot_distance <= offset &&
+        offset <= max_slot_distance) {
+      pointers_.push_back({.bits = abi_.wrap(~Address{0}),
+                           .offset = static_cast<std::int32_t>(offset),
+                           .source = guard.registers.base,
+                           .column = cfa_column});
+      if (!is_fresh(pointers_.back())) {
+        std::erase(guards_, guard);
+      }
     }
   }
-  std::erase_if(guards_, [&](const Guard& guard) {
-    const std::optional<ValueCheck> pointer = as_pointer(guard);
-    return pointer && !is_fresh(*pointer);
-  });
   fresh_checks_ = {checks_.begin(), std::partition(checks_.begin(), checks_.end(), is_fresh)};
   const auto slots =
       std::partition(checks_.begin(), checks_.begin() + std::ssize(fresh_checks_),

@@ -9,12 +9,13 @@ namespace jitrig {
 class ShortcutBuilder {
 public:
   /// `registers` are the frame's own before the first instruction, and must stay so. `from` is its
-  /// shape then.
+  /// shape then. With `is_early`, the list has room for shortcuts that suit few visits.
   ShortcutBuilder(const Abi& abi, Judge& judge, const Activation& frame, const Shape& from,
-                  const RegisterSet& registers);
+                  const RegisterSet& registers, bool is_early);
 
   /// The frame's knowledge rests on this.
   void assume(const ValueCheck& check);
+  void assume_depth() { needs_depth_ = true; }
   void assume_entry(const Site& entry) { shortcut_.entry = entry.pc; }
   /// The judge has just compared the row of `site`.
   void note_judgement(const Site& site, const Subject& subject, const Note& note);
@@ -30,9 +31,8 @@ public:
   /// record them for itself, since this one may yet withdraw them.
   bool is_private() const { return is_private_; }
   bool counts_visits() const { return counts_visits_; }
-  bool has_seen_depths_vary() const { return depth_varies_; }
-  /// Works out the checks. `fixes_depth` ties the shortcut to this stack pointer.
-  void conclude(bool fixes_depth, Memory& memory);
+  /// Works out the checks.
+  void conclude(Memory& memory);
   /// After `conclude`: whether a shortcut can say all that the judgement rests on.
   bool is_whole() const { return is_whole_; }
   /// After `conclude`.
@@ -77,6 +77,7 @@ private:
   const Shape& from_;
   const RegisterSet& registers_;
   Slot sp_;
+  bool is_early_;
 
   const Site* judged_ = nullptr;
   std::array<Held, every_reader.size()> held_{};
@@ -86,6 +87,7 @@ private:
   Address lowest_safe_ = 0;
   bool is_private_ = false;
   bool counts_visits_ = false;
+  bool needs_depth_ = false;
   bool depth_varies_ = true;
 
   std::vector<Access> accesses_;

@@ -31,10 +31,9 @@ CallTracker::CallTracker(const Abi& abi, const ShapeTable& shapes, SlotMask pres
                     return parked_.returns_to(pc, sp);
                   }),
       sp_(abi.slot_of(abi.stack_pointer)), fp_(abi.slot_of(abi.frame_pointer)),
-      link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
-      sees_unchosen_code_(sees_unchosen_code), pushed_(static_cast<Address>(abi.pushed_by_call())),
-      preserved_(preserved), carried_(carried_slots(abi) | preserved |
-                                      slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)))) {
+      link_(abi.slot_of(abi.link_register)), sees_unchosen_code_(sees_unchosen_code),
+      pushed_(static_cast<Address>(abi.pushed_by_call())), preserved_(preserved),
+      carried_(carried_slots(abi) | preserved | slot_bit(abi.slot_of(abi.restored_if_ruled))) {
   push_unknown();
   stack_.top().is_first = true;
 }

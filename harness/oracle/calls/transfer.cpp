@@ -15,8 +15,7 @@ bool share_instance(const Site& one, const Site& other) {
 
 TransferClassifier::TransferClassifier(const Abi& abi, CallStack& stack, ParkedTest is_parked)
     : abi_(abi), stack_(stack), is_parked_(std::move(is_parked)),
-      link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
-      pushed_(static_cast<Address>(abi.pushed_by_call())) {}
+      link_(abi.slot_of(abi.link_register)), pushed_(static_cast<Address>(abi.pushed_by_call())) {}
 
 Transfer TransferClassifier::classify(const Site& from, const Site& to, Address sp,
                                       Machine& machine) const {

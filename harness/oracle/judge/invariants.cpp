@@ -82,9 +82,8 @@ void Invariants::start(const Abi& abi, const Subject& subject) {
   const auto add_slot = [&](Column column, Address address) {
     add(column, no_slot, sign_extend(address - frame.caller_sp, abi.address_size * 8U));
   };
-  const Slot link = abi.link_register ? abi.slot_of(*abi.link_register) : no_slot;
-  const SlotMask if_ruled =
-      slot_bit(sp) | slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)));
+  const Slot link = abi.slot_of(abi.link_register);
+  const SlotMask if_ruled = slot_bit(sp) | slot_bit(abi.slot_of(abi.restored_if_ruled));
   const SlotMask columns =
       ((subject.preserved | if_ruled) & frame.entry.known) | slot_bit(return_address_column);
   const AddressRange top = top_of_frame(abi, subject);

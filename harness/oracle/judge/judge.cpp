@@ -5,7 +5,7 @@
 namespace jitrig {
 
 Judge::Judge(const Abi& abi)
-    : abi_(abi), due_if_ruled_(slot_bit(abi.slot_of(abi.restored_if_ruled.value_or(~0U)))),
+    : abi_(abi), due_if_ruled_(slot_bit(abi.slot_of(abi.restored_if_ruled))),
       sp_(abi.slot_of(abi.stack_pointer)) {
   if (abi.registers.size() > cfa_column) {
     throw std::logic_error(abi.name + " lists more registers than the oracle has columns for");
@@ -95,7 +95,7 @@ SlotMask Judge::comparable_slots(const Subject& subject, const PreparedRow& row)
 
 SlotMask Judge::spared_scratch(const Subject& subject, const PreparedRow& row) {
   const SlotMask scratch = row.inputs() & ~subject.registers.known;
-  const SlotMask link = abi_.link_register ? slot_bit(abi_.slot_of(*abi_.link_register)) : 0;
+  const SlotMask link = slot_bit(abi_.slot_of(abi_.link_register));
   if (subject.view != View::from_callee || !subject.is_chosen || scratch == 0 ||
       (scratch & link) != 0) {
     return 0;

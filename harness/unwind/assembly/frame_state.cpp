@@ -14,8 +14,7 @@ constexpr std::size_t max_exact_store = 64;
 } // namespace
 
 FrameState::FrameState(const Abi& abi)
-    : abi_(&abi), sp_(abi.slot_of(abi.stack_pointer)),
-      link_(abi.link_register ? abi.slot_of(*abi.link_register) : no_slot),
+    : abi_(&abi), sp_(abi.slot_of(abi.stack_pointer)), link_(abi.slot_of(abi.link_register)),
       callee_saved_(abi.callee_saved_slots()), registers_(abi.registers.size()) {
   for_each_slot(callee_saved_, [&](Slot slot) {
     registers_[slot] = Value::entry(slot);
