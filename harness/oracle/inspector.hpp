@@ -132,7 +132,7 @@ private:
   OpeningRecorder openings_{abi_, scribe_};
   bool notes_calls_;
   std::unordered_set<std::size_t> noted_; ///< Hashes of the calls and vector faults told of.
-  std::array<RecentRevision, 64> recent_revisions_{};
+  std::array<RecentRevision, 256> recent_revisions_{};
 };
 
 } // namespace jitrig

@@ -30,7 +30,7 @@ unsigned room_for(const Shape& shape) {
 
 /// Most generated code runs only a few times, which cost less than making a shortcut would.
 bool is_new(const Site& site) {
-  static const std::uint64_t max_plain_visits = getenv("LAZY") ? atoi(getenv("LAZY")) : 2;
+  constexpr std::uint64_t max_plain_visits = 4;
   return site.is_unpublished && site.body().visits < max_plain_visits;
 }
 

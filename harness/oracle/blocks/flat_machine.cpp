@@ -7,13 +7,17 @@ namespace jitrig {
 
 FlatMachine::FlatMachine(const Layout& layout, const void* state, const std::uint8_t* const* window)
     : layout_(layout), state_(static_cast<const std::uint8_t*>(state)), window_(window) {
-  for_each_slot(~layout.computed, [&](Slot slot) {
-    const auto is_in = [&](SlotMask slots) { return (slots & slot_bit(slot)) != 0; };
-    places_[slot] = {is_in(layout.in_window) ? window_ : &state_, layout.offsets[slot],
-                     low_bits(!is_in(layout.readable) ? 0
-                              : is_in(layout.narrow)  ? 32
-                                                      : 64)};
+  for_each_slot(layout.readable & ~(layout.computed | layout.in_window), [&](Slot slot) {
+    ((layout.narrow & slot_bit(slot)) != 0 ? places_[slot].narrow : places_[slot].wide) =
+        state_ + layout.offsets[slot];
   });
+}
+
+[[gnu::noinline]] std::uint64_t FlatMachine::find_value(Slot slot) {
+  if ((layout_.in_window & slot_bit(slot)) != 0) {
+    return load<std::uint64_t>(*window_ + layout_.offsets[slot]);
+  }
+  return (layout_.computed & slot_bit(slot)) != 0 ? compute(slot) : 0;
 }
 
 FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {
@@ -25,7 +29,7 @@ FlatMachine::Batch FlatMachine::gather(SlotMask slots) const {
   return batch;
 }
 
-bool FlatMachine::extend_readable(AddressRange range) {
+[[gnu::noinline]] bool FlatMachine::extend_readable(AddressRange range) {
   constexpr Address page_size = 4096;
   if (const std::uint64_t version = layout_.map_version.load(std::memory_order_relaxed);
       version != map_version_) {
@@ -58,7 +62,8 @@ bool FlatMachine::extend_readable(AddressRange range) {
   return true;
 }
 
-const std::uint8_t* FlatMachine::with_windows(AddressRange range, const std::uint8_t* bytes) {
+[[gnu::noinline]] const std::uint8_t* FlatMachine::with_windows(AddressRange range,
+                                                                const std::uint8_t* bytes) {
   copy_.assign(bytes, bytes + range.size());
   show_windows(range.begin, copy_);
   return copy_.data();

@@ -33,8 +33,11 @@ public:
   const Company& company() const { return layout_.company; }
 
   [[gnu::always_inline]] std::uint64_t value(Slot slot) final {
+    // A load wider than the register would have to wait for the engine's latest store to it.
     const Place& place = places_[slot];
-    return place.base != nullptr ? place.read() : compute(slot);
+    return place.wide != nullptr     ? load<std::uint64_t>(place.wide)
+           : place.narrow != nullptr ? load<std::uint32_t>(place.narrow)
+                                     : find_value(slot);
   }
   [[gnu::always_inline]] SlotMask copy_registers(SlotMask wanted,
                                                  std::span<std::uint64_t> into) final {
@@ -95,16 +98,10 @@ protected:
   virtual void show_windows(Address address, std::span<std::uint8_t> copy) = 0;
 
 private:
+  /// Where a register always lies, by its size. Both are null for one that moves or is computed.
   struct Place {
-    const std::uint8_t* const* base = nullptr; ///< Null for a register that is computed.
-    std::ptrdiff_t offset = 0;
-    std::uint64_t bits = 0;
-
-    [[gnu::always_inline]] std::uint64_t read() const {
-      // A wider load would have to wait for the engine's latest store to it.
-      return bits == low_bits(32) ? load<std::uint32_t>(*base + offset)
-                                  : load<std::uint64_t>(*base + offset) & bits;
-    }
+    const std::uint8_t* wide = nullptr;
+    const std::uint8_t* narrow = nullptr;
   };
 
   /// A register that always lies at the same place in the engine's state.
@@ -145,6 +142,7 @@ private:
       visit(slot, value(slot));
     }
   }
+  std::uint64_t find_value(Slot slot);
   Batch gather(SlotMask slots) const;
   bool extend_readable(AddressRange range);
   const std::uint8_t* with_windows(AddressRange range, const std::uint8_t* bytes);

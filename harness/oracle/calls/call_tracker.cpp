@@ -85,7 +85,7 @@ void CallTracker::act(const Transfer& transfer, Site& from, Site& to, Address sp
     }
   };
   if ((transfer.kind == Transfer::Kind::jump || transfer.kind == Transfer::Kind::possible_call) &&
-      frame.peek().sight == Sight::exact) {
+      frame.peek().provenance.trusts_stores()) {
     revise_top(Revision::Kind::handed_over);
   }
   switch (transfer.kind) {
@@ -166,7 +166,7 @@ void CallTracker::follow_moved_return_address(Address sp, Machine& machine) {
     }
     if (stored == frame.return_address) {
       if (slot + pushed_ != frame.caller_sp) {
-        frame.knowledge().lose_sight(Sight::blind);
+        revise_top(Revision::Kind::rebuilt);
         frame.caller_sp = slot + pushed_;
       }
       return;

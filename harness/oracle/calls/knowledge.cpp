@@ -38,6 +38,9 @@ void Knowledge::revise(const Abi& abi, const Revision& revision, Address caller_
   case Revision::Kind::registers_lost:
     provenance.forget_registers();
     break;
+  case Revision::Kind::rebuilt:
+    sight = Sight::blind;
+    break;
   case Revision::Kind::cut_short:
     provenance.give_up();
     signed_known = false;

@@ -13,6 +13,7 @@ struct Revision {
     callee_saved,   ///< A callee that was not followed may have saved registers for the frame.
     handed_over,    ///< A jump led to other code, for which the frame may have been built.
     registers_lost, ///< Control came back by an unusual way.
+    rebuilt,        ///< Its return address is found elsewhere, so its slots say nothing.
     cut_short,      ///< An instruction whose effects were applied in advance did not complete.
   };
 

@@ -52,6 +52,7 @@ public:
   void confirm(SlotMask restored, Slot link, Address lowest);
   /// These origins reach the stack only by stores that are followed.
   void trust_stores_of(SlotMask origins) { unstored_ = origins; }
+  bool trusts_stores() const { return unstored_ != 0; }
   /// From here on nothing is refuted.
   void give_up() {
     escaped_ = all_slots;

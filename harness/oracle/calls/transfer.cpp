@@ -17,8 +17,8 @@ TransferClassifier::TransferClassifier(const Abi& abi, CallStack& stack, ParkedT
     : abi_(abi), stack_(stack), is_parked_(std::move(is_parked)),
       link_(abi.slot_of(abi.link_register)), pushed_(static_cast<Address>(abi.pushed_by_call())) {}
 
-Transfer TransferClassifier::classify(const Site& from, const Site& to, Address sp,
-                                      Machine& machine) const {
+[[gnu::flatten]] Transfer TransferClassifier::classify(const Site& from, const Site& to, Address sp,
+                                                       Machine& machine) const {
   const bool falls_through = to.pc == from.after() && !to.starts_function;
   switch (from.flow) {
   case Flow::next:
@@ -142,8 +142,8 @@ Transfer TransferClassifier::after_jump(const Site& jump, const Site& to, Addres
 
 /// The frame has loaded a stack pointer that is none of its own. It goes on with that, unless the
 /// transfer leads to a frame that we hold, or to code that it would not share its frame with.
-Transfer TransferClassifier::while_away(const Site& jump, const Site& to, Address sp,
-                                        Machine& machine) const {
+[[gnu::noinline]] Transfer TransferClassifier::while_away(const Site& jump, const Site& to,
+                                                          Address sp, Machine& machine) const {
   const Activation& frame = stack_.top();
   const bool is_return = jump.flow == Flow::ret;
   if (frame.has_loaded_sp || is_return) {
@@ -192,7 +192,8 @@ bool TransferClassifier::stays_in_frame(const Site& jump, const Site& to, Addres
 }
 
 /// With the stack as it was on entry, it is a tail call unless the return address is gone.
-bool TransferClassifier::keeps_return_address(const Site& jump, Machine& machine) const {
+[[gnu::noinline]] bool TransferClassifier::keeps_return_address(const Site& jump,
+                                                                Machine& machine) const {
   Activation& frame = stack_.top();
   const auto is_it = [&](std::uint64_t value) {
     return ((abi_.wrap(value + abi_.return_address_offset) ^ frame.return_address) &
@@ -274,7 +275,8 @@ bool TransferClassifier::has_popped_return_address(Address sp) const {
   return caller.has_truth() && !caller.is_away() && sp + pushed_ < caller.caller_sp;
 }
 
-Transfer TransferClassifier::out_of_frame(const Site& to, Address sp, Machine& machine) const {
+[[gnu::noinline]] Transfer TransferClassifier::out_of_frame(const Site& to, Address sp,
+                                                            Machine& machine) const {
   if (has_popped_return_address(sp)) {
     return {TransferKind::landing, stack_.depth() - 2};
   }
