@@ -269,8 +269,8 @@ void Inspector::revise(Activation& frame, const Revision& revision) {
     const bool is_jump =
         revision.kind == Revision::Kind::tail_call || revision.kind == Revision::Kind::handed_over;
     recent = {frame.shape, revision,
-              oracle_.shapes.find(std::move(revised), shape_caller_sp,
-                                  is_jump ? frame.shape->held : std::vector<ValueCheck>())};
+              oracle_.shapes.find(revised, shape_caller_sp,
+                                  is_jump ? frame.shape->held : std::span<const ValueCheck>())};
   }
   frame.shape = recent.after;
 }

@@ -443,8 +443,7 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   std::erase_if(held, [&](const ValueCheck& check) {
     return check.source != no_slot && !oracle_.shapes.survives_calls(check);
   });
-  caller.shape = builder.shortcut().to =
-      oracle_.shapes.find(from.knowledge, shape_caller_sp, std::move(held));
+  caller.shape = builder.shortcut().to = oracle_.shapes.find(from.knowledge, shape_caller_sp, held);
   if (is_settled(call)) {
     remember(list, *call.instance, builder, caller, registers);
   }

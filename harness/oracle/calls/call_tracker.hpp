@@ -102,9 +102,12 @@ private:
   }
   template <typename AnyMachine>
   [[gnu::noinline]] void follow_jump(Site& from, Site& to, Address sp, AnyMachine& machine) {
-    if (!has_just_switched_ &&
-        classifier_.is_plain_tail_call(stack_.top(), from, to, sp, machine)) {
+    const Activation& frame = stack_.top();
+    if (!has_just_switched_ && classifier_.is_plain_tail_call(frame, from, to, sp, machine)) {
       start_tail_call(to, machine);
+      note_sight(to);
+    } else if (!has_just_switched_ &&
+               classifier_.repeats_possible_call(frame, from, to, sp, machine)) {
       note_sight(to);
     } else {
       follow_otherwise(from, to, sp, machine);

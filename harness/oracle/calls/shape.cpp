@@ -23,7 +23,7 @@ ShapeTable::ShapeTable(const Abi& abi, SlotMask preserved) : abi_(abi), preserve
   for (Slot link = 0; link <= max_slots; ++link) {
     Knowledge knowledge;
     knowledge.start(abi, preserved, link < abi.registers.size() ? link : no_slot, shape_caller_sp);
-    entries_[link] = find(std::move(knowledge), shape_caller_sp, held);
+    entries_[link] = find(knowledge, shape_caller_sp, held);
   }
 }
 
@@ -42,16 +42,17 @@ std::size_t ShapeTable::Hash::operator()(const Shape* shape) const {
   return hash;
 }
 
-const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
-                              std::vector<ValueCheck> held) {
-  knowledge.lose_sight(knowledge.sight);
-  knowledge.provenance.move_homes(shape_caller_sp - caller_sp);
-  knowledge.provenance.normalise(preserved_);
-  Shape wanted{.knowledge = std::move(knowledge), .held = std::move(held)};
-  if (const auto found = index_.find(&wanted); found != index_.end()) {
+const Shape* ShapeTable::find(const Knowledge& knowledge, Address caller_sp,
+                              std::span<const ValueCheck> held) {
+  wanted_.knowledge = knowledge;
+  wanted_.knowledge.lose_sight(knowledge.sight);
+  wanted_.knowledge.provenance.move_homes(shape_caller_sp - caller_sp);
+  wanted_.knowledge.provenance.normalise(preserved_);
+  wanted_.held.assign(held.begin(), held.end());
+  if (const auto found = index_.find(&wanted_); found != index_.end()) {
     return *found;
   }
-  Shape& shape = shapes_.emplace_back(std::move(wanted));
+  Shape& shape = shapes_.emplace_back(wanted_);
   index_.insert(&shape);
   shape.held_slots = {
       {std::ranges::find(shape.held, no_slot, &ValueCheck::source), shape.held.end()},
@@ -62,10 +63,10 @@ const Shape* ShapeTable::find(Knowledge knowledge, Address caller_sp,
     }
   }
   const Sight sight = shape.knowledge.sight;
-  const auto with_sight = [&](Sight other, const std::vector<ValueCheck>& still_held) {
+  const auto with_sight = [&](Sight other, std::span<const ValueCheck> still_held) {
     Knowledge changed = shape.knowledge;
     changed.sight = other;
-    return find(std::move(changed), shape_caller_sp, still_held);
+    return find(changed, shape_caller_sp, still_held);
   };
   shape.unverified = shape.held.empty() ? &shape : with_sight(sight, {});
   std::vector<ValueCheck> lasting = shape.held;

@@ -102,7 +102,8 @@ public:
   /// `preserved` is every register that any function may preserve.
   ShapeTable(const Abi& abi, SlotMask preserved);
 
-  const Shape* find(Knowledge knowledge, Address caller_sp, std::vector<ValueCheck> held = {});
+  const Shape* find(const Knowledge& knowledge, Address caller_sp,
+                    std::span<const ValueCheck> held = {});
   /// Needs no lock. `link` may be `no_slot`.
   const Shape* on_entry(Slot link) const { return entries_[std::min(link, max_slots)]; }
   /// Whether it is of a register that a callee must leave as it is.
@@ -120,6 +121,7 @@ private:
 
   const Abi& abi_;
   SlotMask preserved_;
+  Shape wanted_; ///< Kept for its memory.
   std::deque<Shape> shapes_;
   std::unordered_set<const Shape*, Hash, Equal> index_;
   std::array<const Shape*, max_slots + 1> entries_{};

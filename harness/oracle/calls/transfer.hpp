@@ -63,12 +63,31 @@ public:
   }
   /// And one to another function with the stack as it was on entry, as from a PLT.
   template <typename AnyMachine>
-  bool is_plain_tail_call(const Activation& frame, const Site& from, const Site& to, Address sp,
-                          AnyMachine& machine) const {
+  [[gnu::always_inline]] bool is_plain_tail_call(const Activation& frame, const Site& from,
+                                                 const Site& to, Address sp,
+                                                 AnyMachine& machine) const {
     return is_plain_jump(frame, from, to) && to.starts_function && from.instance != to.instance &&
            sp + pushed_ == frame.caller_sp && !frame.has_loaded_sp &&
            frame.return_address != from.after() &&
            entry_return_address(link_, sp, machine) == frame.return_address;
+  }
+
+  /// And one that goes on in a possible call, as all do in code that never calls. It tells nothing
+  /// that the first did not.
+  template <typename AnyMachine>
+  [[gnu::always_inline]] bool repeats_possible_call(const Activation& frame, const Site& from,
+                                                    const Site& to, Address sp,
+                                                    AnyMachine& machine) const {
+    if (link_ != no_slot || frame.possible_calls.empty() || !is_local_jump(frame, from, to)) {
+      return false;
+    }
+    const Activation::PossibleCall& call = frame.possible_calls.back();
+    return call.caller_sp == sp + pushed_ && call.caller_sp < frame.caller_sp &&
+           call.from->flow != Flow::call && frame.lowest_level <= sp && sp <= frame.highest_level &&
+           !frame.has_loaded_sp && !frame.peek().provenance.trusts_stores() &&
+           entry_return_address(no_slot, sp, machine) == call.return_address &&
+           entry_return_address(no_slot, frame.caller_sp - pushed_, machine) ==
+               frame.return_address;
   }
 
   /// The depth of the frame that would return to here; zero for none.
@@ -91,11 +110,15 @@ public:
   }
 
 private:
-  /// It can be no kind of return.
-  static bool is_plain_jump(const Activation& frame, const Site& from, const Site& to) {
+  /// It can be no return from the frame.
+  static bool is_local_jump(const Activation& frame, const Site& from, const Site& to) {
     return from.flow == Flow::jump && !from.acts_as_call.load(std::memory_order_relaxed) &&
            !from.ends_generated_function && frame.has_truth() && !frame.is_away() &&
-           frame.return_address != to.pc && frame.possible_calls.empty();
+           frame.return_address != to.pc;
+  }
+  /// Nor from a possible call.
+  static bool is_plain_jump(const Activation& frame, const Site& from, const Site& to) {
+    return is_local_jump(frame, from, to) && frame.possible_calls.empty();
   }
   Transfer after_call(const Site& call, const Site& to, Address sp, Machine& machine) const;
   Transfer after_jump(const Site& jump, const Site& to, Address sp, Machine& machine) const;
