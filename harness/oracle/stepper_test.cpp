@@ -36,8 +36,12 @@ public:
     oracle_.instances.verify(*oracle_.instances.at(function), function, thread);
   }
   std::vector<Truth> truths_at(Address offset) const {
+    Bytes packed;
+    for (const record::PackedObservation& each : journal.all<record::PackedObservation>()) {
+      packed.insert(packed.end(), each.bytes.begin(), each.bytes.end());
+    }
     std::vector<Truth> truths;
-    for (const record::Observation& observation : journal.all<record::Observation>()) {
+    for (const record::Observation& observation : unpack_observations(packed)) {
       if (observation.spot.offset == offset) {
         truths.push_back(observation.frame->truth);
       }

@@ -4,40 +4,26 @@
 
 namespace jitrig {
 
-TEST_CASE("observations cross whole, and one that is cut short is an error") {
+TEST_CASE("records cross whole, and one that is cut short is an error") {
   const Abi& abi = find_target("x86_64")->abi;
-  using Frame = record::Observation::Frame;
-  const auto observe = [&](Id id, Address caller_sp) {
-    const Truth truth{.kind = Truth::Kind::called,
-                      .caller_sp = caller_sp,
-                      .entry = TargetRegisters(abi.registers.size())};
-    record::Observation observation{
-        .id = id,
-        .spot = {.instance = 7, .offset = id, .view = View::from_callee},
-        .registers = TargetRegisters(abi.registers.size()),
-        .frame = std::make_shared<Frame>(Frame{1, truth, {{caller_sp - 2, {1, 2}}}}),
-        .knowledge = std::make_shared<Knowledge>()};
-    observation.registers[3] = ~id;
-    return observation;
-  };
-  const std::array sent{observe(1, 0x8000), observe(2, 0x8000), observe(3, 0x9000)};
+  const std::array sent{record::Patch{7, 1, {{0x10, {1, 2}}, {0x40, {3}}}},
+                        record::Patch{8, 2, {}}};
   MessageWriter writer;
   Bytes bytes;
-  for (const record::Observation& observation : sent) {
-    writer.append(Record(observation), bytes);
+  for (const record::Patch& patch : sent) {
+    writer.append(Record(patch), bytes);
   }
 
   MessageReader reader;
   ByteView rest = bytes;
-  for (const record::Observation& observation : sent) {
-    const auto read = std::get<record::Observation>(std::get<Record>(reader.read(rest, abi)));
-    CHECK(read.spot.offset == observation.spot.offset);
-    CHECK(read.registers == observation.registers);
-    CHECK(*read.frame == *observation.frame);
+  for (const record::Patch& patch : sent) {
+    const auto read = std::get<record::Patch>(std::get<Record>(reader.read(rest, abi)));
+    CHECK(read.instance == patch.instance);
+    CHECK(read.changes == patch.changes);
   }
   CHECK(rest.empty());
 
-  for (std::size_t size = 1; size < bytes.size() / 4; ++size) {
+  for (std::size_t size = 1; size < bytes.size() / 2; ++size) {
     ByteView part = ByteView(bytes).first(size);
     CHECK_THROWS_AS(reader.read(part, abi), Error);
   }

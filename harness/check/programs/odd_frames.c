@@ -98,6 +98,13 @@ FUNCTION(optimised, LINK "sub $64, %rsp; call rebuilder; ud2");
 FUNCTION(rebuilder, LINK "mov (%rbp), %rbp; mov %rbp, %rsp; sub $128, %rsp; push $0; push %rbp;"
                          "mov %rsp, %rbp; nop; call finish; ud2");
 
+// As in SBCL, the caller makes the link, and the callee moves its return address there.
+#define MOVED_ADDRESS "8-3*" TEXT(SLIP) "(%rbp)"
+FUNCTION(link_maker,
+         LINK "sub $16, %rsp; mov %rbp, (%rsp); mov %rsp, %rbp; call link_taker;" UNLINK);
+FUNCTION(link_taker, "pop " MOVED_ADDRESS "; sub $32, %rsp; call leaf; mov " MOVED_ADDRESS ", %rax;"
+                     "mov %rax, 8(%rbp); mov %rbp, %rsp; pop %rbp; ret");
+
 static sigjmp_buf done;
 extern char after_wrapper[];
 
@@ -149,6 +156,7 @@ static void run(const char* word) {
               {"clobber", guard, clobberer},
               {"reuse", guard, trampoline},
               {"rebuild", optimised},
+              {"link", link_maker},
               {"spill", guard, spiller},
               {"restore", guard, restorer}};
   for (size_t way = 0; way < sizeof ways / sizeof *ways; ++way) {

@@ -3,6 +3,16 @@
 #include <stdexcept>
 
 namespace jitrig {
+namespace {
+
+/// One of a frame chain. What cannot be read is zero.
+struct Link {
+  Address return_address = 0;
+  Address next = 0;
+  Address end = 0;
+};
+
+} // namespace
 
 Judge::Judge(const Abi& abi)
     : abi_(abi), due_if_ruled_(slot_bit(abi.slot_of(abi.restored_if_ruled))),
@@ -39,27 +49,48 @@ bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& r
          !(subject.is_chosen && known.provenance.refutes(return_address_column, place));
 }
 
-bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) {
+bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) const {
+  const Truth& frame = subject.frame;
   const Slot head = static_cast<Slot>(std::countr_zero(chain.row().claims));
-  const AddressRange frame{subject.registers.values[sp_], subject.frame.caller_sp + 1};
-  if (!frame.contains(subject.registers.values[head])) {
+  const AddressRange own{subject.registers.values[sp_], frame.caller_sp + 1};
+  const std::optional<Address> given = frame.entry.get(head);
+  const auto may_be_own = [&](Address at) { return own.contains(at) || at == given; };
+  const Address first = subject.registers.values[head];
+  if (!may_be_own(first)) {
     return false;
   }
   RegisterSet registers = subject.registers;
-  Recovered link;
-  // Each link lies above the one before, so the walk ends.
-  for (Address at = registers.values[head]; frame.contains(at);) {
+  const auto read_link = [&](Address at) {
+    registers.values[head] = at;
+    Recovered link;
     chain.evaluate(registers, subject.pc, subject.machine, link);
     const std::optional<Address> stored = link.values.get(return_address_column);
-    const Address next = link.values.get(head).value_or(0);
-    if (stored && chain.resume_address(*stored) == subject.frame.return_address &&
-        next == subject.frame.entry.get(head)) {
-      return at != subject.registers.values[head];
+    return Link{stored ? chain.resume_address(*stored) : 0, link.values.get(head).value_or(0),
+                link.cfa};
+  };
+  // A caller may make its callee's link, as in SBCL. The head on entry is then not the caller's
+  // own.
+  const auto was_given_link = [&] {
+    const Link link = read_link(*given);
+    const Truth::Outer& outer = frame.outer;
+    const bool is_callers = link.return_address == outer.return_address &&
+                            link.next == outer.frame_pointer && link.end == outer.caller_sp;
+    return !abi_.link_register && link.end >= frame.caller_sp && !is_callers &&
+           (*given == frame.caller_sp || link.return_address == frame.return_address);
+  };
+  // Each link lies above the one before, so the walk ends.
+  for (Address at = first; may_be_own(at);) {
+    const Link link = read_link(at);
+    if (link.return_address == frame.return_address && link.next == given) {
+      return at != first;
     }
-    if (next <= at) {
+    if (link.next <= at) {
       break;
     }
-    registers.values[head] = at = next;
+    if (link.return_address == frame.return_address && given && was_given_link()) {
+      return true;
+    }
+    at = link.next;
   }
   return false;
 }

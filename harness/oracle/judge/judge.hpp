@@ -51,8 +51,9 @@ public:
   /// Returns the wrong columns. Without a row, that is the CFA's.
   SlotMask compare(const Subject& subject, const PreparedRow* row);
   /// Whether the chain comes to the frame's own link by way of others. Code may build frames that
-  /// no call instruction shows, as an interpreter does for the functions that it runs.
-  bool passes_through_own_links(const Subject& subject, const PreparedRow& chain);
+  /// no call instruction shows, as an interpreter does for the functions that it runs. Or whether
+  /// it gives the right callers from a link that the caller made.
+  bool passes_through_own_links(const Subject& subject, const PreparedRow& chain) const;
   /// The registers that a row is held to.
   SlotMask comparable_slots(const Subject& subject, const PreparedRow& row);
   Address true_cfa(const Truth& frame) const {
