@@ -54,18 +54,6 @@ void jitrig_qemu_forget_code(uint64_t start, uint64_t size) {
   }
 }
 
-// The plugin takes QEMU's lock often, and mostly for less time than a thread takes to fall asleep.
-WRAP(int, pthread_mutex_lock, pthread_mutex_t* mutex) {
-  enum { max_tries = 200 };
-  for (int tries = 0; events && tries < max_tries; ++tries) {
-    if (pthread_mutex_trylock(mutex) == 0) {
-      return 0;
-    }
-    cpu_relax();
-  }
-  return __real_pthread_mutex_lock(mutex);
-}
-
 void jitrig_qemu_lock(void) { mmap_lock(); }
 void jitrig_qemu_unlock(void) { mmap_unlock(); }
 
