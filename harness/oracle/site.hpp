@@ -17,6 +17,7 @@ struct Site;
 struct ShortcutList {
   std::atomic<const Shortcut*> newest = nullptr;
   std::atomic<std::uint16_t> misfits = 0; ///< Searches that gave up detail for failing a test.
+  std::uint8_t plain_visits = 0;          ///< That made no shortcut. Only under the lock.
 };
 
 /// An unwinder's answer.

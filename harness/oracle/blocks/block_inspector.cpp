@@ -28,10 +28,13 @@ unsigned room_for(const Shape& shape) {
   }
 }
 
-/// Most generated code runs only a few times, which cost less than making a shortcut would.
-bool is_new(const Site& site) {
-  constexpr std::uint64_t max_plain_visits = 4;
-  return site.is_unpublished && site.body().visits < max_plain_visits;
+/// Most generated code runs only a few times, which cost less than making a shortcut would. Needs
+/// the lock.
+bool take_plain_visit(ShortcutList& list, const Site& site) {
+  constexpr std::uint8_t max_plain_visits = 4;
+  const bool is_plain = site.is_unpublished && list.plain_visits < max_plain_visits;
+  list.plain_visits += is_plain ? 1 : 0;
+  return is_plain;
 }
 
 unsigned length_of(const Shortcut* newest) { return newest != nullptr ? newest->rank : 0; }
@@ -226,7 +229,8 @@ void BlockInspector::reread_and_run(Segment& segment, Address sp, Address given)
 
   const Locked locked(lock_);
   const bool is_unseen = frame.peek().sight == Sight::unseen;
-  if (is_interrupted || (is_new(*segment.first) && !is_unseen)) {
+  const bool is_plain = take_plain_visit(segment, *segment.first);
+  if (is_interrupted || (is_plain && !is_unseen)) {
     current_ = &segment;
     shape_before_ = nullptr;
     knowledge_before_ = frame.knowledge();
@@ -427,7 +431,8 @@ bool BlockInspector::check_call_site(std::size_t depth, Machine& machine) {
   }
 
   const Locked locked(lock_);
-  if (is_new(call)) {
+  const bool is_plain = take_plain_visit(list, call);
+  if (is_plain) {
     return Inspector::check_call_site(depth, machine);
   }
   const Shape& from = shape_of(caller);
@@ -456,7 +461,9 @@ void BlockInspector::on_withdrawn(Site& site) {
     return;
   }
   ++body.withdrawals;
+  bool had_shortcuts = false;
   const auto clear = [&](ShortcutList& list) {
+    had_shortcuts |= count_shortcuts(list) != 0;
     list.newest = nullptr;
     own_lists_.erase(&list);
   };
@@ -478,7 +485,9 @@ void BlockInspector::on_withdrawn(Site& site) {
       oracle_.sites.plan_again(*first);
     }
   }
-  ShortcutCache::expire_all();
+  if (had_shortcuts) {
+    ShortcutCache::expire_all();
+  }
 }
 
 void BlockInspector::keep_sites(InUse& in_use) {
