@@ -2,8 +2,6 @@
 
 #include "targets/bytes.hpp"
 
-#include <sys/mman.h>
-
 #include <map>
 #include <mutex>
 #include <vector>
@@ -21,9 +19,8 @@ constexpr bool is_sanitized = false;
 #endif
 
 class DenseMemory final : public std::pmr::memory_resource {
-  static constexpr std::size_t huge_page_size = std::size_t{1} << 21U;
-  /// Enough for a short process, which should not pay for clearing a huge page.
-  static constexpr std::size_t first_chunk_size = std::size_t{1} << 19U;
+  /// Huge pages would cost more to clear than they save, at least in a virtual machine.
+  static constexpr std::size_t chunk_size = std::size_t{1} << 20U;
 
   void* do_allocate(std::size_t wanted, std::size_t /*alignment*/) override {
     const std::size_t size = align_up(wanted, cache_line_size);
@@ -47,12 +44,8 @@ class DenseMemory final : public std::pmr::memory_resource {
   bool do_is_equal(const memory_resource& other) const noexcept override { return this == &other; }
 
   void add_chunk(std::size_t least) {
-    const bool is_first = rest_.data() == nullptr && least <= first_chunk_size;
-    const std::size_t size = is_first ? first_chunk_size : align_up(least, huge_page_size);
-    void* chunk = operator new(size, std::align_val_t{is_first ? cache_line_size : huge_page_size});
-    if (!is_first) {
-      madvise(chunk, size, MADV_HUGEPAGE);
-    }
+    const std::size_t size = std::max(least, chunk_size);
+    void* chunk = operator new(size, std::align_val_t{cache_line_size});
     rest_ = {static_cast<std::byte*>(chunk), size};
   }
 
