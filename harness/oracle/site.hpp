@@ -83,9 +83,8 @@ struct Segment : ShortcutList {
   /// By shortcuts, in code that is only observed.
   std::atomic<std::uint64_t> unreported_visits = 0;
   std::atomic<bool> has_run_without_truth = false;
-  std::atomic<bool> is_hot = false; ///< It has run often.
-  RegisterSum given{};              ///< To its probe, as what most often needs a guard.
-  SlotMask watched = 0;             ///< After its last step. No other writes such a register.
+  RegisterSum given{};  ///< To its probe, as what most often needs a guard.
+  SlotMask watched = 0; ///< After its last step. No other writes such a register.
   std::span<const Step> steps{};
   Segment* next_alike = nullptr; ///< Starts at the same site.
 };

@@ -140,18 +140,13 @@ void BlockInspector::take(const Shortcut& shortcut, Segment& segment, Activation
 }
 
 /// Its block is planned again, since it may now need fewer probes.
-[[gnu::noinline]] void BlockInspector::note_hot(ShortcutCache::Entry& entry) {
-  Segment* segment = entry.shortcut.load()->counted;
-  cache_.take_visits(entry);
-  if (segment != nullptr && !segment->is_hot.exchange(true, std::memory_order_relaxed)) {
-    const Locked locked(lock_);
-    const Site& last = *segment->steps.back().site;
-    SiteBody& body = last.body();
-    if (!body.is_hot && !last.stale &&
-        ((body.computed | body.loaded) & last.instance->preserved) != 0) {
-      body.is_hot = true;
-      oracle_.sites.plan_again(last);
-    }
+void BlockInspector::note_hot(const Segment& segment) {
+  const Site& last = *segment.steps.back().site;
+  SiteBody& body = last.body();
+  if (!body.is_hot && !last.stale &&
+      ((body.computed | body.loaded) & last.instance->preserved) != 0) {
+    body.is_hot = true;
+    oracle_.sites.plan_again(last);
   }
 }
 

@@ -97,15 +97,13 @@ private:
                                      Activation& frame) {
     current_ = &segment;
     shape_before_ = std::exchange(frame.shape, entry.to);
-    if (ShortcutCache::count(entry)) [[unlikely]] {
-      note_hot(entry);
-    }
+    cache_.count(entry);
   }
   void reread_and_run(Segment& segment, Address sp, Address given);
   void run_first(Segment& segment, Address sp, Address given);
   void run_first_with_tests(Segment& segment, ShortcutCache::Entry* entry);
   void run_with_tests(Segment& segment, ShortcutCache::Entry& entry);
-  void note_hot(ShortcutCache::Entry& entry);
+  void note_hot(const Segment& segment);
   void run_otherwise(Segment& segment);
   void take(const Shortcut& shortcut, Segment& segment, Activation& frame);
   const Shape& shape_of(Activation& frame);
@@ -147,7 +145,7 @@ private:
   std::uint64_t latest_look_ = 0;
   const Segment* current_ = nullptr;
   const Shape* shape_before_ = nullptr;
-  ShortcutCache cache_{abi_, lock_, scribe_};
+  ShortcutCache cache_{abi_, lock_, scribe_, [this](const Segment& segment) { note_hot(segment); }};
   std::vector<CutTransfer> cut_transfers_;
   ShortcutTester tester_;
   std::unordered_map<const ShortcutList*, OwnList> own_lists_;

@@ -4,8 +4,9 @@
 
 namespace jitrig {
 
-ShortcutCache::ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe)
-    : abi_(abi), lock_(lock), scribe_(scribe) {
+ShortcutCache::ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe,
+                             HotListener on_hot)
+    : abi_(abi), lock_(lock), scribe_(scribe), on_hot_(std::move(on_hot)) {
   resize(min_size);
 }
 
@@ -72,10 +73,17 @@ void ShortcutCache::add(const Search& search, const Shortcut& shortcut) {
 void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
   /// A process that is killed loses this from its count, and what the entries hold.
   constexpr std::int64_t checks_between_reports = 1 << 22;
-  if (shortcut.counted != nullptr &&
-      shortcut.counted->unreported_visits.fetch_add(visits, std::memory_order_relaxed) == 0) {
-    const Locked locked(lock_);
-    scribe_.count_visits_of(*shortcut.counted);
+  if (Segment* segment = shortcut.counted) {
+    const std::uint64_t before =
+        segment->unreported_visits.fetch_add(visits, std::memory_order_relaxed);
+    if (before == 0) {
+      const Locked locked(lock_);
+      scribe_.count_visits_of(*segment);
+    }
+    if (before < hot_visits && before + visits >= hot_visits) {
+      const Locked locked(lock_);
+      on_hot_(*segment);
+    }
   }
   const std::int64_t checks = checks_.load(std::memory_order_relaxed) +
                               static_cast<std::int64_t>(visits * shortcut.instructions);
@@ -86,7 +94,7 @@ void ShortcutCache::count(const Shortcut& shortcut, std::uint64_t visits) {
   }
 }
 
-void ShortcutCache::take_visits(Entry& entry) {
+[[gnu::noinline]] void ShortcutCache::take_visits(Entry& entry) {
   if (const std::uint64_t visits = entry.visits.load(std::memory_order_relaxed); visits != 0) {
     entry.visits.store(0, std::memory_order_relaxed);
     count(*entry.shortcut, visits);

@@ -4,6 +4,8 @@
 #include "harness/oracle/process_lock.hpp"
 #include "harness/oracle/scribe.hpp"
 
+#include <functional>
+
 namespace jitrig {
 
 /// Where one thread's searches of shortcut lists have led, so that the next need not be made. It
@@ -36,7 +38,10 @@ public:
   };
   static_assert(sizeof(Entry) == cache_line_size);
 
-  ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe);
+  /// It is told, with the lock held, of a segment that is only observed and has run often.
+  using HotListener = std::function<void(const Segment&)>;
+
+  ShortcutCache(const Abi& abi, const ProcessLock& lock, Scribe& scribe, HotListener on_hot);
 
   /// Null if only a search can tell.
   [[gnu::always_inline]] Entry* find(const ShortcutList& list, const Shape* shape) {
@@ -67,13 +72,13 @@ public:
   };
   void add(const Search& search, const Shortcut& shortcut);
 
-  /// Returns whether the entry is hot, and must be given to `take_visits`.
-  [[gnu::always_inline]] static bool count(Entry& entry) {
+  [[gnu::always_inline]] void count(Entry& entry) {
     const auto more = static_cast<std::uint16_t>(entry.visits.load(std::memory_order_relaxed) + 1);
     entry.visits.store(more, std::memory_order_relaxed);
-    return more == hot_visits;
+    if (more == hot_visits) [[unlikely]] {
+      take_visits(entry);
+    }
   }
-  void take_visits(Entry& entry);
   void count(const Shortcut& shortcut, std::uint64_t visits);
   /// Gives the scribe the visits so far. Any thread may, with the lock.
   void report_visits();
@@ -89,7 +94,7 @@ private:
   static constexpr std::size_t min_size = 256;
   static constexpr std::size_t max_size = 65'536;
   /// As many as repay translating a block again.
-  static constexpr std::uint16_t hot_visits = 16'384;
+  static constexpr std::uint16_t hot_visits = 4096;
 
   [[gnu::always_inline]] Entry& place_of(std::uintptr_t key, const Shape* shape) {
     const std::uintptr_t offset = (key + reinterpret_cast<std::uintptr_t>(shape)) & offset_mask_;
@@ -97,6 +102,7 @@ private:
   }
   Digest digest(const Search& search, const Shortcut& shortcut) const;
   void fill(Entry& entry, const Digest& digest, const Shortcut* shortcut);
+  void take_visits(Entry& entry);
   void report_checks();
   void resize(std::size_t size);
 
@@ -109,6 +115,7 @@ private:
   const Abi& abi_;
   const ProcessLock& lock_;
   Scribe& scribe_;
+  HotListener on_hot_;
 };
 
 } // namespace jitrig

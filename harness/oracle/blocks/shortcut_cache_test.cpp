@@ -20,7 +20,8 @@ struct CacheBench final : Journal {
   const Abi& abi = find_target(GENERATE("x86_64", "arm"))->abi;
   ProcessLock lock;
   Scribe scribe{abi, *this, false};
-  ShortcutCache cache{abi, lock, scribe};
+  int hot_count = 0;
+  ShortcutCache cache{abi, lock, scribe, [this](const Segment&) { ++hot_count; }};
   Segment segment;
   Shape shape;
   /// For a frame whose depth lies from 16 to 48.
@@ -95,6 +96,15 @@ TEST_CASE("two entries that want one place are both kept") {
   }
   CHECK(bench.cache.find(bench.segment, &shapes[0]) != nullptr);
   CHECK(bench.cache.find(bench.segment, &shapes[1]) != nullptr);
+}
+
+TEST_CASE("a segment is hot once, however often its entry is replaced") {
+  CacheBench bench;
+  for (int round = 1; round <= 20; ++round) {
+    bench.add(24);
+    CHECK(bench.hot_count == (round > 5 ? 1 : 0));
+    bench.find(24)->visits = 1000;
+  }
 }
 
 TEST_CASE("visits are not lost when their entry is replaced") {
