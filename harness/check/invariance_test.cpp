@@ -24,6 +24,9 @@ constexpr std::array stagings{
     "load=x dump=x call=0 call=1",
     "load=x dump=x call=0 flush call=1",
     "load=x call=0 call=1 dump=x",
+    // Which path has run so often that it has shortcuts.
+    "load=x dump=x call=0 call=0 call=0 call=0 call=0 call=0 call=1",
+    "load=x dump=x call=1 call=1 call=1 call=1 call=1 call=1 call=0",
     // Reuse of the address.
     "load=other gdb=other call=0 ungdb load=x gdb=x call=0 call=1 ungdb load=other gdb=other "
     "call=1",
