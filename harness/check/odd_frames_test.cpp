@@ -47,9 +47,9 @@ TEST_CASE("frames that are built over a dropped one raise no alarm by the chain"
 TEST_CASE("a link that the caller makes raises no alarm, if it is given the return address") {
   const testing::Shell shell;
   build_odd_frames(shell);
-  const std::string check = "jitrig check --function link_taker --unwinder frame-pointer -- ";
+  const std::string check = "jitrig check --function link_user --unwinder frame-pointer -- ";
   shell.expect(0, check + "./right link", "links frames that no call made");
-  shell.expect(1, check + "./slipped link", "--> link_taker");
+  shell.expect(1, check + "./slipped link", "--> link_user");
 }
 
 TEST_CASE("a folded frame is skipped, and a baseline of that accepts no wrong CFA") {

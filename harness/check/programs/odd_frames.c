@@ -102,8 +102,9 @@ FUNCTION(rebuilder, LINK "mov (%rbp), %rbp; mov %rbp, %rsp; sub $128, %rsp; push
 #define MOVED_ADDRESS "8-3*" TEXT(SLIP) "(%rbp)"
 FUNCTION(link_maker,
          LINK "sub $16, %rsp; mov %rbp, (%rsp); mov %rsp, %rbp; call link_taker;" UNLINK);
-FUNCTION(link_taker, "pop " MOVED_ADDRESS "; sub $32, %rsp; call leaf; mov " MOVED_ADDRESS ", %rax;"
-                     "mov %rax, 8(%rbp); mov %rbp, %rsp; pop %rbp; ret");
+FUNCTION(link_taker, "pop " MOVED_ADDRESS "; sub $32, %rsp; jmp link_user");
+FUNCTION(link_user, "call leaf; mov " MOVED_ADDRESS ", %rax; mov %rax, 8(%rbp); mov %rbp, %rsp;"
+                    "pop %rbp; ret");
 
 static sigjmp_buf done;
 extern char after_wrapper[];
