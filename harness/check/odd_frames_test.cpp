@@ -48,7 +48,8 @@ TEST_CASE("a link that the caller makes raises no alarm, if it is given the retu
   const testing::Shell shell;
   build_odd_frames(shell);
   const std::string check = "jitrig check --function link_user --unwinder frame-pointer -- ";
-  shell.expect(0, check + "./right link", "links frames that no call made");
+  // None of it is proved either, and that is no pass.
+  shell.expect(4, check + "./right link", "links frames that no call made");
   shell.expect(1, check + "./slipped link", "--> link_user");
 }
 

@@ -3,6 +3,7 @@
 #include "harness/check/idle_functions.hpp"
 #include "harness/check/reader_verdicts.hpp"
 #include "harness/check/unmatched.hpp"
+#include "harness/report/verdict.hpp"
 #include "harness/support/text.hpp"
 
 #include <fmt/core.h>
@@ -21,7 +22,7 @@ struct Draft {
   bool has_unpublished_code = false;
 
   bool has_verdict() const {
-    return result.instructions_checked != 0 ||
+    return has_checked_code(result) ||
            std::ranges::any_of(result.findings, [](const Finding& finding) {
              return finding.severity != Severity::warning;
            });
@@ -148,7 +149,7 @@ CheckOutcome draw_results(Inbox& inbox, const Result& run, const CheckOptions& o
   std::vector<Result> results;
   for (Draft& draft : drafts) {
     if ((draft.result.status == Status::pass || draft.result.status == Status::unsupported) &&
-        draft.result.instructions_checked == 0) {
+        !has_checked_code(draft.result)) {
       draft.result.status = Status::unsupported;
       draft.result.reason =
           "nothing was checked: " + why_nothing_was_checked(draft, choice.is_by_name(), unmatched);

@@ -2,6 +2,7 @@
 
 #include "harness/check/idle_functions.hpp"
 #include "harness/explain/coverage.hpp"
+#include "harness/report/verdict.hpp"
 
 #include <algorithm>
 #include <utility>
@@ -118,7 +119,7 @@ Result RunMerger::close(TargetRuns& runs) const {
   note_idle_functions(std::move(idle), result);
   result.unchecked.insert(result.unchecked.end(), runs.unchecked.begin(), runs.unchecked.end());
   result.confirmed.assign(runs.confirmed.begin(), runs.confirmed.end());
-  result.status = result.instructions_checked != 0 ? Status::pass : Status::unsupported;
+  result.status = has_checked_code(result) ? Status::pass : Status::unsupported;
   result.reason = result.status == Status::pass ? "" : result.reason;
   return result;
 }

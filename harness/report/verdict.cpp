@@ -123,6 +123,16 @@ std::optional<Severity> find_severity(std::string_view name) {
   return find_named<Severity>(severity_names, name);
 }
 
+bool has_checked_code(const Result& result) {
+  const Shares& shares = result.shares;
+  const auto has_suggestion = [](const FunctionReport& function) {
+    return !function.suggestion.empty();
+  };
+  return result.instructions_checked != 0 &&
+         (shares.proved + shares.wrong != 0 || shares.unchecked.empty() ||
+          std::ranges::any_of(result.functions, has_suggestion));
+}
+
 bool fails_run(Status status) {
   return status != Status::pass && status != Status::xfail && status != Status::unsupported;
 }

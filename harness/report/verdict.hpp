@@ -22,6 +22,9 @@ std::optional<Status> find_status(std::string_view name);
 std::string_view severity_name(Severity severity);
 std::optional<Severity> find_severity(std::string_view name);
 
+/// Visits count for nothing if every instruction that ran was left in doubt, unless they
+/// have led to a suggestion.
+bool has_checked_code(const Result& result);
 /// FAIL, XPASS, TIMEOUT or ERROR.
 bool fails_run(Status status);
 int exit_status_of(std::span<const Result> results, bool strict);
