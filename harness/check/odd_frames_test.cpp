@@ -47,10 +47,19 @@ TEST_CASE("frames that are built over a dropped one raise no alarm by the chain"
 TEST_CASE("a link that the caller makes raises no alarm, if it is given the return address") {
   const testing::Shell shell;
   build_odd_frames(shell);
-  const std::string check = "jitrig check --function link_user --unwinder frame-pointer -- ";
-  // None of it is proved either, and that is no pass.
-  shell.expect(4, check + "./right link", "links frames that no call made");
-  shell.expect(1, check + "./slipped link", "--> link_user");
+  const std::string check = "jitrig check --function 'link_[tu]*' --unwinder frame-pointer ";
+  for (const std::string engine : {"-- ", "--engine native -- "}) {
+    shell.expect(0, check + engine + "./right link", "links frames that no call made");
+    shell.expect(1, check + engine + "./slipped link", "--> link_user");
+  }
+}
+
+TEST_CASE("a check that leaves every instruction in doubt is no pass") {
+  const testing::Shell shell;
+  build_odd_frames(shell);
+  const std::string check = "jitrig check --function unstacked --unwinder frame-pointer ";
+  shell.expect(4, check + "-- ./right pop", "had left the stack");
+  shell.expect(4, check + "--evidence runs -- ./right pop; jitrig report runs", "no run proved it");
 }
 
 TEST_CASE("a folded frame is skipped, and a baseline of that accepts no wrong CFA") {

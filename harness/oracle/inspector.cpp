@@ -91,6 +91,10 @@ bool Inspector::check(Site& site, View view, const RegisterSet& registers, std::
 
 bool Inspector::check_instruction(Site& site, const RegisterSet& registers, Machine& machine) {
   Activation& frame = tracker_.stack().top();
+  if (!abi_.link_register && frame.kind == Truth::Kind::called &&
+      registers.values[sp_] == frame.caller_sp) [[unlikely]] {
+    frame.knowledge().has_popped_return_address = true;
+  }
   const bool is_compared =
       check(site, View::interrupted, registers, tracker_.stack().depth() - 1, machine);
   if (is_compared) {

@@ -26,7 +26,8 @@ void list_words(record::ObservationHead& it, auto& visit) {
         it.return_distance, it.links_own_frames);
 }
 void list_words(Knowledge& it, auto& visit) {
-  visit(it.waived, it.is_signed, it.signed_known, it.signing, it.sight, it.provenance);
+  visit(it.waived, it.has_popped_return_address, it.is_signed, it.signed_known, it.signing,
+        it.sight, it.provenance);
 }
 void list_words(Truth& it, auto& visit) {
   visit(it.kind, it.has_loaded_sp, it.return_address, it.caller_sp, it.departure, it.entry,

@@ -106,6 +106,10 @@ FUNCTION(link_taker, "pop " MOVED_ADDRESS "; sub $32, %rsp; jmp link_user");
 FUNCTION(link_user, "call leaf; mov " MOVED_ADDRESS ", %rax; mov %rax, 8(%rbp); mov %rbp, %rsp;"
                     "pop %rbp; ret");
 
+// The second runs with its return address in a register.
+FUNCTION(popper, "pop %rax; push $0; push $0; jmp unstacked");
+FUNCTION(unstacked, "add $16, %rsp; jmp *%rax");
+
 static sigjmp_buf done;
 extern char after_wrapper[];
 
@@ -158,6 +162,7 @@ static void run(const char* word) {
               {"reuse", guard, trampoline},
               {"rebuild", optimised},
               {"link", link_maker},
+              {"pop", popper},
               {"spill", guard, spiller},
               {"restore", guard, restorer}};
   for (size_t way = 0; way < sizeof ways / sizeof *ways; ++way) {

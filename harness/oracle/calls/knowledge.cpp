@@ -13,7 +13,7 @@ void Knowledge::start(const Abi& abi, SlotMask preserved, Slot link, Address cal
     provenance.add_home({caller_sp - abi.address_size, abi.address_size, return_address_column});
   }
   waived = 0;
-  is_signed = false;
+  has_popped_return_address = is_signed = false;
   signed_known = true;
   signing = {};
   sight = Sight::exact;

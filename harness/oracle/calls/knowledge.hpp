@@ -36,8 +36,9 @@ enum class Sight : std::uint8_t {
 /// What has happened to a frame's entry values since it was entered.
 struct Knowledge {
   Provenance provenance{};
-  SlotMask waived = 0;    ///< Registers that a callee changed under it.
-  bool is_signed = false; ///< Whether its return address is.
+  SlotMask waived = 0;                    ///< Registers that a callee changed under it.
+  bool has_popped_return_address = false; ///< At some time, and gone on.
+  bool is_signed = false;                 ///< Whether its return address is.
   bool signed_known = true;
   Signing signing = Signing::first_key;
   Sight sight = Sight::exact;

@@ -3,16 +3,6 @@
 #include <stdexcept>
 
 namespace jitrig {
-namespace {
-
-/// One of a frame chain. What cannot be read is zero.
-struct Link {
-  Address return_address = 0;
-  Address next = 0;
-  Address end = 0;
-};
-
-} // namespace
 
 Judge::Judge(const Abi& abi)
     : abi_(abi), due_if_ruled_(slot_bit(abi.slot_of(abi.restored_if_ruled))),
@@ -52,45 +42,36 @@ bool Judge::is_return_address_right(const Subject& subject, const PreparedRow& r
 bool Judge::passes_through_own_links(const Subject& subject, const PreparedRow& chain) const {
   const Truth& frame = subject.frame;
   const Slot head = static_cast<Slot>(std::countr_zero(chain.row().claims));
-  const AddressRange own{subject.registers.values[sp_], frame.caller_sp + 1};
   const std::optional<Address> given = frame.entry.get(head);
-  const auto may_be_own = [&](Address at) { return own.contains(at) || at == given; };
+  // The caller may have made the link to which the return address has gone, as in SBCL. The head on
+  // entry is then not the caller's own.
+  const bool has_moved_address = subject.known.has_popped_return_address;
+  const auto may_be_own = [&](Address at) {
+    return (subject.registers.values[sp_] <= at && at <= frame.caller_sp) ||
+           (has_moved_address && at == given);
+  };
   const Address first = subject.registers.values[head];
   if (!may_be_own(first)) {
     return false;
   }
   RegisterSet registers = subject.registers;
-  const auto read_link = [&](Address at) {
-    registers.values[head] = at;
-    Recovered link;
-    chain.evaluate(registers, subject.pc, subject.machine, link);
-    const std::optional<Address> stored = link.values.get(return_address_column);
-    return Link{stored ? chain.resume_address(*stored) : 0, link.values.get(head).value_or(0),
-                link.cfa};
-  };
-  // A caller may make its callee's link, as in SBCL. The head on entry is then not the caller's
-  // own.
-  const auto was_given_link = [&] {
-    const Link link = read_link(*given);
-    const Truth::Outer& outer = frame.outer;
-    const bool is_callers = link.return_address == outer.return_address &&
-                            link.next == outer.frame_pointer && link.end == outer.caller_sp;
-    return !abi_.link_register && link.end >= frame.caller_sp && !is_callers &&
-           (*given == frame.caller_sp || link.return_address == frame.return_address);
-  };
+  Recovered link;
   // Each link lies above the one before, so the walk ends.
   for (Address at = first; may_be_own(at);) {
-    const Link link = read_link(at);
-    if (link.return_address == frame.return_address && link.next == given) {
+    chain.evaluate(registers, subject.pc, subject.machine, link);
+    const std::optional<Address> stored = link.values.get(return_address_column);
+    const Address next = link.values.get(head).value_or(0);
+    const bool has_address = stored && chain.resume_address(*stored) == frame.return_address;
+    if (has_address && next == given) {
       return at != first;
     }
-    if (link.next <= at) {
+    if (next <= at) {
       break;
     }
-    if (link.return_address == frame.return_address && given && was_given_link()) {
+    if (has_address && has_moved_address) {
       return true;
     }
-    at = link.next;
+    registers.values[head] = at = next;
   }
   return false;
 }

@@ -52,7 +52,7 @@ public:
   SlotMask compare(const Subject& subject, const PreparedRow* row);
   /// Whether the chain comes to the frame's own link by way of others. Code may build frames that
   /// no call instruction shows, as an interpreter does for the functions that it runs. Or whether
-  /// it gives the right callers from a link that the caller made.
+  /// the frame has moved its return address to a link that its caller made.
   bool passes_through_own_links(const Subject& subject, const PreparedRow& chain) const;
   /// The registers that a row is held to.
   SlotMask comparable_slots(const Subject& subject, const PreparedRow& row);
