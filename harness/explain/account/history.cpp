@@ -61,6 +61,11 @@ void Histories::add(const record::PackedObservation& observation) {
     return;
   }
   ++observations_;
+  // Most functions get no more.
+  History* left = std::exchange(latest_observed_, history);
+  if (left != history && left != nullptr && left->first_observations.empty()) {
+    left->first_observations = ColdBytes(std::exchange(left->packed_observations, {}));
+  }
   history->packed_observations.insert(history->packed_observations.end(), observation.bytes.begin(),
                                       observation.bytes.end());
 }
@@ -87,7 +92,10 @@ void Histories::open(History& history) const {
 }
 
 std::vector<record::Observation> Histories::unpack(const History& history) const {
-  std::vector<record::Observation> all = unpack_observations(history.packed_observations);
+  Bytes packed = history.first_observations.thaw();
+  packed.insert(packed.end(), history.packed_observations.begin(),
+                history.packed_observations.end());
+  std::vector<record::Observation> all = unpack_observations(packed);
   std::erase_if(all, [&](const record::Observation& observation) {
     const record::Outcome* outcome = outcome_of(observation);
     return outcome != nullptr && outcome->kind == record::Outcome::Kind::withdrawn;

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "harness/oracle/records.hpp"
+#include "harness/support/cold_bytes.hpp"
 
 #include <deque>
 #include <map>
@@ -21,7 +22,8 @@ struct History {
   bool is_unpublished = false; ///< As far as its own process knew.
   Time end = end_of_time;
   std::vector<Version> versions{};
-  Bytes sizes{}; ///< Of the instructions that ran, by offset.
+  Bytes sizes{};                  ///< Of the instructions that ran, by offset.
+  ColdBytes first_observations{}; ///< Packed, like the next, which follow them.
   Bytes packed_observations{};
   /// By spot, from `Histories::open` until the last of its attachments has been judged.
   std::vector<record::Observation> observations{};
@@ -80,6 +82,7 @@ private:
   std::map<const History*, std::set<std::uint64_t>> overflowed_;
   std::size_t observations_ = 0;
   History* latest_ = nullptr; ///< To have been found.
+  History* latest_observed_ = nullptr;
 };
 
 } // namespace jitrig
