@@ -73,6 +73,13 @@ TEST_CASE("a slip is caught in code that has long been right") {
                  "(1400003 instructions)");
     shell.expect(1, "JITDUMPDIR=. jitrig check -- ./p loop slip", "--> loop+0xd, +0xe\n");
   }
+  SECTION("in the frame pointer of such a loop, by its table or by the chain") {
+    for (const std::string check : {"check", "check --unwinder frame-pointer"}) {
+      shell.expect(0, "JITDUMPDIR=. jitrig " + check + " --function linked -- ./p linked");
+      shell.expect(1, "JITDUMPDIR=. jitrig " + check + " --function linked -- ./p linked slip",
+                   "--> linked+0xd, +0xe\n");
+    }
+  }
   SECTION("in a slot that another thread writes between two sleeps") {
     shell.expect(0, "jitrig check --min-proved 100 --function spin -- ./p spin");
     shell.expect(1, "jitrig check --function spin -- ./p spin slip", "error[wrong-rule]: rbx");
