@@ -105,7 +105,7 @@ std::vector<std::uint64_t> instruction_offsets(const Abi& abi, Decoder& decoder,
     } else {
       offsets.push_back(offset);
       const auto instruction =
-          decoder.decode(ByteView(function.code).subspan(offset), address | function.mode);
+          decoder.outline(ByteView(function.code).subspan(offset), address | function.mode);
       next = offset + (instruction ? instruction->size : abi.instruction_alignment);
     }
     const auto executed = function.executed.upper_bound(offset);

@@ -27,8 +27,10 @@ void locate_finding(const FunctionRecord& function, Finding& finding) {
   finding.is_generated = unit.is_generated();
   finding.is_in_system_library = unit.is_system_library && finding.real_reader.empty();
   finding.place = unit.is_generated() ? "" : unit.name_by_offset(function.range.begin);
-  // Reading a library's lines takes long, and is not worth it for a warning.
-  if (!finding.offsets.empty() && finding.severity != Severity::warning) {
+  // Reading a library's lines takes long, and is not worth it for a warning. A caller's chain
+  // becomes one.
+  if (!finding.offsets.empty() && finding.severity != Severity::warning &&
+      (function.is_chosen || !is_about_chain(finding))) {
     std::tie(finding.source, finding.line) =
         unit.object.source_at(function.range.begin + finding.offsets.front());
   }

@@ -193,6 +193,10 @@ Finding warn_of_callees_that_cut_chain(const Abi& abi, const std::set<std::strin
                                 join_first({names.begin(), names.end()}, 20))};
 }
 
+bool is_about_chain(const Finding& finding) {
+  return finding.code == "frame-skipped" || finding.code == "frame-lost";
+}
+
 void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,
                                    std::vector<Finding>& findings) {
   std::set<std::string> callers;
@@ -208,8 +212,7 @@ void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions
   }
   std::set<std::string> unlinked;
   std::erase_if(findings, [&](const Finding& finding) {
-    const bool is_of_caller = (finding.code == "frame-skipped" || finding.code == "frame-lost") &&
-                              callers.contains(finding.function);
+    const bool is_of_caller = is_about_chain(finding) && callers.contains(finding.function);
     if (is_of_caller) {
       unlinked.insert(finding.function);
     }

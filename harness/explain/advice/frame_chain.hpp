@@ -16,6 +16,8 @@ std::vector<Cause> explain_frame_chain(const Abi& abi, Decoder& decoder,
                                        const std::vector<std::uint64_t>& instructions,
                                        Symptoms symptoms);
 
+bool is_about_chain(const Finding& finding);
+
 /// Puts one warning in place of what was found in functions that are only the callers of chosen
 /// code.
 void warn_of_callers_without_chain(const std::vector<FunctionRecord*>& functions,

@@ -52,7 +52,7 @@ std::optional<RegisterRule> Judge::locate(const Subject& subject, Column column,
 
   const Address lowest = lowest_safe_address(subject);
   // A popped slot in the red zone is as good as a live one only while the register is in use.
-  const Slot own = is_return_address ? abi_.slot_of(abi_.link_register.value_or(~0U)) : column;
+  const Slot own = is_return_address ? abi_.slot_of(abi_.link_register) : column;
   const bool is_in_own = is_wanted(subject.registers.get(own)) &&
                          !subject.known.provenance.refutes(column, {Place::Kind::in_register, own});
   const Address lowest_live = subject.registers.values[sp_] + static_cast<Address>(abi_.stack_bias);
