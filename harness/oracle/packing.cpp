@@ -4,6 +4,7 @@
 
 #include "harness/oracle/packing.hpp"
 
+#include "emitters/library/byte_writer.hpp"
 #include "harness/object/byte_reader.hpp"
 
 #include <map>
@@ -39,20 +40,13 @@ void list_words(MemoryPiece& it, auto& visit) { visit(it.address, it.bytes); }
 void list_words(Provenance& it, auto& visit) { it.visit_fields(visit); }
 void list_words(TargetRegisters& it, auto& visit) { it.visit_fields(visit); }
 
-void append_number(Word number, Bytes& to) {
-  for (; number >= 0x80; number >>= 7U) {
-    to.push_back(static_cast<std::uint8_t>(number | 0x80U));
-  }
-  to.push_back(static_cast<std::uint8_t>(number));
-}
-
 class WordPacker {
 public:
-  WordPacker(std::vector<Word>& latest, Bytes& changes)
+  WordPacker(std::vector<Word>& latest, emit::ByteWriter& changes)
       : latest_(latest), words_(latest), changes_(changes) {}
 
   void operator()(const auto&... values) { (put(values), ...); }
-  void end() { changes_.push_back(0); }
+  void end() { changes_.uleb(0); }
 
 private:
   void put(Scalar auto value) {
@@ -97,14 +91,15 @@ private:
       put_change(changes_, next_ - std::exchange(after_change_, next_), changed);
     }
   }
-  [[gnu::noinline]] static void put_change(Bytes& to, std::size_t distance, Word changed) {
-    append_number(distance, to);
-    append_number(changed, to);
+  [[gnu::noinline]] static void put_change(emit::ByteWriter& to, std::size_t distance,
+                                           Word changed) {
+    to.uleb(distance);
+    to.uleb(changed);
   }
 
   std::vector<Word>& latest_;
   std::span<Word> words_;
-  Bytes& changes_;
+  emit::ByteWriter& changes_;
   std::size_t next_ = 0;
   std::size_t after_change_ = 0;
 };
@@ -199,22 +194,29 @@ record::Observation unpack_next(ByteReader& packed, LatestUnpacked& latest) {
 
 } // namespace
 
-[[gnu::flatten]] record::PackedObservation ObservationPacker::pack(const Sighting& sighting) {
-  const Spot spot = sighting.head.spot;
+record::PackedObservation ObservationPacker::pack(const Sighting& sighting) {
+  record::PackedObservation packed{sighting.head.spot.instance, sighting.head.spot.offset};
+  write_changes(sighting, packed.bytes);
+  return packed;
+}
+
+[[gnu::flatten]] void ObservationPacker::write_changes(const Sighting& sighting, Bytes& bytes) {
+  constexpr std::size_t usual_size = 64;
+  const Id instance = sighting.head.spot.instance;
   // Each instance's are unpacked apart, so its first differs from zeros.
-  const bool follows = std::exchange(latest_instance_, spot.instance) == spot.instance;
+  const bool follows = std::exchange(latest_instance_, instance) == instance;
   if (!follows) {
     state_.clear();
     frame_.clear();
   }
-  changes_.clear();
-  append_number(2 * sender_ + (follows ? 1 : 0), changes_);
+  emit::ByteWriter changes(*abi_, bytes, usual_size);
+  changes.uleb(2 * sender_ + (follows ? 1 : 0));
   registers_.assign(sighting.registers);
-  WordPacker state(state_, changes_);
+  WordPacker state(state_, changes);
   state(sighting.head, registers_, sighting.knowledge);
   state.end();
 
-  WordPacker frame(frame_, changes_);
+  WordPacker frame(frame_, changes);
   frame(sighting.activation, sighting.truth, sighting.stack.size());
   for (const AddressRange part : sighting.stack) {
     const std::uint8_t* in_place = sighting.memory.view(part);
@@ -222,7 +224,6 @@ record::Observation unpack_next(ByteReader& packed, LatestUnpacked& latest) {
     frame(part.begin, in_place == nullptr ? ByteView(copy) : ByteView(in_place, part.size()));
   }
   frame.end();
-  return {spot.instance, spot.offset, changes_};
 }
 
 std::vector<record::Observation> unpack_observations(ByteView packed) {

@@ -22,18 +22,20 @@ class ObservationPacker {
 public:
   /// Each process that may observe the same instance needs a `sender` of its own.
   ObservationPacker(const Abi& abi, Id sender)
-      : sender_(sender), registers_(abi.registers.size()) {}
+      : abi_(&abi), sender_(sender), registers_(abi.registers.size()) {}
 
   record::PackedObservation pack(const Sighting& sighting);
 
 private:
+  void write_changes(const Sighting& sighting, Bytes& bytes);
+
+  const Abi* abi_;
   Id sender_;
   Id latest_instance_ = 0;
   // The latest words of each part. They are apart so that one's length does not shift the other.
   std::vector<std::uint64_t> state_;
   std::vector<std::uint64_t> frame_;
   TargetRegisters registers_;
-  Bytes changes_;
 };
 
 /// `packed` is the bytes of one instance's, end to end, with each sender's in their order. Throws
