@@ -71,7 +71,7 @@ Likeness compare_code(Decoder& decoder, SlotMask frame_registers, const RanCode&
 SlotMask chain_registers(const Abi& abi) {
   SlotMask registers = slot_bit(abi.slot_of(abi.stack_pointer));
   registers |= slot_bit(abi.slot_of(abi.frame_chain ? abi.frame_chain->head : abi.frame_pointer));
-  return registers | (slot_bit(abi.slot_of(abi.link_register)));
+  return registers | slot_bit(abi.slot_of(abi.link_register));
 }
 
 } // namespace jitrig

@@ -39,6 +39,11 @@ bool holds(const Abi& abi, const Subject& subject, const Invariants::Pointer& po
   return subject.registers.get(pointer.slot) == abi.wrap(subject.frame.caller_sp - pointer.depth);
 }
 
+/// A visit that does not know whether the return address is signed breaks nothing.
+bool holds_signing(const Knowledge& known, std::optional<bool> is_signed) {
+  return !is_signed || !known.signed_known || *is_signed == known.is_signed;
+}
+
 std::optional<bool> signed_state(const Knowledge& known) {
   return known.signed_known ? std::optional(known.is_signed) : std::nullopt;
 }
@@ -129,14 +134,14 @@ void Invariants::start(const Abi& abi, const Subject& subject) {
 bool Invariants::hold(const Abi& abi, const Subject& subject) const {
   const auto is_true = [&](const auto& invariant) { return holds(abi, subject, invariant); };
   return std::ranges::all_of(pointers, is_true) && std::ranges::all_of(places, is_true) &&
-         !(is_signed && subject.known.signed_known && *is_signed != subject.known.is_signed);
+         holds_signing(subject.known, is_signed);
 }
 
 void Invariants::narrow(const Abi& abi, const Subject& subject) {
   const auto is_broken = [&](const auto& invariant) { return !holds(abi, subject, invariant); };
   std::erase_if(pointers, is_broken);
   std::erase_if(places, is_broken);
-  if (subject.known.signed_known && is_signed != subject.known.is_signed) {
+  if (!holds_signing(subject.known, is_signed)) {
     is_signed.reset();
   }
 }
